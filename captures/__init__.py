@@ -1,0 +1,1 @@
+"""Example captures, recorded on loopback by tools/record_captures.py."""

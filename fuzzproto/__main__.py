@@ -1,0 +1,3 @@
+from fuzzproto.cli.main import main
+
+main()

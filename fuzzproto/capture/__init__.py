@@ -1,0 +1,1 @@
+"""Capture files to flows: frames, then IP packets, then TCP connections and UDP exchanges."""

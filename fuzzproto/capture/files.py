@@ -1,0 +1,94 @@
+"""The frames of a pcap or pcapng file, read as a stream by scapy's raw readers."""
+
+import gzip
+import logging
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from typing import Any
+
+from scapy.error import Scapy_Exception
+from scapy.utils import RawPcapNgReader, RawPcapReader
+
+from fuzzproto.errors import JobError
+
+_LARGEST_RECORD = 1 << 27
+
+
+class _Source:
+    """Tells a clean end from a cut or damaged one, which scapy's readers all report as the end of the file."""
+
+    def __init__(self, stream: BufferedIOBase) -> None:
+        self._stream = stream
+        self.position = self.record_start = 0
+        self.exhausted = self.cut = False
+
+    def read(self, size: int) -> bytes:
+        if size > _LARGEST_RECORD:
+            raise EOFError
+        try:
+            data = self._stream.read(size)
+        except EOFError:
+            data, self.cut = b"", True  # a compressed stream that stops short
+        except (gzip.BadGzipFile, zlib.error):
+            raise EOFError from None
+        self.position += len(data)
+        if len(data) < size:
+            self.exhausted = True
+            self.cut = self.cut or self.position > self.record_start
+        return data
+
+
+class _PcapNgReader(RawPcapNgReader):
+    f: Any
+
+    def _read_block(self, size: int = 0) -> Any:
+        self.f.record_start = self.f.position
+        return super()._read_block(size)
+
+    def _read_block_shb(self) -> None:
+        self.interfaces.clear()  # each section numbers its interfaces from zero
+        super()._read_block_shb()
+
+    def _read_block_idb(self, block: bytes, size: int) -> None:
+        super()._read_block_idb(block, size)
+        link_type, snapshot_length, options = self.interfaces[-1]
+        self.interfaces[-1] = (link_type, snapshot_length or _LARGEST_RECORD, options)  # zero means no limit
+
+    def _read_block_dsb(self, block: bytes, size: int) -> None:
+        """Embedded TLS keys are not used."""
+
+
+def read_frames(stream: BufferedIOBase, name: str, warnings: list[str]) -> Iterator[tuple[int, bytes, bool]]:
+    """Yields each frame's link type, its bytes, and whether the snapshot length shortened it."""
+    logging.getLogger("scapy.runtime").setLevel(logging.CRITICAL)
+    source = _Source(stream)
+    reader = _open(source, name)
+    # The high bits of a pcap's link type describe the frame check sequence.
+    file_link_type = None if isinstance(reader, _PcapNgReader) else reader.linktype & 0xFFFF
+    frames = 0
+    while True:
+        source.record_start = source.position
+        try:
+            data, details = reader._read_packet(_LARGEST_RECORD)  # iterating would cut offloaded frames at 64 KB
+        except (EOFError, Scapy_Exception):
+            break
+        if source.cut:
+            break
+        frames += 1
+        yield details.linktype if file_link_type is None else file_link_type, data, len(data) < details.wirelen
+    if source.cut:
+        warnings.append(f"the file is cut off in the middle of packet {frames + 1}; the packets before it are kept")
+    elif not source.exhausted:
+        warnings.append(f"the file is damaged after packet {frames}; the packets up to there are kept")
+
+
+def _open(source: _Source, name: str) -> Any:
+    try:
+        magic = source.read(4)
+        kind: Any = _PcapNgReader if magic == b"\n\r\r\n" else RawPcapReader
+        reader = kind.__new__(kind)  # scapy's own constructor would seek, which a pipe cannot
+        reader.__init__(name, source, magic)
+    except (EOFError, Scapy_Exception):
+        raise JobError(f"{name}: the capture's header is cut off or damaged; copy or record it again") from None
+    return reader

@@ -1,0 +1,47 @@
+"""What a capture holds: conversations of whole messages, not yet split into tokens."""
+
+import socket
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from fuzzproto.capture.packets import Endpoint
+from fuzzproto.session.model import Side, Transport
+
+FIRST_USER_PORT = 1024
+FIRST_EPHEMERAL_PORT = 32768
+
+
+class Turn(NamedTuple):
+    """One datagram, or all that one side of a connection said before the other answered."""
+
+    sender: Side
+    src: str
+    dst: str
+    data: bytes  # up to the first hole
+    frames: tuple[tuple[int, int], ...]  # the offset at which each packet's bytes start, and that packet's number
+    missing: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    transport: Transport
+    client: str
+    server: str
+    turns: list[Turn]
+
+    @property
+    def first_frame(self) -> int:
+        return self.turns[0].frames[0][1]
+
+    @property
+    def missing(self) -> int:
+        return sum(turn.missing for turn in self.turns)
+
+
+@lru_cache(maxsize=4096)
+def address(endpoint: Endpoint) -> str:
+    host, port = endpoint
+    if len(host) == 4:
+        return f"{socket.inet_ntoa(host)}:{port}"
+    return f"[{socket.inet_ntop(socket.AF_INET6, host)}]:{port}"

@@ -1,0 +1,121 @@
+"""Decodes a frame down to its innermost TCP segment or UDP datagram."""
+
+import struct
+from collections import Counter
+from typing import NamedTuple
+
+from fuzzproto.capture import links
+from fuzzproto.capture.fragments import Fragments
+from fuzzproto.session.text import counted
+
+Endpoint = tuple[bytes, int]
+
+_TCP, _UDP, _GRE, _FRAGMENT, _AUTHENTICATION = 6, 17, 47, 44, 51
+_IP_IN_IP = (4, 41)
+_IPV6_OPTIONS = (0, 43, 60, 135)
+_MOST_LAYERS = 32
+
+_IPV4 = struct.Struct("!BxHHHxBxx4s4s").unpack_from
+_IPV6 = struct.Struct("!4xHBx16s16s").unpack_from
+_IPV6_FRAGMENT = struct.Struct("!BxHI").unpack_from
+_TCP_HEADER = struct.Struct("!HHIIBB").unpack_from
+_UDP_HEADER = struct.Struct("!HHH").unpack_from
+
+
+class Packet(NamedTuple):
+    """`size` is the payload's size on the wire, which a snapshot length may have cut. `flags` is None for UDP."""
+
+    src: Endpoint
+    dst: Endpoint
+    payload: bytes
+    size: int
+    flags: int | None = None
+    seq: int = 0
+    ack: int = 0
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._fragments = Fragments()
+        self._skipped: Counter[str] = Counter()
+
+    def warnings(self) -> list[str]:
+        skipped = +Counter({"some of their IP fragments are missing": self._fragments.unfinished}) + self._skipped
+        return [f"skipped {counted(count, 'packet')}: {reason}" for reason, count in skipped.items()]
+
+    def decode(self, link_type: int, data: bytes, shortened: bool) -> Packet | None:
+        find_ip = links.LINK_TYPES.get(link_type)
+        if find_ip is None:
+            self._skipped[f"link type {link_type} is not supported"] += 1
+            return None
+        try:
+            at = find_ip(data)
+            if at == links.ENCRYPTED:
+                self._skipped["the 802.11 traffic is encrypted; record on one of the two hosts instead"] += 1
+            return self._from_ip(data, at) if at >= 0 else None
+        except (IndexError, struct.error):
+            self._skipped["the snapshot length cut their headers" if shortened else "their headers are malformed"] += 1
+            return None
+
+    def _from_ip(self, data: bytes, at: int) -> Packet | None:
+        """Walks through headers and tunnels. `end` is where the packet ended on the wire, before any padding."""
+        protocol, src, dst, end = _IP_IN_IP[0], b"", b"", 0
+        for _ in range(_MOST_LAYERS):
+            fragment = None
+            if protocol == _TCP:
+                src_port, dst_port, seq, ack, words, flags = _TCP_HEADER(data, at)
+                at += (words >> 4) * 4
+                if words < 0x50 or at > end:
+                    raise IndexError
+                return Packet((src, src_port), (dst, dst_port), data[at:end], end - at, flags, seq, ack)
+            if protocol == _UDP:
+                src_port, dst_port, size = _UDP_HEADER(data, at)
+                end = min(end, at + size) if size >= 8 else end
+                inner = _tunnelled(data, at + 8, dst_port) if dst_port in links.UDP_TUNNELS else None
+                if inner is None:
+                    return Packet((src, src_port), (dst, dst_port), data[at + 8 : end], max(0, end - at - 8))
+                protocol, at = _IP_IN_IP[0], inner
+            elif protocol in _IP_IN_IP:
+                version = data[at] >> 4 if at >= 0 else None
+                # With segmentation offload the length is zero, and the packet fills the frame.
+                if version == 4:
+                    first, size, identifier, place, protocol, src, dst = _IPV4(data, at)
+                    if first < 0x45:
+                        raise IndexError
+                    at, end = at + (first & 0xF) * 4, at + size if size else len(data)
+                    if place & 0x3FFF:
+                        fragment = (place & 0x1FFF) * 8, bool(place & 0x2000)
+                elif version == 6:
+                    size, protocol, src, dst = _IPV6(data, at)
+                    at, end = at + 40, at + 40 + size if size else len(data)
+                else:
+                    return None
+            elif protocol == _FRAGMENT:
+                protocol, place, identifier = _IPV6_FRAGMENT(data, at)
+                at, fragment = at + 8, (place & 0xFFF8, bool(place & 1))
+            elif protocol in _IPV6_OPTIONS:
+                protocol, at = data[at], at + 8 + data[at + 1] * 8
+            elif protocol == _AUTHENTICATION:
+                protocol, at = data[at], at + 8 + data[at + 1] * 4
+            elif protocol == _GRE:
+                protocol, at = _IP_IN_IP[0], links.gre(data, at)
+            else:
+                return None
+            if fragment:
+                if end > len(data):
+                    raise IndexError
+                whole = self._fragments.add((src, dst, protocol, identifier), fragment[0], data[at:end], fragment[1])
+                if whole is None:
+                    return None
+                data, at, end = whole, 0, len(whole)
+        return None
+
+
+def _tunnelled(data: bytes, at: int, port: int) -> int | None:
+    """The offset of the inner packet, or None when other traffic merely uses a tunnel's port."""
+    try:
+        inner = links.UDP_TUNNELS[port](data, at)
+    except IndexError:
+        return None
+    carries_arp = data[at + 20 : at + 22] == b"\x08\x06"
+    return inner if inner >= 0 or carries_arp else None

@@ -1,0 +1,121 @@
+"""Sorts TCP segments into connections, and each connection into the turns of its two sides."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Flow, Turn, address
+from fuzzproto.capture.packets import Endpoint, Packet
+from fuzzproto.capture.stream import Chunk, Segment, Stream
+from fuzzproto.session.model import Side, Transport
+
+_FIN, _SYN, _RST, _PSH, _ACK = 1, 2, 4, 8, 16
+_FAR = 1 << 20  # a closed connection's late packets lie nearer than this
+
+
+class _Connection:
+    __slots__ = ("client", "closed", "streams")
+
+    def __init__(self, first: Endpoint, second: Endpoint) -> None:
+        self.streams = {first: Stream(), second: Stream()}
+        self.client: Endpoint | None = None
+        self.closed = False
+
+
+class TcpFlows:
+    def __init__(self) -> None:
+        self._current: dict[tuple[Endpoint, Endpoint], _Connection] = {}
+        self._all: list[_Connection] = []
+
+    def add(self, packet: Packet, flags: int, frame: int) -> None:
+        src, dst, payload, size, _, seq, ack = packet
+        if src == dst:
+            return
+        connection = self._current.get((src, dst))
+        if connection is None or ((flags & _SYN or connection.closed) and _is_reuse(connection, packet, flags)):
+            connection = self._current[src, dst] = self._current[dst, src] = _Connection(src, dst)
+            self._all.append(connection)
+        if flags & _RST:
+            connection.closed = True
+            return
+        stream, peer = connection.streams[src], connection.streams[dst]
+        start, acked = stream.position(seq), None
+        if flags & _ACK:
+            acked = peer.position(ack)
+            if peer.acked is None or acked > peer.acked:
+                peer.acked = acked
+        if flags & _SYN:
+            stream.opened_at = start = start + 1
+            connection.client = (connection.client or dst) if flags & _ACK else src
+            if peer.opened_at is None and not peer.segments:
+                peer.opened_at = acked
+        if size:
+            stream.segments.append(Segment(start, frame, payload, size, acked, bool(flags & _PSH)))
+        if flags & _FIN:
+            connection.closed = True
+            if stream.closed_at is None:
+                stream.closed_at = start + size
+
+    def flows(self) -> Iterator[Flow]:
+        servers = {end for item in self._all if item.client for end in item.streams if end != item.client}
+        self._current.clear()
+        while self._all:  # each connection's segments are freed as its turns are made
+            connection = self._all.pop()
+            client = connection.client or _likely_client(connection, servers)
+            server = next(end for end in connection.streams if end != client)
+            ordered = _interleaved(connection.streams[client].chunks(), connection.streams[server].chunks())
+            if turns := list(_turns(ordered, address(client), address(server))):
+                yield Flow(Transport.TCP, address(client), address(server), turns)
+
+
+def _is_reuse(connection: _Connection, packet: Packet, flags: int) -> bool:
+    """Whether the packet starts a new connection between the same two ports."""
+    stream = connection.streams[packet.src]
+    if not flags & _SYN:
+        return not flags & _RST and stream.distance(packet.seq) > _FAR
+    return not stream.opens_with(packet.seq + 1) or (connection.closed and not flags & _ACK and bool(stream.segments))
+
+
+def _likely_client(connection: _Connection, servers: set[Endpoint]) -> Endpoint:
+    """Without a handshake, goes by the capture's other connections, then by the ports, then by who spoke first."""
+    first, second = connection.streams
+    for one, other in ((first, second), (second, first)):
+        lower_port = any(other[1] < limit <= one[1] for limit in (FIRST_USER_PORT, FIRST_EPHEMERAL_PORT))
+        if other in servers or (lower_port and one not in servers):
+            return one
+    speakers = [(stream.segments[0].frame, end) for end, stream in connection.streams.items() if stream.segments]
+    return min(speakers)[1] if speakers else first
+
+
+def _interleaved(asked: list[Chunk], answered: list[Chunk]) -> Iterator[tuple[Side, Chunk]]:
+    """Bytes come after those that they acknowledge. Where that does not decide, the capture's order does."""
+    left = right = 0
+    while left < len(asked) and right < len(answered):
+        ours, theirs = asked[left], answered[right]
+        we_heard = ours.acked is not None and ours.acked > theirs.start
+        they_heard = theirs.acked is not None and theirs.acked > ours.start
+        if they_heard if we_heard != they_heard else ours.ready <= theirs.ready:
+            yield Side.CLIENT, ours
+            left += 1
+        else:
+            yield Side.SERVER, theirs
+            right += 1
+    yield from ((Side.CLIENT, chunk) for chunk in asked[left:])
+    yield from ((Side.SERVER, chunk) for chunk in answered[right:])
+
+
+def _turns(chunks: Iterator[tuple[Side, Chunk]], client: str, server: str) -> Iterator[Turn]:
+    for sender, group in groupby(chunks, itemgetter(0)):
+        parts: list[bytes] = []
+        frames: list[tuple[int, int]] = []
+        size = missing = 0
+        for _, chunk in group:
+            if not frames or not (missing or chunk.missing):
+                frames.append((size, chunk.frame))
+            if missing or chunk.missing:
+                missing += chunk.missing + len(chunk.data)  # what follows a hole has no known place in the message
+            else:
+                parts.append(chunk.data)
+                size += len(chunk.data)
+        src, dst = (client, server) if sender is Side.CLIENT else (server, client)
+        yield Turn(sender, src, dst, b"".join(parts), tuple(frames), missing)

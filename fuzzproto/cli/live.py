@@ -1,0 +1,77 @@
+"""Progress while fuzzing: a live table on a terminal, and plain lines anywhere else."""
+
+import time
+from collections import deque
+
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from fuzzproto.cli.console import console, say, warn
+from fuzzproto.engine.fuzz import Limits, Started
+from fuzzproto.report import tables
+from fuzzproto.report.run_text import headline, leg_table
+from fuzzproto.session.text import counted
+from fuzzproto.store.records import Finding, Run
+
+_REDRAW_SECONDS = 0.5
+_LINE_SECONDS = 5.0
+
+
+class Display:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._console = console(stderr=True)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._recent: deque[tuple[float, int]] = deque(maxlen=6)
+
+    def __enter__(self) -> "Display":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def note(self, text: str) -> None:
+        warn(text)
+
+    def started(self, run: Run, start: Started) -> None:
+        self._run, self._began = run, time.monotonic()
+        self._total = min(filter(None, (start.cases, self._limits.cases)), default=None)
+        self._recent.append((self._began, 0))
+        legs = counted(len(tables.by_leg(run)), "leg")
+        say(
+            f"Fuzzing {start.target} with {legs} of {counted(len(run.sessions), 'session')}, seed {run.setup.seed}; "
+            f"{start.silence}."
+        )
+        say(f"The run is in {run.folder}. Ctrl-C stops it.")
+        if self._console.is_interactive:
+            self._live.start()
+
+    def found(self, finding: Finding) -> None:
+        say(headline(finding))
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if now - self._recent[-1][0] < (_REDRAW_SECONDS if self._live.is_started else _LINE_SECONDS):
+            return
+        self._recent.append((now, self._run.cases))
+        if self._live.is_started:
+            table = leg_table(self._run, most=max(3, min(20, self._console.height - 8)))
+            self._live.update(Group("", table, "", Text(self._status(now), "bold")), refresh=True)
+        else:
+            outcomes = ", ".join(f"{cases:,} {outcome}" for outcome, cases in tables.totals(self._run).most_common())
+            say(f"{self._status(now)} ({outcomes})")
+
+    def _status(self, now: float) -> str:
+        (then, before), cases = self._recent[0], self._run.cases
+        rate, elapsed = (cases - before) / (now - then), now - self._began
+        ends = [self._limits.seconds - elapsed] if self._limits.seconds else []
+        ends += [(self._total - cases) / rate] if self._total and rate else []
+        left = f", {_clock(max(0, min(ends)))} left" if ends else ""
+        findings = counted(len(self._run.findings), "finding")
+        return f"{_clock(elapsed)}{left}: {counted(cases, 'case')}, {rate:,.0f} cases/s, {findings}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"

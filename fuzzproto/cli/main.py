@@ -1,0 +1,53 @@
+"""The entry point. Whatever goes wrong ends as one message and exit status 2."""
+
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from fuzzproto import __version__
+from fuzzproto.cli import playing, reading
+from fuzzproto.errors import JobError, internal_error
+
+
+@click.group(
+    commands=[playing.demo, reading.show, reading.import_, playing.replay, playing.fuzz, reading.report, playing.repro],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Exit status: 0 nothing found, 1 findings, 2 the job could not be done.",
+)
+@click.version_option(__version__, prog_name="fuzzproto")
+def cli() -> None:
+    """Test a network server for robustness, from one recorded conversation.
+
+    \b
+        fuzzproto fuzz login.pcap -- ./server {port}
+    """
+
+
+def main() -> NoReturn:
+    try:
+        status = cli(prog_name="fuzzproto", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = 2
+    except (click.Abort, KeyboardInterrupt):
+        status = _fail("interrupted")
+    except JobError as error:
+        status = _fail(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        status = 0
+    except OSError as error:
+        status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror}")
+    except Exception as error:
+        status = _fail(internal_error(error))
+    sys.exit(status or 0)
+
+
+def _fail(message: str) -> int:
+    from fuzzproto.session.text import harmless
+
+    click.echo(f"{click.style('error:', fg='red', bold=True)} {harmless(message)}", err=True)
+    return 2

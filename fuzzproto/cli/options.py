@@ -1,0 +1,99 @@
+"""Options that several commands share, and the types of their values."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class CommandAfterDashes(click.Command):
+    """Passes everything after -- as `command`, so that it cannot be taken for inputs or options."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = tuple(args[split + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+def _positive(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not (math.isfinite(value) and 0 < value <= 1e9):
+        raise click.BadParameter("give a number above zero")
+    return value
+
+
+def amount(name: str, metavar: str, explanation: str, variable: str | None = None) -> Callable[[_Function], _Function]:
+    return click.option(
+        name, *filter(None, [variable]), type=float, metavar=metavar, callback=_positive, help=explanation
+    )
+
+
+def _port(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, str | None] | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"0*([0-9]{1,5})(?:/(tcp|udp))?", value.strip().lower())
+    if not match:
+        raise click.BadParameter("write a port, such as 80 or 53/udp")
+    return match[1], match[2]
+
+
+def parse_sizes(ctx: click.Context, param: click.Parameter, value: str | None) -> range | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,7}):([0-9]{1,7})(?::([1-9][0-9]{0,6}))?", value)
+    if not match or not int(match[1]) <= int(match[2]) <= 2_000_000:
+        raise click.BadParameter("write FIRST:LAST or FIRST:LAST:STEP, such as 100:2000:50, up to 2000000")
+    return range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
+
+
+def parse_weights(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
+    from fuzzproto.mutate.heuristics import HEURISTICS
+
+    weights: dict[str, float] = {}
+    for value in values:
+        name, _, number = value.partition("=")
+        if name not in (*HEURISTICS, "all") or not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", number):
+            raise click.BadParameter(f"write NAME=NUMBER, where NAME is all or one of: {', '.join(HEURISTICS)}")
+        weights |= dict.fromkeys(HEURISTICS if name == "all" else [name], float(number))
+    return weights
+
+
+def _together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+    def decorate(function: _Function) -> _Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def choosing(function: _Function) -> _Function:
+    return _together(
+        click.option("--flow", type=click.IntRange(1), metavar="N", help="Use only this flow, as 'show' numbers them."),
+        click.option(
+            "--port", metavar="N", callback=_port, help="Use the flows to this server port, such as 80 or 53/udp."
+        ),
+    )(function)
+
+
+def targeting(function: _Function) -> _Function:
+    pem = click.Path(exists=True, dir_okay=False)
+    return _together(
+        click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),
+        click.option("--isolate", is_flag=True, help="Run COMMAND in a network namespace that has only loopback."),
+        amount("--timeout", "SECONDS", "Wait this long for each reply, instead of learning how long."),
+        amount("--rate", "N", "Play at most N conversations a second."),
+        click.option("--source", metavar="ADDRESS[:PORT]", help="Send from this address of this machine."),
+        click.option("--sni", metavar="NAME", help="The TLS server name, if it is not the URL's host."),
+        click.option("--cert", type=pem, help="A TLS client certificate, in PEM."),
+        click.option("--key", type=pem, help="Its key, if that is not in the same file."),
+        click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can."),
+        click.option("--allow-public", is_flag=True, help="Allow a globally routable target that is yours to test."),
+    )(function)

@@ -1,0 +1,170 @@
+"""The commands that talk to a target: fuzz, demo, replay and repro."""
+
+import random
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from fuzzproto.cli import options
+from fuzzproto.errors import JobError
+
+if TYPE_CHECKING:
+    from fuzzproto.api.jobs import FuzzRequest
+    from fuzzproto.store.records import Run
+
+_COUNT = click.IntRange(1)
+
+
+@click.command(cls=options.CommandAfterDashes)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@options.choosing
+@options.amount("--time", "SECONDS", "Stop after this long.  [default: until Ctrl-C]", "seconds")
+@click.option("--cases", type=_COUNT, metavar="N", help="Stop after N cases.")
+@click.option("--findings", type=_COUNT, metavar="N", help="Stop after N findings.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The same seed gives the same cases.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder.  [default: run-DATE-TIME]"
+)
+@click.option(
+    "--strategy",
+    "strategies",
+    multiple=True,
+    type=click.Choice(["library", "cyclic", "fixed", "random"]),
+    help="Use only this strategy. Can be repeated.",
+)
+@click.option(
+    "--sizes",
+    metavar="FIRST:LAST[:STEP]",
+    callback=options.parse_sizes,
+    help="The cyclic strategy's sizes.  [default: 1:1100]",
+)
+@click.option("--fixed", type=click.File("rb"), metavar="FILE", help="Also try the cases in this YAML file.")
+@click.option(
+    "--weight",
+    "weights",
+    multiple=True,
+    metavar="HEURISTIC=N",
+    callback=options.parse_weights,
+    help="Weigh a heuristic; 0 turns it off. Can be repeated.",
+)
+@options.targeting
+def fuzz(
+    inputs: tuple[str, ...],
+    flow: int | None,
+    port: tuple[str, str | None] | None,
+    seconds: float | None,
+    cases: int | None,
+    findings: int | None,
+    seed: int | None,
+    out: Path | None,
+    strategies: tuple[str, ...],
+    sizes: range | None,
+    fixed: BinaryIO | None,
+    weights: dict[str, float],
+    **target: Any,
+) -> int:
+    """Fuzz a server with a recorded conversation.
+
+    INPUT is a capture or a session file. COMMAND starts the server, and {port} in it becomes a free loopback port.
+    For a server that is already running, give --target instead.
+
+    Mutated messages act on real files and data, so use a scratch copy.
+
+    \b
+        fuzzproto fuzz login.pcap --time 60 --isolate -- ./server {port}
+        fuzzproto fuzz login.pcap --target tcp://192.168.0.20:21 --rate 50
+    """
+    from fuzzproto.api.inputs import Choice, load_seeds
+    from fuzzproto.api.jobs import FuzzRequest
+    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.cli import console
+    from fuzzproto.engine.fuzz import TARGET_LOST, Limits
+    from fuzzproto.mutate.plan import DEFAULT_SIZES, STRATEGIES, PlanSettings
+
+    if "fixed" in strategies and not fixed:
+        raise JobError("--strategy fixed needs the cases; add --fixed FILE")
+    plan = PlanSettings(
+        seed=random.randrange(1_000_000) if seed is None else seed,
+        strategies=(*strategies, "fixed") if strategies else STRATEGIES,
+        weights=weights,
+        sizes=sizes or DEFAULT_SIZES,
+        fixed_cases=(fixed.read(), fixed.name) if fixed else None,
+    )
+    sessions = load_seeds(inputs, Choice.of(flow, port), console.warn)
+    run = _fuzz(FuzzRequest(inputs, sessions, TargetOptions(**target), plan, Limits(seconds, cases, findings), out))
+    if run.ended == TARGET_LOST and not run.findings:
+        raise JobError("the target failed and did not come back to confirm it; restart it, and run the command above")
+    return int(bool(run.findings))
+
+
+def _fuzz(request: "FuzzRequest") -> "Run":
+    from fuzzproto.api import jobs
+    from fuzzproto.cli import console, live
+    from fuzzproto.report.run_text import run_text
+
+    with live.Display(request.limits) as display:
+        run = jobs.fuzz(request, display)
+    console.show(["", *run_text(run, detailed=False)])
+    return run
+
+
+@click.command()
+def demo() -> None:
+    """Find the defects of a bundled practice server."""
+    from fuzzproto.api.demo import demo_request
+    from fuzzproto.cli import console
+    from fuzzproto.practice import DEFECTS
+
+    console.say(
+        f"The practice server is a small pinboard with {DEFECTS} defects. All that fuzzproto has is one capture of it."
+    )
+    run = _fuzz(demo_request(console.warn))
+    if len(run.findings) < DEFECTS:
+        raise JobError(f"the demo found {len(run.findings)} of the {DEFECTS} defects before {run.ended}; run it again")
+
+
+@click.command(cls=options.CommandAfterDashes)
+@click.argument("name", metavar="INPUT")
+@options.choosing
+@options.targeting
+def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, **target: Any) -> int:
+    """Play a recording unchanged, and compare the replies.
+
+    Exits with 1 if they diverge. A session whose replies differ is played twice more, to rule out values that are
+    new each time.
+    """
+    from fuzzproto.api import jobs
+    from fuzzproto.api.inputs import Choice, load_seeds
+    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.cli import console
+    from fuzzproto.report.replay_text import replay_text
+
+    sessions = load_seeds([name], Choice.of(flow, port), console.warn)
+    diverged = False
+    for replayed in jobs.replay(sessions, TargetOptions(**target), console.warn):
+        console.show(replay_text(replayed, sessions[replayed.session]))
+        diverged = diverged or replayed.diverged
+    return int(diverged)
+
+
+@click.command(cls=options.CommandAfterDashes)
+@click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
+@click.argument("finding", type=int, required=False)
+@options.targeting
+def repro(folder: Path, finding: int | None, **target: Any) -> int:
+    """Play a finding again, or all of a run's.
+
+    Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
+    """
+    from fuzzproto.api import jobs
+    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.cli import console
+    from fuzzproto.report.replay_text import repro_text
+    from fuzzproto.store.database import read_run
+
+    run, came_back = read_run(folder), False
+    for result in jobs.repro(run, finding, TargetOptions(**target), console.warn):
+        console.show(repro_text(result, run))
+        came_back = came_back or bool(result.signature)
+    return int(came_back)

@@ -1,0 +1,83 @@
+"""The commands that only read files: show, import and report."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from fuzzproto.cli import options
+
+
+@click.command()
+@click.argument("name", metavar="INPUT")
+@click.option("--flow", type=click.IntRange(1), metavar="N", help="Show this flow's conversation.")
+@click.option("--json", "as_json", is_flag=True, help="Print the sessions and their tokens as JSON.")
+@click.option("--no-dissect", is_flag=True, help="Find tokens by inference alone.")
+def show(name: str, flow: int | None, as_json: bool, no_dissect: bool) -> None:
+    """List an input's flows, and show a conversation as tokens.
+
+    INPUT is a capture (pcap or pcapng, plain or gzip), a session file, or - for standard input.
+    """
+    from fuzzproto.api.inputs import by_number, read_input
+    from fuzzproto.cli import console
+    from fuzzproto.report.as_json import session_json
+    from fuzzproto.report.session_text import conversation, flow_table
+
+    found = read_input(name, console.warn)
+    chosen = [by_number(found, flow, name)] if flow else found
+    if as_json:
+        sys.stdout.write('{"sessions": [')
+        for item in chosen:  # one at a time, so that a large capture's tokens are never all in memory
+            sys.stdout.write(
+                ("\n" if item is chosen[0] else ",\n") + json.dumps(session_json(item.number, item.session()))
+            )
+        sys.stdout.write("\n]}\n")
+        return
+    console.show(flow_table((item.number, item.source) for item in chosen))
+    if len(chosen) == 1:
+        console.show(["", *conversation(chosen[0].session())])
+    else:
+        console.say("Add --flow N to see a conversation.")
+
+
+@click.command("import")
+@click.argument("name", metavar="CAPTURE")
+@options.choosing
+@click.option("--out", required=True, metavar="PATH", help="The session file to write, or - for standard output.")
+def import_(name: str, flow: int | None, port: tuple[str, str | None] | None, out: str) -> None:
+    """Turn a capture into a session file that you can edit.
+
+    Every connection to the chosen service becomes a session.
+    """
+    from fuzzproto.api.export import write_sessions
+    from fuzzproto.api.inputs import Choice, choose, read_input
+    from fuzzproto.cli import console
+    from fuzzproto.session.text import counted
+
+    choice = Choice.of(flow, port)
+    sessions = choose(read_input(name, console.warn), choice, name)
+    write_sessions(sessions, out)
+    legs = counted(sum(len(session.legs) for session in sessions), "leg")
+    console.say(f"Wrote {counted(len(sessions), 'session')} with {legs} to {'standard output' if out == '-' else out}.")
+
+
+@click.command()
+@click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+def report(folder: Path, as_json: bool) -> int:
+    """Show a run's findings, and its outcomes by leg and heuristic.
+
+    RUN is the folder that 'fuzz' made. It can be read while the run goes on.
+    """
+    from fuzzproto.cli import console
+    from fuzzproto.report.as_json import run_json
+    from fuzzproto.report.run_text import run_text
+    from fuzzproto.store.database import read_run
+
+    run = read_run(folder)
+    if as_json:
+        print(json.dumps(run_json(run), indent=2))
+    else:
+        console.show(run_text(run, detailed=True))
+    return int(bool(run.findings))

@@ -1,0 +1,1 @@
+"""Plays one case against a live target and says what happened, after learning how the target usually behaves."""

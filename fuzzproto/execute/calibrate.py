@@ -1,0 +1,146 @@
+"""Learns from the clean sessions what the target answers, how fast, and how to tell that it has nothing to say."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fuzzproto.errors import JobError
+from fuzzproto.execute.harness import Harness, last_words
+from fuzzproto.execute.rehearsal import Take, cautious_timing, divergences, is_encrypted, rehearse, silence_error
+from fuzzproto.replay.link import Timing
+from fuzzproto.replay.reply import Reply
+from fuzzproto.session.case import Connection
+
+_CAREFUL_SECONDS = 4.0  # after this, each remaining session is played once, and briskly
+_REPEATS = 4
+_WARNINGS_SHOWN = 3
+_SLACK = 4  # a reply may take this many times as long as its slowest clean one
+_LEAST_TIMEOUT = 0.005
+_LEAST_STALL = 0.25
+_LEAST_PATIENCE = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    timing: Timing
+    patience: float  # how long a health check waits
+    probe: tuple[int, Connection]  # a session, and the fewest of its moves that get an answer
+    answers: bool  # False for a protocol that only listens
+    settles: bool  # the target comes to rest after a conversation
+    watch: bool  # and it never rests while it owes a reply, so rest means silence
+    one_shot: bool  # it exits after each conversation, by design
+    longest_wait: float
+
+    @property
+    def silence(self) -> str:
+        if self.watch:
+            return "a leg counts as unanswered once the target is idle"
+        return f"waiting up to {self.longest_wait * 1000:.0f} ms for a reply" if self.answers else "no replies expected"
+
+
+def calibrate(harness: Harness) -> Calibration:
+    """Also revises the recording's replies to those of the live target."""
+    recording, timeout = harness.recording, harness.settings.timeout
+    hurry_at = time.monotonic() + _CAREFUL_SECONDS
+    expected_answers = any(recording.replies)
+    takes: list[Take] = []
+    warnings: list[str] = []
+    watch = harness.process is not None and timeout is None
+    for session, recorded in enumerate(recording.replies):
+        slowest = _slowest(takes[:50])
+        hurried = time.monotonic() > hurry_at and any(take.answered for take in takes)
+        timing = cautious_timing(harness)
+        if hurried:
+            timing = replace(timing, reply=timeout or max(0.05, 10 * slowest), pause=0.002)
+        first = _checked(harness, rehearse(harness, session, timing))
+        _learn(harness, session, recorded, [first])
+        # What is left to wait for has come once, so these are quick.
+        later = [
+            _checked(harness, rehearse(harness, session, timing, thorough=not turn))
+            for turn in range(0 if hurried or not first.answered else _REPEATS)
+        ]
+        steady = later or [first]  # the first playing may have changed the target's state for good
+        _learn(harness, session, recorded, steady)
+        takes += [first, *later]
+        watch = (
+            watch
+            and first.settled
+            and all(
+                rehearse(harness, session, timing, watch=True, thorough=False).answered
+                >= set(recording.replies[session])
+                for _ in range(1 if hurried else _REPEATS)
+            )
+        )
+        name = f"session {session + 1}, " if len(recording.sessions) > 1 else ""
+        warnings += [f"{name}leg {leg + 1}: {problem}" for leg, problem, _ in divergences(recorded, first, later)[:1]]
+        if (
+            expected_answers
+            and not any(take.answered for take in takes)
+            and (session >= 2 or session + 1 == len(recording.replies))
+        ):
+            raise silence_error(harness, first)
+    _warn(harness, warnings)
+    if harness.process and harness.process.death():
+        harness.launch()
+    return _conclude(harness, takes, watch)
+
+
+def _checked(harness: Harness, take: Take) -> Take:
+    if take.death and take.death.code and harness.process:
+        raise JobError(
+            f"the target died with {take.death} on the recorded conversation, before any fuzzing; "
+            f"fix that first, or mark the leg 'send: false' in a session file{last_words(harness.process)}"
+        )
+    return take
+
+
+def _slowest(takes: Sequence[Take]) -> float:
+    return max((wait for take in takes for wait in take.waits.values()), default=0.0)
+
+
+def _learn(harness: Harness, session: int, recorded: dict[int, Reply], takes: Sequence[Take]) -> None:
+    replies = {}
+    for leg in takes[0].answered:
+        reply = recorded[leg].like([take.answer(leg) for take in takes if take.answer(leg)])
+        slowest = max(take.waits.get(leg, 0.0) for take in takes)
+        replies[leg] = replace(
+            reply,
+            packets=reply.packets and takes[0].exchanges[leg].packets,
+            timeout=harness.settings.timeout or max(_LEAST_TIMEOUT, _SLACK * slowest),
+        )
+    harness.recording.replies[session] = replies
+
+
+def _warn(harness: Harness, warnings: list[str]) -> None:
+    if is_encrypted(harness):
+        harness.note(
+            "the recording is encrypted, so only its handshake is tested; "
+            "record the plain protocol and give a tls:// target"
+        )
+    for warning in warnings[:_WARNINGS_SHOWN]:
+        harness.note(f"the replay diverges at {warning}; what follows may not be tested in depth")
+    if len(warnings) > _WARNINGS_SHOWN:
+        harness.note(f"{len(warnings) - _WARNINGS_SHOWN} more sessions diverge; 'fuzzproto replay' shows where")
+
+
+def _conclude(harness: Harness, takes: Sequence[Take], watch: bool) -> Calibration:
+    recording, timeout = harness.recording, harness.settings.timeout or 0.0
+    slowest = _slowest(takes)
+    typical = sorted(wait for take in takes for wait in take.waits.values()) or [0.0]
+    stall = max(_LEAST_STALL, 2 * _SLACK * slowest, timeout)
+    pause = max(0.002, min(0.05, 2 * typical[len(typical) // 2]))
+    probes = [
+        (session, tuple(move for move in recording.clean[session] if move.leg <= min(replies)))
+        for session, replies in enumerate(recording.replies)
+        if replies
+    ]
+    return Calibration(
+        timing=Timing(stall, stall, stall) if watch else Timing(0.0, pause, stall),
+        patience=max(_LEAST_PATIENCE, 2 * stall),
+        probe=min(probes, key=lambda probe: len(probe[1]), default=(0, recording.clean[0])),
+        answers=bool(probes),
+        settles=all(take.settled for take in takes[-_REPEATS:]),
+        watch=watch,
+        one_shot=any(take.death for take in takes),
+        longest_wait=max((reply.timeout for replies in recording.replies for reply in replies.values()), default=0),
+    )

@@ -1,0 +1,99 @@
+"""Interleaves the chosen strategies into one numbered list of cases."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from fuzzproto.errors import JobError
+from fuzzproto.mutate.heuristics import HEURISTICS
+from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.strategies.cyclic import Cyclic
+from fuzzproto.mutate.strategies.fixed import Fixed
+from fuzzproto.mutate.strategies.library import Library
+from fuzzproto.mutate.strategies.stacked import Stacked
+from fuzzproto.session.case import Case
+
+STRATEGIES = ("library", "cyclic", "fixed", "random")
+DEFAULT_SIZES = range(1, 1101)
+_ENDLESS = 1 << 62
+# Whose turn it is. A strategy that is not chosen, or has run out, leaves its turns to the others.
+_ROTA = (
+    "fixed",
+    "library",
+    "library",
+    "fixed",
+    "library",
+    "random",
+    "fixed",
+    "library",
+    "cyclic",
+    "fixed",
+    "library",
+    "random",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class PlanSettings:
+    seed: int = 0
+    strategies: tuple[str, ...] = STRATEGIES
+    weights: Mapping[str, float] = field(default_factory=dict)  # zero also takes a heuristic out of the library
+    sizes: range = DEFAULT_SIZES
+    fixed_cases: tuple[bytes, str] | None = None  # the file's content and name
+
+
+class _Strategy(Protocol):
+    def __getitem__(self, number: int) -> Case: ...
+
+
+class Plan:
+    def __init__(self, seeds: Seeds, settings: PlanSettings) -> None:
+        weights = {name: settings.weights.get(name, heuristic.weight) for name, heuristic in HEURISTICS.items()}
+        self._strategies: dict[str, _Strategy] = {}
+        sizes: dict[str, int] = {}
+        self.heuristics: list[str] = []  # those that apply to these sessions
+        if {"library", "random"} & set(settings.strategies):
+            library = Library(seeds, [HEURISTICS[name] for name, weight in weights.items() if weight > 0])
+            self.heuristics = list(dict.fromkeys(lane.heuristic.name for lane in library.lanes))
+            self._strategies |= {"library": library, "random": Stacked(seeds, library.lanes, weights, settings.seed)}
+            sizes |= {"library": len(library), "random": _ENDLESS if library.lanes else 0}
+        self._strategies["cyclic"] = cyclic = Cyclic(seeds, settings.sizes)
+        sizes["cyclic"] = len(cyclic)
+        if settings.fixed_cases:
+            self._strategies["fixed"] = fixed = Fixed(seeds, *settings.fixed_cases)
+            sizes["fixed"] = len(fixed)
+        self._phases = _phases({name: size for name, size in sizes.items() if size and name in settings.strategies})
+        if not self._phases:
+            raise JobError("the chosen strategies and weights leave no case to try on this input; choose others")
+        self.total = None if "random" in self._phases[-1].rota else self._phases[-1].end
+
+    def __getitem__(self, number: int) -> Case:
+        for phase in self._phases:
+            if number < phase.end:
+                rounds, turn = divmod(number - phase.start, len(phase.rota))
+                name = phase.rota[turn]
+                index = phase.done[name] + rounds * phase.rota.count(name) + phase.rota[:turn].count(name)
+                return self._strategies[name][index]
+        raise IndexError(number)
+
+
+@dataclass(frozen=True, slots=True)
+class _Phase:
+    """A stretch of case numbers in which one rota repeats. `done` is how far each strategy had come before it."""
+
+    start: int
+    end: int
+    rota: tuple[str, ...]
+    done: dict[str, int]
+
+
+def _phases(sizes: dict[str, int]) -> list[_Phase]:
+    phases: list[_Phase] = []
+    done, start = dict.fromkeys(sizes, 0), 0
+    while done != sizes:
+        turns = {name: min(_ROTA.count(name), size - done[name]) for name, size in sizes.items()}
+        rota = tuple(name for at, name in enumerate(_ROTA) if _ROTA[:at].count(name) < turns.get(name, 0))
+        rounds = min((sizes[name] - done[name]) // count for name, count in turns.items() if count)
+        phases.append(_Phase(start, start + rounds * len(rota), rota, done))
+        start, done = phases[-1].end, {name: done[name] + rounds * turns[name] for name in sizes}
+    return phases

@@ -1,0 +1,123 @@
+"""The sessions under test, seen as places at which to mutate."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fuzzproto.session.case import Case, Connection, Move, clean_moves
+from fuzzproto.session.edits import WHOLE_LEG, Edit
+from fuzzproto.session.model import Kind, Length, Session, Side
+from fuzzproto.session.numbers import Codec
+from fuzzproto.session.render import Layout
+
+LARGEST_DATAGRAM = 65507
+LARGEST_GROWTH = 1 << 21
+AFTERMATH = 16  # legs played after the last mutated one, so that a long recording does not slow every case
+
+
+class Shape(NamedTuple):
+    """All that a heuristic may know of a token. Tokens of one shape share their list of changes."""
+
+    kind: Kind
+    data: bytes
+    codec: Codec | None
+    is_text: bool
+    is_leg: bool
+    holds_derived: bool  # a group with lengths or the like inside, which replacing it would destroy
+    tail: int  # the size of the delimiters that end a group
+    room: int  # how much it can grow and still be sent
+    fit: int  # how much it can grow before a length that counts it overflows
+
+
+class Site(NamedTuple):
+    token: int
+    shape: Shape
+
+
+class Spot(NamedTuple):
+    """A leg that we send: `position` is its place in the session's clean `moves`."""
+
+    moves: Connection
+    position: int
+    size: int
+    sites: tuple[Site, ...]
+    token_sizes: dict[int, int]
+
+    @property
+    def move(self) -> Move:
+        return self.moves[self.position]
+
+    def with_moves(self, *moves: Move) -> Connection:
+        """The clean connection, with these moves in this leg's place."""
+        at = self.position
+        return self.moves[:at] + moves + self.moves[at + 1 : at + 1 + AFTERMATH]
+
+    def case(self, heuristic: str, *connections: Connection) -> Case:
+        move = self.moves[self.position]
+        return Case(connections, move.session, move.leg, heuristic)
+
+    def edited(self, heuristic: str, edit: Edit) -> Case:
+        move = self.moves[self.position]
+        return Case((self.with_moves(Move(move.session, move.leg, (edit,))),), move.session, move.leg, heuristic)
+
+
+class Seeds:
+    def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
+        self.datagrams = datagrams
+        self.connections = [moves for moves in clean_moves(sessions, side) if moves]
+        self.spots: list[Spot] = []  # without those that an earlier session reaches by the very same bytes
+        self.by_leg: dict[tuple[int, int], Spot] = {}
+        histories: dict[tuple[int, tuple[Site, ...]], int] = {}
+        for moves in self.connections:
+            history = -1
+            for position, move in enumerate(moves):
+                layout = Layout(sessions[move.session].legs[move.leg])
+                sites = _sites(layout, datagrams)
+                sizes = {site.token: len(site.shape.data) for site in sites}
+                spot = Spot(moves, position, len(layout.recorded), sites, sizes)
+                self.by_leg[move.session, move.leg] = spot
+                history = histories.setdefault((history, sites), len(self.spots))
+                if history == len(self.spots):
+                    self.spots.append(spot)
+
+    def room(self, spot: Spot) -> int:
+        return _room(spot.size, self.datagrams)
+
+
+def _room(size: int, datagrams: bool) -> int:
+    return LARGEST_DATAGRAM - size if datagrams else LARGEST_GROWTH
+
+
+def _sites(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
+    room = _room(len(layout.recorded), datagrams)
+    spare = [
+        (
+            item.start,
+            item.end,
+            item.codec.largest - sum(map(len, layout.pieces[item.start : item.end])) - item.rule.plus,
+        )
+        for item in layout.computed
+        if isinstance(item.rule, Length) and item.codec.largest
+    ]
+    sites = []
+    for number, token in layout.tokens.items():
+        start, end = layout.spans[number]
+        inside, data = layout.leaves[start:end], layout.data(number)
+        tail = 0
+        for leaf in reversed(inside if token.children else ()):
+            if leaf.kind is not Kind.DELIMITER:
+                break
+            tail += len(leaf.data)
+        shape = Shape(
+            token.kind,
+            data,
+            token.codec,
+            is_text=all(leaf.is_text for leaf in inside),
+            is_leg=number == WHOLE_LEG,
+            holds_derived=bool(token.children) and any(leaf.rule for leaf in inside),
+            tail=tail,
+            room=room,
+            fit=min([room, *(left for low, high, left in spare if low <= start and end <= high)]),
+        )
+        sites.append(Site(number, shape))
+    # Values come first: a parser copies and converts them, while it only compares a leading keyword.
+    return tuple(sites[1:] + sites[:1])

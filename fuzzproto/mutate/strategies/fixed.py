@@ -1,0 +1,66 @@
+"""The fixed strategy: the user's own cases, from a file. docs/guide.md describes the format."""
+
+from collections.abc import Sequence
+
+from fuzzproto.mutate.heuristics.base import is_value
+from fuzzproto.mutate.seeds import LARGEST_GROWTH, Seeds, Site, Spot
+from fuzzproto.mutate.strategies.interleave import Interleave
+from fuzzproto.session import document
+from fuzzproto.session.case import Case
+from fuzzproto.session.document import Node
+from fuzzproto.session.edits import Edit, Splice
+
+NAME = "fixed"
+VERSION = 1
+
+_Places = Sequence[tuple[Spot, Site]]
+
+
+class Fixed:
+    def __init__(self, seeds: Seeds, content: bytes, origin: str) -> None:
+        fields = document.parse(content, origin).fields(("version", "cases"), ("version", "cases"))
+        fields["version"].version(VERSION)
+        every_value = [(spot, site) for spot in seeds.spots for site in spot.sites if is_value(site.shape)]
+        self._entries = [_entry(node, seeds, every_value) for node in fields["cases"].items()]
+        self._order = Interleave([len(places) for _, places in self._entries])
+
+    def __len__(self) -> int:
+        return self._order.total
+
+    def __getitem__(self, number: int) -> Case:
+        entry, index = self._order.locate(number)
+        change, places = self._entries[entry]
+        spot, site = places[index]
+        return spot.edited(NAME, Edit(site.token, change))
+
+
+def _entry(node: Node, seeds: Seeds, every_value: _Places) -> tuple[Splice, _Places]:
+    fields = node.fields(("text", "hex", "size", "session", "leg", "token"))
+    if ("text" in fields) == ("hex" in fields):
+        node.fail("give the value with either 'text:' or 'hex:'")
+    value = fields["text"].utf8() if "text" in fields else fields["hex"].hex()
+    change = Splice(value, fields["size"].integer(0, LARGEST_GROWTH) if "size" in fields and value else len(value))
+    if "leg" in fields:
+        places = _named_place(fields, seeds)
+    elif "token" in fields or "session" in fields:
+        node.fail("say which leg is meant, with 'leg:'")
+    else:
+        places = every_value
+    if seeds.datagrams or change.size > LARGEST_GROWTH:
+        places = [(spot, site) for spot, site in places if change.growth(len(site.shape.data)) <= site.shape.room]
+    if not places:
+        node.fail("this value is too large to be sent")
+    return change, places
+
+
+def _named_place(fields: dict[str, Node], seeds: Seeds) -> _Places:
+    session, leg = fields["session"].integer(1) if "session" in fields else 1, fields["leg"].integer(1)
+    spot = seeds.by_leg.get((session - 1, leg - 1))
+    if spot is None:
+        fields["leg"].fail(f"session {session} sends no leg {leg}; 'fuzzproto show' numbers the legs")
+    if "token" not in fields:
+        return [(spot, site) for site in spot.sites if site.shape.is_leg]
+    token = fields["token"].integer()
+    return [(spot, site) for site in spot.sites if site.token == token] or fields["token"].fail(
+        f"leg {leg} has no token with id {token}; 'fuzzproto import' writes a file that lists them"
+    )

@@ -1,0 +1,72 @@
+"""The library strategy: each heuristic on each token, once."""
+
+from collections.abc import Iterable
+
+from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
+from fuzzproto.mutate.seeds import Seeds, Spot
+from fuzzproto.mutate.strategies.interleave import Interleave
+from fuzzproto.session.case import Case
+from fuzzproto.session.edits import Edit
+
+
+class TokenLane:
+    """One heuristic on the tokens of one leg: its likeliest change on every token, then the next."""
+
+    def __init__(self, spot: Spot, heuristic: TokenHeuristic) -> None:
+        self.spot, self.heuristic = spot, heuristic
+        self.cells = [(site, variants) for site in spot.sites if (variants := heuristic.variants(site.shape))]
+        self._order = Interleave([len(variants) for _, variants in self.cells])
+
+    def __len__(self) -> int:
+        return self._order.total
+
+    def __getitem__(self, number: int) -> Case:
+        cell, variant = self._order.locate(number)
+        site, variants = self.cells[cell]
+        return self.spot.edited(self.heuristic.name, Edit(site.token, variants[variant]))
+
+
+class LegLane:
+    def __init__(self, seeds: Seeds, spot: Spot, heuristic: LegHeuristic) -> None:
+        self._seeds, self.spot, self.heuristic = seeds, spot, heuristic
+        self._options = heuristic.options(seeds, spot)
+
+    def __len__(self) -> int:
+        return len(self._options)
+
+    def __getitem__(self, number: int) -> Case:
+        return self.spot.case(
+            self.heuristic.name, *self.heuristic.arrange(self._seeds, self.spot, self._options[number])
+        )
+
+
+Lane = TokenLane | LegLane
+
+
+class Library:
+    """Takes turns among all pairs of a leg and a heuristic, so that a short run still tries every one."""
+
+    def __init__(self, seeds: Seeds, heuristics: Iterable[Heuristic]) -> None:
+        rows = []
+        for heuristic in heuristics:
+            row: list[Lane] = [
+                TokenLane(spot, heuristic) if isinstance(heuristic, TokenHeuristic) else LegLane(seeds, spot, heuristic)
+                for spot in seeds.spots
+            ]
+            if row := [lane for lane in row if lane]:
+                rows.append(row)
+        # Each heuristic starts at another leg, so the first cases vary both at once.
+        self.lanes = [
+            row[(turn + number) % len(row)]
+            for turn in range(len(seeds.spots))
+            for number, row in enumerate(rows)
+            if turn < len(row)
+        ]
+        self._order = Interleave([len(lane) for lane in self.lanes])
+
+    def __len__(self) -> int:
+        return self._order.total
+
+    def __getitem__(self, number: int) -> Case:
+        lane, index = self._order.locate(number)
+        return self.lanes[lane][index]

@@ -1,0 +1,84 @@
+"""The random strategy: one to four heuristics at once, drawn by weight."""
+
+from bisect import bisect
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
+from random import Random
+
+from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.strategies.library import Lane, LegLane, TokenLane
+from fuzzproto.session.case import Case, Connection, Delivery
+from fuzzproto.session.edits import Edit, Repeat
+
+_EXTRA_EDITS = (0, 0, 0, 1, 1, 1, 2, 3)
+
+
+class _Urn:
+    """Draws a heuristic by its weight, and one of its lanes evenly."""
+
+    def __init__(self, lanes: Iterable[Lane], weights: Mapping[str, float]) -> None:
+        by_name: dict[str, list[Lane]] = {}
+        for lane in lanes:
+            by_name.setdefault(lane.heuristic.name, []).append(lane)
+        self._rows = list(by_name.values())
+        self._bounds = list(accumulate(weights[name] for name in by_name))
+
+    def draw(self, random: Random) -> Lane:
+        row = self._rows[bisect(self._bounds, random.random() * self._bounds[-1], hi=len(self._rows) - 1)]
+        return row[int(random.random() * len(row))]
+
+
+class Stacked:
+    def __init__(self, seeds: Seeds, lanes: list[Lane], weights: Mapping[str, float], seed: int) -> None:
+        self._seeds, self._seed = seeds, seed
+        self._first = _Urn(lanes, weights)
+        by_leg: dict[tuple[int, int], list[Lane]] = {}
+        for lane in lanes:
+            if isinstance(lane, TokenLane):
+                by_leg.setdefault(lane.spot.move[:2], []).append(lane)
+        self._further = {leg: _Urn(own, weights) for leg, own in by_leg.items()}
+
+    def __getitem__(self, number: int) -> Case:
+        random = Random(self._seed << 64 | number)
+        lane = self._first.draw(random)
+        extra = _EXTRA_EDITS[random.getrandbits(3)]
+        if isinstance(lane, LegLane):
+            case, extra = lane[random.randrange(len(lane))], max(1, extra)
+        else:
+            edit = _draw_edit(lane, random)
+            case = lane.spot.edited(lane.heuristic.name, edit) if self._fits(lane, (), edit) else lane[0]
+        moves, *others = case.connections
+        for _ in range(extra if moves else 0):
+            moves = self._edit_again(moves, lane.spot.position, random)
+        return case._replace(connections=(moves, *others)) if extra else case
+
+    def _edit_again(self, moves: Connection, focus: int, random: Random) -> Connection:
+        """Mostly the same leg again, since a parser that gives up on one leg never sees the next."""
+        at = focus if focus < len(moves) and random.random() < 0.6 else random.randrange(len(moves))
+        move = moves[at]
+        urn = self._further.get(move[:2])
+        lane = urn.draw(random) if urn else None
+        if not isinstance(lane, TokenLane):
+            return moves
+        edit = _draw_edit(lane, random)
+        shares_datagram = self._seeds.datagrams and any(item.delivery is Delivery.MERGED for item in moves)
+        if shares_datagram or not self._fits(lane, move.edits, edit, move.times):
+            return moves
+        return (*moves[:at], move._replace(edits=(*move.edits, edit)), *moves[at + 1 :])
+
+    def _fits(self, lane: TokenLane, edits: tuple[Edit, ...], edit: Edit, times: int = 1) -> bool:
+        """Whether the leg can still be sent, even if a repeated group holds every other edit."""
+        spot = lane.spot
+        sizes, size = spot.token_sizes, spot.size
+        for token, change in sorted((*edits, edit), key=lambda item: isinstance(item.change, Repeat)):
+            size += max(0, change.growth(sizes[token] + (size - spot.size if isinstance(change, Repeat) else 0)))
+        return size * times <= spot.size + self._seeds.room(spot)
+
+
+def _draw_edit(lane: TokenLane, random: Random) -> Edit:
+    site, variants = lane.cells[int(random.random() * len(lane.cells))]
+    if lane.heuristic.draw and random.random() < 0.6:
+        return Edit(site.token, lane.heuristic.draw(site.shape, random))
+    return Edit(
+        site.token, variants[int(random.random() ** 2 * len(variants))]
+    )  # squared: the likelier, the more often

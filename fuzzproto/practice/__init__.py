@@ -1,0 +1,3 @@
+"""The server that `fuzzproto demo` tests."""
+
+DEFECTS = 6

@@ -1,0 +1,186 @@
+"""Joins one player to one socket on Twisted's reactor."""
+
+import errno
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fuzzproto.replay.player import Action, Outcome, Player, Then
+from fuzzproto.replay.wire import Wire
+
+_UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT, errno.EHOSTDOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """In seconds. A wait for a reply lasts as long as that reply is known to need, and at least `reply`."""
+
+    reply: float
+    pause: float  # between the packets of a split leg, and after a reply that may not be whole
+    stall: float  # for a connection, a handshake or a write that makes no progress
+
+
+def failure_outcome(error: OSError) -> Outcome:
+    if error.errno in _UNREACHABLE:
+        return Outcome.REFUSED
+    return Outcome.UNANSWERED if error.errno in (errno.ETIMEDOUT, errno.EAGAIN, None) else Outcome.RESET
+
+
+class Link:
+    """The reactor only marks a link as ready. The work is done outside it, where an exception is not swallowed."""
+
+    def __init__(
+        self, player: Player, wire: Wire, timing: Timing, reactor: Any, on_ready: Callable[["Link"], None]
+    ) -> None:
+        self.player, self.wire = player, wire
+        self.deadline = 0.0
+        self.finished = False
+        self.slowest: dict[int, float] = {}  # the longest quiet spell before each exchange, by its index
+        self._timing, self._reactor, self._on_ready = timing, reactor, on_ready
+        self._fileno = wire.sock.fileno()
+        self._outbox: deque[bytes | memoryview] = deque()
+        self._then, self._patience = Then.WAIT, timing.stall
+        self._last_event = self._give_up_at = 0.0
+        self._writing = self._started = False
+        self._ended: Outcome | None = None
+
+    def fileno(self) -> int:
+        return self._fileno
+
+    def logPrefix(self) -> str:
+        return "link"
+
+    def doRead(self) -> None:
+        self._on_ready(self)
+
+    doWrite = doRead
+
+    def connectionLost(self, reason: object) -> None:
+        self._on_ready(self)
+
+    readConnectionLost = connectionLost
+
+    def start(self, now: float) -> None:
+        self._reactor.addReader(self)
+        self._restart_wait(now)
+        if tls := self.wire.tls:
+            tls.decrypt(b"")
+            self._outbox.append(tls.encrypt())
+            self._flush(now)
+        else:
+            self._started = True
+            self._perform(self.player.start(), now)
+
+    def ready(self, now: float) -> None:
+        if self._outbox:
+            self._flush(now)
+        if self.finished:
+            return
+        try:
+            data = self.wire.receive()
+        except BlockingIOError:
+            self._reactor.addReader(self)  # the reactor drops a socket that reports an error
+            return
+        except OSError as error:
+            self._end(failure_outcome(error))
+            return
+        if not data and not self.wire.datagrams:
+            self._end(self._ended or Outcome.CLOSED)
+        elif tls := self.wire.tls:
+            plain = tls.decrypt(data)
+            if reply := tls.encrypt():
+                self._outbox.append(reply)
+            if tls.established and not self._started:
+                self._started = True
+                self._perform(self.player.start(), now)
+            if plain:
+                self._hear(plain, now)
+            elif self._outbox:
+                self._flush(now)
+            if tls.ended and not self.finished:
+                self._end(Outcome.CLOSED if tls.established else Outcome.REFUSED)
+        else:
+            self._hear(data, now)
+
+    def silence(self, now: float) -> None:
+        if self._outbox or not self._started:
+            self.abandon()
+        else:
+            self._perform(self.player.silence(), now)
+
+    def abandon(self) -> None:
+        self.player.closed(Outcome.UNANSWERED)
+        self._finish()
+
+    def close(self) -> None:
+        self._finish()
+        if self.wire.tls and not self._ended:
+            with suppress(OSError):
+                self.wire.send(self.wire.tls.goodbye())
+        self.wire.close(peer_has_closed=self._ended is not None)
+
+    def _hear(self, data: bytes, now: float) -> None:
+        index = len(self.player.exchanges)
+        self.slowest[index] = max(self.slowest.get(index, 0.0), now - self._last_event)
+        self._last_event = now
+        action = None if self._then is Then.CLOSE else self.player.received(data)
+        if action and action.then is not Then.LINGER:
+            self._perform(action, now)
+            return
+        self.wire.acknowledge()
+        if self._then is Then.WAIT:  # more may come, but a reply that never ends must not hold the run up
+            self.deadline = min(self._give_up_at, now + (self._timing.pause if action else self._patience))
+
+    def _perform(self, action: Action, now: float) -> None:
+        packets, self._then, timeout = action
+        tls = self.wire.tls
+        self._outbox.extend(map(tls.encrypt, packets) if tls else packets)
+        self._patience = max(timeout, self._timing.reply) if self._then is Then.WAIT else self._timing.pause
+        self._flush(now)
+
+    def _flush(self, now: float) -> None:
+        outbox = self._outbox
+        while outbox:
+            try:
+                sent = self.wire.send(outbox[0])
+            except OSError as error:
+                if error.errno in (errno.EAGAIN, errno.ENOTCONN, errno.ENOBUFS):
+                    break
+                if error.errno == errno.EMSGSIZE:
+                    outbox.popleft()
+                    continue
+                if self.wire.datagrams or error.errno in _UNREACHABLE:
+                    self._end(failure_outcome(error))
+                    return
+                self._ended = failure_outcome(error)  # a parting reply may still be there to read
+                outbox.clear()
+                break
+            if sent < len(outbox[0]):
+                outbox[0] = memoryview(outbox[0])[sent:]
+                break
+            outbox.popleft()
+        if self._writing != bool(outbox):
+            self._writing = not self._writing
+            (self._reactor.addWriter if self._writing else self._reactor.removeWriter)(self)
+        if self._then is Then.CLOSE and not outbox:
+            self._finish()
+        else:
+            self._restart_wait(now)
+
+    def _restart_wait(self, now: float) -> None:
+        wait = self._timing.stall if self._outbox else self._patience
+        self._last_event, self.deadline, self._give_up_at = now, now + wait, now + 2 * wait + self._timing.stall
+
+    def _end(self, how: Outcome) -> None:
+        self._ended = how
+        self.player.closed(how)
+        self._finish()
+
+    def _finish(self) -> None:
+        if not self.finished:
+            self.finished = True
+            self._reactor.removeReader(self)
+            if self._writing:
+                self._reactor.removeWriter(self)

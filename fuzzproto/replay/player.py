@@ -1,0 +1,161 @@
+"""One side of one connection, as a machine that takes events and returns actions. It does no I/O and has no clock."""
+
+from collections.abc import Sequence
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple, Protocol
+
+from fuzzproto.replay.reply import Reply
+
+GREETING = -1  # the leg of a step that waits for the peer to speak first
+_LARGEST_SURPLUS = 1 << 20  # a reply is read this far past its usual size, and then counts as whole
+_KEPT_OF_A_REPLY = 4096
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    REJECTED = "rejected"
+    UNANSWERED = "unanswered"
+    CLOSED = "closed"
+    RESET = "reset"
+    REFUSED = "refused"
+    HUNG = "hung"
+    CRASHED = "crashed"
+
+
+class Step(NamedTuple):
+    """Sends `data`, if there is any. Then waits for `reply`, or pauses, or goes straight on."""
+
+    leg: int
+    data: bytes | None
+    reply: Reply | None = None
+    pause: bool = False
+
+
+class Script(Protocol):
+    def next_step(self) -> Step | None: ...
+
+    def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
+        """The usual answer to the last step has come."""
+
+
+class Then(Enum):
+    WAIT = auto()
+    LINGER = auto()  # the answer looks whole, but wait a moment for more
+    PAUSE = auto()
+    CLOSE = auto()
+
+
+class Action(NamedTuple):
+    packets: Sequence[bytes]
+    then: Then
+    timeout: float = 0.0
+
+
+class Exchange(NamedTuple):
+    leg: int
+    sent: bytes
+    received: bytes
+    packets: int
+    outcome: Outcome
+
+
+class Player:
+    """The first thing that goes otherwise than usual is the outcome, but the script is played to its end.
+
+    A `thorough` player is for learning: it lingers after each answer, and never stops waiting for answers.
+    """
+
+    _MOST_SILENCES = 3  # in a row; after that the rest is sent without waiting
+
+    def __init__(self, script: Script, thorough: bool = False) -> None:
+        self.outcome = Outcome.SUCCEEDED
+        self.exchanges: list[Exchange] = []
+        self.responsive = False  # whether the last wait ended with an answer
+        self.stalled_at: int | None = None  # the leg from which on nothing was answered
+        self._script, self._thorough = script, thorough
+        self._step = Step(GREETING, None)
+        self._buffer = b""
+        self._packet_ends: list[int] = []
+        self._silences = 0
+        self._ended = False
+
+    @property
+    def heard_anything(self) -> bool:
+        return bool(self._buffer) or any(exchange.received for exchange in self.exchanges)
+
+    def start(self) -> Action:
+        return self._advance()
+
+    def received(self, data: bytes) -> Action | None:
+        """Returns None when the wait goes on as before."""
+        reply = self._step.reply
+        limit = _LARGEST_SURPLUS + (len(reply.example) if reply else 0)
+        if len(self._buffer) < limit:
+            self._buffer += data
+            self._packet_ends.append(len(self._buffer))
+        if reply is None:
+            return None
+        end = len(self._buffer) if len(self._buffer) >= limit else reply.end(self._buffer, len(self._packet_ends))
+        if end is None:
+            return None
+        if self._thorough and len(self._buffer) < limit:
+            return Action((), Then.LINGER)
+        self._conclude(reply, end, Outcome.UNANSWERED)
+        return self._advance()
+
+    def silence(self) -> Action:
+        """Nothing more is coming for now."""
+        if reply := self._step.reply:
+            self._conclude(reply, len(self._buffer), Outcome.UNANSWERED)
+        return self._advance()
+
+    def closed(self, how: Outcome) -> None:
+        """The connection has ended, or could not be made."""
+        if reply := self._step.reply:
+            self._conclude(reply, len(self._buffer), how)
+        if how is Outcome.REFUSED or (not self._ended and self._script.next_step()):
+            self._deviate(how)
+            self.responsive = False
+
+    def _conclude(self, reply: Reply, end: int, lacking: Outcome) -> None:
+        leg, sent, _, _ = self._step
+        data = self._buffer
+        if not data:
+            outcome = lacking
+            self._silences += 1
+            self.stalled_at = leg if self.stalled_at is None else self.stalled_at
+        else:
+            outcome = Outcome.SUCCEEDED if reply.resembles(data, sent or b"") else Outcome.REJECTED
+            self._silences, self.stalled_at = 0, None
+            if outcome is Outcome.SUCCEEDED:
+                self._script.heard(reply, data, self._packet_ends)
+        self._deviate(outcome)
+        self.responsive = bool(data)
+        kept = data if self._thorough else data[:_KEPT_OF_A_REPLY]
+        self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome))
+        self._buffer, self._packet_ends = data[end:], []
+
+    def _deviate(self, outcome: Outcome) -> None:
+        if self.outcome is Outcome.SUCCEEDED:
+            self.outcome = outcome
+
+    def _advance(self) -> Action:
+        packets: list[bytes] = []
+        while not self._ended and (step := self._script.next_step()):
+            if step.data is not None:
+                if self._step.reply:
+                    self._buffer = b""  # what is left of the last answer says nothing about this leg
+                packets.append(step.data)
+                self.responsive = False
+            reply = step.reply if self._thorough or self._silences < self._MOST_SILENCES else None
+            self._step = step if reply is step.reply else step._replace(reply=None)
+            if reply:
+                end = reply.end(self._buffer, len(self._packet_ends)) if self._buffer and not self._thorough else None
+                if end is None:
+                    return Action(packets, Then.WAIT, reply.timeout)
+                self._conclude(reply, end, Outcome.UNANSWERED)
+            elif step.pause:
+                return Action(packets, Then.PAUSE)
+        self._ended, self._step = True, Step(GREETING, None)
+        # Closing at once could reset the connection before the peer has read the last bytes.
+        return Action(packets, Then.PAUSE if packets else Then.CLOSE)

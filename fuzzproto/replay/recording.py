@@ -1,0 +1,82 @@
+"""Recorded sessions as scripts: a straight line of moves, each followed by the reply that it had."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from fuzzproto.replay.player import GREETING, Step
+from fuzzproto.replay.reply import Reply
+from fuzzproto.session.case import Connection, Delivery, clean_moves
+from fuzzproto.session.model import Echo, Session, Side
+from fuzzproto.session.render import Layout
+
+
+class Recording:
+    """`replies[session][leg]` is what follows a leg that we send. Calibration revises it."""
+
+    def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
+        self.sessions, self.side = sessions, side
+        self.clean = clean_moves(sessions, side)
+        self.layouts = [[Layout(leg) for leg in session.legs] for session in sessions]
+        self.replies = [self._recorded_replies(number, datagrams) for number in range(len(sessions))]
+
+    def _recorded_replies(self, session: int, datagrams: bool) -> dict[int, Reply]:
+        layouts = self.layouts[session]
+        wanted: dict[int, set[Echo]] = {}
+        for layout in layouts:
+            for _, echo in layout.echoes:
+                wanted.setdefault(echo.leg, set()).add(echo)
+        ours = [index for index, leg in enumerate(self.sessions[session].legs) if leg.sender is self.side]
+        replies = {}
+        for leg, following in pairwise([GREETING, *ours, len(layouts)]):
+            if theirs := [(index, layouts[index]) for index in range(leg + 1, following)]:
+                echoes = [echo for index, _ in theirs for echo in wanted.get(index, ())]
+                replies[leg] = Reply.recorded(theirs, datagrams, echoes)
+        return replies
+
+    def script(self, session: int, moves: Connection) -> "RecordedScript":
+        return RecordedScript(self, session, moves)
+
+
+class RecordedScript:
+    def __init__(self, recording: Recording, session: int, moves: Connection) -> None:
+        self._echoed: dict[Echo, bytes] = {}
+        self._steps = _steps(recording, session, moves, self._echoed)
+
+    def next_step(self) -> Step | None:
+        return next(self._steps, None)
+
+    def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
+        if reply.echoes:
+            self._echoed.update(reply.echoed(data, packet_ends))
+
+
+def _steps(recording: Recording, first: int, moves: Connection, echoed: dict[Echo, bytes]) -> Iterator[Step]:
+    """Renders each leg only when its turn comes, since it may echo the answer before it."""
+    if greeting := recording.replies[first].get(GREETING):
+        yield Step(GREETING, None, greeting)
+    held, owed = b"", list[Step]()
+    for session, leg, edits, delivery, cuts, times in moves:
+        layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
+        for _ in range(times):
+            data = layout.render(edits, echoed)
+            if delivery is Delivery.MERGED:
+                held += data
+                owed.append(Step(leg, None, reply))
+                continue
+            if delivery is Delivery.UNFINISHED:
+                yield Step(leg, held + data[: cuts[0]])
+                return
+            start = 0
+            for cut in cuts:
+                if cut < len(data):
+                    yield Step(leg, held + data[start:cut], pause=True)
+                    held, start = b"", cut
+            last = Step(leg, held + data[start:], None if delivery is Delivery.UNREAD else reply)
+            if owed:  # the answers come in the order of the merged legs
+                yield owed[0]._replace(data=last.data)
+                yield from owed[1:]
+                last, owed = last._replace(data=None), []
+            yield last
+            held = b""
+    if owed:
+        yield owed[0]._replace(data=held)

@@ -1,0 +1,110 @@
+"""What to expect after a leg: how to tell that the answer is whole, and that it is the usual one."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fuzzproto.session.model import Echo, Kind
+from fuzzproto.session.reading import Extent, find_token, framed_extent
+from fuzzproto.session.render import Layout
+
+_BINARY_HEAD = 8
+# Text gives its verdict in the first word, or in a short number after it.
+_TEXT_HEAD = re.compile(rb"[!-~]{1,32}(?: [0-9]{3}(?![0-9]))?")
+_TEXT = re.compile(rb"[\t\r\n -~]{4}|[ -~]+\r?\n?\Z")
+_WORD_AT_END = re.compile(rb"\w*\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`example` starts as the recorded bytes. Calibration puts the live target's in their place."""
+
+    legs: tuple[tuple[int, Layout], ...]
+    example: bytes
+    packets: int  # how many datagrams make it whole; zero on a stream
+    extents: tuple[Extent, ...]
+    echoes: tuple[Echo, ...] = ()  # what later legs take from it
+    verdict: tuple[int, ...] = ()  # the offsets that tell acceptance from rejection
+    head: bytes = b""
+    timeout: float = 0.0
+
+    @staticmethod
+    def recorded(legs: Sequence[tuple[int, Layout]], datagrams: bool, echoes: Sequence[Echo] = ()) -> "Reply":
+        extents = [extent for _, layout in legs if (extent := framed_extent(layout))]
+        example = b"".join(layout.recorded for _, layout in legs)
+        framed = tuple(extents) if len(extents) == len(legs) else ()
+        return Reply(tuple(legs), example, len(legs) * datagrams, framed, tuple(echoes)).like([example])
+
+    def like(self, samples: Sequence[bytes]) -> "Reply":
+        """Expects what the first sample says, except where the samples disagree."""
+        example = samples[0]
+        return replace(self, example=example, extents=self._fitting(example)).ignoring(samples)
+
+    def ignoring(self, samples: Sequence[bytes]) -> "Reply":
+        """Leaves out of the verdict the bytes in which these samples differ."""
+        example = self.example
+        varying = {at for at in range(32) if len({sample[at : at + 1] for sample in samples}) > 1}
+        if _TEXT.match(example) and (word := _TEXT_HEAD.match(example)):
+            stable = example[: min([word.end(), *varying])]
+            verdict = tuple(range(len(stable if len(stable) == word.end() else _WORD_AT_END.sub(b"", stable))))
+        else:
+            ignored = varying | self._derived_offsets()
+            verdict = tuple(at for at in range(min(_BINARY_HEAD, len(example))) if at not in ignored)
+        return replace(self, verdict=verdict, head=example[: verdict[-1] + 1] if verdict else b"")
+
+    def _fitting(self, example: bytes) -> tuple[Extent, ...]:
+        return self.extents if self.extents and _framed_end(self.extents, example) == len(example) else ()
+
+    def _derived_offsets(self) -> set[int]:
+        offsets, at = set[int](), 0
+        for leaf in self.legs[0][1].leaves[:_BINARY_HEAD] if self.legs else ():
+            if leaf.kind in (Kind.LENGTH, Kind.CHECKSUM, Kind.ECHO):
+                offsets.update(range(at, at + len(leaf.data)))
+            at += len(leaf.data)
+        return offsets
+
+    def end(self, data: bytes, packets: int) -> int | None:
+        """Where the answer ends, if all of it is here."""
+        if self.packets:
+            return len(data) if packets >= self.packets else None
+        example = self.example
+        if self.extents:
+            return len(data) if data == example else _framed_end(self.extents, data)
+        if example.endswith(b"\n"):
+            end = 0
+            for _ in range(example.count(b"\n")):
+                if not (end := data.find(b"\n", end) + 1):
+                    return None
+            return end
+        return len(example) if len(data) >= len(example) else None
+
+    def resembles(self, data: bytes, request: bytes = b"") -> bool:
+        """A byte that only repeats the request's, such as an id, is no sign of rejection."""
+        if data.startswith(self.head):
+            return True
+        return all(
+            data[at : at + 1] in (self.example[at : at + 1], request[at : at + 1] or None) for at in self.verdict
+        )
+
+    def echoed(self, data: bytes, packet_ends: Sequence[int]) -> dict[Echo, bytes]:
+        values, start = {}, 0
+        for number, (leg, layout) in enumerate(self.legs):
+            if self.packets:
+                end = packet_ends[number] if number < len(packet_ends) else None
+            else:
+                end = self.extents[number](data, start) if self.extents else None
+            for echo in self.echoes:
+                if echo.leg == leg and (value := find_token(layout, echo.token, data[start:end])) is not None:
+                    values[echo] = value
+            start = start + len(layout.recorded) if end is None else end
+        return values
+
+
+def _framed_end(extents: Sequence[Extent], data: bytes) -> int | None:
+    at = 0
+    for extent in extents:
+        end = extent(data, at)
+        if end is None or end > len(data):
+            return None
+        at = end
+    return at

@@ -1,0 +1,1 @@
+"""Runs and sessions as JSON and as text."""

@@ -1,0 +1,46 @@
+"""The results of `replay` and `repro`, for the terminal."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from fuzzproto.engine.replay import Replayed
+from fuzzproto.engine.repro import Reproduced
+from fuzzproto.replay.player import GREETING
+from fuzzproto.report.run_text import output_tail
+from fuzzproto.session.describe import describe_case
+from fuzzproto.session.model import Session, Side
+from fuzzproto.session.text import harmless, quoted
+from fuzzproto.store.records import Run
+
+_SHOWN = 70
+
+
+def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
+    problems = {item.leg: item.problem for item in replayed.divergences}
+    for leg in (GREETING, *session.sent_by(Side.CLIENT)):
+        exchange = replayed.exchanges.get(leg)
+        if leg != GREETING:
+            yield Text(f"-> leg {leg + 1}  {quoted(exchange.sent if exchange else session.legs[leg].data, _SHOWN)}")
+        if leg + 1 in problems:
+            yield Text(f"<- leg {leg + 2}  differs: {problems[leg + 1]}", "red")
+        elif exchange:
+            yield Text(f"<- leg {leg + 2}  {quoted(exchange.received, _SHOWN)}", "green")
+    name = f"Session {replayed.session + 1}"
+    if replayed.death:
+        yield Text(harmless(f"{name}: the target died with {replayed.death}"), "bold red")
+    elif problems:
+        yield Text(f"{name} diverges from the recording at leg {min(problems) + 1}.", "bold red")
+    else:
+        yield Text(f"{name} went as recorded.", "bold")
+
+
+def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
+    finding = result.finding
+    if not result.signature:
+        yield Text(harmless(f"Finding {finding.id} did not come back ({finding.signature})."), "bold green")
+        return
+    before = "" if result.signature == finding.signature else f" (it was {finding.signature})"
+    yield Text(harmless(f"Finding {finding.id} came back: {result.signature}{before}"), "bold red")
+    yield Text("  " + harmless(describe_case(finding.cases[-1], run.sessions)))
+    yield from output_tail(result.output)

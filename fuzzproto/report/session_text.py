@@ -1,0 +1,92 @@
+"""Flows and conversations for the terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.text import Text
+
+from fuzzproto.capture.flow import Flow, Turn
+from fuzzproto.session.describe import describe_rule
+from fuzzproto.session.model import Kind, Leg, Session, Side, leaves
+from fuzzproto.session.text import counted, escaped, harmless
+
+_STYLES = {
+    Kind.STRING: "green",
+    Kind.NUMBER: "cyan",
+    Kind.DELIMITER: "bright_black",
+    Kind.BLOB: "blue",
+    Kind.LENGTH: "bold yellow",
+    Kind.COUNT: "yellow",
+    Kind.CHECKSUM: "bold magenta",
+    Kind.ECHO: "bold red",
+}
+_BYTES_SHOWN = 1000
+_RULES_SHOWN = 12
+_INDENT = "    "
+
+
+def flow_table(flows: Iterable[tuple[int, Flow | Session]]) -> Iterator[Text]:
+    """Laid out by hand, because a capture can hold a hundred thousand flows."""
+    cells = [("flow", "", "client", "server", "sent", "received", "starts with")]
+    for number, flow in flows:
+        messages: Sequence[Turn | Leg] = flow.turns if isinstance(flow, Flow) else flow.legs
+        sent, received = (sum(len(item.data) for item in messages if item.sender is side) for side in Side)
+        opening = "(incomplete) " * any(item.missing for item in messages) + escaped(messages[0].data[:40])
+        cells.append(
+            (
+                str(number),
+                flow.transport,
+                harmless(flow.client),
+                harmless(flow.server),
+                f"{sent:,}",
+                f"{received:,}",
+                opening,
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(line[:-1], "><<<>>", widths, strict=False))
+        + "  "
+        + line[-1][:40]
+        for line in cells
+    ]
+    yield Text(lines[0], style="bold")
+    yield Text("\n".join(lines[1:]))
+
+
+def conversation(session: Session) -> Iterator[Text]:
+    kinds = {leaf.kind for leg in session.legs for leaf in leaves(leg.tokens)}
+    yield Text(" ").join(Text(kind, style) for kind, style in _STYLES.items() if kind in kinds)
+    for number, leg in enumerate(session.legs, 1):
+        yield leg_heading(number, leg)
+        yield Text(_INDENT) + _tokens(leg)
+        derived = [leaf for leaf in leaves(leg.tokens) if leaf.rule]
+        for leaf in derived[:_RULES_SHOWN]:
+            if leaf.rule:
+                name = f" ({harmless(leaf.name)})" if leaf.name else ""
+                yield Text.assemble(
+                    _INDENT, (f"token {leaf.id}", _STYLES[leaf.kind]), (f"{name}: {describe_rule(leaf.rule)}", "dim")
+                )
+        if len(derived) > _RULES_SHOWN:
+            yield Text(f"{_INDENT}and {len(derived) - _RULES_SHOWN} more derived tokens", "dim")
+
+
+def leg_heading(number: int, leg: Leg) -> Text:
+    facts = [counted(len(leg.data), "byte")]
+    facts += [f"{leg.missing:,} more missing"] if leg.missing else []
+    facts += ["never sent"] if not leg.send and leg.sender is Side.CLIENT else []
+    arrow = "->" if leg.sender is Side.CLIENT else "<-"
+    return Text.assemble((f"{arrow} leg {number}, {leg.sender}", "bold"), (f" ({', '.join(facts)})", "dim"))
+
+
+def _tokens(leg: Leg) -> Text:
+    """Text stands as it is, and binary tokens in hex between angle brackets."""
+    text, room = Text(), _BYTES_SHOWN
+    for leaf in leaves(leg.tokens):
+        if room <= 0:
+            break
+        if text.plain.endswith("\\n"):
+            text.append("\n" + _INDENT)
+        data = leaf.data[:room]
+        text.append(escaped(data) if leaf.is_text else f"<{data.hex(' ')}>", _STYLES[leaf.kind])
+        room -= len(leaf.data)
+    return text.append(" ...", "dim") if len(leg.data) > _BYTES_SHOWN else text

@@ -1,0 +1,91 @@
+"""A case is data: which legs to send on each connection, with which edits, and how to deliver them."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from fuzzproto.session.edits import Change, Edit, Repeat, Shift, Splice
+from fuzzproto.session.model import Session, Side
+
+
+class Delivery(StrEnum):
+    NORMAL = "normal"  # send, then wait for the reply that the recording has
+    MERGED = "merged"  # hold back, and send in one packet with the next move
+    UNREAD = "unread"  # send, and go on without waiting
+    UNFINISHED = "unfinished"  # send the part before the first cut, and nothing more on this connection
+
+
+class Move(NamedTuple):
+    """Sends one recorded leg. `cuts` are the offsets at which a new packet starts, after a pause."""
+
+    session: int
+    leg: int
+    edits: tuple[Edit, ...] = ()
+    delivery: Delivery = Delivery.NORMAL
+    cuts: tuple[int, ...] = ()
+    times: int = 1
+
+
+Connection = tuple[Move, ...]
+
+
+class Case(NamedTuple):
+    """Its connections are open at the same time. `session`, `leg` and `heuristic` say what it is counted under."""
+
+    connections: tuple[Connection, ...]
+    session: int
+    leg: int
+    heuristic: str
+
+
+def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
+    """For each session, the moves that play it as it was recorded."""
+    return [tuple(Move(number, leg) for leg in session.sent_by(side)) for number, session in enumerate(sessions)]
+
+
+def case_to_json(case: Case) -> dict[str, Any]:
+    """Sessions and legs count from 1 here, as everywhere that users look."""
+    return {
+        "session": case.session + 1,
+        "leg": case.leg + 1,
+        "heuristic": case.heuristic,
+        "connections": [[_move_to_json(move) for move in moves] for moves in case.connections],
+    }
+
+
+def case_from_json(stored: dict[str, Any]) -> Case:
+    connections = tuple(tuple(map(_move_from_json, moves)) for moves in stored["connections"])
+    return Case(connections, stored["session"] - 1, stored["leg"] - 1, stored["heuristic"])
+
+
+def _move_to_json(move: Move) -> dict[str, Any]:
+    return {
+        "session": move.session + 1,
+        "leg": move.leg + 1,
+        "edits": [{"token": token, **_change_to_json(change)} for token, change in move.edits],
+        "delivery": move.delivery.value,
+        "cuts": list(move.cuts),
+        "times": move.times,
+    }
+
+
+def _move_from_json(stored: dict[str, Any]) -> Move:
+    edits = tuple(Edit(edit["token"], _change_from_json(edit)) for edit in stored["edits"])
+    delivery = Delivery(stored["delivery"])
+    return Move(stored["session"] - 1, stored["leg"] - 1, edits, delivery, tuple(stored["cuts"]), stored["times"])
+
+
+def _change_to_json(change: Change) -> dict[str, Any]:
+    match change:
+        case Splice(pattern, size, start, end):
+            return {"splice": pattern.hex(), "size": size, "start": start, "end": end}
+        case Repeat(times):
+            return {"repeat": times}
+        case Shift(delta):
+            return {"shift": delta}
+
+
+def _change_from_json(stored: dict[str, Any]) -> Change:
+    if "splice" in stored:
+        return Splice(bytes.fromhex(stored["splice"]), stored["size"], stored["start"], stored["end"])
+    return Repeat(stored["repeat"]) if "repeat" in stored else Shift(stored["shift"])

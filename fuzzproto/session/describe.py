@@ -1,0 +1,83 @@
+"""Derived tokens and cases, in words."""
+
+from collections.abc import Sequence
+
+from fuzzproto.session.case import Case, Delivery, Move
+from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
+from fuzzproto.session.model import Checksum, Count, Echo, Rule, Session
+from fuzzproto.session.render import Layout
+from fuzzproto.session.text import counted, quoted
+
+_MOVES_LISTED = 12
+
+
+def describe_rule(rule: Rule) -> str:
+    if isinstance(rule, Echo):
+        return f"echo of leg {rule.leg + 1} token {rule.token}"
+    covered = f"token {rule.first}" if rule.first == rule.last else f"tokens {rule.first}-{rule.last}"
+    if isinstance(rule, Checksum):
+        return f"{rule.algorithm} of {covered}"
+    offset = f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else ""
+    return f"{'count' if isinstance(rule, Count) else 'length'} of {covered}{offset}"
+
+
+def describe_case(case: Case, sessions: Sequence[Session]) -> str:
+    moves = case.connections[0]
+    parts = [f"{len(case.connections)} connections at once"] if len(case.connections) > 1 else []
+    session = sessions[case.session]
+    usual = [(case.session, leg) for leg in session.sent_by(session.legs[case.leg].sender)]
+    played = [move[:2] for move in moves]
+    if played != usual[: len(played)] or (case.session, case.leg) not in played:
+        order = [_name(move, case.session) for move in moves[:_MOVES_LISTED]] + ["..."] * (len(moves) > _MOVES_LISTED)
+        parts.append(f"legs sent in the order {', '.join(order)}" if moves else "nothing sent")
+    unread = False
+    for move in moves:
+        layout = Layout(sessions[move.session].legs[move.leg]) if move.edits else None
+        leg = f"leg {_name(move, case.session)}"
+        parts += [f"{leg}, {_token(layout, token)}: {_change(change)}" for token, change in move.edits if layout]
+        if delivery := _delivery(move, unread):
+            parts.append(f"{leg} {delivery}")
+        unread = unread or move.delivery is Delivery.UNREAD
+    return (f"session {case.session + 1}: " if len(sessions) > 1 else "") + ("; ".join(parts) or "as recorded")
+
+
+def _name(move: Move, own_session: int) -> str:
+    return f"{move.leg + 1}" if move.session == own_session else f"{move.leg + 1} of session {move.session + 1}"
+
+
+def _token(layout: Layout, token: int) -> str:
+    if token == WHOLE_LEG:
+        return "all of it"
+    return f"{layout.tokens[token].name or layout.tokens[token].kind} {token} {quoted(layout.data(token), 24)}"
+
+
+def _change(change: Change) -> str:
+    match change:
+        case Repeat(times):
+            return f"sent {times:,} times" if times else "dropped"
+        case Shift(delta):
+            return f"{'raised' if delta > 0 else 'lowered'} by {abs(delta):,}"
+        case Splice(_, 0, start, None):
+            return f"cut to {counted(start, 'byte')}" if start else "emptied"
+        case Splice(pattern, size, start, end):
+            new = quoted(pattern) if size == len(pattern) else f"{counted(size, 'byte')} of {quoted(pattern, 12)}"
+            if start is None:
+                return f"followed by {new}"
+            if start == end:
+                return f"preceded by {new}" if start == 0 else f"{new} inserted at offset {start}"
+            return f"replaced by {new}" if (start, end) == (0, None) else f"{new} written at offset {start}"
+
+
+def _delivery(move: Move, already_unread: bool) -> str:
+    words = [f"sent {move.times} times"] if move.times > 1 else []
+    if move.delivery is Delivery.UNFINISHED:
+        words.append(f"left unfinished after {counted(move.cuts[0], 'byte')}")
+    elif move.cuts:
+        words.append(
+            f"split at offset {move.cuts[0]}" if len(move.cuts) == 1 else f"trickled from offset {move.cuts[0]}"
+        )
+    if move.delivery is Delivery.MERGED:
+        words.append("in one packet with the next")
+    if move.delivery is Delivery.UNREAD and not already_unread:
+        words.append("and the rest sent without waiting for replies")
+    return " ".join(words)

@@ -1,0 +1,92 @@
+"""Writes a session file with one token on each line, so that it reads and diffs well."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from fuzzproto.session.load import VERSION
+from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Session, Side, Token, joined
+from fuzzproto.session.numbers import DECIMAL
+from fuzzproto.session.text import as_text, quoted
+
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_HEX_COLUMNS = 96
+
+
+def dump_sessions(sessions: Iterable[Session]) -> str:
+    lines = ["# A fuzzproto session file", f"version: {VERSION}", "sessions:"]
+    for session in sessions:
+        lines.append(f"- transport: {session.transport}")
+        lines += [
+            f"  {key}: {_quote(value)}"
+            for key, value in (("client", session.client), ("server", session.server))
+            if value
+        ]
+        lines.append("  legs:")
+        for number, leg in enumerate(session.legs, 1):
+            lines += ["", *_leg(session, number, leg)]
+    return "\n".join(lines) + "\n"
+
+
+def _leg(session: Session, number: int, leg: Leg) -> Iterator[str]:
+    yield f"  - from: {leg.sender}  # leg {number}: {quoted(leg.data, 32)}"
+    src, dst = (session.client, session.server) if leg.sender is Side.CLIENT else (session.server, session.client)
+    unusual = {
+        "frame": leg.frame,
+        "src": leg.src != src and _quote(leg.src),
+        "dst": leg.dst != dst and _quote(leg.dst),
+        "missing": leg.missing,
+        "send": not leg.send and "false",
+    }
+    yield from (f"    {key}: {value}" for key, value in unusual.items() if value)
+    yield "    tokens:"
+    yield from _tokens(leg.tokens, "    ")
+
+
+def _tokens(tokens: Iterable[Token], indent: str) -> Iterator[str]:
+    for token in tokens:
+        name = [f"name: {_quote(token.name)}"] if token.name else []
+        if token.children:
+            yield f"{indent}- id: {token.id}  # {quoted(joined(token.children), 32)}"
+            yield from (f"{indent}  {line}" for line in (*name, "group:"))
+            yield from _tokens(token.children, indent + "  ")
+        else:
+            yield f"{indent}- {{{', '.join([f'id: {token.id}', *_leaf(token, indent), *name])}}}"
+
+
+def _leaf(token: Token, indent: str) -> list[str]:
+    rule, codec, text = token.rule, token.codec, as_text(token.data)
+    if isinstance(rule, Echo):
+        value = f"text: {_quote(text)}" if text and token.is_text else f"hex: {_hex(token.data, indent)}"
+        return [f"echo: leg {rule.leg + 1} token {rule.token}", value]
+    if rule and codec:
+        covered = f"{rule.first}" if rule.first == rule.last else f"{rule.first}-{rule.last}"
+        parts = [f"{token.kind}: {covered}", f"as: {codec.name}"]
+        if isinstance(rule, Checksum):
+            parts.append(f"algorithm: {rule.algorithm}")
+        elif isinstance(rule, Length | Count) and rule.plus:
+            parts.append(f"plus: {rule.plus}")
+        return parts
+    if codec and (decoded := codec.decode(token.data)):
+        return [
+            f"number: {text if codec.is_text else decoded[0]}",
+            *([] if codec == DECIMAL else [f"as: {codec.name}"]),
+        ]
+    if token.kind is Kind.BLOB or text is None:
+        return [f"blob: {_hex(token.data, indent)}"]
+    return [f"{token.kind}: {_quote(text)}"]
+
+
+def _hex(data: bytes, indent: str) -> str:
+    digits = data.hex(" ")
+    rows = (digits[at : at + _HEX_COLUMNS].rstrip() for at in range(0, len(digits), _HEX_COLUMNS))
+    return '"' + textwrap.indent("\n".join(rows), indent + "    ").lstrip() + '"'
+
+
+def _quote(text: str) -> str:
+    """A double-quoted scalar. It never uses \\x above 7f, which the reader refuses as ambiguous."""
+    return '"' + "".join(_ESCAPES.get(char) or (char if char.isprintable() else _escape(char)) for char in text) + '"'
+
+
+def _escape(char: str) -> str:
+    code = ord(char)
+    return f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"

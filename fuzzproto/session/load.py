@@ -1,0 +1,163 @@
+"""Reads a session file. docs/session-file.md describes the format."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+from fuzzproto.session import document, numbers
+from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.document import Node
+from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Session, Side, Token, Transport, walk
+from fuzzproto.session.numbers import DECIMAL, Codec
+from fuzzproto.session.render import with_derived_values
+
+VERSION = 1
+
+_OPTIONS = {
+    Kind.STRING: (),
+    Kind.DELIMITER: (),
+    Kind.BLOB: (),
+    Kind.GROUP: (),
+    Kind.NUMBER: ("as",),
+    Kind.LENGTH: ("as", "plus"),
+    Kind.COUNT: ("as", "plus"),
+    Kind.CHECKSUM: ("as", "algorithm"),
+    Kind.ECHO: ("text", "hex"),
+}
+_TOKEN_KEYS = (*Kind, "id", "name", "as", "plus", "algorithm", "text", "hex")
+_RANGE = re.compile(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?")
+_SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
+_FIRST_UNNAMED_ID = 1_000_000
+
+
+def load_sessions(content: bytes, origin: str) -> list[Session]:
+    fields = document.parse(content, origin).fields(("version", "sessions"), ("version", "sessions"))
+    fields["version"].version(VERSION)
+    return [_session(node) for node in fields["sessions"].items()]
+
+
+def _session(node: Node) -> Session:
+    fields = node.fields(("transport", "client", "server", "legs"), ("transport", "legs"))
+    client, server = _text(fields, "client"), _text(fields, "server")
+    legs: list[Leg] = []
+    for leg in fields["legs"].items():
+        legs.append(_leg(leg, legs, client, server))
+    return Session(Transport(fields["transport"].choice(list(Transport))), tuple(legs), client, server)
+
+
+def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
+    fields = node.fields(("from", "tokens", "send", "src", "dst", "frame", "missing"), ("from", "tokens"))
+    sender = Side(fields["from"].choice(list(Side)))
+    src, dst = (client, server) if sender is Side.CLIENT else (server, client)
+    tree = _Tree()
+    tokens = tree.read(fields["tokens"])
+    tree.check_relations(tokens, sender, earlier)
+    leg = Leg(
+        sender,
+        tokens,
+        src=_text(fields, "src") or src,
+        dst=_text(fields, "dst") or dst,
+        frame=fields["frame"].integer() if "frame" in fields else None,
+        missing=fields["missing"].integer() if "missing" in fields else 0,
+        send="send" not in fields or fields["send"].flag(),
+    )
+    return with_derived_values(leg)
+
+
+class _Tree:
+    """Reads one leg's tokens, and remembers where each stood for the errors about relations."""
+
+    def __init__(self) -> None:
+        self._places: dict[int, Node] = {}
+        self._lists: dict[int, Node] = {}
+        self._unnamed: Iterator[int] = count(_FIRST_UNNAMED_ID)
+
+    def read(self, listing: Node) -> tuple[Token, ...]:
+        return tuple(self._token(node, listing) for node in listing.items())
+
+    def _token(self, node: Node, listing: Node) -> Token:
+        fields = node.fields(_TOKEN_KEYS)
+        kinds = [kind for kind in Kind if kind in fields]
+        if len(kinds) != 1:
+            node.fail(f"a token needs exactly one of: {', '.join(Kind)}")
+        kind = kinds[0]
+        for key in fields.keys() - {kind, "id", "name", *_OPTIONS[kind]}:
+            fields[key].fail(f"'{key}' does not apply to a {kind}")
+        number = fields["id"].integer(0, 999_999_999) if "id" in fields else next(self._unnamed)
+        if number in self._places:
+            node.fail(f"id {number} is used twice in this leg; give another, or none")
+        self._places[number], self._lists[number] = node, listing
+        token = Token(number, kind, name=_text(fields, "name"))
+        if kind is Kind.GROUP:
+            return replace(token, children=self.read(fields[kind]))
+        return _leaf(token, node, fields)
+
+    def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg]) -> None:
+        order = {token.id: position for position, token in enumerate(walk(tokens))}
+        for token in walk(tokens):
+            rule, place = token.rule, self._places[token.id]
+            if isinstance(rule, Echo):
+                if not 0 <= rule.leg < len(earlier) or earlier[rule.leg].sender is sender:
+                    place.fail(f"leg {rule.leg + 1} is not an earlier leg from the other side")
+                if all(source.id != rule.token for source in walk(earlier[rule.leg].tokens)):
+                    place.fail(f"leg {rule.leg + 1} has no token with id {rule.token}")
+            elif rule:
+                for end in (rule.first, rule.last):
+                    if end not in order:
+                        place.fail(f"this leg has no token with id {end}")
+                if order[rule.first] > order[rule.last]:
+                    place.fail(f"token {rule.first} comes after token {rule.last}; name the earlier one first")
+                if isinstance(rule, Count) and self._lists[rule.first] is not self._lists[rule.last]:
+                    place.fail(f"tokens {rule.first} and {rule.last} must be in the same group to be counted")
+
+
+def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
+    value = fields[token.kind]
+    match token.kind:
+        case Kind.STRING | Kind.DELIMITER:
+            return replace(token, data=value.utf8())
+        case Kind.BLOB:
+            return replace(token, data=value.hex())
+        case Kind.NUMBER:
+            return _number(token, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
+        case Kind.ECHO:
+            return _echo(token, node, fields)
+    if "as" not in fields:
+        node.fail(f"say how the {token.kind} is written, with 'as:' and one of {numbers.NAMES}")
+    codec = _codec(fields["as"])
+    covered = _RANGE.fullmatch(value.text()) or value.fail("expected the ids of the tokens it covers, such as 4 or 4-9")
+    first, last = int(covered[1]), int(covered[2] or covered[1])
+    if token.kind is Kind.CHECKSUM:
+        if "algorithm" not in fields:
+            node.fail(f"name the checksum with 'algorithm:' and one of {', '.join(CHECKSUMS)}")
+        return replace(token, codec=codec, rule=Checksum(first, last, fields["algorithm"].choice(CHECKSUMS)))
+    plus = fields["plus"].integer(-(2**32), 2**32) if "plus" in fields else 0
+    return replace(token, codec=codec, rule=(Length if token.kind is Kind.LENGTH else Count)(first, last, plus))
+
+
+def _number(token: Token, value: Node, codec: Codec) -> Token:
+    if not codec.is_text:
+        return replace(token, codec=codec, data=codec.encode(value.integer(0, codec.largest or 2**70)))
+    digits = value.utf8()
+    decoded = codec.decode(digits)
+    if not decoded or decoded[1] != len(digits):
+        value.fail(f"expected {codec.form} digits, not '{value.text()[:40]}'; use a string for other text")
+    return replace(token, codec=codec, data=digits)
+
+
+def _echo(token: Token, node: Node, fields: dict[str, Node]) -> Token:
+    value = fields[Kind.ECHO]
+    source = _SOURCE.fullmatch(value.text()) or value.fail("expected the token to echo, such as 'leg 2 token 6'")
+    if ("text" in fields) == ("hex" in fields):
+        node.fail("give the recorded value with either 'text:' or 'hex:'; it is sent when no fresh one has arrived")
+    data = fields["text"].utf8() if "text" in fields else fields["hex"].hex()
+    return replace(token, data=data, rule=Echo(int(source[1]) - 1, int(source[2])))
+
+
+def _codec(node: Node) -> Codec:
+    return Codec.named(node.text()) or node.fail(f"unknown format '{node.text()[:40]}'; use {numbers.NAMES}")
+
+
+def _text(fields: dict[str, Node], key: str) -> str:
+    return fields[key].text() if key in fields else ""

@@ -1,0 +1,140 @@
+"""A session is a list of legs. A leg is one message from one side, held as a tree of tokens."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fuzzproto.session.numbers import Codec
+
+
+class Side(StrEnum):
+    CLIENT = "client"
+    SERVER = "server"
+
+
+class Transport(StrEnum):
+    TCP = "tcp"
+    UDP = "udp"
+
+
+class Kind(StrEnum):
+    STRING = "string"
+    NUMBER = "number"
+    DELIMITER = "delimiter"
+    BLOB = "blob"
+    GROUP = "group"
+    LENGTH = "length"
+    COUNT = "count"
+    CHECKSUM = "checksum"
+    ECHO = "echo"
+
+
+@dataclass(frozen=True, slots=True)
+class Length:
+    """The size in bytes of the tokens from `first` to `last`, which are ids in the same leg."""
+
+    first: int
+    last: int
+    plus: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """How many sibling tokens there are from `first` to `last`."""
+
+    first: int
+    last: int
+    plus: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Checksum:
+    """A checksum of the tokens from `first` to `last`. If it lies among them, it counts as zeros."""
+
+    first: int
+    last: int
+    algorithm: str
+
+
+@dataclass(frozen=True, slots=True)
+class Echo:
+    """What the peer sent, on this connection, in the place of a token of an earlier leg."""
+
+    leg: int
+    token: int
+
+
+Rule = Length | Count | Checksum | Echo
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A leaf holds its recorded bytes in `data`. With a `rule` it is derived: computed again when it is sent."""
+
+    id: int
+    kind: Kind
+    data: bytes = b""
+    children: tuple["Token", ...] = ()
+    codec: Codec | None = None
+    rule: Rule | None = None
+    name: str = ""
+
+    @property
+    def is_text(self) -> bool:
+        """For a leaf."""
+        if self.kind is Kind.ECHO:
+            return self.data.isascii() and self.data.decode().isprintable()
+        return self.codec.is_text if self.codec else self.kind is not Kind.BLOB
+
+
+@dataclass(frozen=True, slots=True)
+class Leg:
+    sender: Side
+    tokens: tuple[Token, ...]
+    src: str = ""
+    dst: str = ""
+    frame: int | None = None
+    missing: int = 0  # bytes that were sent, but are not in the capture
+    send: bool = True
+
+    @property
+    def data(self) -> bytes:
+        return joined(self.tokens)
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """The addresses only describe the recording. Nothing is ever sent to them."""
+
+    transport: Transport
+    legs: tuple[Leg, ...]
+    client: str = ""
+    server: str = ""
+
+    @property
+    def complete(self) -> bool:
+        return not any(leg.missing for leg in self.legs)
+
+    def sent_by(self, side: Side) -> list[int]:
+        """The indexes of the legs that may be sent when playing this side."""
+        return [index for index, leg in enumerate(self.legs) if leg.sender is side and leg.send]
+
+
+def walk(tokens: Iterable[Token]) -> Iterator[Token]:
+    """Every token in wire order, each group before its children."""
+    for token in tokens:
+        yield token
+        if token.children:
+            yield from walk(token.children)
+
+
+def leaves(tokens: Iterable[Token]) -> list[Token]:
+    return [token for token in walk(tokens) if not token.children]
+
+
+def joined(tokens: Iterable[Token]) -> bytes:
+    return b"".join([token.data for token in walk(tokens)])
+
+
+def port_of(address: str) -> str:
+    return address.rpartition(":")[2]

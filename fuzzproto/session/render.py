@@ -1,0 +1,133 @@
+"""Turns a leg and its edits into bytes, computing derived tokens from the inside out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
+from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Token
+from fuzzproto.session.numbers import Codec
+
+_MOST_PASSES = 4
+
+
+class Computed(NamedTuple):
+    """A length, count or checksum at leaf `at`, which covers the leaves from `start` up to `end`."""
+
+    at: int
+    start: int
+    end: int
+    rule: Length | Count | Checksum
+    codec: Codec
+
+
+class Layout:
+    """A leg flattened once, so that rendering a case is a list copy and a join."""
+
+    def __init__(self, leg: Leg) -> None:
+        self.leaves: list[Token] = []
+        self.tokens: dict[int, Token] = {}
+        self.spans: dict[int, tuple[int, int]] = {}  # token id -> its range of leaves
+        self.parents: dict[int, Token] = {}
+        self._flatten(Token(WHOLE_LEG, Kind.GROUP, children=leg.tokens))
+        self.pieces = [leaf.data for leaf in self.leaves]
+        self.recorded = b"".join(self.pieces)
+        self.echoes = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Echo)]
+        self.computed = sorted(
+            (
+                Computed(at, self.spans[leaf.rule.first][0], self.spans[leaf.rule.last][1], leaf.rule, leaf.codec)
+                for at, leaf in enumerate(self.leaves)
+                if leaf.codec and isinstance(leaf.rule, Length | Count | Checksum)
+            ),
+            key=lambda item: (isinstance(item.rule, Checksum), item.end - item.start),
+        )
+        self._elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
+        # An edit waits for every edit beneath it, and one on a derived token for those on what it covers.
+        self._reach = {token: end - start for token, (start, end) in self.spans.items()}
+        for item in self.computed:
+            self._reach[self.leaves[item.at].id] = max(item.end, item.at + 1) - min(item.start, item.at)
+
+    def _flatten(self, token: Token) -> None:
+        start = len(self.leaves)
+        for child in token.children:
+            self.parents[child.id] = token
+            self._flatten(child)
+        if not token.children:
+            self.leaves.append(token)
+        self.tokens[token.id] = token
+        self.spans[token.id] = (start, len(self.leaves))
+
+    def siblings(self, rule: Count) -> list[int]:
+        ids = [child.id for child in self.parents[rule.first].children]
+        return ids[ids.index(rule.first) : ids.index(rule.last) + 1]
+
+    def data(self, token: int) -> bytes:
+        start, end = self.spans[token]
+        return b"".join(self.pieces[start:end])
+
+    def render(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None) -> bytes:
+        if not edits and not (echoed and self.echoes):
+            return self.recorded
+        return b"".join(self.resolve(edits, echoed))
+
+    def resolve(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None) -> list[bytes]:
+        """The bytes of each leaf. An edited group's bytes all stand in its first leaf."""
+        pieces = self.pieces.copy()
+        if echoed:
+            for at, echo in self.echoes:
+                pieces[at] = echoed.get(echo, pieces[at])
+        live, copies = self.computed, dict[int, int]()
+        for token, change in sorted(edits, key=lambda edit: self._reach[edit.token]) if len(edits) > 1 else edits:
+            start, end = self.spans[token]
+            if live:
+                unpinned = [item for item in live if _survives(item, start, end)]
+                if len(unpinned) < len(live):
+                    self._compute(live, pieces, copies)
+                    live = unpinned
+                if isinstance(change, Repeat):
+                    copies[token] = copies.get(token, 1) * change.times
+            edited = change.apply(b"".join(pieces[start:end]), self.tokens[token].codec)
+            pieces[start:end] = [edited] + [b""] * (end - start - 1)
+        if live:
+            self._compute(live, pieces, copies)
+        return pieces
+
+    def _compute(self, live: list[Computed], pieces: list[bytes], copies: dict[int, int]) -> None:
+        for _ in range(_MOST_PASSES):  # a number that gains a digit changes the lengths that count it
+            settled = True
+            for at, start, end, rule, codec in live:
+                size = len(pieces[at])
+                if isinstance(rule, Length):
+                    value = sum(map(len, pieces[start:end])) + rule.plus
+                elif isinstance(rule, Count):
+                    value = sum(copies.get(element, 1) for element in self._elements[at]) + rule.plus
+                else:
+                    pieces[at] = codec.encode(0)
+                    value = CHECKSUMS[rule.algorithm].compute(b"".join(pieces[start:end]))
+                pieces[at] = codec.encode(value)
+                settled = settled and len(pieces[at]) == size
+            if settled:
+                return
+
+
+def _survives(item: Computed, start: int, end: int) -> bool:
+    """An edit pins the derived tokens inside it, and those that cover only a part of it."""
+    if start <= item.at < end:
+        return False
+    return item.end <= start or end <= item.start or (item.start <= start and end <= item.end)
+
+
+def with_derived_values(leg: Leg) -> Leg:
+    """The leg with the data of each length, count and checksum filled in."""
+    layout = Layout(leg)
+    if not layout.computed:
+        return leg
+    pieces = layout.resolve()
+
+    def filled(token: Token) -> Token:
+        if token.children:
+            return replace(token, children=tuple(map(filled, token.children)))
+        return replace(token, data=pieces[layout.spans[token.id][0]]) if token.rule else token
+
+    return replace(leg, tokens=tuple(map(filled, leg.tokens)))

@@ -1,0 +1,32 @@
+"""Bytes and foreign text as harmless, printable text."""
+
+_BYTES = {byte: f"\\x{byte:02x}" for byte in (*range(0x20), *range(0x7F, 0x100))} | {
+    0x09: "\\t",
+    0x0A: "\\n",
+    0x0D: "\\r",
+    0x5C: "\\\\",
+}
+
+
+def escaped(data: bytes) -> str:
+    return data.decode("latin-1").translate(_BYTES)
+
+
+def quoted(data: bytes, limit: int = 40) -> str:
+    return f'"{escaped(data)}"' if len(data) <= limit else f'"{escaped(data[:limit])}..." ({len(data):,} bytes)'
+
+
+def harmless(text: str) -> str:
+    """Keeps line breaks, and spells out every other character that a terminal would act on."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def as_text(data: bytes) -> str | None:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None

@@ -1,0 +1,43 @@
+"""Moves this process, and so the target that it starts, into a network namespace that has only loopback."""
+
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from fuzzproto.errors import JobError
+
+_NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+
+
+def isolate() -> None:
+    """The process must have one thread."""
+    if sys.platform != "linux":
+        raise JobError("--isolate needs Linux; run the target in a container or virtual machine instead")
+    unshare = ctypes.CDLL(None, use_errno=True).unshare
+    user, group = os.geteuid(), os.getegid()
+    try:
+        if unshare(_NEW_NETWORK) != 0:
+            if unshare(_NEW_USER | _NEW_NETWORK) != 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            # We keep our own ids: a server that thinks it is root tries to drop privileges that it does not have.
+            for name, content in (
+                ("setgroups", "deny"),
+                ("uid_map", f"{user} {user} 1"),
+                ("gid_map", f"{group} {group} 1"),
+            ):
+                Path("/proc/self", name).write_text(content)
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+            fcntl.ioctl(sock, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    except OSError as error:
+        raise JobError(
+            f"--isolate cannot make a network namespace here ({error.strerror}); allow unprivileged user namespaces, "
+            "or leave it out and cut the machine or container off from the network"
+        ) from None
+    with suppress(OSError):
+        Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")

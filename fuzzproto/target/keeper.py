@@ -1,0 +1,151 @@
+"""A small process that is the target's parent and tracer, and kills all of it when fuzzproto is gone.
+
+It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
+task, gone, death, unstartable, untraced and, when no process is left, ended. SIGTERM ends the launch.
+It imports little, because it is forked for every restart.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from fuzzproto.target import tracer
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_WAIT_FOR_THREADS = 0x40000000  # __WALL
+_prctl = ctypes.CDLL(None).prctl
+
+
+def _tell(*event: object) -> None:
+    with suppress(BrokenPipeError):
+        os.write(1, json.dumps(event).encode() + b"\n")
+
+
+class _Keeper:
+    def __init__(self, output: int, trace: bool) -> None:
+        self._output, self._trace = output, trace
+        self._leader = 0
+        self._tasks: set[int] = set()
+        self._stopping = False
+
+    def launch(self, command: list[str], environment: dict[str, str]) -> None:
+        gate, opener = os.pipe()
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        self._leader = os.fork()
+        if not self._leader:
+            os.close(opener)
+            self._become_target(command, environment, gate)
+        self._stopping = False
+        if self._trace and not tracer.seize(self._leader):
+            _tell("untraced")
+        self._add(self._leader)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+        os.close(gate)
+        os.close(opener)
+        self._watch()
+        self._leader = 0
+        _tell("ended")
+
+    def _become_target(self, command: list[str], environment: dict[str, str], gate: int) -> NoReturn:
+        events = os.dup(1)
+        try:
+            os.setsid()
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            os.read(gate, 1)  # until the tracer is attached
+            # Some servers stop at the end of their input, so give them one that stays open and empty.
+            silent, held_open = os.pipe()
+            os.set_inheritable(held_open, True)
+            for source, standard in ((silent, 0), (self._output, 1), (self._output, 2)):
+                os.dup2(source, standard)
+            os.execvpe(command[0], command, environment)
+        except (OSError, ValueError) as error:
+            os.dup2(events, 1)
+            _tell("unstartable", getattr(error, "strerror", None) or str(error))
+        finally:
+            os._exit(127)
+
+    def _add(self, task: int) -> None:
+        if task not in self._tasks:
+            self._tasks.add(task)
+            _tell("task", task)
+
+    def _watch(self) -> None:
+        sites: dict[int, str] = {}  # by signal; a signal counts only once it has killed something
+        status_of_leader = 0
+        while True:
+            try:
+                task, status = os.waitpid(-1, _WAIT_FOR_THREADS)
+            except ChildProcessError:
+                break
+            if os.WIFSTOPPED(status):
+                self._add(task)
+                if child := tracer.new_task(task, status):
+                    self._add(child)
+                if fault := tracer.fault_signal(status):
+                    site, raised = tracer.fault_site(task)
+                    # A handler that raises a signal again would hide where the fault was.
+                    sites[fault] = next(iter(sites.values()), site) if raised else site
+                tracer.resume(task, status)
+            else:
+                code = os.waitstatus_to_exitcode(status)
+                if not self._stopping and (-code in tracer.FAULTS or (task == self._leader and code)):
+                    _tell("death", code, sites.get(-code, ""))
+                status_of_leader = code if task == self._leader else status_of_leader
+                self._tasks.discard(task)
+                _tell("gone", task)
+            if self._stopping:
+                self.stop()
+        self._tasks.clear()
+        if not self._stopping:
+            _tell("death", status_of_leader, "")  # a daemon's first process ends early, so only now is 0 a death
+
+    def stop(self, *_: object) -> None:
+        """Orphans come back to us, so repeating this after each death reaches every descendant."""
+        if not self._leader:
+            return
+        self._stopping = True
+        for task in {*self._tasks, *(() if self._tasks else _children())}:
+            with suppress(OSError):
+                os.kill(task, signal.SIGKILL)
+        with suppress(OSError):
+            os.killpg(self._leader, signal.SIGKILL)
+
+
+def _children() -> list[int]:
+    """Without a tracer, this is the only way to find a process that left the target's group."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
+    found, own = [], str(os.getpid()).encode()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, IndexError):
+            if stat.read_bytes().rpartition(b")")[2].split()[1] == own:
+                found.append(int(stat.parent.name))
+    return found
+
+
+def main() -> None:
+    parent, output, trace = map(int, sys.argv[1:])
+    os.set_inheritable(output, False)
+    keeper = _Keeper(output, bool(trace))
+    signal.signal(signal.SIGTERM, keeper.stop)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    for line in sys.stdin:
+        if os.getppid() == parent:
+            keeper.launch(*json.loads(line))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Finds a free port, and sees whether anything listens on one without connecting to it."""
+
+import random
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from fuzzproto.errors import JobError
+from fuzzproto.replay.endpoint import Endpoint
+
+_BELOW_EPHEMERAL = range(20000, 32768)  # so that none of our own connections can take it during a restart
+_LISTEN = "0A"
+_ACCEPTS_CONNECTIONS = 1 << 16
+
+
+def free_port(endpoint: Endpoint, preferred: int | None) -> int:
+    problem = ""
+    for attempt in range(200):
+        port = preferred if preferred and not attempt else random.choice(_BELOW_EPHEMERAL)
+        try:
+            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                with socket.socket(endpoint.family, kind) as sock:
+                    sock.bind((endpoint.address, port))
+        except OSError as error:
+            problem = error.strerror or ""
+        else:
+            return port
+    raise JobError(f"cannot find a free port on {endpoint.address}: {problem}; give a URL with a fixed port")
+
+
+def is_listening(endpoint: Endpoint) -> bool:
+    """Reads the kernel's tables. A trial connection would use up a server that serves only one."""
+    if endpoint.scheme == "unix":
+        wanted = Path(endpoint.host)
+        return wanted.is_socket() and any(
+            (endpoint.datagrams or int(row[3], 16) & _ACCEPTS_CONNECTIONS) and _same_socket(row[7], wanted)
+            for row in _rows("unix")
+            if len(row) > 7
+        )
+    own = socket.inet_pton(endpoint.family, endpoint.address)
+    table = "udp" if endpoint.datagrams else "tcp"
+    for name in (table, table + "6") if endpoint.family == socket.AF_INET else (table + "6",):
+        for row in _rows(name):
+            if not endpoint.datagrams and row[3] != _LISTEN:
+                break  # listeners come first, and the rest can be long
+            host, port = row[1].split(":")
+            if int(port, 16) == endpoint.port and (not int(host, 16) or _address(host).endswith(own)):
+                return True
+    return False
+
+
+def _same_socket(bound: str, wanted: Path) -> bool:
+    """The table has the path as the server gave it, which may be relative to another folder."""
+    return Path(bound).resolve() == wanted.resolve() if bound.startswith("/") else Path(bound).name == wanted.name
+
+
+def _address(host: str) -> bytes:
+    return b"".join(socket.ntohl(int(host[at : at + 8], 16)).to_bytes(4) for at in range(0, len(host), 8))
+
+
+def _rows(table: str) -> Iterator[list[str]]:
+    with suppress(FileNotFoundError), Path("/proc/net", table).open(errors="surrogateescape") as lines:
+        next(lines)
+        yield from (line.rstrip("\n").split(maxsplit=7) for line in lines)

@@ -1,0 +1,103 @@
+"""Finds the case that is to blame for a failure, by playing the suspects again on a fresh target."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from fuzzproto.execute.executor import Executor, Failure, FailureKind
+from fuzzproto.session.case import Case
+from fuzzproto.store.records import Finding
+from fuzzproto.triage.signature import signature
+
+HISTORY = 256  # how many cases back the cause may lie
+_TRIED_SINGLY = 3
+_MOST_ATTEMPTS = 3  # to confirm failures of one signature
+
+Numbered = tuple[int, Case]
+
+
+def provoke(executor: Executor, cases: Sequence[Case]) -> tuple[Failure, int] | None:
+    """Plays the cases on a fresh target. Returns the failure, and how many of the cases it took."""
+    executor.recover()
+    for count, case in enumerate(cases, 1):
+        if failure := executor.run(case).failure:
+            # A started target is still there to be asked again, more patiently.
+            if failure.kind is FailureKind.HANG and executor.harness.process and not executor.verify():
+                continue
+            return failure, count
+    failure = executor.verify()
+    return (failure, len(cases)) if failure else None
+
+
+class Triage:
+    def __init__(self, executor: Executor, publish: Callable[[Finding], None]) -> None:
+        self._executor, self._publish = executor, publish
+        self._known: dict[str, Finding] = {}
+        self._attempts: Counter[str] = Counter()
+        self._unpublished: set[str] = set()
+
+    @property
+    def confirmed(self) -> int:
+        return sum(finding.confirmed for finding in self._known.values())
+
+    def examine(self, failure: Failure, history: Sequence[Numbered]) -> None:
+        """`history` holds the cases since the target was last fresh, and is not empty."""
+        name = signature(failure, history[-1][1])
+        known = self._known.get(name)
+        if known and (known.confirmed or self._attempts[name] >= _MOST_ATTEMPTS):
+            self._count_hit(name)
+            return
+        self._attempts[name] += 1
+        proof = None
+        try:
+            proof = self._prove(failure, history)
+        finally:  # also when the target does not come back
+            if proof:
+                again, suspects = proof
+                self._record(signature(again, suspects[-1][1]), again, suspects, confirmed=True)
+            else:
+                self._record(name, failure, history, confirmed=False)
+
+    def flush(self) -> None:
+        """Publishes the counts of hits, which are too many to send one by one."""
+        while self._unpublished:
+            self._publish(self._known[self._unpublished.pop()])
+
+    def _prove(self, failure: Failure, history: Sequence[Numbered]) -> tuple[Failure, Sequence[Numbered]] | None:
+        for suspects in _suspects(history):
+            if self._executor.out_of_time():
+                break
+            provoked = provoke(self._executor, [case for _, case in suspects])
+            if provoked and provoked[0].kind is failure.kind:
+                return provoked[0], suspects[: provoked[1]]
+        return None
+
+    def _record(self, name: str, failure: Failure, suspects: Sequence[Numbered], confirmed: bool) -> None:
+        known = self._known.get(name)
+        if known and (known.confirmed or not confirmed):
+            self._count_hit(name)
+            return
+        self._known[name] = Finding(
+            id=known.id if known else len(self._known) + 1,
+            kind=failure.kind,
+            signature=name,
+            confirmed=confirmed,
+            number=suspects[-1][0],
+            cases=tuple(case for _, case in suspects),
+            output=failure.output,
+            hits=known.hits + 1 if known else 1,
+        )
+        self._publish(self._known[name])
+
+    def _count_hit(self, name: str) -> None:
+        self._known[name] = replace(self._known[name], hits=self._known[name].hits + 1)
+        self._unpublished.add(name)
+
+
+def _suspects(history: Sequence[Numbered]) -> Iterator[Sequence[Numbered]]:
+    """The last few cases singly, since a death can show late. Then ever longer runs, for one that takes several."""
+    yield from ([suspect] for suspect in reversed(history[-_TRIED_SINGLY:]))
+    size = 1
+    while size < len(history):
+        size *= 4
+        yield history[-size:]

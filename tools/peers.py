@@ -1,0 +1,63 @@
+"""Real servers, set up in a scratch folder, for the tests, the benchmark and the example captures."""
+
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+CAPTURES = Path(__file__).resolve().parent.parent / "captures"
+
+
+class Peer(NamedTuple):
+    capture: Path
+    url: str
+    command: list[str]
+
+    def arguments(self) -> list[str]:
+        """What follows the input in a fuzzproto command."""
+        return ["--target", self.url, "--isolate", "--", *self.command]
+
+
+def certificate(folder: Path, name: str) -> Path:
+    """A self-signed certificate, with its key in the same file."""
+    path = folder / f"{name}.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -keyout - -out -"
+    made = subprocess.run([*request.split(), "-subj", f"/CN={name}"], check=True, capture_output=True)
+    path.write_bytes(made.stdout)
+    return path
+
+
+def lighttpd(folder: Path, tls: bool = False, extra: str = "") -> Peer:
+    root = folder / "www"
+    root.mkdir(exist_ok=True)
+    (root / "index.html").write_text("<h1>It works</h1>\n")
+    (root / "notes.txt").write_text("one\ntwo\nthree\nfour\n")
+    settings = [
+        f'server.document-root = "{root}"',
+        'server.bind = "127.0.0.1"',
+        "server.port = env.FUZZPROTO_PORT",
+        'index-file.names = ("index.html")',
+        'mimetype.assign = (".html" => "text/html", ".txt" => "text/plain")',
+    ]
+    if tls:
+        pem = certificate(folder, "localhost")
+        settings += ['server.modules = ("mod_openssl")', 'ssl.engine = "enable"', f'ssl.pemfile = "{pem}"']
+    config = folder / "lighttpd.conf"
+    config.write_text("\n".join([*settings, extra, ""]))
+    url = ("tls" if tls else "tcp") + "://127.0.0.1:{port}"
+    return Peer(CAPTURES / "http.pcap", url, ["lighttpd", "-D", "-f", str(config)])
+
+
+def mosquitto(folder: Path) -> Peer:
+    config = folder / "mosquitto.conf"
+    # Inside a user namespace we are root, and there is no other user to become.
+    config.write_text("user root\nallow_anonymous true\nlog_dest none\n")
+    return Peer(CAPTURES / "mqtt.pcap", "tcp://127.0.0.1:{port}", ["mosquitto", "-c", str(config), "-p", "{port}"])
+
+
+def dnsmasq(folder: Path) -> Peer:
+    options = (
+        "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --bind-interfaces --listen-address=127.0.0.1 "
+        "--port={port} --local=/test/ --host-record=printer.office.test,192.0.2.7 --txt-record=office.test,hello "
+        "--mx-host=office.test,printer.office.test"
+    )
+    return Peer(CAPTURES / "dns.pcap", "udp://127.0.0.1:{port}", ["dnsmasq", *options.split()])
