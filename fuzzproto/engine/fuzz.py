@@ -17,6 +17,7 @@ from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.model import Session, Side
 from fuzzproto.store.records import Batch, Cell
+from fuzzproto.target.placement import Placement
 from fuzzproto.triage.confirm import HISTORY, Numbered, Triage
 
 TARGET_LOST = "the target failed and did not come back"
@@ -82,12 +83,15 @@ class _Loop:
         self._history: deque[Numbered] = deque(maxlen=HISTORY)
         self._cells: list[tuple[int, int, str, Outcome]] = []
         self._number = 0
-        self._flush_at = 0.0
+        self._flushed = clock.started
+        process = executor.harness.process
+        self._placement = Placement(process) if process else None
 
     def run(self) -> str:
         try:
+            cases = self._plan.cases()
             while not (reason := self._reason_to_stop()):
-                case = self._plan[self._number]
+                case = next(cases)
                 outcome, failure = self._executor.run(case)
                 self._cells.append((case.session, case.leg, case.heuristic, outcome))
                 if outcome is not Outcome.REFUSED or not self._history:  # a refused case never reached the target
@@ -109,7 +113,7 @@ class _Loop:
 
     def _reason_to_stop(self) -> str | None:
         now = time.monotonic()
-        if now >= self._flush_at:
+        if now >= self._flushed + _BATCH_SECONDS:
             self._flush()
         if self._channel.stopping:
             return INTERRUPTED
@@ -125,7 +129,9 @@ class _Loop:
 
     def _flush(self) -> None:
         now, cells = time.monotonic(), self._cells
-        self._flush_at, self._cells = now + _BATCH_SECONDS, []
+        if self._placement:
+            self._placement.tune(len(cells) / (now - self._flushed))
+        self._flushed, self._cells = now, []
         if cells:
             tallies = Counter({Cell(*cell): cases for cell, cases in Counter(cells).items()})
             seconds = min(now, self._clock.deadline) - self._clock.started

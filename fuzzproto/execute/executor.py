@@ -15,6 +15,7 @@ from fuzzproto.target.process import Death
 _MOST_MUTE_CASES = 16  # in a row, before a resting target is asked whether it is still there
 _LONGEST_OUTAGE = 300.0
 _DELAYED_DEATH = 0.05
+_CONFIRMING = 5  # times the usual patience
 
 
 class FailureKind(StrEnum):
@@ -67,7 +68,7 @@ class Executor:
         """A slow and careful check, for confirming: no load on the machine should pass for a hang."""
         if self._process:
             self._process.death(wait=_DELAYED_DEATH)
-        return self._check(3 * self._known.patience)
+        return self._check(_CONFIRMING * self._known.patience)
 
     def last_check(self) -> Failure | None:
         """For the end of a run, where no next case would show that the last one did harm."""

@@ -10,6 +10,7 @@ from fuzzproto.replay.player import Player
 from fuzzproto.replay.wire import Dialer
 
 _SPIN = 0.001  # the reactor cannot sleep for less
+_LAST_READS = 8
 Idle = Callable[[], bool]
 
 
@@ -58,40 +59,40 @@ class Driver:
     def _wait(self, busy: list[Link], idle: Idle | None) -> bool:
         """Handles the next event. Returns whether that was a stall."""
         deadline = busy[0].deadline if len(busy) == 1 else min(link.deadline for link in busy)
-        ready, poll, clock = self._ready, self._reactor.doIteration, self._clock
-        started = now = clock()
+        started = now = self._clock()
         asleep = 0
         while now < deadline:
-            if idle is None:
-                poll(deadline - now + _SPIN / 2)
-            elif asleep or now - started < _SPIN:
+            if idle and (asleep or now - started < _SPIN):
                 os.sched_yield()  # the target may be waiting for this very core
-                poll(0)
+                ready = busy
             else:
-                poll(_SPIN)
-            now = clock()
-            if ready:
-                break
+                ready = self._block(busy, _SPIN if idle else deadline - now + _SPIN / 2)
+            now = self._clock()
+            if [link for link in ready if link.ready(now)]:
+                return False
             if asleep == 2:  # seen twice, because a thread shows as asleep just before its last look for work
                 for link in busy:
                     link.silence(now)
                 return False
             asleep = asleep + 1 if idle and idle() else 0
-        else:
-            poll(0)  # we may have been the slow one
-            if not ready or now > deadline + 1:
-                ready.clear()
-                return self._expire(busy, now, idle)
-        for link in ready:
-            link.ready(now)
-        ready.clear()
-        return False
+        for link in busy:  # we may have been the slow one, so read what has come meanwhile
+            for _ in range(_LAST_READS):
+                if link.finished or link.deadline > now or not link.ready(now):
+                    break
+        return self._expire([link for link in busy if not link.finished and link.deadline <= now], now, idle)
 
-    def _expire(self, busy: list[Link], now: float, idle: Idle | None) -> bool:
-        stalled = idle is not None and not idle()
+    def _block(self, busy: list[Link], timeout: float) -> list[Link]:
         for link in busy:
+            link.register()
+        self._ready.clear()
+        self._reactor.doIteration(timeout)
+        return self._ready
+
+    def _expire(self, late: list[Link], now: float, idle: Idle | None) -> bool:
+        stalled = bool(late) and idle is not None and not idle()
+        for link in late:
             if stalled:
                 link.abandon()
-            elif link.deadline <= now:
+            else:
                 link.silence(now)
         return stalled

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fuzzproto.replay.player import Action, Outcome, Player, Then
+from fuzzproto.replay.tls import TlsFilter
 from fuzzproto.replay.wire import Wire
 
 _UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT, errno.EHOSTDOWN)
@@ -43,7 +44,7 @@ class Link:
         self._outbox: deque[bytes | memoryview] = deque()
         self._then, self._patience = Then.WAIT, timing.stall
         self._last_event = self._give_up_at = 0.0
-        self._writing = self._started = False
+        self._registered = self._started = False
         self._ended: Outcome | None = None
 
     def fileno(self) -> int:
@@ -62,8 +63,13 @@ class Link:
 
     readConnectionLost = connectionLost
 
-    def start(self, now: float) -> None:
+    def register(self) -> None:
+        """Only a link that has to be waited for goes on the reactor."""
+        self._registered = True
         self._reactor.addReader(self)
+        (self._reactor.addWriter if self._outbox else self._reactor.removeWriter)(self)
+
+    def start(self, now: float) -> None:
         self._restart_wait(now)
         if tls := self.wire.tls:
             tls.decrypt(b"")
@@ -73,36 +79,39 @@ class Link:
             self._started = True
             self._perform(self.player.start(), now)
 
-    def ready(self, now: float) -> None:
-        if self._outbox:
-            self._flush(now)
+    def ready(self, now: float) -> bool:
+        """Does what can be done without blocking. Returns whether there was anything."""
+        wrote = bool(self._outbox) and self._flush(now)
         if self.finished:
-            return
+            return True
         try:
             data = self.wire.receive()
         except BlockingIOError:
-            self._reactor.addReader(self)  # the reactor drops a socket that reports an error
-            return
+            return wrote
         except OSError as error:
             self._end(failure_outcome(error))
-            return
+            return True
         if not data and not self.wire.datagrams:
             self._end(self._ended or Outcome.CLOSED)
         elif tls := self.wire.tls:
-            plain = tls.decrypt(data)
-            if reply := tls.encrypt():
-                self._outbox.append(reply)
-            if tls.established and not self._started:
-                self._started = True
-                self._perform(self.player.start(), now)
-            if plain:
-                self._hear(plain, now)
-            elif self._outbox:
-                self._flush(now)
-            if tls.ended and not self.finished:
-                self._end(Outcome.CLOSED if tls.established else Outcome.REFUSED)
+            self._decrypt(tls, data, now)
         else:
             self._hear(data, now)
+        return True
+
+    def _decrypt(self, tls: TlsFilter, data: bytes, now: float) -> None:
+        plain = tls.decrypt(data)
+        if reply := tls.encrypt():
+            self._outbox.append(reply)
+        if tls.established and not self._started:
+            self._started = True
+            self._perform(self.player.start(), now)
+        if plain:
+            self._hear(plain, now)
+        elif self._outbox:
+            self._flush(now)
+        if tls.ended and not self.finished:
+            self._end(Outcome.CLOSED if tls.established else Outcome.REFUSED)
 
     def silence(self, now: float) -> None:
         if self._outbox or not self._started:
@@ -116,7 +125,7 @@ class Link:
 
     def close(self) -> None:
         self._finish()
-        if self.wire.tls and not self._ended:
+        if self.wire.tls:
             with suppress(OSError):
                 self.wire.send(self.wire.tls.goodbye())
         self.wire.close(peer_has_closed=self._ended is not None)
@@ -138,10 +147,12 @@ class Link:
         tls = self.wire.tls
         self._outbox.extend(map(tls.encrypt, packets) if tls else packets)
         self._patience = max(timeout, self._timing.reply) if self._then is Then.WAIT else self._timing.pause
+        self._restart_wait(now)
         self._flush(now)
 
-    def _flush(self, now: float) -> None:
-        outbox = self._outbox
+    def _flush(self, now: float) -> bool:
+        """Returns whether anything was written."""
+        outbox, sent = self._outbox, 0
         while outbox:
             try:
                 sent = self.wire.send(outbox[0])
@@ -153,7 +164,7 @@ class Link:
                     continue
                 if self.wire.datagrams or error.errno in _UNREACHABLE:
                     self._end(failure_outcome(error))
-                    return
+                    return True
                 self._ended = failure_outcome(error)  # a parting reply may still be there to read
                 outbox.clear()
                 break
@@ -161,13 +172,11 @@ class Link:
                 outbox[0] = memoryview(outbox[0])[sent:]
                 break
             outbox.popleft()
-        if self._writing != bool(outbox):
-            self._writing = not self._writing
-            (self._reactor.addWriter if self._writing else self._reactor.removeWriter)(self)
         if self._then is Then.CLOSE and not outbox:
             self._finish()
-        else:
+        elif sent:
             self._restart_wait(now)
+        return bool(sent)
 
     def _restart_wait(self, now: float) -> None:
         wait = self._timing.stall if self._outbox else self._patience
@@ -179,8 +188,8 @@ class Link:
         self._finish()
 
     def _finish(self) -> None:
-        if not self.finished:
-            self.finished = True
+        self.finished = True
+        if self._registered:
+            self._registered = False
             self._reactor.removeReader(self)
-            if self._writing:
-                self._reactor.removeWriter(self)
+            self._reactor.removeWriter(self)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from fuzzproto.replay.reply import Reply
 
 GREETING = -1  # the leg of a step that waits for the peer to speak first
-_LARGEST_SURPLUS = 1 << 20  # a reply is read this far past its usual size, and then counts as whole
+_LARGEST_SURPLUS = 1 << 18  # a reply is read this far past its usual size, and then counts as whole
 _KEPT_OF_A_REPLY = 4096
 
 
@@ -89,7 +89,7 @@ class Player:
     def received(self, data: bytes) -> Action | None:
         """Returns None when the wait goes on as before."""
         reply = self._step.reply
-        limit = _LARGEST_SURPLUS + (len(reply.example) if reply else 0)
+        limit = _LARGEST_SURPLUS + len(reply.example) if reply else _KEPT_OF_A_REPLY
         if len(self._buffer) < limit:
             self._buffer += data
             self._packet_ends.append(len(self._buffer))

@@ -54,7 +54,8 @@ def _steps(recording: Recording, first: int, moves: Connection, echoed: dict[Ech
     """Renders each leg only when its turn comes, since it may echo the answer before it."""
     if greeting := recording.replies[first].get(GREETING):
         yield Step(GREETING, None, greeting)
-    held, owed = b"", list[Step]()
+    held = b""
+    owed: list[Step] = []
     for session, leg, edits, delivery, cuts, times in moves:
         layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
         for _ in range(times):

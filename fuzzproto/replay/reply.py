@@ -82,9 +82,11 @@ class Reply:
         """A byte that only repeats the request's, such as an id, is no sign of rejection."""
         if data.startswith(self.head):
             return True
-        return all(
-            data[at : at + 1] in (self.example[at : at + 1], request[at : at + 1] or None) for at in self.verdict
-        )
+        example, size = self.example, len(data)
+        for at in self.verdict:
+            if at >= size or (data[at] != example[at] and data[at : at + 1] != request[at : at + 1]):
+                return False
+        return True
 
     def echoed(self, data: bytes, packet_ends: Sequence[int]) -> dict[Echo, bytes]:
         values, start = {}, 0

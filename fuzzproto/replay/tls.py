@@ -15,7 +15,7 @@ class TlsSettings:
     key: str | None = None
 
 
-def client_context(settings: TlsSettings) -> ssl.SSLContext:
+def _context(settings: TlsSettings) -> ssl.SSLContext:
     """Accepts any certificate, version and cipher: the target is under test, and is often self-signed or old."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
@@ -34,10 +34,24 @@ def client_context(settings: TlsSettings) -> ssl.SSLContext:
     return context
 
 
+class TlsClient:
+    """Resumes its last session where the server allows, since a full handshake costs more than many cases."""
+
+    def __init__(self, settings: TlsSettings, host: str) -> None:
+        self.context = _context(settings)
+        self.server_name = settings.server_name or host.partition("%")[0]
+        self.session: ssl.SSLSession | None = None
+
+
 class TlsFilter:
-    def __init__(self, context: ssl.SSLContext, server_name: str) -> None:
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=server_name)
+    def __init__(self, client: TlsClient) -> None:
+        self._client, self._incoming, self._outgoing = client, ssl.MemoryBIO(), ssl.MemoryBIO()
+        try:
+            self._tls = client.context.wrap_bio(
+                self._incoming, self._outgoing, server_hostname=client.server_name, session=client.session
+            )
+        except ValueError:
+            raise JobError(f"'{client.server_name}' is not a valid TLS server name; check --sni") from None
         self.established = self.ended = False
         self.error = ""
 
@@ -66,4 +80,6 @@ class TlsFilter:
     def goodbye(self) -> bytes:
         with suppress(ssl.SSLError):
             self._tls.unwrap()
+        if self.established and not self._tls.session_reused:
+            self._client.session = self._tls.session
         return self._outgoing.read()

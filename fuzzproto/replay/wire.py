@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzzproto.errors import JobError
 from fuzzproto.replay.endpoint import Endpoint
-from fuzzproto.replay.tls import TlsFilter, TlsSettings, client_context
+from fuzzproto.replay.tls import TlsClient, TlsFilter, TlsSettings
 
 _LINUX = sys.platform == "linux"
 _IP_RECVERR, _IPV6_RECVERR = 11, 25
@@ -28,7 +28,7 @@ class DialSettings:
 class Wire:
     """A connected socket."""
 
-    def __init__(self, sock: socket.socket, endpoint: Endpoint, tls: TlsFilter | None = None) -> None:
+    def __init__(self, sock: socket.SocketType, endpoint: Endpoint, tls: TlsFilter | None = None) -> None:
         self.sock, self.tls, self.datagrams = sock, tls, endpoint.datagrams
         self._is_tcp = not endpoint.datagrams and endpoint.scheme != "unix"
 
@@ -57,7 +57,7 @@ class Wire:
 class RoamingWire(Wire):
     """For a server that answers from another port, as in TFTP. It follows the port, and never the host."""
 
-    def __init__(self, sock: socket.socket, endpoint: Endpoint, peer: Any) -> None:
+    def __init__(self, sock: socket.SocketType, endpoint: Endpoint, peer: Any) -> None:
         super().__init__(sock, endpoint)
         self._peer = peer
         if _LINUX:  # an unconnected socket hears of a closed port only on request
@@ -78,7 +78,7 @@ class RoamingWire(Wire):
 class Dialer:
     def __init__(self, endpoint: Endpoint, settings: DialSettings, roaming: bool = False) -> None:
         self._settings, self._roaming = settings, roaming and endpoint.scheme == "udp"
-        self._context = client_context(settings.tls) if endpoint.scheme == "tls" else None
+        self._tls = TlsClient(settings.tls, endpoint.host) if endpoint.scheme == "tls" else None
         self.aim(endpoint)
 
     def aim(self, endpoint: Endpoint) -> None:
@@ -91,7 +91,7 @@ class Dialer:
     def dial(self) -> Wire:
         """Raises OSError when the target refuses at once, and JobError when the trouble is on our side."""
         try:
-            sock = socket.socket(self._family, self._type)
+            sock = socket.SocketType(self._family, self._type)  # the bare type, which is cheaper to make
         except OSError as error:
             raise JobError(f"cannot open a socket for {self.endpoint}: {error.strerror}") from None
         try:
@@ -100,7 +100,7 @@ class Dialer:
             sock.close()
             raise
 
-    def _connect(self, sock: socket.socket) -> Wire:
+    def _connect(self, sock: socket.SocketType) -> Wire:
         endpoint = self.endpoint
         sock.setblocking(False)
         if self._family == socket.AF_UNIX:
@@ -120,11 +120,10 @@ class Dialer:
             raise JobError(f"cannot connect to {endpoint}: {os.strerror(error)}; check the URL, or lower --rate")
         if error not in (0, errno.EINPROGRESS):
             raise OSError(error, os.strerror(error))
-        name = self._settings.tls.server_name or endpoint.host.partition("%")[0]
-        return Wire(sock, endpoint, TlsFilter(self._context, name) if self._context else None)
+        return Wire(sock, endpoint, TlsFilter(self._tls) if self._tls else None)
 
 
-def _bind(sock: socket.socket, source: tuple[str, int]) -> None:
+def _bind(sock: socket.SocketType, source: tuple[str, int]) -> None:
     try:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(source[1]))
         if source[1]:  # the next case needs the same pair of ports at once

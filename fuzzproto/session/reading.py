@@ -9,8 +9,8 @@ from fuzzproto.session.render import Computed, Layout
 # Takes the bytes so far and a message's start. Returns its end, or None while that is not known.
 Extent = Callable[[bytes, int], int | None]
 
-_BLANK_LINE = re.compile(rb"\r?\n\r?\n")
-_LINE_END = re.compile(rb"\r?\n")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_LINE_END = re.compile(rb"\n")
 _LABEL_LEAVES = 4
 
 
@@ -44,22 +44,22 @@ def _binary_extent(layout: Layout, item: Computed) -> Extent:
 
 def _text_extent(layout: Layout, item: Computed) -> Extent:
     """Finds the number by the label in front of it, as with "Content-Length: "."""
-    label = re.compile(re.escape(_label(layout, item.at)), re.IGNORECASE)
+    label = _label(layout, item.at).lower()
     between = b"".join(layout.pieces[item.at + 1 : item.start])
     opener = next((ending for ending in (_BLANK_LINE, _LINE_END) if ending.search(between)), None)
     body_start = _offset(layout, item.start if opener else item.at + 1)
     extra = len(layout.recorded) - body_start - _recorded_value(layout, item)
 
     def extent(data: bytes, start: int) -> int | None:
-        opened = opener.search(data, start) if opener is _BLANK_LINE else None
-        labelled = label.search(data, start, opened.end() if opened else len(data))
-        decoded = labelled and item.codec.decode(data, labelled.end())
-        if not decoded:
+        opened = opener.search(data, start) if opener else None
+        if opener and not opened:
             return None
-        if opener is None:
-            return decoded[1] + decoded[0] + extra
-        opened = opener.search(data, decoded[1])
-        return opened.end() + decoded[0] + extra if opened else None
+        found = data[start : opened.end() if opened and opener is _BLANK_LINE else None].lower().find(label)
+        decoded = item.codec.decode(data, start + found + len(label)) if found >= 0 else None
+        if decoded and opener is _LINE_END:
+            opened = opener.search(data, decoded[1])
+            return opened.end() + decoded[0] + extra if opened else None
+        return (opened.end() if opened else decoded[1]) + decoded[0] + extra if decoded else None
 
     return extent
 

@@ -77,7 +77,8 @@ class Layout:
         if echoed:
             for at, echo in self.echoes:
                 pieces[at] = echoed.get(echo, pieces[at])
-        live, copies = self.computed, dict[int, int]()
+        live = self.computed
+        copies: dict[int, int] = {}
         for token, change in sorted(edits, key=lambda edit: self._reach[edit.token]) if len(edits) > 1 else edits:
             start, end = self.spans[token]
             if live:

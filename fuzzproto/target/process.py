@@ -37,6 +37,7 @@ class Process:
 
     def __init__(self, trace: bool = True) -> None:
         self.traced = trace
+        self.is_concurrent = False  # it has been seen with more than one thread or process
         self._death: Death | None = None
         self._running = False
         self._states: dict[int, int] = {}  # each task's open /proc stat file
@@ -67,6 +68,10 @@ class Process:
         self._keeper.communicate()
         os.close(self._events)
         self._output.close()
+
+    @property
+    def tasks(self) -> list[int]:
+        return list(self._states)
 
     def launch(self, command: Sequence[str], variables: dict[str, str]) -> None:
         self.stop()
@@ -109,6 +114,7 @@ class Process:
     def settle(self, timeout: float) -> bool:
         """Waits until the target is idle, so that a failure is blamed on the case that caused it."""
         started = now = time.monotonic()
+        os.sched_yield()
         while not self.idle():
             if self._death:
                 break
@@ -145,6 +151,7 @@ class Process:
     def _handle(self, event: str, *details: Any) -> None:
         match event:
             case "task":
+                self.is_concurrent = self.is_concurrent or bool(self._states)
                 with suppress(OSError):
                     self._states[details[0]] = os.open("/proc/{0}/task/{0}/stat".format(*details), os.O_RDONLY)
             case "gone" if details[0] in self._states:

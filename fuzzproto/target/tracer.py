@@ -5,12 +5,14 @@ import os
 import re
 import signal
 from array import array
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSYS, signal.SIGTRAP)
 
 _CONT, _GETEVENTMSG, _SEIZE, _LISTEN = 7, 0x4201, 0x4206, 0x4208
+_GETSIGMASK, _SETSIGMASK = 0x420A, 0x420B
 _FOLLOW_FORK_VFORK_CLONE, _EXITKILL = 0b1110, 1 << 20
 _NEW_TASK_EVENTS, _STOP_EVENT = (1, 2, 3), 128
 _STACK_SEARCHED = 1 << 14
@@ -52,10 +54,22 @@ def fault_signal(status: int) -> int | None:
 def resume(task: int, status: int) -> None:
     """Lets the task do what it would have done untraced."""
     event, number = status >> 16, os.WSTOPSIG(status)
+    if not event and number == signal.SIGPIPE:
+        _block_if_ignored(task, number)
     if event == _STOP_EVENT and number != signal.SIGTRAP:
         _ptrace(_LISTEN, task, None, None)
     else:
         _ptrace(_CONT, task, None, 0 if event else number)
+
+
+def _block_if_ignored(task: int, number: int) -> None:
+    """A traced task stops even for a signal that it ignores, and one SIGPIPE for each write can look like a hang."""
+    bit, mask = 1 << number - 1, ctypes.c_uint64()
+    with suppress(OSError):
+        ignored = re.search(rb"^SigIgn:\s*(\w+)", Path(f"/proc/{task}/status").read_bytes(), re.MULTILINE)
+        if ignored and int(ignored[1], 16) & bit and _ptrace(_GETSIGMASK, task, 8, ctypes.addressof(mask)) == 0:
+            mask.value |= bit
+            _ptrace(_SETSIGMASK, task, 8, ctypes.addressof(mask))
 
 
 def fault_site(task: int) -> tuple[str, bool]:

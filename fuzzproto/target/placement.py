@@ -1,0 +1,45 @@
+"""Chooses whether the worker and the target share a core.
+
+They take turns, so on one core neither has to wake a sleeping processor, which in a virtual machine can cost more
+than the whole case. Whether that pays, and on which core, depends on the machine and its load, so it is measured.
+"""
+
+import os
+from contextlib import suppress
+from itertools import cycle
+
+from fuzzproto.target.process import Process
+
+_TRIAL_EVERY = 8  # batches
+_MARGIN = 1.1
+
+
+class Placement:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._anywhere = os.sched_getaffinity(0)
+        cores = sorted(self._anywhere)
+        first = os.getpid() % len(cores)  # so that runs side by side start out apart
+        self._choices = cycle([choice for core in cores[first:] + cores[:first] for choice in ({core}, self._anywhere)])
+        self._best = self._current = self._anywhere
+        self._best_rate = 0.0
+        self._batches = 0
+
+    def tune(self, rate: float) -> None:
+        """Takes the last batch's cases per second, and places both for the next."""
+        if self._current == self._best:
+            self._best_rate = (self._best_rate + rate) / 2 if self._best_rate else rate
+        elif rate > self._best_rate * _MARGIN:
+            self._best, self._best_rate = self._current, rate
+        self._current = self._best
+        if self._batches % _TRIAL_EVERY == 0 and len(self._anywhere) > 1:
+            self._current = next(choice for choice in self._choices if choice != self._best)
+        self._batches += 1
+        self._apply()
+
+    def _apply(self) -> None:
+        # A target with several threads or processes keeps every core, or its races would go untested.
+        cores = self._current if not self._process.is_concurrent else self._anywhere
+        for task in (0, *self._process.tasks):
+            with suppress(OSError):
+                os.sched_setaffinity(task, cores)
