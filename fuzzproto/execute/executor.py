@@ -15,7 +15,7 @@ from fuzzproto.target.process import Death
 _MOST_MUTE_CASES = 16  # in a row, before a resting target is asked whether it is still there
 _LONGEST_OUTAGE = 300.0
 _DELAYED_DEATH = 0.05
-_CONFIRMING = 5  # times the usual patience
+_CONFIRMING = 4  # times the usual patience
 
 
 class FailureKind(StrEnum):
@@ -28,6 +28,7 @@ class Failure(NamedTuple):
     death: Death | None = None  # None when only its silence or its closed port shows it
     output: str = ""
     stalled_at: int | None = None
+    lag: int = 0  # how many cases ago the target last showed a sign of life
 
 
 class Result(NamedTuple):
@@ -64,18 +65,18 @@ class Executor:
             failure._replace(stalled_at=player.stalled_at),
         )
 
-    def verify(self) -> Failure | None:
-        """A slow and careful check, for confirming: no load on the machine should pass for a hang."""
+    def last_check(self) -> Failure | None:
+        """For when no next case would show that the last one did harm."""
         if self._process:
             self._process.death(wait=_DELAYED_DEATH)
-        return self._check(_CONFIRMING * self._known.patience)
-
-    def last_check(self) -> Failure | None:
-        """For the end of a run, where no next case would show that the last one did harm."""
         return self._check(self._known.patience)
 
+    def still_hangs(self) -> bool:
+        """Asks again with far more patience, so that load on the machine does not pass for a hang."""
+        return self._check(_CONFIRMING * self._known.patience) is not None
+
     def _check(self, patience: float) -> Failure | None:
-        self._mute_cases = 0
+        lag, self._mute_cases = self._mute_cases, 0
         if crash := self._crash():
             return crash
         process, outcome = self._process, self._probe(patience)
@@ -88,7 +89,7 @@ class Executor:
         if process.death():
             return self._crash()
         if outcome is not Outcome.SUCCEEDED:
-            return Failure(FailureKind.HANG, output=process.output())
+            return Failure(FailureKind.HANG, output=process.output(), lag=lag)
         if not at_rest:
             self.harness.launch()  # it still answers, but a thread that spins would slow every later case
         return None

@@ -85,11 +85,15 @@ class Node:
     def flag(self) -> bool:
         return self.choice(("true", "false", "yes", "no", "on", "off")) in ("true", "yes", "on")
 
-    def version(self, newest: int) -> int:
-        version = self.integer(1)
-        if version > newest:
-            self.fail(f"this is format version {version}, and this fuzzproto reads up to {newest}; upgrade fuzzproto")
-        return version
+    def versioned(self, newest: int, key: str) -> "Node":
+        """The contents of a file that has a `version` and one other key. A newer version may have any keys."""
+        pairs = self._node.value if isinstance(self._node, yaml.MappingNode) else ()
+        for version in (self._child(value) for name, value in pairs if name.value == "version"):
+            if (number := version.integer(1)) > newest:
+                version.fail(
+                    f"this is format version {number}, but the newest known here is {newest}; upgrade fuzzproto"
+                )
+        return self.fields(("version", key), ("version", key))[key]
 
     def _child(self, node: yaml.Node) -> "Node":
         return Node(node, self._origin, self._source)

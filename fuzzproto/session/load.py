@@ -32,9 +32,7 @@ _FIRST_UNNAMED_ID = 1_000_000
 
 
 def load_sessions(content: bytes, origin: str) -> list[Session]:
-    fields = document.parse(content, origin).fields(("version", "sessions"), ("version", "sessions"))
-    fields["version"].version(VERSION)
-    return [_session(node) for node in fields["sessions"].items()]
+    return [_session(node) for node in document.parse(content, origin).versioned(VERSION, "sessions").items()]
 
 
 def _session(node: Node) -> Session:

@@ -1,7 +1,7 @@
 """Finds the case that is to blame for a failure, by playing the suspects again on a fresh target."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 
 from fuzzproto.execute.executor import Executor, Failure, FailureKind
@@ -16,17 +16,16 @@ _MOST_ATTEMPTS = 3  # to confirm failures of one signature
 Numbered = tuple[int, Case]
 
 
-def provoke(executor: Executor, cases: Sequence[Case]) -> tuple[Failure, int] | None:
+def provoke(executor: Executor, cases: Sequence[Case], known: Container[str] = ()) -> tuple[Failure, int] | None:
     """Plays the cases on a fresh target. Returns the failure, and how many of the cases it took."""
     executor.recover()
     for count, case in enumerate(cases, 1):
-        if failure := executor.run(case).failure:
-            # A started target is still there to be asked again, more patiently.
-            if failure.kind is FailureKind.HANG and executor.harness.process and not executor.verify():
-                continue
+        failure = executor.run(case).failure or (executor.last_check() if count == len(cases) else None)
+        if failure and (
+            failure.kind is not FailureKind.HANG or signature(failure, case) in known or executor.still_hangs()
+        ):
             return failure, count
-    failure = executor.verify()
-    return (failure, len(cases)) if failure else None
+    return None
 
 
 class Triage:
@@ -44,7 +43,8 @@ class Triage:
         """`history` holds the cases since the target was last fresh, and is not empty."""
         name = signature(failure, history[-1][1])
         known = self._known.get(name)
-        if known and (known.confirmed or self._attempts[name] >= _MOST_ATTEMPTS):
+        # After a lag, the last case says nothing about which failure this is.
+        if known and failure.lag <= 1 and (known.confirmed or self._attempts[name] >= _MOST_ATTEMPTS):
             self._count_hit(name)
             return
         self._attempts[name] += 1
@@ -64,10 +64,11 @@ class Triage:
             self._publish(self._known[self._unpublished.pop()])
 
     def _prove(self, failure: Failure, history: Sequence[Numbered]) -> tuple[Failure, Sequence[Numbered]] | None:
-        for suspects in _suspects(history):
+        known = {name for name, finding in self._known.items() if finding.confirmed}
+        for suspects in _suspects(history, failure.lag):
             if self._executor.out_of_time():
                 break
-            provoked = provoke(self._executor, [case for _, case in suspects])
+            provoked = provoke(self._executor, [case for _, case in suspects], known)
             if provoked and provoked[0].kind is failure.kind:
                 return provoked[0], suspects[: provoked[1]]
         return None
@@ -94,9 +95,9 @@ class Triage:
         self._unpublished.add(name)
 
 
-def _suspects(history: Sequence[Numbered]) -> Iterator[Sequence[Numbered]]:
+def _suspects(history: Sequence[Numbered], lag: int) -> Iterator[Sequence[Numbered]]:
     """The last few cases singly, since a death can show late. Then ever longer runs, for one that takes several."""
-    yield from ([suspect] for suspect in reversed(history[-_TRIED_SINGLY:]))
+    yield from ([suspect] for suspect in reversed(history[-_TRIED_SINGLY - lag :]))
     size = 1
     while size < len(history):
         size *= 4

@@ -54,4 +54,4 @@ def measure(folder: Path) -> bool:
         f"  tuned boofuzz      {boofuzz:7,.0f} cases/s   fuzzproto is at {ours / boofuzz:.2f}x (goal {_LEAST_RATIO}x)"
     )
     print(f"  bare socket loop   {loop:7,.0f} cases/s   fuzzproto is at {ours / loop:.2f}x")
-    return ours / boofuzz >= _LEAST_RATIO
+    return bool(ours / boofuzz >= _LEAST_RATIO)

@@ -1,4 +1,4 @@
-"""The fixed strategy: the user's own cases, from a file. docs/guide.md describes the format."""
+"""The fixed strategy: the user's own cases, from a file. docs/heuristics.md describes the format."""
 
 from collections.abc import Sequence
 
@@ -18,10 +18,9 @@ _Places = Sequence[tuple[Spot, Site]]
 
 class Fixed:
     def __init__(self, seeds: Seeds, content: bytes, origin: str) -> None:
-        fields = document.parse(content, origin).fields(("version", "cases"), ("version", "cases"))
-        fields["version"].version(VERSION)
+        cases = document.parse(content, origin).versioned(VERSION, "cases")
         every_value = [(spot, site) for spot in seeds.spots for site in spot.sites if is_value(site.shape)]
-        self._entries = [_entry(node, seeds, every_value) for node in fields["cases"].items()]
+        self._entries = [_entry(node, seeds, every_value) for node in cases.items()]
         self._order = Interleave([len(places) for _, places in self._entries])
 
     def __len__(self) -> int:

@@ -1,0 +1,43 @@
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+TARGETS = Path(__file__).parent / "targets"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped:
+        report.outcome = "failed"  # a skipped test hides a missing dependency
+    return report
+
+
+@pytest.fixture
+def network(tmp_path, monkeypatch):
+    """For tests that send traffic. They run in a scratch folder, and never on a real network."""
+    if any(name == "eth0" or name.startswith(("en", "wl")) for _, name in socket.if_nameindex()):
+        pytest.fail("network tests need a private namespace: run tools/test, or tools/private pytest")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def ledger(tmp_path_factory):
+    return compiled(tmp_path_factory, "ledger")
+
+
+@pytest.fixture(scope="session")
+def sanitized_ledger(tmp_path_factory):
+    return compiled(tmp_path_factory, "ledger", "-fsanitize=address")
+
+
+def compiled(tmp_path_factory, name, *flags):
+    program = tmp_path_factory.mktemp("built") / name
+    subprocess.run(["cc", "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)
+    return str(program)

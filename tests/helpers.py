@@ -1,0 +1,94 @@
+"""Builders for sessions and captures, and a way to run the command."""
+
+import json
+import struct
+import subprocess
+import sys
+import time
+from io import BytesIO
+from pathlib import Path
+
+from fuzzproto.capture.flow import Flow, Turn
+from fuzzproto.capture.read import read_capture
+from fuzzproto.infer.tokenize import tokenize
+from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.load import load_sessions
+from fuzzproto.session.model import Side, Transport
+
+SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).parent / "targets" / "scripted.py")]
+CLIENT, SERVER = "10.0.0.1:40000", "10.0.0.2:7"
+
+
+def flow(*messages, transport=Transport.TCP):
+    """Each message starts with > from the client, or < from the server."""
+    turns = []
+    for frame, message in enumerate(messages, 1):
+        sender, ends = (Side.CLIENT, (CLIENT, SERVER)) if message[:1] == b">" else (Side.SERVER, (SERVER, CLIENT))
+        turns.append(Turn(sender, *ends, message[1:], ((0, frame),)))
+    return Flow(transport, CLIENT, SERVER, turns)
+
+
+def session(*messages, transport=Transport.TCP):
+    return tokenize(flow(*messages, transport=transport))
+
+
+def session_file(*messages, transport=Transport.TCP, name="session.yaml"):
+    Path(name).write_text(dump_sessions([session(*messages, transport=transport)]))
+    return name
+
+
+def yaml_session(*legs):
+    """Each leg is its sender and the text of its tokens."""
+    body = ", ".join(f"{{from: {sender}, tokens: [{tokens}]}}" for sender, tokens in legs)
+    return load_sessions(f"{{version: 1, sessions: [{{transport: tcp, legs: [{body}]}}]}}".encode(), "test")[0]
+
+
+def pcap(frames, link_type=1, order="<", magic=0xA1B2C3D4, snaplen=262144):
+    records = (
+        struct.pack(order + "IIII", 0, 0, min(len(frame), snaplen), len(frame)) + frame[:snaplen]
+        for frame in map(bytes, frames)
+    )
+    return struct.pack(order + "IHHiIII", magic, 2, 4, 0, 0, snaplen, link_type) + b"".join(records)
+
+
+def read(content):
+    return read_capture(BytesIO(content), "test")
+
+
+def said(found):
+    return [(b">" if turn.sender is Side.CLIENT else b"<") + turn.data for turn in found.turns]
+
+
+def fuzzproto(*words, status=None, stdin=b"", timeout=100):
+    done = subprocess.run(["fuzzproto", *map(str, words)], input=stdin, capture_output=True, timeout=timeout)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "\nTraceback" not in "\n" + done.stderr and "itself failed" not in done.stderr, done.stderr
+    assert status is None or done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def refusal(*words, **options):
+    return fuzzproto(*words, status=2, **options).stderr
+
+
+def report(folder="run"):
+    return json.loads(fuzzproto("report", folder, "--json").stdout)
+
+
+def fuzz(*words, status=None, timeout=100):
+    fuzzproto("fuzz", "--out", "run", "--seed", "1", *words, status=status, timeout=timeout)
+    return report()
+
+
+def fixed(*cases):
+    """Options that play just these cases, each given as the inside of a YAML mapping."""
+    Path("cases.yaml").write_text("version: 1\ncases:\n" + "".join(f"- {{{case}}}\n" for case in cases))
+    return ["--fixed", "cases.yaml", "--strategy", "fixed"]
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result

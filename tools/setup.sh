@@ -1,0 +1,40 @@
+# Sourced by the other tools: goes to the checkout's root, and defines how to install what they need.
+set -eu
+cd "$(dirname "$0")/.."
+PATH=$PWD/.venv/bin:$PATH:/usr/sbin:/sbin
+export PYTHONPATH="$PWD/tools" PIP_DISABLE_PIP_VERSION_CHECK=1
+
+# Installs the Debian packages that are missing.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "No apt-get here. Make sure that you have the equivalents of: $*" >&2
+        return
+    fi
+    missing=
+    for package; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    echo "Installing$missing" >&2
+    [ "$(id -u)" = 0 ] && sudo= || sudo=sudo
+    $sudo apt-get update -qq
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
+}
+
+# Installs fuzzproto into .venv, with the extras given as in '[dev]'.
+need_fuzzproto() {
+    stamp=".venv/installed${1:-}"
+    ! cmp -s setup.cfg "$stamp" || return 0
+    if [ ! -x .venv/bin/pip ]; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fuzzproto needs Python 3.11 or later")'
+        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+        python3 -m venv .venv
+    fi
+    echo "Installing fuzzproto${1:-} into .venv" >&2
+    .venv/bin/pip install -q -e ".${1:-}"
+    cp setup.cfg "$stamp"
+}
+
+need_peers() {
+    need_packages iproute2 gcc libc6-dev openssl lighttpd lighttpd-mod-openssl mosquitto dnsmasq-base
+}
