@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.capture.read import read_capture
-from fuzzproto.infer.tokenize import tokenize
+from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Side, Transport
@@ -29,7 +29,8 @@ def flow(*messages, transport=Transport.TCP):
 
 
 def session(*messages, transport=Transport.TCP):
-    return tokenize(flow(*messages, transport=transport))
+    recorded = flow(*messages, transport=transport)
+    return Tokenizer([recorded]).session(recorded)
 
 
 def session_file(*messages, transport=Transport.TCP, name="session.yaml"):

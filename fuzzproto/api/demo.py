@@ -20,7 +20,7 @@ def demo_request(note: Notify) -> FuzzRequest:
     command = (sys.executable, "-I", "-S", str(files("fuzzproto.practice") / "server.py"), "{port}")
     return FuzzRequest(
         [capture],
-        load_seeds([capture], Choice(), note),
+        load_seeds([capture], Choice(dissect=False), note),
         TargetOptions(command=command),
         PlanSettings(seed=1),
         Limits(seconds=_SECONDS, findings=DEFECTS),

@@ -1,9 +1,10 @@
-"""Writes a session file."""
+"""Writes files that hold recordings."""
 
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from fuzzproto.errors import JobError
 from fuzzproto.session.dump import dump_sessions
@@ -11,16 +12,19 @@ from fuzzproto.session.model import Session
 
 
 def write_sessions(sessions: Sequence[Session], name: str) -> None:
-    """Readable by its owner alone, since recordings hold passwords. An existing file may hold edits, and is kept."""
     content = dump_sessions(sessions).encode()
     if name == "-":
         sys.stdout.buffer.write(content)
         return
-    path = Path(name)
+    with create_private(Path(name)) as file:
+        file.write(content)
+
+
+def create_private(path: Path) -> BinaryIO:
+    """Readable by its owner alone, since recordings hold passwords. An existing file may hold edits, and is kept."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
+        return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
     except FileExistsError as error:
         raise JobError(
             f"{error.filename} already exists, and is not overwritten; remove it, or choose another --out"

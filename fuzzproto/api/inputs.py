@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from io import BufferedIOBase, BufferedReader, RawIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
-from fuzzproto.infer.tokenize import tokenize
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Session, Side, Transport, port_of
 from fuzzproto.session.text import counted
@@ -34,12 +34,13 @@ class Service(NamedTuple):
 class Choice:
     flow: int | None = None
     service: Service | None = None
+    dissect: bool = True
 
     @staticmethod
-    def of(flow: int | None, port: tuple[str, str | None] | None) -> "Choice":
+    def of(flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool) -> "Choice":
         if flow and port:
             raise JobError("give either --flow or --port, not both")
-        return Choice(flow, port and Service(port[0], Transport(port[1]) if port[1] else None))
+        return Choice(flow, port and Service(port[0], Transport(port[1]) if port[1] else None), not no_dissect)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +53,6 @@ class Conversation:
     @property
     def service(self) -> Service:
         return Service(port_of(self.source.server), self.source.transport)
-
-    def session(self) -> Session:
-        return self.source if isinstance(self.source, Session) else tokenize(self.source)
 
 
 def read_input(name: str, note: Notify) -> list[Conversation]:
@@ -131,6 +129,28 @@ def _read_session_file(head: bytes, stream: BufferedIOBase, label: str) -> Seque
     return load_sessions(content, label)
 
 
+def sessions_of(
+    chosen: Sequence[Conversation], among: Sequence[Conversation], dissect: bool, note: Notify
+) -> Iterator[Session]:
+    """Tokenizes the chosen ones, with what all the conversations of their service have to teach."""
+    flows = [(item.service, item.source) for item in chosen if isinstance(item.source, Flow)]
+    if not flows:
+        yield from (item.source for item in chosen if isinstance(item.source, Session))
+        return
+    from fuzzproto.infer.dissect import dissect as run_dissectors
+    from fuzzproto.infer.tokenize import Tokenizer
+
+    services: dict[Service, list[Flow]] = {}
+    for item in among:
+        if isinstance(item.source, Flow):
+            services.setdefault(item.service, []).append(item.source)
+    tokenizer = cache(lambda service: Tokenizer(services[service]))
+    hints = (
+        run_dissectors(((flow, tokenizer(service).messages(flow)) for service, flow in flows), note) if dissect else {}
+    )
+    yield from (tokenizer(service).session(flow, hints) for service, flow in flows)
+
+
 def by_number(conversations: Sequence[Conversation], number: int, name: str) -> Conversation:
     if number > len(conversations):
         raise JobError(
@@ -139,10 +159,15 @@ def by_number(conversations: Sequence[Conversation], number: int, name: str) -> 
     return conversations[number - 1]
 
 
-def choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> list[Session]:
-    """All the conversations with one service. A session file is already a choice, and is taken whole."""
+def load_chosen(name: str, choice: Choice, note: Notify) -> list[Session]:
+    found = read_input(name, note)
+    return list(sessions_of(_choose(found, choice, name), found, choice.dissect, note))
+
+
+def _choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> Sequence[Conversation]:
+    """All the conversations with one service. A session that names no server goes with any."""
     if choice.flow:
-        return [by_number(conversations, choice.flow, name).session()]
+        return [by_number(conversations, choice.flow, name)]
     wanted, chosen = choice.service, conversations
     if wanted:
         chosen = [
@@ -151,8 +176,8 @@ def choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> 
             if item.service in (wanted, Service(wanted.port, wanted.transport or item.service.transport))
         ]
     services = Counter(item.service for item in chosen or conversations)
-    if chosen and (len(services) == 1 or isinstance(chosen[0].source, Session)):
-        return [item.session() for item in chosen]
+    if chosen and sum(bool(service.port) for service in services) <= 1:
+        return chosen
     listing = [
         f"\n  --port {port}/{transport}  {counted(count, 'flow')}"
         for (port, transport), count in services.most_common(_SERVICES_LISTED)
@@ -169,7 +194,7 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> list[Sessi
     """The sessions to play: those in which the client has something to send, without exact repeats."""
     distinct: dict[tuple[Any, ...], Session] = {}
     for name in names:
-        for session in choose(read_input(name, note), choice, name):
+        for session in load_chosen(name, choice, note):
             if session.sent_by(Side.CLIENT):
                 distinct.setdefault(
                     tuple((index, session.legs[index].tokens) for index in session.sent_by(Side.CLIENT)), session

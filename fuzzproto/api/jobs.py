@@ -95,7 +95,7 @@ def _new_run(request: FuzzRequest, start: Started) -> Run:
         sizes=[plan.sizes.start, plan.sizes[-1], plan.sizes.step],
         heuristics=start.heuristics,
     )
-    return Run(str(request.folder or _dated_folder()), setup, request.sessions)
+    return Run(str(request.folder or _dated_folder()), setup, start.sessions)
 
 
 def _dated_folder() -> Path:

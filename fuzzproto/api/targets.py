@@ -41,10 +41,6 @@ def target_settings(options: TargetOptions, sessions: Sequence[Session]) -> Targ
         raise JobError("--isolate cuts off every running target; give the target's command after --")
     if options.isolate and not endpoint.is_local:
         raise JobError(f"with --isolate only loopback exists, and {endpoint} is not on it; use 127.0.0.1")
-    if endpoint.scheme != "tls" and (options.sni or options.cert or options.key):
-        raise JobError("--sni, --cert and --key need a tls:// target")
-    if options.key and not options.cert:
-        raise JobError("--key needs the certificate too; add --cert")
     if endpoint.datagrams and any(
         len(session.legs[leg].data) > LARGEST_DATAGRAM for session in sessions for leg in session.sent_by(Side.CLIENT)
     ):
@@ -52,10 +48,18 @@ def target_settings(options: TargetOptions, sessions: Sequence[Session]) -> Targ
             f"a leg is larger than the {LARGEST_DATAGRAM} bytes that a datagram holds; "
             "shorten it, or use a tcp:// target"
         )
-    dial = DialSettings(_source(options.source), TlsSettings(options.sni, options.cert, options.key))
+    dial = DialSettings(_source(options.source), tls_settings(options, endpoint))
     return TargetSettings(
         endpoint, options.command, options.isolate, not options.no_trace, options.timeout, options.rate, dial
     )
+
+
+def tls_settings(options: TargetOptions, endpoint: Endpoint) -> TlsSettings:
+    if endpoint.scheme != "tls" and (options.sni or options.cert or options.key):
+        raise JobError("--sni, --cert and --key need a tls:// target")
+    if options.key and not options.cert:
+        raise JobError("--key needs the certificate too; add --cert")
+    return TlsSettings(options.sni, options.cert, options.key)
 
 
 def _endpoint(options: TargetOptions, sessions: Sequence[Session]) -> Endpoint:

@@ -29,7 +29,7 @@ class UdpFlows:
             return
         if (src, dst) not in self._known:
             exchange, side = self._known[src, dst] = self._related(src, dst) or self._start(src, dst)
-            self._known.setdefault((dst, src), (exchange, Side.SERVER if side is Side.CLIENT else Side.CLIENT))
+            self._known.setdefault((dst, src), (exchange, side.other))
         exchange, side = self._known[src, dst]
         exchange.answered = exchange.answered or side is Side.SERVER
         missing = packet.size - len(packet.payload)

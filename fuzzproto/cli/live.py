@@ -1,7 +1,7 @@
 """Progress while fuzzing: a live table on a terminal, and plain lines anywhere else."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 
 from rich.console import Group
 from rich.live import Live
@@ -11,11 +11,13 @@ from fuzzproto.cli.console import console, say, warn
 from fuzzproto.engine.fuzz import Limits, Started
 from fuzzproto.report import tables
 from fuzzproto.report.run_text import headline, leg_table
+from fuzzproto.session.model import Side, leaves
 from fuzzproto.session.text import counted
 from fuzzproto.store.records import Finding, Run
 
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 5.0
+_LESSONS_SHOWN = 10
 
 
 class Display:
@@ -38,6 +40,7 @@ class Display:
         self._run, self._began = run, time.monotonic()
         self._total = min(filter(None, (start.cases, self._limits.cases)), default=None)
         self._recent.append((self._began, 0))
+        self._tell_lessons(start)
         legs = counted(len(tables.by_leg(run)), "leg")
         say(
             f"Fuzzing {start.target} with {legs} of {counted(len(run.sessions), 'session')}, seed {run.setup.seed}; "
@@ -46,6 +49,16 @@ class Display:
         say(f"The run is in {run.folder}. Ctrl-C stops it.")
         if self._console.is_interactive:
             self._live.start()
+
+    def _tell_lessons(self, start: Started) -> None:
+        sent = (session.legs[leg] for session in start.sessions for leg in session.sent_by(Side.CLIENT))
+        if kinds := Counter(leaf.kind for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
+            listed = ", ".join(counted(number, kind).replace("echos", "echoes") for kind, number in kinds.most_common())
+            say(f"Repairing {listed}. The target was seen to check {start.confirmed} of them.")
+        for lesson in start.learned[:_LESSONS_SHOWN]:
+            say(f"Learned: {lesson}.")
+        if len(start.learned) > _LESSONS_SHOWN:
+            say(f"Learned {len(start.learned) - _LESSONS_SHOWN} more such things.")
 
     def found(self, finding: Finding) -> None:
         say(headline(finding))

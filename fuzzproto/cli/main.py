@@ -7,12 +7,21 @@ from typing import NoReturn
 import click
 
 from fuzzproto import __version__
-from fuzzproto.cli import playing, reading
+from fuzzproto.cli import playing, reading, recording
 from fuzzproto.errors import JobError, internal_error
 
 
 @click.group(
-    commands=[playing.demo, reading.show, reading.import_, playing.replay, playing.fuzz, reading.report, playing.repro],
+    commands=[
+        playing.demo,
+        reading.show,
+        reading.import_,
+        recording.record,
+        playing.replay,
+        playing.fuzz,
+        reading.report,
+        playing.repro,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 nothing found, 1 findings, 2 the job could not be done.",
 )

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+PEM = click.Path(exists=True, dir_okay=False)
 
 
 class CommandAfterDashes(click.Command):
@@ -74,26 +75,35 @@ def _together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Funct
     return decorate
 
 
+no_dissect = click.option("--no-dissect", is_flag=True, help="Find tokens by inference alone, without tshark.")
+
+
 def choosing(function: _Function) -> _Function:
     return _together(
         click.option("--flow", type=click.IntRange(1), metavar="N", help="Use only this flow, as 'show' numbers them."),
         click.option(
             "--port", metavar="N", callback=_port, help="Use the flows to this server port, such as 80 or 53/udp."
         ),
+        no_dissect,
+    )(function)
+
+
+def reaching(function: _Function) -> _Function:
+    return _together(
+        click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),
+        click.option("--allow-public", is_flag=True, help="Allow a globally routable target that is yours to test."),
+        click.option("--sni", metavar="NAME", help="The TLS server name, if it is not the URL's host."),
+        click.option("--cert", type=PEM, help="A TLS client certificate, in PEM."),
+        click.option("--key", type=PEM, help="Its key, if that is not in the same file."),
     )(function)
 
 
 def targeting(function: _Function) -> _Function:
-    pem = click.Path(exists=True, dir_okay=False)
     return _together(
-        click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),
+        reaching,
         click.option("--isolate", is_flag=True, help="Run COMMAND in a network namespace that has only loopback."),
         amount("--timeout", "SECONDS", "Wait this long for each reply, instead of learning how long."),
         amount("--rate", "N", "Play at most N conversations a second."),
         click.option("--source", metavar="ADDRESS[:PORT]", help="Send from this address of this machine."),
-        click.option("--sni", metavar="NAME", help="The TLS server name, if it is not the URL's host."),
-        click.option("--cert", type=pem, help="A TLS client certificate, in PEM."),
-        click.option("--key", type=pem, help="Its key, if that is not in the same file."),
         click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can."),
-        click.option("--allow-public", is_flag=True, help="Allow a globally routable target that is yours to test."),
     )(function)

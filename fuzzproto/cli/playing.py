@@ -53,6 +53,7 @@ def fuzz(
     inputs: tuple[str, ...],
     flow: int | None,
     port: tuple[str, str | None] | None,
+    no_dissect: bool,
     seconds: float | None,
     cases: int | None,
     findings: int | None,
@@ -91,7 +92,7 @@ def fuzz(
         sizes=sizes or DEFAULT_SIZES,
         fixed_cases=(fixed.read(), fixed.name) if fixed else None,
     )
-    sessions = load_seeds(inputs, Choice.of(flow, port), console.warn)
+    sessions = load_seeds(inputs, Choice.of(flow, port, no_dissect), console.warn)
     run = _fuzz(FuzzRequest(inputs, sessions, TargetOptions(**target), plan, Limits(seconds, cases, findings), out))
     if run.ended == TARGET_LOST and not run.findings:
         raise JobError("the target failed and did not come back to confirm it; restart it, and run the command above")
@@ -128,7 +129,7 @@ def demo() -> None:
 @click.argument("name", metavar="INPUT")
 @options.choosing
 @options.targeting
-def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, **target: Any) -> int:
+def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, **target: Any) -> int:
     """Play a recording unchanged, and compare the replies.
 
     Exits with 1 if they diverge. A session whose replies differ is played twice more, to rule out values that are
@@ -140,7 +141,7 @@ def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, **t
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import replay_text
 
-    sessions = load_seeds([name], Choice.of(flow, port), console.warn)
+    sessions = load_seeds([name], Choice.of(flow, port, no_dissect), console.warn)
     diverged = False
     for replayed in jobs.replay(sessions, TargetOptions(**target), console.warn):
         console.show(replay_text(replayed, sessions[replayed.session]))

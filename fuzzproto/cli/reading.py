@@ -13,30 +13,29 @@ from fuzzproto.cli import options
 @click.argument("name", metavar="INPUT")
 @click.option("--flow", type=click.IntRange(1), metavar="N", help="Show this flow's conversation.")
 @click.option("--json", "as_json", is_flag=True, help="Print the sessions and their tokens as JSON.")
-@click.option("--no-dissect", is_flag=True, help="Find tokens by inference alone.")
+@options.no_dissect
 def show(name: str, flow: int | None, as_json: bool, no_dissect: bool) -> None:
     """List an input's flows, and show a conversation as tokens.
 
     INPUT is a capture (pcap or pcapng, plain or gzip), a session file, or - for standard input.
     """
-    from fuzzproto.api.inputs import by_number, read_input
+    from fuzzproto.api.inputs import by_number, read_input, sessions_of
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import session_json
     from fuzzproto.report.session_text import conversation, flow_table
 
     found = read_input(name, console.warn)
     chosen = [by_number(found, flow, name)] if flow else found
+    sessions = sessions_of(chosen, found, not no_dissect, console.warn)
     if as_json:
         sys.stdout.write('{"sessions": [')
-        for item in chosen:  # one at a time, so that a large capture's tokens are never all in memory
-            sys.stdout.write(
-                ("\n" if item is chosen[0] else ",\n") + json.dumps(session_json(item.number, item.session()))
-            )
+        for item, session in zip(chosen, sessions, strict=True):  # never all of a large capture's tokens in memory
+            sys.stdout.write(("\n" if item is chosen[0] else ",\n") + json.dumps(session_json(item.number, session)))
         sys.stdout.write("\n]}\n")
         return
     console.show(flow_table((item.number, item.source) for item in chosen))
     if len(chosen) == 1:
-        console.show(["", *conversation(chosen[0].session())])
+        console.show(["", *conversation(next(sessions))])
     else:
         console.say("Add --flow N to see a conversation.")
 
@@ -45,18 +44,17 @@ def show(name: str, flow: int | None, as_json: bool, no_dissect: bool) -> None:
 @click.argument("name", metavar="CAPTURE")
 @options.choosing
 @click.option("--out", required=True, metavar="PATH", help="The session file to write, or - for standard output.")
-def import_(name: str, flow: int | None, port: tuple[str, str | None] | None, out: str) -> None:
+def import_(name: str, flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, out: str) -> None:
     """Turn a capture into a session file that you can edit.
 
     Every connection to the chosen service becomes a session.
     """
     from fuzzproto.api.export import write_sessions
-    from fuzzproto.api.inputs import Choice, choose, read_input
+    from fuzzproto.api.inputs import Choice, load_chosen
     from fuzzproto.cli import console
     from fuzzproto.session.text import counted
 
-    choice = Choice.of(flow, port)
-    sessions = choose(read_input(name, console.warn), choice, name)
+    sessions = load_chosen(name, Choice.of(flow, port, no_dissect), console.warn)
     write_sessions(sessions, out)
     legs = counted(sum(len(session.legs) for session in sessions), "leg")
     console.say(f"Wrote {counted(len(sessions), 'session')} with {legs} to {'standard output' if out == '-' else out}.")

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from fuzzproto.engine.worker import Channel
 from fuzzproto.execute.calibrate import calibrate
 from fuzzproto.execute.executor import Executor, Failure, TargetLost
+from fuzzproto.execute.experiments import experiment
 from fuzzproto.execute.harness import TargetSettings, open_harness
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session, Side
 from fuzzproto.store.records import Batch, Cell
 from fuzzproto.target.placement import Placement
@@ -28,9 +30,12 @@ _TRIAGE_GRACE = 30.0
 
 class Started(NamedTuple):
     target: str
+    sessions: list[Session]  # as the experiments left them
     heuristics: list[str]
     cases: int | None  # None when the strategies never run out
     silence: str  # how an unanswered leg is recognised
+    learned: list[str]
+    confirmed: int  # derived tokens that the target was seen to check
 
 
 class Ended(NamedTuple):
@@ -54,20 +59,37 @@ class FuzzJob:
     limits: Limits
 
     def run(self, channel: Channel) -> None:
-        plan = Plan(Seeds(self.sessions, Side.CLIENT, self.target.endpoint.datagrams), self.plan)
         with open_harness(self.sessions, self.target, channel.note) as harness:
-            calibration = calibrate(harness)
-            clock = _Clock(channel, self.limits.seconds)
+            calibration = calibrate(harness, revise=True)
+            clock = _Clock(channel)
             executor = Executor(harness, calibration, clock.out_of_time)
+            lessons = experiment(executor)
+            sessions = harness.recording.sessions
+            plan = Plan(Seeds(sessions, Side.CLIENT, self.target.endpoint.datagrams), self.plan)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
+            learned = [*calibration.learned, *lessons.changes]
             channel.winds_down = True
-            channel.send(Started(str(harness.endpoint), plan.heuristics, plan.total, calibration.silence))
-            channel.send(Ended(_Loop(plan, executor, channel, clock, self.limits).run()))
+            channel.send(
+                Started(
+                    str(harness.endpoint),
+                    sessions,
+                    plan.heuristics,
+                    plan.total,
+                    calibration.silence,
+                    learned,
+                    len(lessons.confirmed),
+                )
+            )
+            clock.start(self.limits.seconds)
+            channel.send(Ended(_Loop(plan, executor, channel, clock, self.limits).run(lessons.failures)))
 
 
 class _Clock:
-    def __init__(self, channel: Channel, seconds: float | None) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self.start(None)
+
+    def start(self, seconds: float | None) -> None:
         self.started = time.monotonic()
         self.deadline = self.started + (seconds or math.inf)
 
@@ -87,8 +109,11 @@ class _Loop:
         process = executor.harness.process
         self._placement = Placement(process) if process else None
 
-    def run(self) -> str:
+    def run(self, early: Sequence[tuple[Failure, Case]]) -> str:
         try:
+            for seen, trial in early:
+                self._history.append((-1, trial))
+                self._handle(seen)
             cases = self._plan.cases()
             while not (reason := self._reason_to_stop()):
                 case = next(cases)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from fuzzproto.engine.worker import Channel
 from fuzzproto.execute.harness import TargetSettings, last_words, open_harness
-from fuzzproto.execute.rehearsal import Divergence, cautious_timing, divergences, rehearse, silence_error
+from fuzzproto.execute.mend import mend
+from fuzzproto.execute.rehearsal import Divergence, cautious_timing, divergences, likely_cause, rehearse, silence_error
 from fuzzproto.replay.player import Exchange
 from fuzzproto.session.model import Session
 
@@ -16,6 +17,8 @@ class Replayed(NamedTuple):
     exchanges: dict[int, Exchange]
     divergences: list[Divergence]
     death: str
+    cause: str
+    learned: list[str]
 
     @property
     def diverged(self) -> bool:
@@ -31,13 +34,16 @@ class ReplayJob:
         with open_harness(self.sessions, self.target, channel.note) as harness:
             timing, process = cautious_timing(harness), harness.process
             ever_answered = False
-            for session, recorded in enumerate(harness.recording.replies):
-                take = rehearse(harness, session, timing)
+            for session in range(len(self.sessions)):
+                take, learned = mend(harness, session, rehearse(harness, session, timing), timing)
+                recorded = harness.recording.replies[session]
                 death = f"{take.death}{last_words(process)}" if process and take.death and take.death.code else ""
                 ever_answered = ever_answered or bool(take.answered or death)
                 if recorded and not ever_answered and session + 1 == len(self.sessions):
-                    raise silence_error(harness, take)
-                found = divergences(recorded, take, [])
-                if any(item.answered for item in found) and not death:  # it may only be a value that is new each time
-                    found = divergences(recorded, take, [rehearse(harness, session, timing) for _ in range(2)])
-                channel.send(Replayed(session, take.exchanges, found, death))
+                    raise silence_error(harness, session, take)
+                found, later = divergences(recorded, take, []), []
+                if found and take.answered and not death:  # it may only be a value that is new each time
+                    later = [rehearse(harness, session, timing) for _ in range(2)]
+                    found = divergences(recorded, take, later)
+                cause = likely_cause(harness, session, found[0].leg, later) if found else ""
+                channel.send(Replayed(session, take.exchanges, found, death, cause, learned))

@@ -29,7 +29,7 @@ class ReproJob:
 
     def run(self, channel: Channel) -> None:
         with open_harness(self.sessions, self.target, channel.note) as harness:
-            executor = Executor(harness, calibrate(harness), lambda: False)
+            executor = Executor(harness, calibrate(harness, revise=False), lambda: False)
             for finding in self.findings:
                 try:
                     provoked = provoke(executor, finding.cases)

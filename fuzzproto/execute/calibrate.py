@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 
 from fuzzproto.errors import JobError
 from fuzzproto.execute.harness import Harness, last_words
-from fuzzproto.execute.rehearsal import Take, cautious_timing, divergences, is_encrypted, rehearse, silence_error
+from fuzzproto.execute.mend import mend
+from fuzzproto.execute.rehearsal import Take, cautious_timing, divergences, likely_cause, rehearse, silence_error
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Connection
 
 _CAREFUL_SECONDS = 4.0  # after this, each remaining session is played once, and briskly
 _REPEATS = 4
+_MUTE_SESSIONS = 3  # before the target counts as never answering
 _WARNINGS_SHOWN = 3
 _SLACK = 4  # a reply may take this many times as long as its slowest clean one
 _LEAST_TIMEOUT = 0.005
 _LEAST_STALL = 0.25
-_LEAST_PATIENCE = 1.0
+_LEAST_PATIENCE = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,7 @@ class Calibration:
     watch: bool  # and it never rests while it owes a reply, so rest means silence
     one_shot: bool  # it exits after each conversation, by design
     longest_wait: float
+    learned: list[str]
 
     @property
     def silence(self) -> str:
@@ -38,51 +41,54 @@ class Calibration:
         return f"waiting up to {self.longest_wait * 1000:.0f} ms for a reply" if self.answers else "no replies expected"
 
 
-def calibrate(harness: Harness) -> Calibration:
-    """Also revises the recording's replies to those of the live target."""
+def calibrate(harness: Harness, revise: bool) -> Calibration:
+    """Puts the live target's replies into the recording. With `revise` it also mends sessions that diverge."""
     recording, timeout = harness.recording, harness.settings.timeout
     hurry_at = time.monotonic() + _CAREFUL_SECONDS
     expected_answers = any(recording.replies)
     takes: list[Take] = []
     warnings: list[str] = []
+    learned: list[str] = []
     watch = harness.process is not None and timeout is None
-    for session, recorded in enumerate(recording.replies):
-        slowest = _slowest(takes[:50])
-        hurried = time.monotonic() > hurry_at and any(take.answered for take in takes)
+    for session in range(len(recording.sessions)):
+        answering = any(take.answered for take in takes)
+        hurried = answering and time.monotonic() > hurry_at
         timing = cautious_timing(harness)
         if hurried:
-            timing = replace(timing, reply=timeout or max(0.05, 10 * slowest), pause=0.002)
+            timing = replace(timing, reply=timeout or max(0.05, 10 * _slowest(takes[:50])), pause=0.002)
         first = _checked(harness, rehearse(harness, session, timing))
-        _learn(harness, session, recorded, [first])
-        # What is left to wait for has come once, so these are quick.
-        later = [
-            _checked(harness, rehearse(harness, session, timing, thorough=not turn))
-            for turn in range(0 if hurried or not first.answered else _REPEATS)
-        ]
-        steady = later or [first]  # the first playing may have changed the target's state for good
-        _learn(harness, session, recorded, steady)
-        takes += [first, *later]
-        watch = (
-            watch
-            and first.settled
-            and all(
-                rehearse(harness, session, timing, watch=True, thorough=False).answered
-                >= set(recording.replies[session])
-                for _ in range(1 if hurried else _REPEATS)
-            )
-        )
-        name = f"session {session + 1}, " if len(recording.sessions) > 1 else ""
-        warnings += [f"{name}leg {leg + 1}: {problem}" for leg, problem, _ in divergences(recorded, first, later)[:1]]
         if (
             expected_answers
-            and not any(take.answered for take in takes)
-            and (session >= 2 or session + 1 == len(recording.replies))
+            and not (answering or first.answered)
+            and session + 1 >= min(_MUTE_SESSIONS, len(recording.sessions))
         ):
-            raise silence_error(harness, first)
+            raise silence_error(harness, session, first)
+        if revise and not hurried:
+            first, lessons = mend(harness, session, first, timing)
+            learned += [f"session {session + 1}: " * (len(recording.sessions) > 1) + lesson for lesson in lessons]
+        recorded = recording.replies[session]
+        _learn(harness, session, recorded, [first])
+        # What is left to wait for has come once, so these are quick.
+        turns = range(0 if hurried or not first.answered else _REPEATS)
+        later = [_checked(harness, rehearse(harness, session, timing, thorough=not turn)) for turn in turns]
+        for leg, problem in divergences(recorded, first, later)[:1]:
+            warnings.append(
+                f"{recording.name(session, leg)}: {problem}. Likely cause: {likely_cause(harness, session, leg, later)}"
+            )
+        _learn(harness, session, recorded, later or [first])  # the first playing may have changed the target for good
+        takes += [first, *later]
+        watch = watch and first.settled and _answers_before_it_rests(harness, session, timing, len(later) or 1)
     _warn(harness, warnings)
     if harness.process and harness.process.death():
         harness.launch()
-    return _conclude(harness, takes, watch)
+    return _conclude(harness, takes, watch, learned)
+
+
+def _answers_before_it_rests(harness: Harness, session: int, timing: Timing, times: int) -> bool:
+    expected = set(harness.recording.replies[session])
+    return all(
+        rehearse(harness, session, timing, watch=True, thorough=False).answered >= expected for _ in range(times)
+    )
 
 
 def _checked(harness: Harness, take: Take) -> Take:
@@ -112,18 +118,13 @@ def _learn(harness: Harness, session: int, recorded: dict[int, Reply], takes: Se
 
 
 def _warn(harness: Harness, warnings: list[str]) -> None:
-    if is_encrypted(harness):
-        harness.note(
-            "the recording is encrypted, so only its handshake is tested; "
-            "record the plain protocol and give a tls:// target"
-        )
     for warning in warnings[:_WARNINGS_SHOWN]:
-        harness.note(f"the replay diverges at {warning}; what follows may not be tested in depth")
+        harness.note(f"the replay diverges at {warning}. What follows is not tested in depth")
     if len(warnings) > _WARNINGS_SHOWN:
         harness.note(f"{len(warnings) - _WARNINGS_SHOWN} more sessions diverge; 'fuzzproto replay' shows where")
 
 
-def _conclude(harness: Harness, takes: Sequence[Take], watch: bool) -> Calibration:
+def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: list[str]) -> Calibration:
     recording, timeout = harness.recording, harness.settings.timeout or 0.0
     slowest = _slowest(takes)
     typical = sorted(wait for take in takes for wait in take.waits.values()) or [0.0]
@@ -136,11 +137,12 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool) -> Calibrati
     ]
     return Calibration(
         timing=Timing(stall, stall, stall) if watch else Timing(0.0, pause, stall),
-        patience=max(_LEAST_PATIENCE, 2 * stall),
+        patience=max(_LEAST_PATIENCE, 4 * stall),
         probe=min(probes, key=lambda probe: len(probe[1]), default=(0, recording.clean[0])),
         answers=bool(probes),
         settles=all(take.settled for take in takes[-_REPEATS:]),
         watch=watch,
+        learned=learned,
         one_shot=any(take.death for take in takes),
         longest_wait=max((reply.timeout for replies in recording.replies for reply in replies.values()), default=0),
     )

@@ -15,7 +15,6 @@ from fuzzproto.target.process import Death
 _MOST_MUTE_CASES = 16  # in a row, before a resting target is asked whether it is still there
 _LONGEST_OUTAGE = 300.0
 _DELAYED_DEATH = 0.05
-_CONFIRMING = 4  # times the usual patience
 
 
 class FailureKind(StrEnum):
@@ -46,6 +45,7 @@ class Executor:
         self._known = calibration
         self._process = harness.process
         self._mute_cases = 0
+        self.hanging_legs: set[int] = set()  # a stall at one of these is a known hang, and is not waited out
 
     def run(self, case: Case) -> Result:
         known, process = self._known, self._process
@@ -56,7 +56,10 @@ class Executor:
             self._mute_cases = 0 if player.heard_anything else self._mute_cases + 1
             busy = played.stalled or (known.settles and not process.settle(known.timing.stall))
             doubtful = busy or player.outcome is Outcome.REFUSED or self._mute_cases >= _MOST_MUTE_CASES
-        failure = self._check(known.patience) if doubtful else self._crash()
+        if played.stalled and player.stalled_at in self.hanging_legs:
+            failure: Failure | None = Failure(FailureKind.HANG)
+        else:
+            failure = self._check() if doubtful else self._crash()
         if failure is None:
             return Result(player.outcome)
         outcome = Outcome.CRASHED if failure.kind is FailureKind.CRASH else Outcome.HUNG
@@ -69,13 +72,11 @@ class Executor:
         """For when no next case would show that the last one did harm."""
         if self._process:
             self._process.death(wait=_DELAYED_DEATH)
-        return self._check(self._known.patience)
+        return self._check()
 
-    def still_hangs(self) -> bool:
-        """Asks again with far more patience, so that load on the machine does not pass for a hang."""
-        return self._check(_CONFIRMING * self._known.patience) is not None
-
-    def _check(self, patience: float) -> Failure | None:
+    def _check(self) -> Failure | None:
+        """Patient enough that neither a slow answer nor load on the machine passes for a hang."""
+        patience = self._known.patience
         lag, self._mute_cases = self._mute_cases, 0
         if crash := self._crash():
             return crash
@@ -83,7 +84,7 @@ class Executor:
         if process is None:
             kind = FailureKind.CRASH if outcome is Outcome.REFUSED else FailureKind.HANG
             return None if outcome is Outcome.SUCCEEDED else Failure(kind)
-        at_rest = outcome is not Outcome.SUCCEEDED or not self._known.settles or process.settle(patience)
+        at_rest = outcome is not Outcome.SUCCEEDED or not self._known.settles or process.settle(patience / 4)
         if outcome is Outcome.REFUSED:
             process.settle(patience)  # the port closes before the death is known
         if process.death():
@@ -101,7 +102,7 @@ class Executor:
             self.harness.launch()
             return
         started, told = time.monotonic(), False
-        while self._probe(self._known.patience) is not Outcome.SUCCEEDED:
+        while self._probe(self._known.patience / 4) is not Outcome.SUCCEEDED:
             waited = time.monotonic() - started
             if waited > _LONGEST_OUTAGE or self.out_of_time():
                 raise TargetLost
@@ -124,7 +125,7 @@ class Executor:
         session, moves = self._known.probe
         deadline = time.monotonic() + patience
         while True:
-            wait = max(patience / 3, self._known.timing.stall) if self.harness.endpoint.datagrams else patience
+            wait = max(patience / 8, self._known.timing.stall) if self.harness.endpoint.datagrams else patience
             timing = Timing(wait, 0.002 if self._known.answers else 0.02, wait)
             player, _ = self.harness.play(session, [moves], timing)
             if player.heard_anything or (not self._known.answers and player.outcome is Outcome.SUCCEEDED):
@@ -133,4 +134,4 @@ class Executor:
             if dead or player.outcome is Outcome.REFUSED or time.monotonic() >= deadline:
                 return player.outcome
             if player.outcome is not Outcome.UNANSWERED:
-                time.sleep(patience / 100)
+                time.sleep(0.01)

@@ -1,18 +1,20 @@
 """Plays sessions exactly as they were recorded, and compares the answers with the recorded ones."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
 from fuzzproto.execute.harness import Harness
 from fuzzproto.replay.link import Timing
-from fuzzproto.replay.player import GREETING, Exchange, Outcome
+from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.text import quoted
 from fuzzproto.target.process import Death
 
-_UNKNOWN_TARGET = Timing(reply=2.0, pause=0.02, stall=5.0)
-_TLS_HANDSHAKE = b"\x16\x03"
+_UNKNOWN_TARGET = Timing(reply=2.0, pause=0.02, stall=5.0, after_silence=0.2)
+_ENCRYPTED_OPENINGS = (b"\x16\x03", b"\x16\xfe", b"SSH-")  # TLS, DTLS and SSH
+_DATED = re.compile(rb"\d\d:\d\d:\d\d")
 
 
 class Take(NamedTuple):
@@ -36,7 +38,6 @@ class Take(NamedTuple):
 class Divergence(NamedTuple):
     leg: int  # the first recorded leg of the answer
     problem: str
-    answered: bool
 
 
 def cautious_timing(harness: Harness) -> Timing:
@@ -83,30 +84,36 @@ def divergences(recorded: dict[int, Reply], first: Take, later: Sequence[Take]) 
             live = "the target stayed silent"
         else:
             live = "the target had closed the connection"
-        found.append(
-            Divergence(
-                reply.legs[0][0], f"the recording has {quoted(reply.example)}, but {live}", leg in first.answered
-            )
-        )
+        found.append(Divergence(reply.legs[0][0], f"the recording has {quoted(reply.example)}, but {live}"))
     return found
 
 
-def silence_error(harness: Harness, take: Take) -> JobError:
+def likely_cause(harness: Harness, session: int, diverged: int, takes: Sequence[Take]) -> str:
+    """Why a session goes otherwise from leg `diverged` on."""
+    recording = harness.recording
+    sent = [recording.layouts[session][move.leg].recorded for move in recording.clean[session] if move.leg < diverged]
+    if sent and (sent[0].startswith(_ENCRYPTED_OPENINGS) or any(map(_looks_encrypted, sent))):
+        return "it seems to be encrypted; record the plain text with 'fuzzproto record', and give a tls:// target"
+    for asked, reply in reversed(recording.replies[session].items()):
+        samples = {take.answer(asked) for take in takes}
+        if reply.legs[0][0] < diverged and len(samples) > 1 and not reply.echoes and not _DATED.search(reply.example):
+            return f"leg {reply.legs[0][0] + 1} is new each time, and the client may have to compute something from it"
+    return "the target's accounts, files or settings probably differ from those in the recording"
+
+
+def _looks_encrypted(data: bytes) -> bool:
+    return len(data) >= 64 and len(set(data[:256])) > 0.55 * min(len(data), 256) + 15 * (len(data) < 128)
+
+
+def silence_error(harness: Harness, session: int, take: Take) -> JobError:
     """For a target that takes the connection and never says a word."""
-    how = {Outcome.CLOSED: "closed the connection", Outcome.RESET: "reset the connection"}.get(
-        take.outcome, "stayed silent"
-    )
-    sent = next((exchange.sent for leg, exchange in take.exchanges.items() if leg != GREETING), b"")
+    endings = {Outcome.CLOSED: "closed the connection", Outcome.RESET: "reset the connection"}
+    cause = likely_cause(harness, session, len(harness.recording.layouts[session]), [])
     if take.trouble:
         remedy = f"{take.trouble}; check the scheme, --cert and --sni"
-    elif sent.startswith(_TLS_HANDSHAKE):
-        remedy = "the recording is encrypted; record the plain protocol, and give a tls:// target"
+    elif "encrypted" in cause:
+        remedy = cause
     else:
         remedy = "check that it speaks the recorded protocol there (tls:// for TLS), or raise --timeout"
+    how = endings.get(take.outcome, "stayed silent")
     return JobError(f"the target at {harness.endpoint} never answered the recorded conversation, and {how}: {remedy}")
-
-
-def is_encrypted(harness: Harness) -> bool:
-    recording = harness.recording
-    openings = (recording.layouts[moves[0].session][moves[0].leg].recorded for moves in recording.clean if moves)
-    return any(opening.startswith(_TLS_HANDSHAKE) for opening in openings)

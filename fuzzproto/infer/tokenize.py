@@ -1,54 +1,75 @@
-"""Turns a flow into a session."""
+"""Turns the flows of one service into sessions."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from fuzzproto.capture.flow import Flow, Turn
-from fuzzproto.infer.binary import binary_fields
-from fuzzproto.infer.fields import Field, build_tokens
-from fuzzproto.infer.framing import Framing, find_framing
-from fuzzproto.infer.text import body_length, starts_as_text, text_end, text_fields
-from fuzzproto.session.model import Kind, Leg, Length, Session, Side, Token, Transport
+from fuzzproto.capture.flow import Flow
+from fuzzproto.infer.contents import Reader
+from fuzzproto.infer.counters import claim_counters
+from fuzzproto.infer.draft import Draft
+from fuzzproto.infer.echoes import find_repetitions
+from fuzzproto.infer.habits import Habits, learn_habits
+from fuzzproto.infer.hints import Hint, apply_hints, hinted_lengths
+from fuzzproto.infer.relate import finish, reserve
+from fuzzproto.infer.structure import HORIZON
+from fuzzproto.session.model import Leg, Session, Side
+
+_SEARCHED_PER_FLOW = 20_000  # bytes from each side; past that, binary data gets no search for inner lengths
+_RELATED_LEGS = 200
+
+Hints = Mapping[bytes, Sequence[Hint]]  # by message
 
 
-def tokenize(flow: Flow) -> Session:
-    datagrams = flow.transport is Transport.UDP
-    framings = {side: find_framing(_binary_turns(flow, side), datagrams) for side in Side}
-    legs = (leg for turn in flow.turns for leg in _legs(turn, framings[turn.sender], datagrams))
-    return Session(flow.transport, tuple(legs), flow.client, flow.server)
+class Tokenizer:
+    def __init__(self, flows: Sequence[Flow]) -> None:
+        self._habits = learn_habits(flows)
+
+    def messages(self, flow: Flow) -> Iterator[tuple[Leg, bytes]]:
+        """Each message, with a leg that still lacks its tokens."""
+        for turn in flow.turns:
+            ends = [len(turn.data)] if turn.missing else self._habits[turn.sender].split(turn.data)
+            for start, end in pairwise([0, *ends]):
+                frame = turn.frames[bisect_right(turn.frames, start, key=lambda packet: packet[0]) - 1][1]
+                yield (
+                    Leg(turn.sender, (), turn.src, turn.dst, frame, turn.missing, send=not turn.missing),
+                    turn.data[start:end],
+                )
+
+    def session(self, flow: Flow, hints: Hints | None = None) -> Session:
+        """The surest guesses first: envelopes, then what ties the legs together, then each leg's contents."""
+        messages = list(self.messages(flow))
+        senders = [leg.sender for leg, _ in messages]
+        drafts = [Draft(data) for _, data in messages]
+        known = [(hints or {}).get(draft.data, ()) for draft in drafts]
+        contents = [
+            _claim_envelope(*each) for each in zip(drafts, map(self._habits.__getitem__, senders), known, strict=True)
+        ]
+        for side, habits in self._habits.items():
+            own = [number for number, sender in enumerate(senders) if sender is side]
+            claim_counters(
+                [drafts[number] for number in own], [contents[number][0] for number in own], habits.style.order
+            )
+        reserved = [match for match in find_repetitions(drafts[:_RELATED_LEGS], senders) if reserve(drafts, match)]
+        searched = dict.fromkeys(Side, 0)
+        for draft, sender, content, fields in zip(drafts, senders, contents, known, strict=True):
+            habits = self._habits[sender]
+            reader = Reader(draft, habits.style if searched[sender] < _SEARCHED_PER_FLOW else None, habits.labels)
+            if not (fields and apply_hints(reader, fields)):
+                reader.read_message(*content)
+            searched[sender] += min(len(draft.data), HORIZON)
+        legs = (
+            replace(leg, tokens=tokens) for (leg, _), tokens in zip(messages, finish(drafts, reserved), strict=True)
+        )
+        return Session(flow.transport, tuple(legs), flow.client, flow.server)
 
 
-def _binary_turns(flow: Flow, side: Side) -> list[bytes]:
-    return [
-        turn.data for turn in flow.turns if turn.sender is side and not turn.missing and not starts_as_text(turn.data)
-    ]
-
-
-def _legs(turn: Turn, framing: Framing | None, datagrams: bool) -> Iterator[Leg]:
-    ends = framing.split(turn.data) if framing and not datagrams and not turn.missing else None
-    for start, end in pairwise([0, *(ends or [len(turn.data)])]):
-        frame = turn.frames[bisect_right(turn.frames, start, key=lambda packet: packet[0]) - 1][1]
-        tokens = tokenize_message(turn.data[start:end], framing)
-        yield Leg(turn.sender, tokens, turn.src, turn.dst, frame, turn.missing, send=not turn.missing)
-
-
-def tokenize_message(data: bytes, framing: Framing | None = None) -> tuple[Token, ...]:
-    if framing and (length := framing.field(data)):
-        fields = [*binary_fields(data, 0, length.start), *_payload(data, length.end, len(data))]
-    elif not starts_as_text(data):
-        return build_tokens(data, binary_fields(data, 0, len(data)))
-    elif (length := body_length(data)) and isinstance(length.rule, Length):
-        start, end = length.rule.first, length.rule.last
-        fields = [*text_fields(data, 0, start), *_payload(data, start, end), *text_fields(data, end, len(data))]
-    else:
-        end = text_end(data)
-        return build_tokens(data, [*text_fields(data, 0, end), *binary_fields(data, end, len(data))])
-    return build_tokens(data, [*fields, length])
-
-
-def _payload(data: bytes, start: int, end: int) -> list[Field]:
-    if start == end:
-        return [Field(start, end, Kind.BLOB)]  # an empty payload is still a place to put bytes
-    split = text_fields if text_end(data, start, end) == end else binary_fields
-    return [Field(start, end, Kind.GROUP), *split(data, start, end)]
+def _claim_envelope(draft: Draft, habits: Habits, hints: Sequence[Hint]) -> tuple[int, int]:
+    """Returns the range of the message's contents."""
+    envelope, start, end = habits.envelope(draft.data)
+    for field in (*hinted_lengths(draft.data, hints), *envelope):
+        draft.claim(field)
+    for at in habits.header_cuts if start and not hints else ():
+        draft.cut(at)
+    return start, end

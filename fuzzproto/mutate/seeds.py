@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fuzzproto.session.case import Case, Connection, Move, clean_moves
 from fuzzproto.session.edits import WHOLE_LEG, Edit
-from fuzzproto.session.model import Kind, Length, Session, Side
+from fuzzproto.session.model import Kind, Length, Session, Side, walk
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import Layout
 
@@ -26,11 +26,13 @@ class Shape(NamedTuple):
     tail: int  # the size of the delimiters that end a group
     room: int  # how much it can grow and still be sent
     fit: int  # how much it can grow before a length that counts it overflows
+    dictionary: tuple[bytes, ...]
 
 
 class Site(NamedTuple):
     token: int
     shape: Shape
+    weight: float
 
 
 class Spot(NamedTuple):
@@ -98,8 +100,11 @@ def _sites(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
         for item in layout.computed
         if isinstance(item.rule, Length) and item.codec.largest
     ]
+    weights = _weights(layout)
     sites = []
     for number, token in layout.tokens.items():
+        if not weights[number]:
+            continue
         start, end = layout.spans[number]
         inside, data = layout.leaves[start:end], layout.data(number)
         tail = 0
@@ -111,13 +116,27 @@ def _sites(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
             token.kind,
             data,
             token.codec,
-            is_text=all(leaf.is_text for leaf in inside),
+            is_text=token.is_text,
             is_leg=number == WHOLE_LEG,
             holds_derived=bool(token.children) and any(leaf.rule for leaf in inside),
             tail=tail,
             room=room,
             fit=min([room, *(left for low, high, left in spare if low <= start and end <= high)]),
+            dictionary=token.dictionary,
         )
-        sites.append(Site(number, shape))
+        sites.append(Site(number, shape, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
-    return tuple(sites[1:] + sites[:1])
+    return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
+
+
+def _weights(layout: Layout) -> dict[int, float]:
+    """A group's weight passes to what it holds. What is frozen gets none, and nor does any group around it."""
+    weights = {WHOLE_LEG: 1.0}
+    tokens = list(walk(layout.tokens[WHOLE_LEG].children))
+    for token in tokens:
+        weights[token.id] = weights[layout.parents[token.id].id] * token.weight * (not token.frozen)
+    for token in tokens:
+        holder = token.id
+        while token.frozen and holder != WHOLE_LEG:
+            weights[holder := layout.parents[holder].id] = 0
+    return weights

@@ -58,7 +58,7 @@ def parse_url(url: str) -> Endpoint:
     return Endpoint(scheme, host, None if chosen_later else port, datagrams=scheme == "udp")
 
 
-def resolve(endpoint: Endpoint, allow_public: bool) -> Endpoint:
+def resolve(endpoint: Endpoint, allow_public: bool, listening: bool = False) -> Endpoint:
     """Looks the name up once, so that a later answer cannot lead elsewhere."""
     if endpoint.scheme == "unix":
         return endpoint
@@ -71,7 +71,7 @@ def resolve(endpoint: Endpoint, allow_public: bool) -> Endpoint:
     # IPv4 first: many servers listen there alone, while 'localhost' names both.
     family, _, _, _, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
     address = socket.getnameinfo(place, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)[0]  # with its IPv6 zone
-    if _ip(address).is_unspecified:
+    if _ip(address).is_unspecified and not listening:
         address = "127.0.0.1" if family == socket.AF_INET else "::1"
     if _is_public(address) and not allow_public:
         raise JobError(f"{address} is a public address; if the target is yours to test, add --allow-public")

@@ -21,6 +21,7 @@ class Timing:
     reply: float
     pause: float  # between the packets of a split leg, and after a reply that may not be whole
     stall: float  # for a connection, a handshake or a write that makes no progress
+    after_silence: float = 1.0  # the share of `reply` that is left once a leg has gone unanswered
 
 
 def failure_outcome(error: OSError) -> Outcome:
@@ -146,7 +147,8 @@ class Link:
         packets, self._then, timeout = action
         tls = self.wire.tls
         self._outbox.extend(map(tls.encrypt, packets) if tls else packets)
-        self._patience = max(timeout, self._timing.reply) if self._then is Then.WAIT else self._timing.pause
+        least = self._timing.reply * (1 if self.player.stalled_at is None else self._timing.after_silence)
+        self._patience = max(timeout, least) if self._then is Then.WAIT else self._timing.pause
         self._restart_wait(now)
         self._flush(now)
 

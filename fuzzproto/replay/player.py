@@ -127,7 +127,7 @@ class Player:
         else:
             outcome = Outcome.SUCCEEDED if reply.resembles(data, sent or b"") else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
-            if outcome is Outcome.SUCCEEDED:
+            if outcome is Outcome.SUCCEEDED or self._thorough:
                 self._script.heard(reply, data, self._packet_ends)
         self._deviate(outcome)
         self.responsive = bool(data)

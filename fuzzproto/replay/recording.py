@@ -1,12 +1,13 @@
 """Recorded sessions as scripts: a straight line of moves, each followed by the reply that it had."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Connection, Delivery, clean_moves
-from fuzzproto.session.model import Echo, Session, Side
+from fuzzproto.session.model import Echo, Leg, Session, Side
 from fuzzproto.session.render import Layout
 
 
@@ -14,12 +15,33 @@ class Recording:
     """`replies[session][leg]` is what follows a leg that we send. Calibration revises it."""
 
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
-        self.sessions, self.side = sessions, side
+        self.sessions, self.side, self._datagrams = list(sessions), side, datagrams
         self.clean = clean_moves(sessions, side)
         self.layouts = [[Layout(leg) for leg in session.legs] for session in sessions]
-        self.replies = [self._recorded_replies(number, datagrams) for number in range(len(sessions))]
+        self.ordinals = [self._numbered_legs(number) for number in range(len(sessions))]
+        self.replies = [self._recorded_replies(number) for number in range(len(sessions))]
 
-    def _recorded_replies(self, session: int, datagrams: bool) -> dict[int, Reply]:
+    def name(self, session: int, leg: int) -> str:
+        return f"session {session + 1}, " * (len(self.sessions) > 1) + f"leg {leg + 1}"
+
+    def revise(self, number: int, session: Session) -> None:
+        """Takes the same conversation with other tokens, and expects its recorded replies again."""
+        for index, leg in enumerate(session.legs):
+            self.replace_leg(number, index, leg)
+        self.replies[number] = self._recorded_replies(number)
+
+    def replace_leg(self, session: int, index: int, leg: Leg) -> None:
+        legs = self.sessions[session].legs
+        if leg != legs[index]:
+            self.sessions[session] = replace(self.sessions[session], legs=(*legs[:index], leg, *legs[index + 1 :]))
+            self.layouts[session][index] = Layout(leg)
+            self.ordinals[session] = self._numbered_legs(session)
+
+    def _numbered_legs(self, session: int) -> dict[int, int]:
+        numbered = (move.leg for move in self.clean[session] if self.layouts[session][move.leg].serials)
+        return {leg: ordinal for ordinal, leg in enumerate(numbered)}
+
+    def _recorded_replies(self, session: int) -> dict[int, Reply]:
         layouts = self.layouts[session]
         wanted: dict[int, set[Echo]] = {}
         for layout in layouts:
@@ -30,7 +52,7 @@ class Recording:
         for leg, following in pairwise([GREETING, *ours, len(layouts)]):
             if theirs := [(index, layouts[index]) for index in range(leg + 1, following)]:
                 echoes = [echo for index, _ in theirs for echo in wanted.get(index, ())]
-                replies[leg] = Reply.recorded(theirs, datagrams, echoes)
+                replies[leg] = Reply.recorded(theirs, self._datagrams, echoes)
         return replies
 
     def script(self, session: int, moves: Connection) -> "RecordedScript":
@@ -54,12 +76,13 @@ def _steps(recording: Recording, first: int, moves: Connection, echoed: dict[Ech
     """Renders each leg only when its turn comes, since it may echo the answer before it."""
     if greeting := recording.replies[first].get(GREETING):
         yield Step(GREETING, None, greeting)
-    held = b""
+    held, numbered = b"", 0
     owed: list[Step] = []
     for session, leg, edits, delivery, cuts, times in moves:
         layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
         for _ in range(times):
-            data = layout.render(edits, echoed)
+            data = layout.render(edits, echoed, numbered - recording.ordinals[session][leg] if layout.serials else 0)
+            numbered += bool(layout.serials)
             if delivery is Delivery.MERGED:
                 held += data
                 owed.append(Step(leg, None, reply))

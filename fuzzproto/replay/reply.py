@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fuzzproto.session.model import Echo, Kind
-from fuzzproto.session.reading import Extent, find_token, framed_extent
+from fuzzproto.session.extent import Extent, framed_extent
+from fuzzproto.session.locate import find_token
+from fuzzproto.session.model import Echo
 from fuzzproto.session.render import Layout
 
 _BINARY_HEAD = 8
@@ -44,24 +45,23 @@ class Reply:
         """Leaves out of the verdict the bytes in which these samples differ."""
         example = self.example
         varying = {at for at in range(32) if len({sample[at : at + 1] for sample in samples}) > 1}
+        varying |= self._fresh_offsets()
         if _TEXT.match(example) and (word := _TEXT_HEAD.match(example)):
             stable = example[: min([word.end(), *varying])]
             verdict = tuple(range(len(stable if len(stable) == word.end() else _WORD_AT_END.sub(b"", stable))))
         else:
-            ignored = varying | self._derived_offsets()
-            verdict = tuple(at for at in range(min(_BINARY_HEAD, len(example))) if at not in ignored)
+            verdict = tuple(at for at in range(min(_BINARY_HEAD, len(example))) if at not in varying)
         return replace(self, verdict=verdict, head=example[: verdict[-1] + 1] if verdict else b"")
 
     def _fitting(self, example: bytes) -> tuple[Extent, ...]:
         return self.extents if self.extents and _framed_end(self.extents, example) == len(example) else ()
 
-    def _derived_offsets(self) -> set[int]:
-        offsets, at = set[int](), 0
-        for leaf in self.legs[0][1].leaves[:_BINARY_HEAD] if self.legs else ():
-            if leaf.kind in (Kind.LENGTH, Kind.CHECKSUM, Kind.ECHO):
-                offsets.update(range(at, at + len(leaf.data)))
-            at += len(leaf.data)
-        return offsets
+    def _fresh_offsets(self) -> set[int]:
+        """Where the start of the answer holds derived tokens, or values that we echo."""
+        leg, layout = self.legs[0]
+        tokens = [leaf.id for leaf in layout.leaves[:_BINARY_HEAD] if leaf.rule]
+        tokens += [echo.token for echo in self.echoes if echo.leg == leg]
+        return {at for token in tokens for at in range(*layout.extent(token))}
 
     def end(self, data: bytes, packets: int) -> int | None:
         """Where the answer ends, if all of it is here."""

@@ -26,11 +26,13 @@ def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
             yield Text(f"<- leg {leg + 2}  differs: {problems[leg + 1]}", "red")
         elif exchange:
             yield Text(f"<- leg {leg + 2}  {quoted(exchange.received, _SHOWN)}", "green")
+    yield from (Text(f"Learned: {lesson}.") for lesson in replayed.learned)
     name = f"Session {replayed.session + 1}"
     if replayed.death:
         yield Text(harmless(f"{name}: the target died with {replayed.death}"), "bold red")
     elif problems:
         yield Text(f"{name} diverges from the recording at leg {min(problems) + 1}.", "bold red")
+        yield Text(f"Likely cause: {replayed.cause}.")
     else:
         yield Text(f"{name} went as recorded.", "bold")
 

@@ -18,6 +18,7 @@ _STYLES = {
     Kind.COUNT: "yellow",
     Kind.CHECKSUM: "bold magenta",
     Kind.ECHO: "bold red",
+    Kind.COUNTER: "bold cyan",
 }
 _BYTES_SHOWN = 1000
 _RULES_SHOWN = 12

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
-from fuzzproto.session.model import Checksum, Count, Echo, Rule, Session
+from fuzzproto.session.model import Checksum, Count, Echo, Rule, Serial, Session
 from fuzzproto.session.render import Layout
 from fuzzproto.session.text import counted, quoted
 
@@ -12,13 +12,17 @@ _MOVES_LISTED = 12
 
 
 def describe_rule(rule: Rule) -> str:
+    if isinstance(rule, Serial):
+        return f"counter that rises by {rule.step}"
     if isinstance(rule, Echo):
-        return f"echo of leg {rule.leg + 1} token {rule.token}"
-    covered = f"token {rule.first}" if rule.first == rule.last else f"tokens {rule.first}-{rule.last}"
-    if isinstance(rule, Checksum):
-        return f"{rule.algorithm} of {covered}"
-    offset = f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else ""
-    return f"{'count' if isinstance(rule, Count) else 'length'} of {covered}{offset}"
+        source = f"echo of leg {rule.leg + 1} token {rule.token}"
+    else:
+        covered = f"token {rule.first}" if rule.first == rule.last else f"tokens {rule.first}-{rule.last}"
+        if isinstance(rule, Checksum):
+            is_crc = rule.algorithm.startswith("crc")
+            return f"{'CRC-' + rule.algorithm[3:].upper() if is_crc else rule.algorithm + ' checksum'} of {covered}"
+        source = f"{'count' if isinstance(rule, Count) else 'length'} of {covered}"
+    return source + (f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else "")
 
 
 def describe_case(case: Case, sessions: Sequence[Session]) -> str:
@@ -60,7 +64,9 @@ def _change(change: Change) -> str:
         case Splice(_, 0, start, None):
             return f"cut to {counted(start, 'byte')}" if start else "emptied"
         case Splice(pattern, size, start, end):
-            new = quoted(pattern) if size == len(pattern) else f"{counted(size, 'byte')} of {quoted(pattern, 12)}"
+            new = (
+                quoted(pattern[:size]) if size <= len(pattern) else f"{counted(size, 'byte')} of {quoted(pattern, 12)}"
+            )
             if start is None:
                 return f"followed by {new}"
             if start == end:

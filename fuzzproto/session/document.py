@@ -76,6 +76,11 @@ class Node:
             self.fail(f"expected a number from {least} to {most}, not {text[:40]}")
         return value
 
+    def amount(self) -> float:
+        if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", self.text()):
+            self.fail(f"expected a number such as 5 or 0.5, not '{self.text()[:40]}'")
+        return float(self.text())
+
     def choice(self, allowed: Collection[str]) -> str:
         word = self.text().lower()
         if word not in allowed:

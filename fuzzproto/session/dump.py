@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from fuzzproto.session.load import VERSION
-from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Session, Side, Token, joined
+from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Session, Side, Span, Token, joined
 from fuzzproto.session.numbers import DECIMAL
 from fuzzproto.session.text import as_text, quoted
 
@@ -44,33 +44,46 @@ def _leg(session: Session, number: int, leg: Leg) -> Iterator[str]:
 
 def _tokens(tokens: Iterable[Token], indent: str) -> Iterator[str]:
     for token in tokens:
-        name = [f"name: {_quote(token.name)}"] if token.name else []
+        remarks = list(_remarks(token))
         if token.children:
             yield f"{indent}- id: {token.id}  # {quoted(joined(token.children), 32)}"
-            yield from (f"{indent}  {line}" for line in (*name, "group:"))
+            yield from (f"{indent}  {line}" for line in (*remarks, "group:"))
             yield from _tokens(token.children, indent + "  ")
         else:
-            yield f"{indent}- {{{', '.join([f'id: {token.id}', *_leaf(token, indent), *name])}}}"
+            yield f"{indent}- {{{', '.join([f'id: {token.id}', *_leaf(token, indent), *remarks])}}}"
+
+
+def _remarks(token: Token) -> Iterator[str]:
+    if token.name:
+        yield f"name: {_quote(token.name)}"
+    if token.frozen:
+        yield "frozen: true"
+    if token.weight != 1:
+        yield f"weight: {token.weight:f}".rstrip("0").rstrip(".")
+    if token.dictionary:
+        yield f"dictionary: [{', '.join(_entry(token, entry) for entry in token.dictionary)}]"
+
+
+def _entry(token: Token, entry: bytes) -> str:
+    if token.codec and not token.codec.is_text and (decoded := token.codec.decode(entry)):
+        return str(decoded[0])
+    return _quote(entry.decode() if token.is_text else entry.hex(" "))
 
 
 def _leaf(token: Token, indent: str) -> list[str]:
     rule, codec, text = token.rule, token.codec, as_text(token.data)
+    written = [f"as: {codec.name}"] if codec else []
+    plus = [f"plus: {rule.plus}"] if isinstance(rule, Length | Count | Echo) and rule.plus else []
     if isinstance(rule, Echo):
         value = f"text: {_quote(text)}" if text and token.is_text else f"hex: {_hex(token.data, indent)}"
-        return [f"echo: leg {rule.leg + 1} token {rule.token}", value]
-    if rule and codec:
+        return [f"echo: leg {rule.leg + 1} token {rule.token}", value, *written, *plus]
+    if isinstance(rule, Span):
         covered = f"{rule.first}" if rule.first == rule.last else f"{rule.first}-{rule.last}"
-        parts = [f"{token.kind}: {covered}", f"as: {codec.name}"]
-        if isinstance(rule, Checksum):
-            parts.append(f"algorithm: {rule.algorithm}")
-        elif isinstance(rule, Length | Count) and rule.plus:
-            parts.append(f"plus: {rule.plus}")
-        return parts
+        algorithm = [f"algorithm: {rule.algorithm}"] if isinstance(rule, Checksum) else []
+        return [f"{token.kind}: {covered}", *written, *algorithm, *plus]
     if codec and (decoded := codec.decode(token.data)):
-        return [
-            f"number: {text if codec.is_text else decoded[0]}",
-            *([] if codec == DECIMAL else [f"as: {codec.name}"]),
-        ]
+        step = [f"step: {rule.step}"] if rule and rule.step != 1 else []
+        return [f"{token.kind}: {text if codec.is_text else decoded[0]}", *written * (codec != DECIMAL), *step]
     if token.kind is Kind.BLOB or text is None:
         return [f"blob: {_hex(token.data, indent)}"]
     return [f"{token.kind}: {_quote(text)}"]

@@ -8,7 +8,21 @@ from itertools import count
 from fuzzproto.session import document, numbers
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.document import Node
-from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Session, Side, Token, Transport, walk
+from fuzzproto.session.model import (
+    Checksum,
+    Count,
+    Echo,
+    Kind,
+    Leg,
+    Length,
+    Serial,
+    Session,
+    Side,
+    Span,
+    Token,
+    Transport,
+    walk,
+)
 from fuzzproto.session.numbers import DECIMAL, Codec
 from fuzzproto.session.render import with_derived_values
 
@@ -23,9 +37,11 @@ _OPTIONS = {
     Kind.LENGTH: ("as", "plus"),
     Kind.COUNT: ("as", "plus"),
     Kind.CHECKSUM: ("as", "algorithm"),
-    Kind.ECHO: ("text", "hex"),
+    Kind.ECHO: ("text", "hex", "as", "plus"),
+    Kind.COUNTER: ("as", "step"),
 }
-_TOKEN_KEYS = (*Kind, "id", "name", "as", "plus", "algorithm", "text", "hex")
+_COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary")
+_TOKEN_KEYS = (*Kind, *_COMMON_KEYS, "as", "plus", "step", "algorithm", "text", "hex")
 _RANGE = re.compile(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?")
 _SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
 _FIRST_UNNAMED_ID = 1_000_000
@@ -80,16 +96,19 @@ class _Tree:
         if len(kinds) != 1:
             node.fail(f"a token needs exactly one of: {', '.join(Kind)}")
         kind = kinds[0]
-        for key in fields.keys() - {kind, "id", "name", *_OPTIONS[kind]}:
+        for key in fields.keys() - {kind, *_COMMON_KEYS, *_OPTIONS[kind]}:
             fields[key].fail(f"'{key}' does not apply to a {kind}")
         number = fields["id"].integer(0, 999_999_999) if "id" in fields else next(self._unnamed)
         if number in self._places:
             node.fail(f"id {number} is used twice in this leg; give another, or none")
         self._places[number], self._lists[number] = node, listing
-        token = Token(number, kind, name=_text(fields, "name"))
-        if kind is Kind.GROUP:
-            return replace(token, children=self.read(fields[kind]))
-        return _leaf(token, node, fields)
+        frozen = "frozen" in fields and fields["frozen"].flag()
+        weight = fields["weight"].amount() if "weight" in fields else 1.0
+        token = Token(number, kind, name=_text(fields, "name"), frozen=frozen, weight=weight)
+        token = replace(token, children=self.read(fields[kind])) if kind is Kind.GROUP else _leaf(token, node, fields)
+        if "dictionary" in fields:
+            token = replace(token, dictionary=tuple(_entry(token, entry) for entry in fields["dictionary"].items()))
+        return token
 
     def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg]) -> None:
         order = {token.id: position for position, token in enumerate(walk(tokens))}
@@ -100,7 +119,7 @@ class _Tree:
                     place.fail(f"leg {rule.leg + 1} is not an earlier leg from the other side")
                 if all(source.id != rule.token for source in walk(earlier[rule.leg].tokens)):
                     place.fail(f"leg {rule.leg + 1} has no token with id {rule.token}")
-            elif rule:
+            elif isinstance(rule, Span):
                 for end in (rule.first, rule.last):
                     if end not in order:
                         place.fail(f"this leg has no token with id {end}")
@@ -119,6 +138,9 @@ def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
             return replace(token, data=value.hex())
         case Kind.NUMBER:
             return _number(token, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
+        case Kind.COUNTER:
+            serial = replace(token, rule=Serial(fields["step"].integer(-(2**32), 2**32) if "step" in fields else 1))
+            return _number(serial, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
         case Kind.ECHO:
             return _echo(token, node, fields)
     if "as" not in fields:
@@ -130,15 +152,27 @@ def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
         if "algorithm" not in fields:
             node.fail(f"name the checksum with 'algorithm:' and one of {', '.join(CHECKSUMS)}")
         return replace(token, codec=codec, rule=Checksum(first, last, fields["algorithm"].choice(CHECKSUMS)))
-    plus = fields["plus"].integer(-(2**32), 2**32) if "plus" in fields else 0
-    return replace(token, codec=codec, rule=(Length if token.kind is Kind.LENGTH else Count)(first, last, plus))
+    return replace(
+        token, codec=codec, rule=(Length if token.kind is Kind.LENGTH else Count)(first, last, _plus(fields))
+    )
+
+
+def _plus(fields: dict[str, Node]) -> int:
+    return fields["plus"].integer(-(2**32), 2**32) if "plus" in fields else 0
+
+
+def _entry(token: Token, node: Node) -> bytes:
+    """A dictionary's entries are written as the token's own value is."""
+    if token.codec and not token.codec.is_text:
+        return token.codec.encode(node.integer(0, token.codec.largest or 2**70))
+    return node.utf8() if token.is_text else node.hex()
 
 
 def _number(token: Token, value: Node, codec: Codec) -> Token:
     if not codec.is_text:
         return replace(token, codec=codec, data=codec.encode(value.integer(0, codec.largest or 2**70)))
     digits = value.utf8()
-    decoded = codec.decode(digits)
+    decoded = Codec(codec.form).decode(digits)
     if not decoded or decoded[1] != len(digits):
         value.fail(f"expected {codec.form} digits, not '{value.text()[:40]}'; use a string for other text")
     return replace(token, codec=codec, data=digits)
@@ -150,7 +184,10 @@ def _echo(token: Token, node: Node, fields: dict[str, Node]) -> Token:
     if ("text" in fields) == ("hex" in fields):
         node.fail("give the recorded value with either 'text:' or 'hex:'; it is sent when no fresh one has arrived")
     data = fields["text"].utf8() if "text" in fields else fields["hex"].hex()
-    return replace(token, data=data, rule=Echo(int(source[1]) - 1, int(source[2])))
+    if "plus" in fields and "as" not in fields:
+        node.fail(f"to add to an echo, say how the number is written, with 'as:' and one of {numbers.NAMES}")
+    codec = _codec(fields["as"]) if "as" in fields else None
+    return replace(token, data=data, codec=codec, rule=Echo(int(source[1]) - 1, int(source[2]), _plus(fields)))
 
 
 def _codec(node: Node) -> Codec:

@@ -11,6 +11,10 @@ class Side(StrEnum):
     CLIENT = "client"
     SERVER = "server"
 
+    @property
+    def other(self) -> "Side":
+        return Side.SERVER if self is Side.CLIENT else Side.CLIENT
+
 
 class Transport(StrEnum):
     TCP = "tcp"
@@ -27,6 +31,7 @@ class Kind(StrEnum):
     COUNT = "count"
     CHECKSUM = "checksum"
     ECHO = "echo"
+    COUNTER = "counter"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +67,18 @@ class Echo:
 
     leg: int
     token: int
+    plus: int = 0  # for a number, which the token's codec reads and writes
 
 
-Rule = Length | Count | Checksum | Echo
+@dataclass(frozen=True, slots=True)
+class Serial:
+    """A number that rises by `step` from one leg to the next, also when legs are dropped, repeated or reordered."""
+
+    step: int = 1
+
+
+Span = Length | Count | Checksum  # the rules that cover other tokens of their own leg
+Rule = Span | Echo | Serial
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +92,15 @@ class Token:
     codec: Codec | None = None
     rule: Rule | None = None
     name: str = ""
+    frozen: bool = False  # never mutated
+    weight: float = 1.0
+    dictionary: tuple[bytes, ...] = ()
 
     @property
     def is_text(self) -> bool:
-        """For a leaf."""
-        if self.kind is Kind.ECHO:
+        if self.children:
+            return all(child.is_text for child in self.children)
+        if self.kind is Kind.ECHO and not self.codec:
             return self.data.isascii() and self.data.decode().isprintable()
         return self.codec.is_text if self.codec else self.kind is not Kind.BLOB
 

@@ -16,7 +16,10 @@ _TEXT_FORMATS = {"decimal": b"%0*d", "hex": b"%0*x", "HEX": b"%0*X"}
 
 @dataclass(frozen=True, slots=True)
 class Codec:
-    """`width` is the exact size of a `be` or `le` number, and the least size of the others."""
+    """`width` is the exact size of a `be` or `le` number, and the least size of the others.
+
+    Padded text is read as exactly `width` digits, since what follows may start with a digit too.
+    """
 
     form: Form
     width: int = 1
@@ -75,8 +78,11 @@ class Codec:
                 (int.from_bytes(data[at:end], "big" if form == "be" else "little"), end) if end <= len(data) else None
             )
         if form in _TEXT_FORMATS:
-            digits = (_DECIMAL_DIGITS if form == "decimal" else _HEX_DIGITS).match(data, at)
-            return (int(digits[0], 10 if form == "decimal" else 16), digits.end()) if digits else None
+            digits = (_DECIMAL_DIGITS if form == "decimal" else _HEX_DIGITS).match(
+                data, at, at + self.width if self.width > 1 else len(data)
+            )
+            whole = digits and len(digits[0]) >= self.width
+            return (int(digits[0], 10 if form == "decimal" else 16), digits.end()) if digits and whole else None
         if form == "varint":
             value = 0
             for index, byte in enumerate(data[at : at + 10]):

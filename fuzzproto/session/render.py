@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
-from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Token
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift
+from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Serial, Span, Token
 from fuzzproto.session.numbers import Codec
 
 _MOST_PASSES = 4
@@ -18,7 +19,7 @@ class Computed(NamedTuple):
     at: int
     start: int
     end: int
-    rule: Length | Count | Checksum
+    rule: Span
     codec: Codec
 
 
@@ -32,13 +33,15 @@ class Layout:
         self.parents: dict[int, Token] = {}
         self._flatten(Token(WHOLE_LEG, Kind.GROUP, children=leg.tokens))
         self.pieces = [leaf.data for leaf in self.leaves]
+        self.offsets = [0, *accumulate(map(len, self.pieces))]
         self.recorded = b"".join(self.pieces)
         self.echoes = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Echo)]
+        self.serials = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Serial)]
         self.computed = sorted(
             (
                 Computed(at, self.spans[leaf.rule.first][0], self.spans[leaf.rule.last][1], leaf.rule, leaf.codec)
                 for at, leaf in enumerate(self.leaves)
-                if leaf.codec and isinstance(leaf.rule, Length | Count | Checksum)
+                if leaf.codec and isinstance(leaf.rule, Span)
             ),
             key=lambda item: (isinstance(item.rule, Checksum), item.end - item.start),
         )
@@ -66,17 +69,27 @@ class Layout:
         start, end = self.spans[token]
         return b"".join(self.pieces[start:end])
 
-    def render(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None) -> bytes:
-        if not edits and not (echoed and self.echoes):
-            return self.recorded
-        return b"".join(self.resolve(edits, echoed))
+    def extent(self, token: int) -> tuple[int, int]:
+        """The token's range of bytes in the recording."""
+        start, end = self.spans[token]
+        return self.offsets[start], self.offsets[end]
 
-    def resolve(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None) -> list[bytes]:
+    def render(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None, drift: int = 0) -> bytes:
+        """`drift` is how many more numbered legs have been sent before this one than in the recording."""
+        if not edits and not (echoed and self.echoes) and not drift:
+            return self.recorded
+        return b"".join(self.resolve(edits, echoed, drift))
+
+    def resolve(
+        self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None, drift: int = 0
+    ) -> list[bytes]:
         """The bytes of each leaf. An edited group's bytes all stand in its first leaf."""
         pieces = self.pieces.copy()
-        if echoed:
-            for at, echo in self.echoes:
-                pieces[at] = echoed.get(echo, pieces[at])
+        for at, echo in self.echoes:
+            if echoed and (value := echoed.get(echo)) is not None:
+                pieces[at] = Shift(echo.plus).apply(value, self.leaves[at].codec) if echo.plus else value
+        for at, serial in self.serials if drift else ():
+            pieces[at] = Shift(drift * serial.step).apply(pieces[at], self.leaves[at].codec)
         live = self.computed
         copies: dict[int, int] = {}
         for token, change in sorted(edits, key=lambda edit: self._reach[edit.token]) if len(edits) > 1 else edits:

@@ -1,7 +1,7 @@
 """Finds the case that is to blame for a failure, by playing the suspects again on a fresh target."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from fuzzproto.execute.executor import Executor, Failure, FailureKind
@@ -16,14 +16,12 @@ _MOST_ATTEMPTS = 3  # to confirm failures of one signature
 Numbered = tuple[int, Case]
 
 
-def provoke(executor: Executor, cases: Sequence[Case], known: Container[str] = ()) -> tuple[Failure, int] | None:
+def provoke(executor: Executor, cases: Sequence[Case]) -> tuple[Failure, int] | None:
     """Plays the cases on a fresh target. Returns the failure, and how many of the cases it took."""
     executor.recover()
     for count, case in enumerate(cases, 1):
         failure = executor.run(case).failure or (executor.last_check() if count == len(cases) else None)
-        if failure and (
-            failure.kind is not FailureKind.HANG or signature(failure, case) in known or executor.still_hangs()
-        ):
+        if failure:
             return failure, count
     return None
 
@@ -54,6 +52,8 @@ class Triage:
         finally:  # also when the target does not come back
             if proof:
                 again, suspects = proof
+                if again.kind is FailureKind.HANG and again.stalled_at is not None and again.stalled_at >= 0:
+                    self._executor.hanging_legs.add(again.stalled_at)
                 self._record(signature(again, suspects[-1][1]), again, suspects, confirmed=True)
             else:
                 self._record(name, failure, history, confirmed=False)
@@ -64,11 +64,10 @@ class Triage:
             self._publish(self._known[self._unpublished.pop()])
 
     def _prove(self, failure: Failure, history: Sequence[Numbered]) -> tuple[Failure, Sequence[Numbered]] | None:
-        known = {name for name, finding in self._known.items() if finding.confirmed}
         for suspects in _suspects(history, failure.lag):
             if self._executor.out_of_time():
                 break
-            provoked = provoke(self._executor, [case for _, case in suspects], known)
+            provoked = provoke(self._executor, [case for _, case in suspects])
             if provoked and provoked[0].kind is failure.kind:
                 return provoked[0], suspects[: provoked[1]]
         return None

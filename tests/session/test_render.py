@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, Splice, append, replace, truncate
+from fuzzproto.session.extent import framed_extent
+from fuzzproto.session.locate import find_token
 from fuzzproto.session.model import Echo
-from fuzzproto.session.reading import find_token, framed_extent
 from fuzzproto.session.render import Layout
 from helpers import session, yaml_session
 

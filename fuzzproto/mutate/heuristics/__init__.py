@@ -4,6 +4,7 @@ from fuzzproto.mutate.heuristics import integers, overflows, sequence, strings, 
 from fuzzproto.mutate.heuristics.base import Heuristic
 
 _ALL: tuple[Heuristic, ...] = (
+    strings.DICTIONARY,
     overflows.LONG_RUN,
     integers.INTEGER,
     integers.WRONG_LENGTH,

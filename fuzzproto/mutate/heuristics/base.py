@@ -62,7 +62,7 @@ def is_value(shape: Shape) -> bool:
 
 def is_open_value(shape: Shape) -> bool:
     """A value that may hold text: not a binary number."""
-    return is_value(shape) and (shape.is_text or shape.kind is not Kind.NUMBER)
+    return is_value(shape) and (shape.is_text or shape.codec is None)
 
 
 def is_leaf_with_bytes(shape: Shape) -> bool:

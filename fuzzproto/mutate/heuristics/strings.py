@@ -69,3 +69,6 @@ PATH_TRAVERSAL = TokenHeuristic(
 EMPTY = TokenHeuristic("empty", 1, is_value, _empty)
 NUL = TokenHeuristic("nul", 1, is_open_value, _nuls)
 HIGH_BYTES = TokenHeuristic("high-bytes", 1, is_open_value, _high_bytes)
+DICTIONARY = TokenHeuristic(
+    "dictionary", 3, lambda shape: bool(shape.dictionary), lambda shape: map(replace, shape.dictionary)
+)

@@ -58,8 +58,10 @@ def _named_place(fields: dict[str, Node], seeds: Seeds) -> _Places:
     if spot is None:
         fields["leg"].fail(f"session {session} sends no leg {leg}; 'fuzzproto show' numbers the legs")
     if "token" not in fields:
-        return [(spot, site) for site in spot.sites if site.shape.is_leg]
+        return [(spot, site) for site in spot.sites if site.shape.is_leg] or fields["leg"].fail(
+            f"leg {leg} holds a frozen token"
+        )
     token = fields["token"].integer()
     return [(spot, site) for site in spot.sites if site.token == token] or fields["token"].fail(
-        f"leg {leg} has no token with id {token}; 'fuzzproto import' writes a file that lists them"
+        f"leg {leg} has no token with id {token}, or it is frozen; 'fuzzproto import' writes a file that lists them"
     )

@@ -1,6 +1,7 @@
 """The library strategy: each heuristic on each token, once."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
 from fuzzproto.mutate.seeds import Seeds, Spot
@@ -15,6 +16,8 @@ class TokenLane:
     def __init__(self, spot: Spot, heuristic: TokenHeuristic) -> None:
         self.spot, self.heuristic = spot, heuristic
         self.cells = [(site, variants) for site in spot.sites if (variants := heuristic.variants(site.shape))]
+        self.bounds = list(accumulate(site.weight for site, _ in self.cells))
+        self.weight = self.bounds[-1] / len(self.cells) if self.cells else 0.0
         self._order = Interleave([len(variants) for _, variants in self.cells])
 
     def __len__(self) -> int:
@@ -27,6 +30,8 @@ class TokenLane:
 
 
 class LegLane:
+    weight = 1.0
+
     def __init__(self, seeds: Seeds, spot: Spot, heuristic: LegHeuristic) -> None:
         self._seeds, self.spot, self.heuristic = seeds, spot, heuristic
         self._options = heuristic.options(seeds, spot)

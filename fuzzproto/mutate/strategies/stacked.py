@@ -1,7 +1,8 @@
 """The random strategy: one to four heuristics at once, drawn by weight."""
 
 from bisect import bisect
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from random import Random
 
@@ -14,18 +15,21 @@ _EXTRA_EDITS = (0, 0, 0, 1, 1, 1, 2, 3)
 
 
 class _Urn:
-    """Draws a heuristic by its weight, and one of its lanes evenly."""
+    """A heuristic's weight is shared among its lanes, and each share is scaled by the weights of that lane's tokens."""
 
-    def __init__(self, lanes: Iterable[Lane], weights: Mapping[str, float]) -> None:
-        by_name: dict[str, list[Lane]] = {}
-        for lane in lanes:
-            by_name.setdefault(lane.heuristic.name, []).append(lane)
-        self._rows = list(by_name.values())
-        self._bounds = list(accumulate(weights[name] for name in by_name))
+    def __init__(self, lanes: Sequence[Lane], weights: Mapping[str, float]) -> None:
+        self._lanes = lanes
+        shares = Counter(lane.heuristic.name for lane in lanes)
+        self._bounds = list(
+            accumulate(weights[lane.heuristic.name] / shares[lane.heuristic.name] * lane.weight for lane in lanes)
+        )
 
     def draw(self, random: Random) -> Lane:
-        row = self._rows[bisect(self._bounds, random.random() * self._bounds[-1], hi=len(self._rows) - 1)]
-        return row[int(random.random() * len(row))]
+        return self._lanes[_weighted(self._bounds, random)]
+
+
+def _weighted(bounds: Sequence[float], random: Random) -> int:
+    return bisect(bounds, random.random() * bounds[-1], hi=len(bounds) - 1)
 
 
 class Stacked:
@@ -76,7 +80,7 @@ class Stacked:
 
 
 def _draw_edit(lane: TokenLane, random: Random) -> Edit:
-    site, variants = lane.cells[int(random.random() * len(lane.cells))]
+    site, variants = lane.cells[_weighted(lane.bounds, random)]
     if lane.heuristic.draw and random.random() < 0.6:
         return Edit(site.token, lane.heuristic.draw(site.shape, random))
     return Edit(

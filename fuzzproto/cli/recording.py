@@ -1,0 +1,64 @@
+"""The record command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fuzzproto.cli import options
+from fuzzproto.errors import JobError
+
+
+@click.command()
+@click.option("--listen", metavar="URL", help="Where the client is to connect: tcp://, udp://, tls:// or unix://.")
+@click.option("--listen-cert", type=options.PEM, help="A certificate and key for tls://.  [default: self-signed]")
+@options.reaching
+@click.option("--interface", metavar="NAME", help="Sniff on this interface instead. Needs root.")
+@click.option("--filter", "bpf", metavar="BPF", help="Sniff only this, such as 'port 1883'.")
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A session file, or a capture if it ends in .pcap.",
+)
+@options.no_dissect
+def record(
+    listen: str | None,
+    listen_cert: str | None,
+    interface: str | None,
+    bpf: str | None,
+    out: Path,
+    no_dissect: bool,
+    **target: Any,
+) -> None:
+    """Record conversations through a proxy, or from an interface.
+
+    Run your client, then press Ctrl-C. The proxy needs no root, and records TLS as plain text.
+
+    \b
+        fuzzproto record --listen tcp://127.0.0.1:2100 --target tcp://127.0.0.1:21 --out login.yaml
+        fuzzproto record --interface eth0 --filter 'port 502' --out plc.pcap
+    """
+    from fuzzproto.api import record as recorder
+    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.cli import console
+    from fuzzproto.session.text import counted, quoted
+
+    class Shown:
+        def ready(self, what: str) -> None:
+            console.say(f"{what}. Run your client, then press Ctrl-C.")
+
+        def passed(self, label: str, data: bytes) -> None:
+            console.say(f"{label} {quoted(data, 60)}")
+
+        def note(self, text: str) -> None:
+            console.warn(text)
+
+    if interface and not (listen or listen_cert or any(target.values())):
+        source = recorder.from_interface(interface, bpf)
+    elif listen and target["target"] and not (interface or bpf):
+        source = recorder.through_proxy(listen, TargetOptions(**target), listen_cert)
+    else:
+        raise JobError("give either --listen and --target for a proxy, or --interface and perhaps --filter")
+    console.say(f"Wrote {counted(recorder.record(source, out, not no_dissect, Shown()), 'conversation')} to {out}.")

@@ -1,0 +1,242 @@
+"""Checks guessed relations against the live target, since a wrong one would hide the bugs behind it.
+
+A relation goes only if the target rejects a grown field with the repair, and accepts it both grown and shrunk without.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, islice, product
+
+from fuzzproto.execute.executor import Executor, Failure
+from fuzzproto.infer.revise import underived, with_missed_length, with_tokens
+from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Case, Move
+from fuzzproto.session.describe import describe_rule
+from fuzzproto.session.edits import Change, Edit, Repeat, Splice, insert
+from fuzzproto.session.edits import replace as fixed_at
+from fuzzproto.session.model import Count, Kind, Leg, Length, Token
+from fuzzproto.session.numbers import U8, Codec
+from fuzzproto.session.render import Layout
+
+_SECONDS = 3.0
+_MOST_TRIALS = 600
+_MOST_GUESSES = 6  # for one field
+_ONE_BYTE = (U8, Codec("varint"), Codec("ber"))  # they differ only from 128 on
+_GROW, _SHRINK, _GROW_PAST_127 = insert(b"aaa", 1), Splice(b"", 0, 0, 1), Splice(b"a", 128, 1, 1)
+
+
+@dataclass(slots=True)
+class Lessons:
+    changes: list[str] = field(default_factory=list)
+    confirmed: set[tuple[int, int, int]] = field(default_factory=set)  # session, leg and token
+    failures: list[tuple[Failure, Case]] = field(default_factory=list)  # experiments that the target did not survive
+
+
+class _Enough(Exception):
+    pass
+
+
+def experiment(executor: Executor) -> Lessons:
+    """Revises the executor's recording."""
+    lab = _Lab(executor)
+    recording = executor.harness.recording
+    try:
+        for session, moves in enumerate(recording.clean):
+            lab.check_counters(session)
+            for move in moves:
+                if any(leg >= move.leg for leg in recording.replies[session]):
+                    lab.check_leg(move)
+    except _Enough:
+        pass
+    lab.lessons.failures = [
+        (failure, case)
+        for failure, case in lab.lessons.failures
+        if all(
+            edit.token in recording.layouts[move.session][move.leg].tokens
+            for move in case.connections[0]
+            for edit in move.edits
+        )
+    ]
+    return lab.lessons
+
+
+class _Lab:
+    def __init__(self, executor: Executor) -> None:
+        self.lessons = Lessons()
+        self._executor, self._recording = executor, executor.harness.recording
+        self._deadline, self._trials = time.monotonic() + _SECONDS, 0
+        self._codec_checks = 3
+
+    def check_leg(self, move: Move) -> None:
+        tried: set[tuple[int, ...]] = set()
+        for leaf in sorted(self._layout(move).leaves, key=lambda leaf: leaf.kind is not Kind.STRING):
+            layout = self._layout(move)
+            if (
+                leaf.kind not in (Kind.STRING, Kind.BLOB)
+                or len(leaf.data) < 2
+                or leaf.id not in layout.tokens
+                or _is_frozen(layout, leaf.id)
+            ):
+                continue
+            covering = _covering(layout, leaf.id)
+            place = (*(token.id for token in covering), -1 if layout.tokens[-1].is_text else layout.parents[leaf.id].id)
+            if place not in tried and (covering or not layout.tokens[-1].is_text):
+                tried.add(place)
+                self._check_field(move, leaf, covering)
+        layout = self._layout(move)
+        for echo in (layout.leaves[at] for at, _ in layout.echoes):
+            if not _is_frozen(layout, echo.id) and not self._accepts(move, Edit(echo.id, fixed_at(echo.data))):
+                self.lessons.confirmed.add((move.session, move.leg, echo.id))
+        for item in layout.computed:
+            if isinstance(item.rule, Count) and not _is_frozen(layout, item.rule.last):
+                self._weigh(move, item.rule.last, Repeat(2), Repeat(0), [layout.leaves[item.at]])
+
+    def check_counters(self, session: int) -> None:
+        """A type that happens to rise looks the same. A counter stays only if it makes a repeated leg acceptable."""
+        moves = self._recording.clean[session]
+        numbered = [
+            move for move in moves if self._layout(move).serials and move.leg in self._recording.replies[session]
+        ]
+        if not numbered:
+            return
+        if any(self._play(move, (*moves[: moves.index(move) + 1], move)) for move in numbered[:4]):
+            return
+        for move in moves:
+            self._change(move, lambda token: underived(token) if token.kind is Kind.COUNTER else token)
+        self._learn(numbered[0], "the number that rises from leg to leg is not a counter")
+
+    def _check_field(self, move: Move, leaf: Token, covering: list[Token]) -> None:
+        if self._weigh(move, leaf.id, _GROW, _SHRINK, covering):
+            self._check_codecs(move, leaf)
+        elif leaf.kind is Kind.STRING and not self._layout(move).tokens[-1].is_text:
+            original = self._leg(move)
+            for leg in islice(with_missed_length(original, leaf.id), _MOST_GUESSES):
+                if self._accepts_as(move, leg, leaf.id, _GROW):
+                    self._learn(move, f"token {leaf.id} has a length that inference had missed")
+                    return
+
+    def _weigh(self, move: Move, token: int, grow: Change, shrink: Change, derived: list[Token]) -> bool:
+        """Returns whether the target now accepts the token grown."""
+        if self._accepts(move, Edit(token, grow)):
+            for repair in derived:
+                key = (move.session, move.leg, repair.id)
+                if key not in self.lessons.confirmed and not self._accepts(move, Edit(token, grow), pinned=[repair]):
+                    self.lessons.confirmed.add(key)
+            return True
+        doubtful = [
+            item
+            for item in derived
+            if item.kind is not Kind.CHECKSUM and (move.session, move.leg, item.id) not in self.lessons.confirmed
+        ]
+        for wrong in islice(_subsets(doubtful), _MOST_GUESSES):
+            if all(self._accepts(move, Edit(token, change), pinned=wrong) for change in (grow, shrink)):
+                self._change(move, lambda leaf, wrong=wrong: underived(leaf) if leaf in wrong else leaf)  # type: ignore[misc]
+                for item in wrong:
+                    self._learn(move, f"token {item.id} is not the {item.rule and describe_rule(item.rule)}")
+                return True
+        return False
+
+    def _check_codecs(self, move: Move, leaf: Token) -> None:
+        """What holds for this leg's outer and inner one-byte lengths is taken to hold in every leg."""
+        layout = self._layout(move)
+        short = [
+            token
+            for token in _covering(layout, leaf.id)
+            if token.kind is Kind.LENGTH and token.codec in _ONE_BYTE and token.data < b"\x80"
+        ]
+        if not short or not self._codec_checks or leaf.kind is not Kind.STRING:
+            return
+        self._codec_checks -= 1
+        if self._accepts(move, Edit(leaf.id, _GROW_PAST_127)):
+            return
+        roles = sorted({_is_outer(layout, token) for token in short})
+        for codecs in product(_ONE_BYTE, repeat=len(roles)):
+            chosen = dict(zip(roles, codecs, strict=True))
+            if self._accepts_as(move, _recoded(self._leg(move), chosen), leaf.id, _GROW_PAST_127):
+                for other in (other for moves in self._recording.clean for other in moves):
+                    self._recording.replace_leg(other.session, other.leg, _recoded(self._leg(other), chosen))
+                self._learn(move, f"one-byte lengths go on as {' and '.join(codec.name for codec in codecs)} past 127")
+                self._codec_checks = 0
+                return
+
+    def _accepts_as(self, move: Move, leg: Leg, token: int, change: Change) -> bool:
+        """Keeps the revised leg if the target accepts the change in it, or does not survive it."""
+        original = self._leg(move)
+        self._spend()
+        self._recording.replace_leg(move.session, move.leg, leg)
+        if not (accepted := self._accepts(move, Edit(token, change), counted=True)):
+            self._recording.replace_leg(move.session, move.leg, original)
+        return accepted
+
+    def _accepts(self, move: Move, edit: Edit, pinned: Sequence[Token] = (), counted: bool = False) -> bool:
+        """Plays up to the first reply after the leg."""
+        edits = (edit, *(Edit(token.id, fixed_at(token.data)) for token in pinned))
+        last = min(leg for leg in self._recording.replies[move.session] if leg >= move.leg)
+        moves = (
+            other._replace(edits=edits) if other == move else other
+            for other in self._recording.clean[move.session]
+            if other.leg <= last
+        )
+        return self._play(move, tuple(moves), counted)
+
+    def _play(self, move: Move, moves: tuple[Move, ...], counted: bool = False) -> bool:
+        if not counted:
+            self._spend()
+        case = Case((moves,), move.session, move.leg, "experiment")
+        outcome, failure = self._executor.run(case)
+        if failure:
+            self.lessons.failures.append((failure, case))
+            if not failure.death:  # a hang or a reboot takes too long to go on
+                raise _Enough
+            self._executor.recover()
+        return outcome is Outcome.SUCCEEDED or bool(failure)
+
+    def _spend(self) -> None:
+        self._trials += 1
+        if self._trials > _MOST_TRIALS or time.monotonic() > self._deadline:
+            raise _Enough
+
+    def _leg(self, move: Move) -> Leg:
+        return self._recording.sessions[move.session].legs[move.leg]
+
+    def _layout(self, move: Move) -> Layout:
+        return self._recording.layouts[move.session][move.leg]
+
+    def _change(self, move: Move, change: Callable[[Token], Token]) -> None:
+        self._recording.replace_leg(move.session, move.leg, with_tokens(self._leg(move), change))
+
+    def _learn(self, move: Move, lesson: str) -> None:
+        self.lessons.changes.append(f"{self._recording.name(move.session, move.leg)}: {lesson}")
+
+
+def _covering(layout: Layout, token: int) -> list[Token]:
+    """Innermost first."""
+    at = layout.spans[token][0]
+    return [
+        layout.leaves[item.at]
+        for item in layout.computed
+        if item.start <= at < item.end and not isinstance(item.rule, Count)
+    ]
+
+
+def _is_frozen(layout: Layout, token: int) -> bool:
+    return layout.tokens[token].frozen or (token in layout.parents and _is_frozen(layout, layout.parents[token].id))
+
+
+def _subsets(tokens: Sequence[Token]) -> Iterator[tuple[Token, ...]]:
+    return (subset for size in range(1, len(tokens) + 1) for subset in combinations(tokens, size))
+
+
+def _is_outer(layout: Layout, token: Token) -> bool:
+    return token.id == next(leaf.id for leaf in layout.leaves if isinstance(leaf.rule, Length))
+
+
+def _recoded(leg: Leg, codecs: dict[bool, Codec]) -> Leg:
+    layout = Layout(leg)
+
+    def change(token: Token) -> Token:
+        fits = token.kind is Kind.LENGTH and token.codec in _ONE_BYTE and token.data < b"\x80"
+        return replace(token, codec=codecs.get(_is_outer(layout, token), token.codec)) if fits else token
+
+    return with_tokens(leg, change)

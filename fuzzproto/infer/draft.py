@@ -1,0 +1,136 @@
+"""A message while it is being worked out: claims on ranges of its bytes, which then become a tree of tokens."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from fuzzproto.infer.tree import Field, build_tree, nested
+from fuzzproto.infer.words import atoms, text_groups
+from fuzzproto.session.model import Kind, Leg, Span, Token, walk
+from fuzzproto.session.render import Layout
+from fuzzproto.session.text import as_text
+
+_FREE, _TEXT, _CLAIMED = 0, 1, 2
+
+
+class Draft:
+    """The first claim on a byte wins, so the surest guesses are made first."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.leaves: dict[tuple[int, int], Field] = {}
+        self._groups: list[Field] = []
+        self._use = bytearray(len(data))
+        self._cuts = {0, len(data)}
+        self._names: dict[tuple[int, int], str] = {}
+        self._first_id = 0
+
+    @staticmethod
+    def of(leg: Leg) -> "Draft":
+        """Opens a finished leg again. Tokens that stay as they are keep their ids."""
+        layout = Layout(leg)
+        draft = Draft(layout.recorded)
+        draft._first_id = max(layout.tokens) + 1
+        for token in walk(leg.tokens):
+            rule = token.rule
+            if isinstance(rule, Span):
+                rule = replace(rule, first=layout.extent(rule.first)[0], last=layout.extent(rule.last)[1])
+            field = Field(*layout.extent(token.id), token.kind, token.codec, rule, token.name, token)
+            if token.children:
+                draft._groups.append(field)
+            else:
+                draft._put(field)
+        return draft
+
+    def is_free(self, start: int, end: int) -> bool:
+        return _CLAIMED not in self._use[start:end]
+
+    def claims(self, start: int, end: int) -> list[tuple[int, int]]:
+        return (
+            []
+            if self.is_free(start, end)
+            else [bounds for bounds in self.leaves if start <= bounds[0] < bounds[1] <= end]
+        )
+
+    def free_ranges(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The stretches that are neither claimed nor known to be text."""
+        while (start := self._use.find(_FREE, start, end)) >= 0:
+            stop = min(found % (end + 1) for found in (self._use.find(use, start, end) for use in (_TEXT, _CLAIMED)))
+            yield start, stop
+            start = stop
+
+    def claim(self, field: Field) -> bool:
+        bounds = (field.rule.first, field.rule.last) if isinstance(field.rule, Span) else ()
+        inside = range(field.start + 1, field.end)
+        if not self.is_free(field.start, field.end) or not self._cuts.isdisjoint(inside):
+            return False
+        if not all(self._can_cut(at) and at not in inside for at in bounds):
+            return False
+        self._put(field)
+        return True
+
+    def release(self, start: int, end: int) -> bool:
+        """Gives up the plain leaves that a finished leg had in a range, so that it can be claimed anew."""
+        if self.is_free(start, end):
+            return True
+        touched = [leaf for leaf in self.leaves.values() if leaf.start < end and start < leaf.end]
+        rules = [leaf.rule for leaf in self.leaves.values() if isinstance(leaf.rule, Span)]
+        if any(leaf.rule or not leaf.origin or leaf.origin.frozen for leaf in touched):
+            return False
+        if any(start < at < end for rule in rules for at in (rule.first, rule.last)):
+            return False
+        for leaf in touched:
+            del self.leaves[leaf.start, leaf.end]
+            is_text = leaf.origin and leaf.origin.is_text
+            self._use[leaf.start : leaf.end] = bytes([_TEXT if is_text else _FREE]) * (leaf.end - leaf.start)
+        self._cuts.difference_update(range(start + 1, end))
+        return True
+
+    def cut(self, at: int) -> None:
+        if self._can_cut(at):
+            self._cuts.add(at)
+
+    def group(self, start: int, end: int) -> None:
+        """Of two groups that cross, the earlier is kept. One that ends inside a claimed leaf is dropped."""
+        self._groups.append(Field(start, end, Kind.GROUP))
+
+    def name(self, start: int, end: int, name: str) -> None:
+        """For the token that turns out to have just this range."""
+        if name:
+            self._names.setdefault((start, end), name)
+
+    def mark_text(self, start: int, end: int) -> None:
+        self._use[start:end] = self._use[start:end].replace(bytes([_FREE]), bytes([_TEXT]))
+        self.cut(start)
+        self.cut(end)
+        self.group(start, end)
+        for bounds in text_groups(self.data, start, end):
+            self.group(*bounds)
+
+    def _put(self, field: Field) -> None:
+        self.leaves[field.start, field.end] = field
+        self._use[field.start : field.end] = bytes([_CLAIMED]) * (field.end - field.start)
+        self._cuts.update((field.start, field.end))
+        if isinstance(rule := field.rule, Span):
+            self._cuts.update((rule.first, rule.last))
+            if rule.first == rule.last:  # an empty value is still a place to put bytes
+                self.leaves.setdefault((rule.first, rule.last), Field(rule.first, rule.last, Kind.BLOB))
+
+    def _can_cut(self, at: int) -> bool:
+        return at in self._cuts or (0 < at < len(self.data) and self._use[at] != _CLAIMED)
+
+    def build(self) -> tuple[Token, ...]:
+        groups = nested([group for group in self._groups if self._can_cut(group.start) and self._can_cut(group.end)])
+        cuts = self._cuts.union(*(group[:2] for group in groups))
+        by_range = {group[:2]: group for group in groups if group[:2] != (0, len(self.data)) or group.origin}
+        by_range |= {leaf[:2]: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
+        by_range |= self.leaves
+        for bounds in self._names.keys() & by_range.keys():
+            by_range[bounds] = by_range[bounds]._replace(name=self._names[bounds])
+        return build_tree(self.data, by_range.values(), self._first_id)
+
+    def _filling(self, start: int, end: int) -> Iterator[Field]:
+        if self._use[start] == _TEXT and as_text(self.data[start:end]) is not None:
+            yield from (Field(*atom) for atom in atoms(self.data, start, end))
+        elif self._use[start] != _CLAIMED:
+            yield Field(start, end, Kind.BLOB)

@@ -1,0 +1,96 @@
+"""How much speaks for and against reading some bytes as a length. Every score is roughly in bits.
+
+Evidence is a value that lands somewhere notable: on the end of a run of text, on another element of the same shape,
+or on the end of what holds it. The cost of starting a chain stands for all the other shapes and places that were tried.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fuzzproto.session.numbers import U8, Codec
+
+_NOT_PRINTABLE = re.compile(rb"[^ -~]")
+_NOT_TEXT = re.compile(rb"[^\t\r\n -~]")
+
+_ANCHORED = 6.0  # the cost of a new chain where something has just begun or ended
+_ANYWHERE = 10.0
+_FAMILIAR = 3.0  # what a shape saves that other messages clearly use
+
+
+class Shape(NamedTuple):
+    tag: int  # the size of what stands before the length
+    codec: Codec
+    inclusive: bool  # the length counts the tag and itself
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """What the other messages of a service suggest."""
+
+    order: str | None = None
+    shapes: frozenset[Shape] = frozenset()
+    rests: Mapping[tuple[int, Codec], int] = field(default_factory=dict)  # how many sizes a length of the rest has had
+
+
+class Odds:
+    LEAST_COST = 1.0
+    SHARED_END = 2.0
+
+    def __init__(self, data: bytes, style: Style, known: Sequence[tuple[int, int]]) -> None:
+        self._data, self._style, self._known = data, style, known
+        filled = len(data.rstrip(b"\0"))
+        self._end_mark = filled - 1 if data[filled - 1 : filled] == b"\xff" else filled if filled < len(data) else -1
+        self._costs: dict[tuple[Shape, bool], tuple[float, float]] = {}
+
+    def costs(self, shape: Shape, chained: bool) -> tuple[float, float]:
+        """Of starting a chain on a known boundary, and anywhere."""
+        if (shape, chained) not in self._costs:
+            tag, codec, inclusive = shape
+            odd = 1.5 * inclusive + 0.3 * (codec.form == "le") + 2.0 * (codec.width == 3 and tag != 1)
+            # (Three bytes are rare, except after a type byte, with which they fill a word.)
+            odd -= _FAMILIAR * (shape in self._style.shapes)
+            placed = min(2.5, 0.5 * tag) - 1.0 * (not tag and not inclusive)
+            unplaced = 0.1 * tag if chained or inclusive else 100 * tag  # nothing shows the tag of a lone element
+            self._costs[shape, chained] = _ANCHORED + odd + placed, _ANYWHERE + odd + unplaced
+        return self._costs[shape, chained]
+
+    def element(self, codec: Codec, at: int, after: int, end: int) -> float:
+        data, size = self._data, end - after
+        if codec is not U8:
+            # 0 and 1 are the commonest of all numbers, so that they fit means nothing.
+            score = (-1.6 if size < 2 else 0.3 if size < 4 else 1.3 if size <= 0xFF else 2.5) + 0.2 * (after - at)
+            score = score if codec.is_fixed or codec.form == "ber" else -1.0
+        elif self._is_inside_text(at):
+            return -5.0
+        else:
+            score = -2.5 if not size else 0.2 if size <= 32 else -1.5
+        if self._known and any(start < end < stop for start, stop in self._known):
+            return -20.0
+        if size >= 4 and (after, end) in self._known:
+            return score + 10.5
+        if size and not (_NOT_PRINTABLE if codec is U8 else _NOT_TEXT).search(data, after, end):
+            ends_text = end == len(data) or not 0x20 <= data[end] < 0x7F
+            return score + 1.3 * min(size, 6) + (3.0 if ends_text else -3.5 if size >= 6 else -1.3 * size)
+        return score - 4.0 * (end < len(data) and self._is_inside_text(end))
+
+    def link(self, codec: Codec, tag: int, element: tuple[int, int, int], following: tuple[int, int, int]) -> float:
+        """Elements of one chain often have like types."""
+        ours, theirs = self._data[element[0] - tag : element[0]], self._data[following[0] - tag : following[0]]
+        if codec is U8:
+            return 0.8 if not tag or (any(ours) and any(theirs)) else -2.0  # zeros are a number's high bytes
+        alike = sum(0 != one == other for one, other in zip(ours, theirs, strict=True))
+        return 1.2 + 0.8 * min(alike, 3) - 0.15 * tag - 1.5 * (tag > 0 and not any(ours + theirs))
+
+    def closure(self, codec: Codec, at: int, after: int, end: int, counts_rest: bool) -> float:
+        size = end - after
+        if end != len(self._data):
+            return 3.0 + 4.0 * (self._data[end] == 0xFF) if end == self._end_mark and size else 0.0
+        if not size:
+            return 3.5 if codec is not U8 else 2.0
+        habit = min(12.0, 5.0 * (self._style.rests.get((at, codec), 1) - 1)) if counts_rest else 0.0
+        return habit + (4.5 if size <= 4 else 6.5 if size <= 16 else 7.5) + (codec is not U8)
+
+    def _is_inside_text(self, at: int) -> bool:
+        return at >= 2 and not _NOT_PRINTABLE.search(self._data, at - 2, at + 2)

@@ -1,0 +1,46 @@
+"""Changes to the relations of a finished leg, for what experiments on the live target show."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from fuzzproto.infer.draft import Draft
+from fuzzproto.infer.tree import Field
+from fuzzproto.session.model import Kind, Leg, Length, Token
+from fuzzproto.session.numbers import U8, Codec
+from fuzzproto.session.render import Layout
+
+_CODECS = (*(Codec(form, width) for width in (4, 2) for form in ("be", "le")), U8)
+_FURTHEST = 64  # bytes between a length and the token that it may cover
+
+
+def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
+    """Applies a change to every leaf."""
+
+    def changed(token: Token) -> Token:
+        return replace(token, children=tuple(map(changed, token.children))) if token.children else change(token)
+
+    return replace(leg, tokens=tuple(map(changed, leg.tokens)))
+
+
+def underived(token: Token) -> Token:
+    kind = Kind.NUMBER if token.codec else Kind.STRING if token.is_text else Kind.BLOB
+    return replace(token, kind=kind, rule=None)
+
+
+def with_missed_length(leg: Leg, token: int) -> Iterator[Leg]:
+    """The leg with one more length over a token, for each number before it that would fit, nearest first."""
+    layout = Layout(leg)
+    data, (start, end) = layout.recorded, layout.extent(token)
+    ends = {offset for offset in layout.offsets if offset >= end}
+    for after in range(start, max(0, start - _FURTHEST), -1):
+        for codec in _CODECS:
+            at = after - codec.width
+            value = (codec.decode(data, at) or (0,))[0] if at >= 0 else 0
+
+            first = after if after + value in ends else 0
+            if value and (first or value in ends):
+                draft = Draft.of(leg)
+                last = first + value
+                if draft.release(at, after) and draft.claim(Field(at, after, Kind.LENGTH, codec, Length(first, last))):
+                    yield replace(leg, tokens=draft.build())
+                    break

@@ -1,0 +1,106 @@
+"""Numbers in text that give the size of what follows, or the number of things that do."""
+
+import re
+from collections.abc import Container, Iterator
+from typing import Literal
+
+from fuzzproto.infer.tree import Field
+from fuzzproto.infer.words import MOST_TEXT, text_end
+from fuzzproto.session.model import Count, Kind, Length
+from fuzzproto.session.numbers import DECIMAL, Codec
+
+_NUMBER = re.compile(rb"(?<![\w.])([0-9a-fA-F]{1,8})(?![\w.])(\+?\}?[ \t]*\r?\n|[^\w.\r\n])|(?<![0-9])([0-9]{1,8})(:)")
+_BLANK_LINE = re.compile(rb"\r?\n\r?\n")
+_LINE_END = re.compile(rb"\r?\n")
+_COLON_PREFIX = re.compile(rb"[1-9][0-9]*:[^0-9]")
+_LABEL = re.compile(rb"[\w-]*[^\w\r\n]*\Z")
+_NAMED_AS_SIZE = re.compile(rb"len|size")
+_COUNT_LINE = re.compile(rb"(?<![\w.])([0-9]{1,4})\r?\n\Z")
+
+
+def label_before(data: bytes, at: int) -> bytes:
+    match = _LABEL.search(data, max(0, at - 32), at)
+    return match[0].lower() if match else b""
+
+
+def body_length(data: bytes, start: int, end: int, labels: Container[bytes] = ()) -> Field | None:
+    """A number in a header that is the size of the body after the blank line. Another message may follow the body."""
+    blank = _BLANK_LINE.search(data, start, min(text_end(data, start, end), start + 4 * MOST_TEXT))
+    if not blank:
+        return None
+    found = None
+    for number in _NUMBER.finditer(data, start, blank.end()):
+        if not number[1] or not number[1].isdigit() or b"\n" not in number[2]:
+            continue
+        value, label = int(number[1]), label_before(data, number.start())
+        stop, named = blank.end() + value, label in labels or bool(_NAMED_AS_SIZE.search(label))
+        fits = stop == end or (stop < end and (named or data[stop:end] in (b"\n", b"\r\n")))
+        if fits and (named or (value and not found)):
+            found = Field(*number.span(1), Kind.LENGTH, DECIMAL.matching(number[1], value), Length(blank.end(), stop))
+    return found
+
+
+def prefixed_values(data: bytes, start: int, end: int) -> Iterator[Field]:
+    """Lengths directly in front of their values, as in `5:hello`, `$5\\r\\nhello\\r\\n` or a chunk of HTTP.
+
+    Yields each with a group for its element, and the count in front of a row of them.
+    """
+    at, row = start, list[tuple[int, int]]()
+    while (number := _NUMBER.search(data, at, min(end, at + MOST_TEXT))) and text_end(
+        data, at, number.end()
+    ) == number.end():
+        element = _element(data, number, start, end, follows=row[-1][1] if row else -1)
+        if element is None:
+            at = number.end(1) if number[1] else number.end()
+            continue
+        length, first, at = element
+        if row and row[-1][1] != first:
+            yield from _count(data, start, row)
+            row = []
+        row.append((first, at))
+        yield from (length, Field(first, at, Kind.GROUP))
+    yield from _count(data, start, row)
+
+
+def _element(data: bytes, number: re.Match[bytes], start: int, end: int, follows: int) -> tuple[Field, int, int] | None:
+    """A match with a number's value could be chance, so its end must be marked in some way too."""
+    digits, opener = (number[1], number[2]) if number[1] else (number[3], number[4])
+    before = data[max(start, data.rfind(b"\n", start, number.start()) + 1) : number.start()]
+    is_line = opener.endswith(b"\n")
+    alone = is_line and len(before) <= 1 and not before.isalnum()
+    first = number.start() - len(before) * alone
+    forms: tuple[Literal["decimal", "hex", "HEX"], ...] = (
+        ("hex", "decimal") if alone and not before else ("decimal", "hex")
+    )
+    for form in forms:
+        codec = Codec("HEX" if form == "hex" and digits.isupper() else form)
+        value, after = codec.decode(digits) or (0, 0)
+        stop = number.end() + value
+        if after != len(digits) or not value or stop > end or (form == "hex" and not is_line and digits.isalpha()):
+            continue
+        closer = _LINE_END.match(data, stop, end) if is_line or opener == b" " else None
+        last = closer.end() if closer else stop + (opener == b":" and data[stop : stop + 1] == b",")
+        ends_message = end - last <= (opener == b":")
+        if is_line:
+            marked = (ends_message and b"\r\n\r\n" not in data[number.start() : last]) or (alone and closer is not None)
+        else:
+            chained = opener == b":" and (
+                last > stop or first == follows or _COLON_PREFIX.match(data, stop, end) is not None
+            )
+            marked = (
+                ends_message
+                and value > 2
+                and (opener != b":" or not before[-1:].isspace())
+                and b"\n" not in data[number.end() : stop][:-1]
+            ) or (chained and not before[-1:].isspace() and not before.endswith(b":") and not digits.startswith(b"0"))
+        codec = codec.matching(digits, value)
+        if marked and codec.encode(value) == digits:
+            field = Field(number.start(), number.start() + len(digits), Kind.LENGTH, codec, Length(number.end(), stop))
+            return field, first, last
+    return None
+
+
+def _count(data: bytes, start: int, row: list[tuple[int, int]]) -> Iterator[Field]:
+    number = _COUNT_LINE.search(data, max(start, row[0][0] - 8), row[0][0]) if row else None
+    if number and number[1] == b"%d" % len(row):
+        yield Field(*number.span(1), Kind.COUNT, DECIMAL, Count(row[0][0], row[-1][1]))

@@ -1,0 +1,115 @@
+"""Nests fields, which are ranges of a message's bytes, into a tree of tokens."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+from fuzzproto.session.model import Count, Kind, Rule, Span, Token, walk
+from fuzzproto.session.numbers import Codec
+
+_DEEPEST = 24
+
+
+class Field(NamedTuple):
+    """Here a rule's `first` and `last` are byte offsets: the start and the end of what it covers."""
+
+    start: int
+    end: int
+    kind: Kind
+    codec: Codec | None = None
+    rule: Rule | None = None
+    name: str = ""
+    origin: Token | None = None  # the token that it already was, whose id and settings it keeps
+
+
+def build_tree(data: bytes, fields: Iterable[Field], first_id: int) -> tuple[Token, ...]:
+    """The leaves must tile the message, and the groups must nest."""
+    ordered = sorted(fields, key=lambda item: (item.start, item.end > item.start, -item.end))
+    return _checked(_Tree(data, ordered, first_id).tokens())
+
+
+def nested(groups: list[Field]) -> list[Field]:
+    """Of two groups that cross, keeps the one that is listed first."""
+    kept: dict[int, Field] = {}
+    path: list[int] = []
+    for rank, group in sorted(enumerate(groups), key=lambda item: (item[1].start, -item[1].end)):
+        while path and (kept[path[-1]].end <= group.start or (kept[path[-1]].end < group.end and path[-1] > rank)):
+            if kept[outer := path.pop()].end > group.start:
+                del kept[outer]
+        fits = not path or (group.end <= kept[path[-1]].end and group[:2] != kept[path[-1]][:2])
+        if fits and group.start < group.end and len(path) < _DEEPEST:
+            kept[rank] = group
+            path.append(rank)
+    return list(kept.values())
+
+
+class _Branch(NamedTuple):
+    id: int
+    field: Field
+    children: list["_Branch"]
+
+
+class _Tree:
+    """Nests fields that are in wire order, and turns the offsets in their rules into ids."""
+
+    def __init__(self, data: bytes, fields: list[Field], first_id: int) -> None:
+        self._data = data
+        self._root = _Branch(-1, Field(0, len(data) + 1, Kind.GROUP), [])
+        self._starting: dict[int, list[_Branch]] = {}  # outermost first
+        self._ending: dict[int, list[_Branch]] = {}
+        path, ids = [self._root], count(first_id)
+        for item in fields:
+            while item.end > path[-1].field.end:
+                path.pop()
+            branch = _Branch(item.origin.id if item.origin else next(ids), item, [])
+            path[-1].children.append(branch)
+            self._starting.setdefault(item.start, []).append(branch)
+            self._ending.setdefault(item.end, []).append(branch)
+            if item.kind is Kind.GROUP:
+                path.append(branch)
+
+    def tokens(self) -> tuple[Token, ...]:
+        return tuple(map(self._token, self._root.children)) or (Token(0, Kind.BLOB),)
+
+    def _token(self, branch: _Branch) -> Token:
+        start, end, kind, codec, rule, name, origin = branch.field
+        children = tuple(map(self._token, branch.children))
+        data = b"" if children else self._data[start:end]
+        if isinstance(rule, Span):
+            several = isinstance(rule, Count) and codec and (codec.decode(data) or (0,))[0] - rule.plus > 1
+            first, last = self._covering(rule.first, rule.last, bool(several))
+            rule = replace(rule, first=first, last=last)
+        if origin:
+            return replace(origin, kind=kind, children=children, codec=codec, rule=rule)
+        return Token(branch.id, kind, data, children, codec, rule, name)
+
+    def _covering(self, start: int, end: int, several: bool) -> tuple[int, int]:
+        """The outermost tokens at both ends. An empty leaf belongs to what comes before it."""
+        first = next(
+            item for item in self._starting[start] if (start < item.field.end <= end - several) or start == end
+        )
+        if first.field.end == end and (first.children or start == end):
+            return first.id, first.id
+        last = next(item for item in self._ending[end] if item.field.start >= start + several)
+        return first.id, last.id if last.children or several else self._ending[end][-1].id
+
+
+def _checked(tokens: tuple[Token, ...]) -> tuple[Token, ...]:
+    """Makes a plain number of any count that the finished tree does not bear out."""
+    counts = [token for token in walk(tokens) if isinstance(token.rule, Count)]
+    if not counts:
+        return tokens
+    families = [[child.id for child in family] for family in (tokens, *(token.children for token in walk(tokens)))]
+
+    def holds(token: Token, rule: Count) -> bool:
+        family = next(family for family in families if rule.first in family)
+        size = family.index(rule.last) - family.index(rule.first) + 1 if rule.last in family else -1
+        return bool(token.codec and token.codec.encode(size + rule.plus) == token.data)
+
+    def checked(token: Token) -> Token:
+        if isinstance(token.rule, Count) and not holds(token, token.rule):
+            return replace(token, kind=Kind.NUMBER, rule=None)
+        return replace(token, children=tuple(map(checked, token.children))) if token.children else token
+
+    return tuple(map(checked, tokens))
