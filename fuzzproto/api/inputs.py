@@ -116,6 +116,8 @@ def _read_session_file(head: bytes, stream: BufferedIOBase, label: str) -> Seque
     content = (
         stream.read(_LARGEST_SESSION_FILE + 1) if b"\0" not in head or head[:2] in (b"\xff\xfe", b"\xfe\xff") else None
     )
+    if head.startswith((b"\x7fELF", b"#!")):
+        raise JobError(f"{label} is a program, not a recording; put -- in front of the target's command")
     if content is None or (content and b"sessions" not in content.replace(b"\0", b"") and b"legs" not in content):
         raise JobError(
             f"{label} is neither a capture (pcap or pcapng, plain or gzip) nor a session file; "

@@ -114,7 +114,10 @@ def repro(run: Run, number: int | None, target: TargetOptions, note: Notify) -> 
         raise JobError(f"{run.folder} has no finding {number}; it has: {known}")
     findings = run.findings if number is None else [run.failures[number]]
     if not findings:
-        note(f"{run.folder} has no confirmed findings")
+        note(
+            f"{run.folder} has no confirmed findings"
+            + "; give an unconfirmed one's number to try it" * bool(run.failures)
+        )
         return iter(())
     return _results(ReproJob(run.sessions, target_settings(target, run.sessions), findings), Reproduced, note)
 

@@ -1,5 +1,6 @@
 """Results go to standard output, and progress and notes to standard error."""
 
+import os
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -12,10 +13,17 @@ from fuzzproto.session.text import harmless
 _UNLIMITED = 200  # columns, for a file or a pipe
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has seen enough. The job goes on, and its exit status still holds."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 @cache
 def console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
-    return Console(
+    return _Console(
         stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else _UNLIMITED
     )
 
@@ -26,7 +34,9 @@ def show(parts: Iterable[RenderableType]) -> None:
 
 
 def say(text: Text | str) -> None:
-    console(stderr=True).print(Text(harmless(text)) if isinstance(text, str) else text, soft_wrap=True)
+    console(stderr=True).print(
+        Text(harmless(text)) if isinstance(text, str) else text, soft_wrap=not sys.stderr.isatty()
+    )
 
 
 def warn(text: str) -> None:

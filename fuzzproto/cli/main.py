@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -11,7 +11,19 @@ from fuzzproto.cli import playing, reading, recording
 from fuzzproto.errors import JobError, internal_error
 
 
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # click would exit with 1, which means findings
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        return status
+
+
 @click.group(
+    cls=_Commands,
     commands=[
         playing.demo,
         reading.show,
@@ -37,7 +49,6 @@ def cli() -> None:
 def main() -> NoReturn:
     try:
         status = cli(prog_name="fuzzproto", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         status = 2
@@ -45,9 +56,6 @@ def main() -> NoReturn:
         status = _fail("interrupted")
     except JobError as error:
         status = _fail(str(error))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
-        status = 0
     except OSError as error:
         status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror}")
     except Exception as error:

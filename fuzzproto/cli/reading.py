@@ -33,7 +33,7 @@ def show(name: str, flow: int | None, as_json: bool, no_dissect: bool) -> None:
             sys.stdout.write(("\n" if item is chosen[0] else ",\n") + json.dumps(session_json(item.number, session)))
         sys.stdout.write("\n]}\n")
         return
-    console.show(flow_table((item.number, item.source) for item in chosen))
+    console.show(flow_table(((item.number, item.source) for item in chosen), console.console().width))
     if len(chosen) == 1:
         console.show(["", *conversation(next(sessions))])
     else:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.engine.worker import Channel
+from fuzzproto.errors import JobError
 from fuzzproto.execute.calibrate import calibrate
 from fuzzproto.execute.executor import Executor, Failure, TargetLost
 from fuzzproto.execute.experiments import experiment
@@ -20,12 +21,14 @@ from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session, Side
 from fuzzproto.store.records import Batch, Cell
 from fuzzproto.target.placement import Placement
-from fuzzproto.triage.confirm import HISTORY, Numbered, Triage
+from fuzzproto.triage.blame import HISTORY, Numbered
+from fuzzproto.triage.findings import Triage
 
 TARGET_LOST = "the target failed and did not come back"
 INTERRUPTED = "it was interrupted"
 _BATCH_SECONDS = 0.25
 _TRIAGE_GRACE = 30.0
+_LAST_WAIT = 0.1
 
 
 class Started(NamedTuple):
@@ -67,6 +70,7 @@ class FuzzJob:
             sessions = harness.recording.sessions
             plan = Plan(Seeds(sessions, Side.CLIENT, self.target.endpoint.datagrams), self.plan)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
+            gc.set_threshold(20_000)
             learned = [*calibration.learned, *lessons.changes]
             channel.winds_down = True
             channel.send(
@@ -124,14 +128,19 @@ class _Loop:
                 self._number += 1
                 if failure:
                     self._handle(failure)
-            if self._history and (failure := self._executor.last_check()):
+            if self._history and (failure := self._executor.last_check(_LAST_WAIT)):
                 self._handle(failure)
         except TargetLost:
+            reason = TARGET_LOST
+        except JobError as error:  # what the run has found so far still deserves its summary
+            self._channel.note(str(error))
             reason = TARGET_LOST
         self._flush()
         return reason
 
     def _handle(self, failure: Failure) -> None:
+        if self._triage.is_new(failure, self._history[-1][1]):
+            self._flush()  # confirming can take a while
         self._triage.examine(failure, list(self._history))
         self._history.clear()
         self._executor.recover()

@@ -11,8 +11,10 @@ from fuzzproto.execute.executor import Executor, TargetLost
 from fuzzproto.execute.harness import TargetSettings, open_harness
 from fuzzproto.session.model import Session
 from fuzzproto.store.records import Finding
-from fuzzproto.triage.confirm import provoke
+from fuzzproto.triage.blame import LONG_WAIT, provoke
 from fuzzproto.triage.signature import signature
+
+_ATTEMPTS = 3  # a race does not come back every time
 
 
 class Reproduced(NamedTuple):
@@ -32,11 +34,12 @@ class ReproJob:
             executor = Executor(harness, calibrate(harness, revise=False), lambda: False)
             for finding in self.findings:
                 try:
-                    provoked = provoke(executor, finding.cases)
+                    attempts = (provoke(executor, list(enumerate(finding.cases)), LONG_WAIT) for _ in range(_ATTEMPTS))
+                    provoked = next(filter(None, attempts), None)
                 except TargetLost:
                     raise JobError(f"the target did not come back; restart it to try finding {finding.id}") from None
                 if provoked:
-                    failure, count = provoked
-                    channel.send(Reproduced(finding, signature(failure, finding.cases[count - 1]), failure.output))
+                    failure, suspects = provoked
+                    channel.send(Reproduced(finding, signature(failure, suspects[-1][1]), failure.output))
                 else:
                     channel.send(Reproduced(finding, "", ""))

@@ -5,9 +5,11 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from fuzzproto.errors import JobError, internal_error
@@ -47,8 +49,18 @@ class Channel:
             raise SystemExit
 
     def on_tick(self, *_: object) -> None:
-        if os.getppid() != self._parent:
-            os._exit(1)  # fuzzproto was killed; the keeper sees us go, and ends the target
+        while os.getppid() == self._parent:
+            if not _is_suspended(self._parent):
+                signal.setitimer(signal.ITIMER_REAL, _TICK)
+                return
+            time.sleep(_TICK / 2)  # Ctrl-Z reaches only the parent, and the traffic has to stop too
+        os._exit(1)  # fuzzproto was killed; the keeper sees us go, and ends the target
+
+
+def _is_suspended(process: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].startswith(b" T")
+    return False
 
 
 class Job(Protocol):
@@ -69,6 +81,7 @@ class Worker:
 
     def events(self) -> Iterator[object]:
         """Yields None now and then while nothing happens, so that a display can move on."""
+        told = False
         while True:
             try:
                 event = self._connection.recv() if self._connection.poll(_TICK) else None
@@ -82,6 +95,8 @@ class Worker:
                 raise JobError(event.message)
             if isinstance(event, _Done):
                 return
+            if event is None and self.interrupted and not told:
+                told, event = True, Note("finishing the current case; press Ctrl-C again to stop at once")
             yield event
 
 
@@ -114,7 +129,7 @@ def main() -> None:
     channel = Channel(connection)
     signal.signal(signal.SIGTERM, channel.on_stop)
     signal.signal(signal.SIGALRM, channel.on_tick)
-    signal.setitimer(signal.ITIMER_REAL, _TICK, _TICK)
+    signal.setitimer(signal.ITIMER_REAL, _TICK)
     result: object = _Done()
     try:
         connection.recv().run(channel)

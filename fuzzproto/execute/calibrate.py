@@ -1,5 +1,6 @@
 """Learns from the clean sessions what the target answers, how fast, and how to tell that it has nothing to say."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from fuzzproto.execute.harness import Harness, last_words
 from fuzzproto.execute.mend import mend
 from fuzzproto.execute.rehearsal import Take, cautious_timing, divergences, likely_cause, rehearse, silence_error
 from fuzzproto.replay.link import Timing
+from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Connection
 
@@ -131,14 +133,21 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
     stall = max(_LEAST_STALL, 2 * _SLACK * slowest, timeout)
     pause = max(0.002, min(0.05, 2 * typical[len(typical) // 2]))
     probes = [
-        (session, tuple(move for move in recording.clean[session] if move.leg <= min(replies)))
+        (
+            session,
+            tuple(
+                move
+                for move in recording.clean[session]
+                if move.leg <= min(replies.keys() - {GREETING}, default=GREETING)
+            ),
+        )
         for session, replies in enumerate(recording.replies)
         if replies
     ]
     return Calibration(
         timing=Timing(stall, stall, stall) if watch else Timing(0.0, pause, stall),
         patience=max(_LEAST_PATIENCE, 4 * stall),
-        probe=min(probes, key=lambda probe: len(probe[1]), default=(0, recording.clean[0])),
+        probe=min(probes, key=lambda probe: len(probe[1]) or math.inf, default=(0, recording.clean[0])),
         answers=bool(probes),
         settles=all(take.settled for take in takes[-_REPEATS:]),
         watch=watch,

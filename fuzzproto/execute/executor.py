@@ -12,9 +12,8 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
 from fuzzproto.target.process import Death
 
-_MOST_MUTE_CASES = 16  # in a row, before a resting target is asked whether it is still there
+_MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
 _LONGEST_OUTAGE = 300.0
-_DELAYED_DEATH = 0.05
 
 
 class FailureKind(StrEnum):
@@ -53,7 +52,7 @@ class Executor:
         if process is None:
             doubtful = not player.responsive
         else:
-            self._mute_cases = 0 if player.heard_anything else self._mute_cases + 1
+            self._mute_cases = 0 if player.first_answer is Outcome.SUCCEEDED else self._mute_cases + 1
             busy = played.stalled or (known.settles and not process.settle(known.timing.stall))
             doubtful = busy or player.outcome is Outcome.REFUSED or self._mute_cases >= _MOST_MUTE_CASES
         if played.stalled and player.stalled_at in self.hanging_legs:
@@ -68,10 +67,10 @@ class Executor:
             failure._replace(stalled_at=player.stalled_at),
         )
 
-    def last_check(self) -> Failure | None:
+    def last_check(self, wait: float) -> Failure | None:
         """For when no next case would show that the last one did harm."""
         if self._process:
-            self._process.death(wait=_DELAYED_DEATH)
+            self._process.death(wait)
         return self._check()
 
     def _check(self) -> Failure | None:
@@ -80,7 +79,14 @@ class Executor:
         lag, self._mute_cases = self._mute_cases, 0
         if crash := self._crash():
             return crash
-        process, outcome = self._process, self._probe(patience)
+        process = self._process
+        if process and self._known.one_shot:  # a probe would race with its exit
+            if not process.settle(patience):
+                return Failure(FailureKind.HANG, output=process.output())
+            crash = self._crash()
+            self.harness.launch()
+            return crash
+        outcome = self._probe(patience)
         if process is None:
             kind = FailureKind.CRASH if outcome is Outcome.REFUSED else FailureKind.HANG
             return None if outcome is Outcome.SUCCEEDED else Failure(kind)
@@ -107,7 +113,7 @@ class Executor:
             if waited > _LONGEST_OUTAGE or self.out_of_time():
                 raise TargetLost
             if waited > 2 and not told:
-                self.harness.note(f"waiting up to {_LONGEST_OUTAGE:.0f} s for {self.harness.endpoint} to come back")
+                self.harness.note(f"waiting for {self.harness.endpoint} to come back")
                 told = True
             time.sleep(min(1.0, 0.01 + waited / 4))
 
@@ -128,10 +134,14 @@ class Executor:
             wait = max(patience / 8, self._known.timing.stall) if self.harness.endpoint.datagrams else patience
             timing = Timing(wait, 0.002 if self._known.answers else 0.02, wait)
             player, _ = self.harness.play(session, [moves], timing)
-            if player.heard_anything or (not self._known.answers and player.outcome is Outcome.SUCCEEDED):
+            # A server that greets and then hangs up on us may be refusing, but it is not stuck.
+            heard = any(exchange.received for exchange in player.exchanges)
+            if (heard and player.first_answer is not Outcome.UNANSWERED) or (
+                not self._known.answers and player.outcome is Outcome.SUCCEEDED
+            ):
                 return Outcome.SUCCEEDED
             dead = self._process and self._process.death()
             if dead or player.outcome is Outcome.REFUSED or time.monotonic() >= deadline:
-                return player.outcome
+                return Outcome.REFUSED if player.outcome is Outcome.REFUSED else Outcome.UNANSWERED
             if player.outcome is not Outcome.UNANSWERED:
                 time.sleep(0.01)

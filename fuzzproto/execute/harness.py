@@ -16,10 +16,12 @@ from fuzzproto.replay.wire import Dialer, DialSettings
 from fuzzproto.session.case import Connection
 from fuzzproto.session.model import Session, Side, port_of
 from fuzzproto.target.isolation import isolate
-from fuzzproto.target.ports import free_port, is_listening
+from fuzzproto.target.ports import free_port, is_free, is_listening, listening_elsewhere
 from fuzzproto.target.process import Process
 
 _START_UP_SECONDS = 30
+_PATIENT_START = 5  # after this, a server that listens in another way is taken to be ready
+_TIME_WAIT_SECONDS = 70
 _LINES_SHOWN = 8
 
 
@@ -46,6 +48,7 @@ class Harness:
         self.recording, self.settings, self.process, self.note = recording, settings, process, note
         self._driver = driver
         self._launches = 0
+        self._needs_free_port = False
         self._next_turn = 0.0
 
     @property
@@ -66,7 +69,7 @@ class Harness:
             time.sleep(max(0.0, self._next_turn - now))
             self._next_turn = max(now, self._next_turn) + 1 / self.settings.rate
         players = [Player(self.recording.script(session, moves), thorough) for moves in connections]
-        return players[0], self._driver.play(players, timing, self.process.idle if watch and self.process else None)
+        return players[0], self._driver.play(players, timing, self.process.silent if watch and self.process else None)
 
     def launch(self) -> None:
         """Starts the target afresh, and returns once it listens."""
@@ -80,6 +83,33 @@ class Harness:
             raise JobError(f"something already listens on {endpoint}; stop it, choose another port, or add --isolate")
         elif endpoint.scheme == "unix" and self._launches and Path(endpoint.host).is_socket():
             Path(endpoint.host).unlink()  # the dead target's own
+        elif self._launches and self._needs_free_port:
+            self._wait_for_port()
+        try:
+            self._start(process, endpoint)
+        except JobError:
+            # A server without SO_REUSEADDR cannot bind while its old connections linger.
+            if (
+                self._needs_free_port
+                or not self._launches
+                or endpoint.scheme == "unix"
+                or not endpoint.is_local
+                or is_free(endpoint)
+            ):
+                raise
+            self._needs_free_port = True
+            self.note(
+                f"the target must wait up to a minute to bind {endpoint} again; "
+                f"--isolate or {PORT_PLACEHOLDER} avoids that"
+            )
+            self.launch()
+
+    def _wait_for_port(self) -> None:
+        deadline = time.monotonic() + _TIME_WAIT_SECONDS
+        while not is_free(self.endpoint) and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    def _start(self, process: Process, endpoint: Endpoint) -> None:
         port = str(endpoint.port or "")
         command = [word.replace(PORT_PLACEHOLDER, port) for word in self.settings.command]
         process.launch(command, {"FUZZPROTO_PORT": port} if port else {})
@@ -92,6 +122,8 @@ class Harness:
                     f"the target ended with {death} before it listened on {endpoint}; "
                     f"check its command{last_words(process)}"
                 )
+            if waited > _PATIENT_START and (elsewhere := listening_elsewhere(endpoint)):
+                raise JobError(f"the target listens on {elsewhere}, not on {endpoint}; name that with --target")
             if waited > _START_UP_SECONDS:
                 raise JobError(
                     f"the target did not listen on {endpoint} within {_START_UP_SECONDS} s; "

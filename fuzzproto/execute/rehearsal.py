@@ -111,6 +111,8 @@ def silence_error(harness: Harness, session: int, take: Take) -> JobError:
     cause = likely_cause(harness, session, len(harness.recording.layouts[session]), [])
     if take.trouble:
         remedy = f"{take.trouble}; check the scheme, --cert and --sni"
+    elif harness.endpoint.scheme == "tls" and take.outcome is not Outcome.UNANSWERED:
+        remedy = "it may want a client certificate (--cert) or another server name (--sni)"
     elif "encrypted" in cause:
         remedy = cause
     else:

@@ -75,7 +75,7 @@ def _write(messages: Messages, stream: BinaryIO) -> tuple[dict[int, tuple[bytes,
 
 
 def _run(tshark: str, path: Path, take: Callable[[Any], None]) -> None:
-    import pyshark  # type: ignore[import-untyped]
+    import pyshark
 
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns when pyshark reaps tshark first
     loop = asyncio.new_event_loop()  # our own, or pyshark would replace the SIGCHLD handler

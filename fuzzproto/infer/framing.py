@@ -129,6 +129,11 @@ def _oddness(framing: Framing, turns: Sequence[bytes], is_text: bool) -> float:
         + (7 if is_text and not codec.is_text else 0)
     )
     if codec.is_text:
+        if codec.width == 1 and any(
+            turn[offset : offset + 1].isalpha() and turn[:offset][-1:].isalpha() for turn in turns
+        ):
+            return math.inf  # letters inside a word
+        cost += 4 * (offset > 0)
         padded = any(turn[offset : offset + 1] == b"0" for turn in turns)
         return (
             cost

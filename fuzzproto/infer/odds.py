@@ -42,6 +42,7 @@ class Odds:
         self._data, self._style, self._known = data, style, known
         filled = len(data.rstrip(b"\0"))
         self._end_mark = filled - 1 if data[filled - 1 : filled] == b"\xff" else filled if filled < len(data) else -1
+        self._has_wide_strings = Shape(0, Codec("be", 2), False) in style.shapes
         self._costs: dict[tuple[Shape, bool], tuple[float, float]] = {}
 
     def costs(self, shape: Shape, chained: bool) -> tuple[float, float]:
@@ -66,6 +67,8 @@ class Odds:
             return -5.0
         else:
             score = -2.5 if not size else 0.2 if size <= 32 else -1.5
+            if at and not data[at - 1] and self._has_wide_strings:
+                score -= 4.0  # more likely the low half of another such length
         if self._known and any(start < end < stop for start, stop in self._known):
             return -20.0
         if size >= 4 and (after, end) in self._known:
@@ -78,8 +81,10 @@ class Odds:
     def link(self, codec: Codec, tag: int, element: tuple[int, int, int], following: tuple[int, int, int]) -> float:
         """Elements of one chain often have like types."""
         ours, theirs = self._data[element[0] - tag : element[0]], self._data[following[0] - tag : following[0]]
+        if codec is U8 and not tag:  # with no type to compare, only text shows that this is an element
+            return -1.0 if _NOT_PRINTABLE.search(self._data, element[1], element[2]) else 0.8
         if codec is U8:
-            return 0.8 if not tag or (any(ours) and any(theirs)) else -2.0  # zeros are a number's high bytes
+            return 0.8 if (any(ours) and any(theirs)) else -2.0  # zeros are a number's high bytes
         alike = sum(0 != one == other for one, other in zip(ours, theirs, strict=True))
         return 1.2 + 0.8 * min(alike, 3) - 0.15 * tag - 1.5 * (tag > 0 and not any(ours + theirs))
 

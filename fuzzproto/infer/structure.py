@@ -75,9 +75,8 @@ def _clear_shapes(data: bytes, style: Style, depth: int) -> Iterator[Shape]:
     """Those of long chains and of words, which chance seldom makes."""
     for shape, elements in find_chains(data, style, anchored=True):
         values = [data[after:end] for _, after, end in elements]
-        if len(values) >= 3 or any(
-            len(value) >= 4 and value.isascii() and value.decode().isprintable() for value in values
-        ):
+        words = sum(len(value) >= 3 and value.isascii() and value.decode().isprintable() for value in values)
+        if 2 * words > len(values) or (len(values) >= 3 and (shape.tag or shape.codec.width > 1)):
             yield shape
         for value in values if depth and len(values) < 3 else ():
             yield from _clear_shapes(value, style, depth - 1)

@@ -13,6 +13,7 @@ _NUMBER = re.compile(rb"(?<![\w.])([0-9a-fA-F]{1,8})(?![\w.])(\+?\}?[ \t]*\r?\n|
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _LINE_END = re.compile(rb"\r?\n")
 _COLON_PREFIX = re.compile(rb"[1-9][0-9]*:[^0-9]")
+_MARKED_NUMBER = re.compile(rb"[^\w-][0-9]+")
 _LABEL = re.compile(rb"[\w-]*[^\w\r\n]*\Z")
 _NAMED_AS_SIZE = re.compile(rb"len|size")
 _COUNT_LINE = re.compile(rb"(?<![\w.])([0-9]{1,4})\r?\n\Z")
@@ -78,21 +79,19 @@ def _element(data: bytes, number: re.Match[bytes], start: int, end: int, follows
         stop = number.end() + value
         if after != len(digits) or not value or stop > end or (form == "hex" and not is_line and digits.isalpha()):
             continue
+        if alone and _MARKED_NUMBER.fullmatch(data, number.end(), stop) and data[number.end()] not in before:
+            continue  # a count, and that line is its first element's length
         closer = _LINE_END.match(data, stop, end) if is_line or opener == b" " else None
         last = closer.end() if closer else stop + (opener == b":" and data[stop : stop + 1] == b",")
         ends_message = end - last <= (opener == b":")
         if is_line:
-            marked = (ends_message and b"\r\n\r\n" not in data[number.start() : last]) or (alone and closer is not None)
+            marked = (ends_message and not _BLANK_LINE.search(data, number.start(), last)) or (alone and bool(closer))
+        elif opener == b":":  # but not a time of day, or a header's value
+            in_a_row = last > stop or first == follows or bool(_COLON_PREFIX.match(data, stop, end))
+            is_apart = not before[-1:].isspace() and not before.endswith(b":") and not digits.startswith(b"0")
+            marked = is_apart and (in_a_row or (ends_message and value > 2))
         else:
-            chained = opener == b":" and (
-                last > stop or first == follows or _COLON_PREFIX.match(data, stop, end) is not None
-            )
-            marked = (
-                ends_message
-                and value > 2
-                and (opener != b":" or not before[-1:].isspace())
-                and b"\n" not in data[number.end() : stop][:-1]
-            ) or (chained and not before[-1:].isspace() and not before.endswith(b":") and not digits.startswith(b"0"))
+            marked = ends_message and value > 2 and data.find(b"\n", number.end(), stop - 1) < 0
         codec = codec.matching(digits, value)
         if marked and codec.encode(value) == digits:
             field = Field(number.start(), number.start() + len(digits), Kind.LENGTH, codec, Length(number.end(), stop))

@@ -80,8 +80,12 @@ class Player:
         self._ended = False
 
     @property
-    def heard_anything(self) -> bool:
-        return bool(self._buffer) or any(exchange.received for exchange in self.exchanges)
+    def first_answer(self) -> Outcome | None:
+        """How the first leg that we sent and waited for went. A greeting says little about a server's health."""
+        for exchange in self.exchanges:
+            if exchange.leg != GREETING:
+                return exchange.outcome
+        return None
 
     def start(self) -> Action:
         return self._advance()

@@ -132,5 +132,5 @@ def _bind(sock: socket.SocketType, source: tuple[str, int]) -> None:
     except OSError as error:
         raise JobError(
             f"cannot send from {source[0] or 'any address'} port {source[1]}: {error.strerror}; "
-            "--source must be an address of this machine, in the same IP version as the target"
+            "--source must be an address of this machine, with a free port, in the same IP version as the target"
         ) from None

@@ -75,7 +75,7 @@ def _finding(finding: Finding, run: Run) -> dict[str, Any]:
         "signature": finding.signature,
         "case": finding.number + 1,
         "hits": finding.hits,
-        "cause": describe_case(finding.cases[-1], run.sessions),
+        "cause": describe_case(finding.blamed, run.sessions),
         "cases": [case_to_json(case) for case in finding.cases],
         "output": finding.output,
     }

@@ -44,5 +44,5 @@ def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
         return
     before = "" if result.signature == finding.signature else f" (it was {finding.signature})"
     yield Text(harmless(f"Finding {finding.id} came back: {result.signature}{before}"), "bold red")
-    yield Text("  " + harmless(describe_case(finding.cases[-1], run.sessions)))
+    yield Text("  " + harmless(describe_case(finding.blamed, run.sessions)))
     yield from output_tail(result.output)

@@ -58,14 +58,12 @@ def output_tail(output: str) -> Iterator[Text]:
 
 
 def finding_text(finding: Finding, run: Run, with_output: bool) -> Iterator[Text]:
-    last = finding.cases[-1]
     yield headline(finding)
-    yield Text("  " + harmless(describe_case(last, run.sessions)))
-    before = f", after the {counted(len(finding.cases) - 1, 'case')} before it" if len(finding.cases) > 1 else ""
-    yield Text(
-        harmless(f"  case {finding.number + 1:,} ({last.heuristic}){before}; hit {counted(finding.hits, 'time')}"),
-        style="dim",
-    )
+    yield Text("  " + harmless(describe_case(finding.blamed, run.sessions)))
+    facts = f"case {finding.number + 1:,} ({finding.blamed.heuristic})"
+    if others := len(finding.cases) - 1:
+        facts += f", with the {counted(others, 'case')} {'after' if finding.confirmed else 'before'} it"
+    yield Text(harmless(f"  {facts}; hit {counted(finding.hits, 'time')}"), style="dim")
     if with_output:
         yield from output_tail(finding.output)
 

@@ -25,7 +25,7 @@ _RULES_SHOWN = 12
 _INDENT = "    "
 
 
-def flow_table(flows: Iterable[tuple[int, Flow | Session]]) -> Iterator[Text]:
+def flow_table(flows: Iterable[tuple[int, Flow | Session]], columns: int) -> Iterator[Text]:
     """Laid out by hand, because a capture can hold a hundred thousand flows."""
     cells = [("flow", "", "client", "server", "sent", "received", "starts with")]
     for number, flow in flows:
@@ -47,7 +47,7 @@ def flow_table(flows: Iterable[tuple[int, Flow | Session]]) -> Iterator[Text]:
     lines = [
         "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(line[:-1], "><<<>>", widths, strict=False))
         + "  "
-        + line[-1][:40]
+        + line[-1][: max(0, min(40, columns - sum(widths[:-1]) - 12))]
         for line in cells
     ]
     yield Text(lines[0], style="bold")

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import xor
 from typing import NamedTuple
 
-import anycrc  # type: ignore[import-untyped]
+import anycrc
 
 
 class Algorithm(NamedTuple):

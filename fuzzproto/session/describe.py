@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
-from fuzzproto.session.model import Checksum, Count, Echo, Rule, Serial, Session
+from fuzzproto.session.model import FIRST_UNNAMED_ID, Checksum, Count, Echo, Rule, Serial, Session
 from fuzzproto.session.render import Layout
 from fuzzproto.session.text import counted, quoted
 
@@ -52,7 +52,8 @@ def _name(move: Move, own_session: int) -> str:
 def _token(layout: Layout, token: int) -> str:
     if token == WHOLE_LEG:
         return "all of it"
-    return f"{layout.tokens[token].name or layout.tokens[token].kind} {token} {quoted(layout.data(token), 24)}"
+    number = f" {token}" if token < FIRST_UNNAMED_ID else ""
+    return f"{layout.tokens[token].name or layout.tokens[token].kind}{number} {quoted(layout.data(token), 24)}"
 
 
 def _change(change: Change) -> str:
@@ -70,7 +71,11 @@ def _change(change: Change) -> str:
             if start is None:
                 return f"followed by {new}"
             if start == end:
-                return f"preceded by {new}" if start == 0 else f"{new} inserted at offset {start}"
+                return (
+                    f"preceded by {new}"
+                    if start == 0
+                    else f"{new} inserted {'before its terminator' if start < 0 else f'at offset {start}'}"
+                )
             return f"replaced by {new}" if (start, end) == (0, None) else f"{new} written at offset {start}"
 
 

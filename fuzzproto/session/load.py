@@ -9,6 +9,7 @@ from fuzzproto.session import document, numbers
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.document import Node
 from fuzzproto.session.model import (
+    FIRST_UNNAMED_ID,
     Checksum,
     Count,
     Echo,
@@ -44,7 +45,6 @@ _COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary")
 _TOKEN_KEYS = (*Kind, *_COMMON_KEYS, "as", "plus", "step", "algorithm", "text", "hex")
 _RANGE = re.compile(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?")
 _SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
-_FIRST_UNNAMED_ID = 1_000_000
 
 
 def load_sessions(content: bytes, origin: str) -> list[Session]:
@@ -85,7 +85,7 @@ class _Tree:
     def __init__(self) -> None:
         self._places: dict[int, Node] = {}
         self._lists: dict[int, Node] = {}
-        self._unnamed: Iterator[int] = count(_FIRST_UNNAMED_ID)
+        self._unnamed: Iterator[int] = count(FIRST_UNNAMED_ID)
 
     def read(self, listing: Node) -> tuple[Token, ...]:
         return tuple(self._token(node, listing) for node in listing.items())

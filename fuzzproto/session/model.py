@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from fuzzproto.session.numbers import Codec
 
+FIRST_UNNAMED_ID = 1_000_000  # for tokens that a session file gives no id
+
 
 class Side(StrEnum):
     CLIENT = "client"

@@ -37,6 +37,11 @@ class Finding:
     output: str = ""
     hits: int = 1
 
+    @property
+    def blamed(self) -> Case:
+        """Of several cases, a confirmed failure needs the first. An unconfirmed one was only seen after the last."""
+        return self.cases[0 if self.confirmed else -1]
+
 
 @dataclass(frozen=True, slots=True)
 class Setup:

@@ -39,5 +39,7 @@ def isolate() -> None:
             f"--isolate cannot make a network namespace here ({error.strerror}); allow unprivileged user namespaces, "
             "or leave it out and cut the machine or container off from the network"
         ) from None
-    with suppress(OSError):
-        Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+    # Any port can be bound without privileges, and at once again after a crash.
+    for setting in ("ip_unprivileged_port_start", "tcp_max_tw_buckets"):
+        with suppress(OSError):
+            Path("/proc/sys/net/ipv4", setting).write_text("0")

@@ -10,7 +10,8 @@ from itertools import cycle
 
 from fuzzproto.target.process import Process
 
-_TRIAL_EVERY = 8  # batches
+_EARLY_TRIALS = (0, 3, 6)  # batches
+_TRIAL_EVERY = 24
 _MARGIN = 1.1
 
 
@@ -32,7 +33,7 @@ class Placement:
         elif rate > self._best_rate * _MARGIN:
             self._best, self._best_rate = self._current, rate
         self._current = self._best
-        if self._batches % _TRIAL_EVERY == 0 and len(self._anywhere) > 1:
+        if (self._batches in _EARLY_TRIALS or self._batches % _TRIAL_EVERY == 0) and len(self._anywhere) > 1:
             self._current = next(choice for choice in self._choices if choice != self._best)
         self._batches += 1
         self._apply()

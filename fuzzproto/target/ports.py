@@ -4,6 +4,7 @@ import random
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fuzzproto.errors import JobError
@@ -15,18 +16,31 @@ _ACCEPTS_CONNECTIONS = 1 << 16
 
 
 def free_port(endpoint: Endpoint, preferred: int | None) -> int:
-    problem = ""
-    for attempt in range(200):
-        port = preferred if preferred and not attempt else random.choice(_BELOW_EPHEMERAL)
-        try:
-            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-                with socket.socket(endpoint.family, kind) as sock:
-                    sock.bind((endpoint.address, port))
-        except OSError as error:
-            problem = error.strerror or ""
-        else:
+    for port in filter(None, (preferred, *random.sample(_BELOW_EPHEMERAL, 50))):
+        if is_free(replace(endpoint, port=port)):
             return port
-    raise JobError(f"cannot find a free port on {endpoint.address}: {problem}; give a URL with a fixed port")
+    raise JobError(f"cannot find a free port on {endpoint.address}; check that it is an address of this machine")
+
+
+def is_free(endpoint: Endpoint) -> bool:
+    try:
+        for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+            with socket.socket(endpoint.family, kind) as sock:
+                sock.bind((endpoint.address, endpoint.port))
+    except OSError:
+        return False
+    return True
+
+
+def listening_elsewhere(endpoint: Endpoint) -> Endpoint | None:
+    """The same port with the other transport or IP version, which is the usual mistake."""
+    others = (
+        Endpoint(scheme, host, endpoint.port, host, scheme == "udp")
+        for scheme in ("tcp", "udp")
+        for host in ("127.0.0.1", "::1")
+        if endpoint.port and endpoint.is_local
+    )
+    return next(filter(is_listening, others), None)
 
 
 def is_listening(endpoint: Endpoint) -> bool:

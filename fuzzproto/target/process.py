@@ -41,8 +41,9 @@ class Process:
         self._death: Death | None = None
         self._running = False
         self._states: dict[int, int] = {}  # each task's open /proc stat file
+        self._waiting_in: int | None = None  # the first task's open /proc wchan file
         self._unread = b""
-        self._program = ""
+        self._program = self._unstartable = ""
 
     def __enter__(self) -> "Process":
         if sys.platform != "linux":
@@ -92,10 +93,22 @@ class Process:
             self._listen(0.1)
 
     def death(self, wait: float = 0) -> Death | None:
-        """How the target has died, if it has. A wait ends early on any news from the keeper."""
-        if not self._death:
-            self._listen(wait)
+        """How the target has died, if it has or does within the wait."""
+        deadline = time.monotonic() + wait
+        while not self._death and self._listen(max(0.0, deadline - time.monotonic())) and time.monotonic() < deadline:
+            pass
         return self._death
+
+    def silent(self) -> bool:
+        """Idle, and not merely pausing: a lone thread in sleep() will answer when it wakes."""
+        if not self.idle():
+            return False
+        if self._death or len(self._states) > 1 or self._waiting_in is None:
+            return True
+        try:
+            return b"nanosleep" not in os.pread(self._waiting_in, 64, 0)
+        except OSError:
+            return True
 
     def idle(self) -> bool:
         """True when every thread sleeps, or the target is dead: no reply is being worked on."""
@@ -146,6 +159,12 @@ class Process:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             self._handle(*json.loads(line))
+        if problem := self._unstartable:
+            self._unstartable = ""
+            no_shell = " (it runs without a shell: give each word by itself, and variables with env)" * any(
+                char in self._program for char in " ="
+            )
+            raise JobError(f"cannot run '{self._program}': {problem}; check the command after --{no_shell}")
         return True
 
     def _handle(self, event: str, *details: Any) -> None:
@@ -154,6 +173,8 @@ class Process:
                 self.is_concurrent = self.is_concurrent or bool(self._states)
                 with suppress(OSError):
                     self._states[details[0]] = os.open("/proc/{0}/task/{0}/stat".format(*details), os.O_RDONLY)
+                    if self._waiting_in is None:
+                        self._waiting_in = os.open(f"/proc/{details[0]}/wchan", os.O_RDONLY)
             case "gone" if details[0] in self._states:
                 os.close(self._states.pop(details[0]))
             case "death":
@@ -161,8 +182,11 @@ class Process:
             case "untraced":
                 self.traced = False
             case "unstartable":
-                raise JobError(f"cannot run '{self._program}': {details[0]}; check the command after --")
+                self._unstartable = details[0]
             case "ended":
                 self._running = False
+                if self._waiting_in is not None:
+                    os.close(self._waiting_in)
+                    self._waiting_in = None
                 while self._states:
                     os.close(self._states.popitem()[1])

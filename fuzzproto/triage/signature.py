@@ -5,6 +5,7 @@ import re
 from fuzzproto.execute.executor import Failure, FailureKind
 from fuzzproto.session.case import Case
 from fuzzproto.session.edits import WHOLE_LEG
+from fuzzproto.target.tracer import FAULTS
 
 _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'^  File "(?P<path>[^"]*)", line (?P<line>\d+), in (?P<function>.+)$', re.MULTILINE)
@@ -24,7 +25,8 @@ def signature(failure: Failure, case: Case) -> str:
         symptom = "stopped listening" if failure.kind is FailureKind.CRASH else "stopped answering"
         return f"{symptom} after {_place(failure, case)}"
     found = _sanitizer(failure.output) or (death.code > 0 and _traceback(failure.output))
-    return found or (str(death) if death.site else f"{death} after {_place(failure, case)}")
+    is_telling = death.site or (death.code < 0 and -death.code not in FAULTS)  # SIGPIPE, say, has no one place
+    return found or (str(death) if is_telling else f"{death} after {_place(failure, case)}")
 
 
 def _place(failure: Failure, case: Case) -> str:

@@ -56,6 +56,13 @@ def test_a_crash_that_comes_later_is_kept_with_the_cases_that_lead_to_it(ledger)
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
+def test_a_crash_from_a_timer_is_narrowed_to_its_case(ledger):
+    options = [*among_harmless("!later", after=12), "--rate", 40]
+    (finding,) = fuzz(session_file(*TALK), *options, "--", ledger, "{port}", status=1)["findings"]
+    assert (finding["case"], len(finding["cases"])) == (4, 1)
+    fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
+
+
 def test_a_crash_that_does_not_come_back_is_no_finding(ledger):
     Path("once").touch()
     result = fuzz(session_file(*TALK), *among_harmless("!once"), "--", ledger, "{port}", status=0)

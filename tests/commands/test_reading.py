@@ -80,6 +80,12 @@ def test_missing_things():
     assert "damaged" in refusal("report", ".")
 
 
+def test_a_reader_that_stops_early_is_no_error():
+    for flags in ("--flow 2", "--json"):
+        line = f"set -o pipefail; fuzzproto show {CAPTURES}/http.pcap --no-dissect {flags} | true"
+        assert subprocess.run(["bash", "-c", line]).returncode == 0
+
+
 def test_help_imports_no_heavy_library():
     code = "import sys, fuzzproto.cli.main; print({'scapy', 'twisted', 'rich', 'yaml'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

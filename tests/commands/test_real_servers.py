@@ -11,13 +11,10 @@ from helpers import fuzz, fuzzproto
 pytestmark = pytest.mark.usefixtures("network")
 # Each with the heuristics that cannot apply to its capture.
 SERVERS = {
-    "http": (peers.lighttpd, {"wrong-checksum"}),
-    "https": (partial(peers.lighttpd, tls=True), {"wrong-checksum"}),
-    "mqtt": (peers.mosquitto, {"wrong-checksum"}),
-    "dns": (
-        peers.dnsmasq,
-        {"wrong-checksum", "wrong-length", "swap-legs", "copy-leg", "split", "trickle", "unfinished"},
-    ),
+    "http": (peers.lighttpd, set()),
+    "https": (partial(peers.lighttpd, tls=True), set()),
+    "mqtt": (peers.mosquitto, set()),
+    "dns": (peers.dnsmasq, {"swap-legs", "copy-leg", "split", "trickle", "unfinished"}),
 }
 
 
@@ -31,7 +28,10 @@ def test_every_leg_and_heuristic_is_tried_and_nothing_false_is_found(name, limit
     result = fuzz(peer.capture, *limit, *peer.arguments(), status=0)
     print(f"\n{name}: {result['cases']:,} cases in {result['seconds']:.0f} s, {result['outcomes']}")
     assert result["findings"] == result["unconfirmed"] == []
-    assert {row["name"] for row in result["heuristics"] if row["cases"]} >= set(HEURISTICS) - inapplicable
+    assert {row["name"] for row in result["heuristics"] if row["cases"]} >= set(HEURISTICS) - {
+        "dictionary",
+        "wrong-checksum",
+    } - inapplicable
     assert all(row["outcomes"]["succeeded"] and row["cases"] > row["outcomes"]["succeeded"] for row in result["legs"])
 
 

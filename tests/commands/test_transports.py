@@ -73,6 +73,17 @@ def test_a_server_that_answers_from_a_timer_loses_no_reply():
     assert outcomes["succeeded"] == 20
 
 
+def test_a_server_that_sleeps_before_an_error_is_waited_for():
+    assert fuzz(session_file(*PING), *whole_legs(*["!slow"] * 5), *scripted("plain"))["outcomes"]["rejected"] == 5
+
+
+def test_a_server_that_still_answers_errors_but_no_good_request_has_hung():
+    (finding,) = fuzz(session_file(*PING), *whole_legs("PING", "!jam", "x", "y"), *scripted("plain"), status=1)[
+        "findings"
+    ]
+    assert finding["kind"] == "hang" and "!jam" in finding["cause"]
+
+
 def test_a_protocol_without_replies_is_fuzzed():
     result = fuzz(session_file(PING[0], transport=Transport.UDP), "--cases", 100, *scripted("sink"), status=0)
     assert result["outcomes"]["succeeded"] == 100 < len(heard().splitlines())

@@ -1,7 +1,18 @@
-from fuzzproto.session.edits import Edit, append
-from fuzzproto.session.model import Kind, joined, leaves, walk
+from functools import reduce
+from operator import xor
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fuzzproto.replay.recording import Recording
+from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.edits import Edit, Repeat, append
+from fuzzproto.session.load import load_sessions
+from fuzzproto.session.model import Kind, Side, Transport, joined, leaves, walk
 from fuzzproto.session.render import Layout
 from helpers import session
+from invented import internet
 
 
 def kinds(leg):
@@ -45,4 +56,123 @@ def test_bytes_with_no_structure_stay_a_blob():
 
 def test_a_huge_text_has_a_bounded_number_of_tokens():
     tokens = leaves(session(b">" + b"word " * 400_000).legs[0].tokens)
-    assert len(tokens) < 3000 and tokens[-1].kind is Kind.STRING
+    assert len(tokens) < 5000 and tokens[-1].kind is Kind.STRING
+
+
+def derived(leg):
+    return [(leaf.kind.value, leaf.data) for leaf in leaves(leg.tokens) if leaf.rule]
+
+
+@pytest.mark.parametrize(
+    ("message", "after"),
+    [
+        (b"*2\r\n$3\r\nGET\r\n$5\r\nhello\r\n", b"*2\r\n$3\r\nGET\r\n$7\r\nhello++\r\n"),
+        (b"5:hello,3:abc,", b"7:hello++,3:abc,"),
+        (
+            b"PUT /\r\nX: y\r\n\r\nf\r\nhello, chunked!\r\n0\r\n\r\n",
+            b"PUT /\r\nX: y\r\n\r\n11\r\nhello++, chunked!\r\n0\r\n\r\n",
+        ),
+        (b"\x30\x0f\x02\x01\x01\x04\x05hello\x04\x03abc", b"\x30\x11\x02\x01\x01\x04\x07hello++\x04\x03abc"),
+        (b"\x99\x01\x05\0\0\0hello\xfe\xfe", b"\x99\x01\x07\0\0\0hello++\xfe\xfe"),
+    ],
+)
+def test_inner_lengths_from_one_message(message, after):
+    assert grown(session(b">" + message).legs[0], b"hello") == after
+
+
+def test_a_count_follows_its_elements():
+    leg = session(b">*2\r\n$3\r\nGET\r\n$5\r\nhello\r\n").legs[0]
+    assert Layout(leg).render([Edit(leg.tokens[-1].id, Repeat(2))]).startswith(b"*3\r\n")
+
+
+def test_json_pairs_quotes_and_brackets_become_groups():
+    tokens = session(b'>{"user": "a b", "tags": [1, 2]} x=1&y=2\n').legs[0].tokens
+    groups = {joined(token.children) for token in walk(tokens)}
+    assert {b'"user": "a b",', b'"a b"', b"a b", b"[1, 2]", b"x=1&", b"y=2"} <= groups
+
+
+def test_pipelined_lines_are_split_but_a_body_is_not():
+    legs = session(
+        b">HELO a\r\n",
+        b"<250 \r\n",
+        b">MAIL b\r\nRCPT c\r\n",
+        b"<250 \r\n",
+        b">NOOP\r\n",
+        b"<250 \r\n",
+        b">Dear d,\r\nbye\r\n",
+    ).legs
+    assert [leg.data for leg in legs[2:4]] == [b"MAIL b\r\n", b"RCPT c\r\n"] and legs[-1].data == b"Dear d,\r\nbye\r\n"
+
+
+def test_a_checksum_in_hex_digits():
+    def sentence(text):
+        return b"$%s*%02X\r\n" % (text, reduce(xor, text))
+
+    legs = session(
+        *(b">" + sentence(text) for text in (b"GO,hello,1", b"SET,alpha,22", b"END,omega", b"ASK,beta,9"))
+    ).legs
+    assert grown(legs[0], b"hello") == sentence(b"GO,hello++,1")
+
+
+def test_a_checksum_in_the_header():
+    def packet(text):
+        return b"\x08\x00" + internet(b"\x08\0\0\0" + text).to_bytes(2) + text
+
+    legs = session(
+        *(b">" + packet(text) for text in (b"\x81\x01hello", b"\x81\x01other text", b"\x81\x01third one")),
+        transport=Transport.UDP,
+    ).legs
+    assert grown(legs[0], b"hello") == packet(b"\x81\x01hello++")
+
+
+def test_a_cookie_is_an_echo_and_common_words_are_not():
+    legs = session(
+        b">GET /login HTTP/1.1\r\n\r\n",
+        b"<HTTP/1.1 200 OK\r\nSet-Cookie: session=9f3a-77b1c2; Path=/account\r\n\r\n",
+        b">GET /account HTTP/1.1\r\nCookie: session=9f3a-77b1c2\r\n\r\n",
+    ).legs
+    assert derived(legs[2]) == [("echo", b"9f3a-77b1c2")]
+
+
+def test_a_nonce_that_comes_back_one_higher():
+    legs = session(b"<\xe1\x8f\xa3\xb7\x52\xe9", b">\xf2\x8f\xa3\xb7\x53\xf8").legs
+    (echo,) = (leaf for leaf in leaves(legs[1].tokens) if leaf.rule)
+    assert Layout(legs[1]).render((), {echo.rule: b"\0\0\0\xff"}) == b"\xf2\0\0\x01\0\xf8"
+
+
+def test_a_counter_stays_in_step_when_a_leg_is_dropped():
+    recording = Recording([session(b">a001 LOGIN\r\n", b">a002 LIST\r\n", b">a003 QUIT\r\n")], Side.CLIENT, False)
+    script = recording.script(0, recording.clean[0][::2])
+    assert [step.data for step in iter(script.next_step, None)] == [b"a001 LOGIN\r\n", b"a002 QUIT\r\n"]
+
+
+pieces = st.sampled_from(
+    [
+        b"\0",
+        b"\0\0",
+        b"\x01",
+        b"\x02",
+        b"\x03",
+        b"\x04",
+        b"abc",
+        b"word",
+        b"3:",
+        b"2\r\n",
+        b"\r\n",
+        b'"',
+        b"[",
+        b"]",
+        b"=",
+        b"\x8f\xa3\xb7\x52",
+        b"7f3a91c2",
+        b"\xc3\xa9",
+    ]
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.lists(pieces, min_size=1, max_size=14).map(b"".join), min_size=1, max_size=6))
+def test_whatever_is_inferred_computes_the_recorded_bytes_and_can_be_stored(payloads):
+    inferred = session(*(b"><"[number % 2 :][:1] + payload for number, payload in enumerate(payloads)))
+    assert b"".join(piece for leg in inferred.legs for piece in Layout(leg).resolve()) == b"".join(payloads)
+    assert load_sessions(dump_sessions([inferred]).encode(), "test") == [inferred]

@@ -114,7 +114,7 @@ def test_sessions_are_spliced():
 
 def test_every_leg_and_heuristic_comes_early():
     early = list(islice(plan([LOGIN, BINARY]).cases(), 60))
-    assert {case.heuristic for case in early} == {*HEURISTICS, "size-sweep"}
+    assert {case.heuristic for case in early} == {*HEURISTICS, "size-sweep"} - {"dictionary"}
     assert {(case.session, case.leg) for case in early[:10]} == {(0, 0), (0, 2), (0, 4), (1, 0)}
 
 
@@ -158,6 +158,17 @@ def test_fixed_cases():
     assert [USER, b"GET evil 12\r\n", QUIT] in sent
     with pytest.raises(JobError, match=r"line 3.*sends no leg 2"):
         plan(fixed_cases=(content.replace(b"leg: 1", b"leg: 2"), "f"))
+
+
+def test_tokens_can_be_frozen_weighted_and_given_a_dictionary():
+    tokens = (
+        "{id: 0, string: KEEP, frozen: true}, {id: 1, string: a, weight: 9, dictionary: [no, 010]}, {id: 2, string: b}"
+    )
+    steered = yaml_session(("client", tokens))
+    assert conversations("dictionary", [steered]) == [[b"KEEPnob"], [b"KEEP010b"]]
+    cases = islice(plan([steered], strategies=("random",)).cases(), 2000)
+    edited = Counter(edit.token for case in cases for move in case.connections[0] for edit in move.edits)
+    assert edited.keys() == {1, 2} and edited[1] > 6 * edited[2]
 
 
 def test_a_leg_marked_so_is_never_sent():

@@ -72,6 +72,19 @@ def test_an_error_names_the_place(tokens, message):
         load(f"{HEAD}    {tokens}\n")
 
 
+def test_corrections_survive_a_round_trip():
+    original = yaml_session(
+        (
+            "client",
+            "{id: 0, counter: 7, as: u16le, step: 2, frozen: yes}, {id: 1, number: 1, as: u8, dictionary: [2, 0xff]},"
+            "{id: 2, blob: 00, weight: 0.5, dictionary: [ff ee]}, "
+            "{id: 3, weight: 10, dictionary: [x], group: [{string: y}]}",
+        )
+    )
+    assert [token.dictionary for token in original.legs[0].tokens] == [(), (b"\x02", b"\xff"), (b"\xff\xee",), (b"x",)]
+    assert load(dump_sessions([original])) == [original]
+
+
 def test_a_newer_version_asks_for_an_upgrade_even_if_it_has_new_keys():
     with pytest.raises(JobError, match=r"version 2.*upgrade"):
         load("version: 2\nnovelty: 1\nsessions: []")

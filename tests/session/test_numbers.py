@@ -52,6 +52,9 @@ def test_a_partial_number_is_none(name, data):
         ("crc16-ibm-3740", 0x29B1),
         ("adler32", 0x091E01DE),
         ("xor8", 0x31),
+        ("crc16-modbus", 0x4B37),
+        ("crc8-smbus", 0xF4),
+        ("crc32-iscsi", 0xE3069283),
     ],
 )
 def test_published_check_values(name, check):

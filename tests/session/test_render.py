@@ -77,6 +77,14 @@ def test_a_binary_token_is_found_behind_a_string_of_another_size():
     assert find_token(leg, 3, b"\x05hello\x03\x07\x08\x09\xff") == b"\x07\x08\x09"
 
 
+def test_a_value_is_found_by_its_type_among_other_elements():
+    leg = layout(
+        "{blob: 99}, {group: [{blob: 01}, {length: 1, as: u8}, {id: 1, string: ab}]},"
+        "{group: [{blob: 02}, {length: 2, as: u8}, {id: 2, blob: aabb}]}"
+    )
+    assert find_token(leg, 2, b"\x99\x07\x01x\x02\x03abc\x01\x00") == b"abc"
+
+
 def test_a_live_message_ends_where_its_length_says():
     assert framed_extent(layout(FRAME))(frame(2, b"\x07\x00\x07\x00") + b"next", 0) == 11
     http = Layout(session(b"<HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello").legs[0])

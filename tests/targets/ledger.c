@@ -26,6 +26,7 @@ static const char *answer(char *line) {
     if (!strcmp(line, "!exit\n")) exit(3);
     if (!strcmp(line, "!spin\n")) for (;;) {}
     if (!strcmp(line, "!block\n")) for (;;) pause();
+    if (!strcmp(line, "!later\n")) signal(SIGALRM, (void *)abort), ualarm(200000, 0);
     if (!strcmp(line, "!fuse\n")) fuse = 3;
     if (!strcmp(line, "!on-close\n")) armed = 1;
     if (!strcmp(line, "!once\n") && !access("once", F_OK) && !unlink("once")) *nowhere = 2;

@@ -45,7 +45,11 @@ def converse(connection, peer):
         while data == b"!drip\n":
             connection.sendall(b"y")
             time.sleep(0.002)
-        if habit == "timer":
+        if data == b"!jam\n":
+            Path(f"jammed-{os.getpid()}").touch()
+        if data.startswith(b"PING") and Path(f"jammed-{os.getpid()}").exists():
+            continue
+        if habit == "timer" or data == b"!slow\n":
             time.sleep(0.02)
         if habit == "ticket":
             good = b"200 ticket=" + ticket + b"\n" if data == b"PING\n" else b"200 used\n"

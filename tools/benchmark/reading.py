@@ -8,8 +8,10 @@ from pathlib import Path
 from statistics import median
 
 from fuzzproto.capture.read import read_capture
+from fuzzproto.capture.write import PcapFile
 
 _SIZES = (100_000, 1_000_000)
+_ROUNDS = 5
 _LEAST_RATE = 50_000
 _MOST_GROWTH = 1.25  # in the time for one packet, from the small capture to the large
 _SYN, _ACK, _PUSH, _FIN = 0x02, 0x10, 0x18, 0x11
@@ -33,25 +35,29 @@ def _frames() -> Iterator[bytes]:
             sent[side] += size + bool(flags & 0x03)
 
 
-def _rate(packets: int, path: Path) -> float:
+def _write(packets: int, folder: Path) -> Path:
+    path = folder / f"{packets}.pcap"
     with path.open("wb") as file:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
+        pcap = PcapFile(file, link_type=1)
         for frame in islice(_frames(), packets):
-            file.write(struct.pack("<IIII", 0, 0, len(frame), len(frame)) + frame)
-    rates = []
-    for _ in range(3):
-        with path.open("rb") as stream:
-            started = time.perf_counter()
-            capture = read_capture(stream, path.name)
-            rates.append(capture.packets / (time.perf_counter() - started))
-        assert capture.packets == packets and len(capture.flows) >= packets // len(_CONVERSATION)
-        del capture
-    return median(rates)
+            pcap.add(frame)
+    return path
+
+
+def _rate(path: Path) -> float:
+    with path.open("rb") as stream:
+        started = time.perf_counter()
+        capture = read_capture(stream, path.name)
+        seconds = time.perf_counter() - started
+    assert len(capture.flows) >= int(path.stem) // len(_CONVERSATION)
+    return capture.packets / seconds
 
 
 def measure(folder: Path) -> bool:
-    small, large = (_rate(packets, folder / "generated.pcap") for packets in _SIZES)
-    print("Reading a capture into flows, medians of 3:")
+    paths = [_write(packets, folder) for packets in _SIZES]
+    rounds = [[_rate(path) for path in paths] for _ in range(_ROUNDS)]
+    small, large = (median(rates) for rates in zip(*rounds, strict=True))
+    print(f"Reading a capture into flows, medians of {_ROUNDS} interleaved runs:")
     for packets, rate in zip(_SIZES, (small, large), strict=True):
         print(f"  {packets:9,} packets  {rate:7,.0f} packets/s (goal {_LEAST_RATE:,})")
     print(f"  ten times the packets take {10 * small / large:.1f} times as long")

@@ -27,7 +27,7 @@ def tuned_boofuzz(port: int, seconds: float, request: bytes) -> float:
 
     Its delimiters stay fixed, which spares it the timeouts of requests that never end.
     """
-    import boofuzz  # type: ignore[import-untyped, import-not-found, unused-ignore]
+    import boofuzz
 
     fields = [
         boofuzz.String(default_value=part) if number % 2 == 0 else boofuzz.Static(default_value=part)

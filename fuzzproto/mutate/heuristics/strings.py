@@ -20,7 +20,7 @@ _TRAVERSALS = _replaced_then(
     0,
     *(
         step * 10 + b"fuzzproto-probe"
-        for step in (b"../", b"/..", b"..\\", b"%2e%2e%2f", b"....//", b"\xc0\xae\xc0\xae/")
+        for step in (b"../", b"/../", b"..\\", b"%2e%2e%2f", b"....//", b"\xc0\xae\xc0\xae/")
     ),
     b"../fuzzproto-probe",
     b"/fuzzproto-probe",

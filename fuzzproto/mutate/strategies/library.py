@@ -1,12 +1,13 @@
 """The library strategy: each heuristic on each token, once."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
 
 from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
 from fuzzproto.mutate.seeds import Seeds, Spot
 from fuzzproto.mutate.strategies.interleave import Interleave
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit
 
 
@@ -53,20 +54,17 @@ class Library:
 
     def __init__(self, seeds: Seeds, heuristics: Iterable[Heuristic]) -> None:
         rows = []
+        opened: Counter[Move] = Counter()
         for heuristic in heuristics:
-            row: list[Lane] = [
+            lanes: list[Lane] = [
                 TokenLane(spot, heuristic) if isinstance(heuristic, TokenHeuristic) else LegLane(seeds, spot, heuristic)
                 for spot in seeds.spots
             ]
-            if row := [lane for lane in row if lane]:
+            # Each heuristic starts at the leg that has had the fewest starts, so the first cases vary both at once.
+            if row := sorted(filter(None, lanes), key=lambda lane: opened[lane.spot.move]):
+                opened[row[0].spot.move] += 1
                 rows.append(row)
-        # Each heuristic starts at another leg, so the first cases vary both at once.
-        self.lanes = [
-            row[(turn + number) % len(row)]
-            for turn in range(len(seeds.spots))
-            for number, row in enumerate(rows)
-            if turn < len(row)
-        ]
+        self.lanes = [row[turn] for turn in range(len(seeds.spots)) for row in rows if turn < len(row)]
         self._order = Interleave([len(lane) for lane in self.lanes])
 
     def __len__(self) -> int:

@@ -1,29 +1,16 @@
-"""Finds the case that is to blame for a failure, by playing the suspects again on a fresh target."""
+"""Keeps one finding for each signature, and has each new failure confirmed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fuzzproto.execute.executor import Executor, Failure, FailureKind
 from fuzzproto.session.case import Case
 from fuzzproto.store.records import Finding
+from fuzzproto.triage.blame import Numbered, blame
 from fuzzproto.triage.signature import signature
 
-HISTORY = 256  # how many cases back the cause may lie
-_TRIED_SINGLY = 3
 _MOST_ATTEMPTS = 3  # to confirm failures of one signature
-
-Numbered = tuple[int, Case]
-
-
-def provoke(executor: Executor, cases: Sequence[Case]) -> tuple[Failure, int] | None:
-    """Plays the cases on a fresh target. Returns the failure, and how many of the cases it took."""
-    executor.recover()
-    for count, case in enumerate(cases, 1):
-        failure = executor.run(case).failure or (executor.last_check() if count == len(cases) else None)
-        if failure:
-            return failure, count
-    return None
 
 
 class Triage:
@@ -37,6 +24,9 @@ class Triage:
     def confirmed(self) -> int:
         return sum(finding.confirmed for finding in self._known.values())
 
+    def is_new(self, failure: Failure, case: Case) -> bool:
+        return signature(failure, case) not in self._known
+
     def examine(self, failure: Failure, history: Sequence[Numbered]) -> None:
         """`history` holds the cases since the target was last fresh, and is not empty."""
         name = signature(failure, history[-1][1])
@@ -48,7 +38,7 @@ class Triage:
         self._attempts[name] += 1
         proof = None
         try:
-            proof = self._prove(failure, history)
+            proof = blame(self._executor, failure, history)
         finally:  # also when the target does not come back
             if proof:
                 again, suspects = proof
@@ -63,15 +53,6 @@ class Triage:
         while self._unpublished:
             self._publish(self._known[self._unpublished.pop()])
 
-    def _prove(self, failure: Failure, history: Sequence[Numbered]) -> tuple[Failure, Sequence[Numbered]] | None:
-        for suspects in _suspects(history, failure.lag):
-            if self._executor.out_of_time():
-                break
-            provoked = provoke(self._executor, [case for _, case in suspects])
-            if provoked and provoked[0].kind is failure.kind:
-                return provoked[0], suspects[: provoked[1]]
-        return None
-
     def _record(self, name: str, failure: Failure, suspects: Sequence[Numbered], confirmed: bool) -> None:
         known = self._known.get(name)
         if known and (known.confirmed or not confirmed):
@@ -82,7 +63,7 @@ class Triage:
             kind=failure.kind,
             signature=name,
             confirmed=confirmed,
-            number=suspects[-1][0],
+            number=suspects[0 if confirmed else -1][0],
             cases=tuple(case for _, case in suspects),
             output=failure.output,
             hits=known.hits + 1 if known else 1,
@@ -92,12 +73,3 @@ class Triage:
     def _count_hit(self, name: str) -> None:
         self._known[name] = replace(self._known[name], hits=self._known[name].hits + 1)
         self._unpublished.add(name)
-
-
-def _suspects(history: Sequence[Numbered], lag: int) -> Iterator[Sequence[Numbered]]:
-    """The last few cases singly, since a death can show late. Then ever longer runs, for one that takes several."""
-    yield from ([suspect] for suspect in reversed(history[-_TRIED_SINGLY - lag :]))
-    size = 1
-    while size < len(history):
-        size *= 4
-        yield history[-size:]
