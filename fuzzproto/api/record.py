@@ -56,6 +56,8 @@ def record(source: Source, out: Path, dissect: bool, listener: Listener) -> int:
         if not capture.flows:
             out.unlink()
             raise JobError("no TCP or UDP data passed, so nothing was written; run the client while recording")
+        if all(turn.sender is Side.CLIENT for flow in capture.flows for turn in flow.turns):
+            listener.note("the server never answered; unless it only listens, check that it runs, and record again")
         found = [Conversation(number, flow) for number, flow in enumerate(capture.flows, 1)]
         if len({item.service for item in found}) > 1:
             listener.note("the recording holds several services; choose one with --port when you use it")

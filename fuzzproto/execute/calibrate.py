@@ -66,14 +66,15 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
         ):
             raise silence_error(harness, session, first)
         if revise and not hurried:
-            first, lessons = mend(harness, session, first, timing)
+            first, lessons = _mended(harness, session, first, timing)
             learned += [f"session {session + 1}: " * (len(recording.sessions) > 1) + lesson for lesson in lessons]
         recorded = recording.replies[session]
         _learn(harness, session, recorded, [first])
         # What is left to wait for has come once, so these are quick.
         turns = range(0 if hurried or not first.answered else _REPEATS)
         later = [_checked(harness, rehearse(harness, session, timing, thorough=not turn)) for turn in turns]
-        for leg, problem in divergences(recorded, first, later)[:1]:
+        diverged = divergences(recorded, first, later) or divergences(recorded, (later or [first])[-1], later)
+        for leg, problem in diverged[:1]:
             warnings.append(
                 f"{recording.name(session, leg)}: {problem}. Likely cause: {likely_cause(harness, session, leg, later)}"
             )
@@ -84,6 +85,15 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
     if harness.process and harness.process.death():
         harness.launch()
     return _conclude(harness, takes, watch, learned)
+
+
+def _mended(harness: Harness, session: int, first: Take, timing: Timing) -> tuple[Take, list[str]]:
+    """A fresh target often issues the very handle that it did in the recording, so only a second playing diverges."""
+    if not first.answered or divergences(harness.recording.replies[session], first, []):
+        return mend(harness, session, first, timing)
+    second = rehearse(harness, session, replace(timing, reply=max(0.2, 10 * _slowest([first]))), thorough=False)
+    take, lessons = mend(harness, session, _checked(harness, second), timing)
+    return take if lessons else first, lessons
 
 
 def _answers_before_it_rests(harness: Harness, session: int, timing: Timing, times: int) -> bool:

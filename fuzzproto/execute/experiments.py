@@ -93,18 +93,20 @@ class _Lab:
                 self._weigh(move, item.rule.last, Repeat(2), Repeat(0), [layout.leaves[item.at]])
 
     def check_counters(self, session: int) -> None:
-        """A type that happens to rise looks the same. A counter stays only if it makes a repeated leg acceptable."""
+        """A type that happens to rise looks the same. It shows when a repeated leg is accepted only unchanged."""
         moves = self._recording.clean[session]
-        numbered = [
-            move for move in moves if self._layout(move).serials and move.leg in self._recording.replies[session]
-        ]
-        if not numbered:
-            return
-        if any(self._play(move, (*moves[: moves.index(move) + 1], move)) for move in numbered[:4]):
-            return
-        for move in moves:
-            self._change(move, lambda token: underived(token) if token.kind is Kind.COUNTER else token)
-        self._learn(numbered[0], "the number that rises from leg to leg is not a counter")
+        numbered = [move for move in moves if self._layout(move).serials]
+        for move in [move for move in numbered if move.leg in self._recording.replies[session]][:4]:
+            layout, so_far = self._layout(move), moves[: moves.index(move) + 1]
+            counters = [layout.leaves[at] for at, _ in layout.serials if not layout.leaves[at].frozen]
+            if not counters or self._play(move, (*so_far, move)):
+                return
+            unchanged = tuple(Edit(counter.id, fixed_at(counter.data)) for counter in counters)
+            if self._play(move, (*so_far, move._replace(edits=unchanged))):
+                for other in numbered:
+                    self._change(other, _uncounted)
+                self._learn(move, f"token {counters[0].id} rises from leg to leg, but is not a counter")
+                return
 
     def _check_field(self, move: Move, leaf: Token, covering: list[Token]) -> None:
         if self._weigh(move, leaf.id, _GROW, _SHRINK, covering):
@@ -127,7 +129,9 @@ class _Lab:
         doubtful = [
             item
             for item in derived
-            if item.kind is not Kind.CHECKSUM and (move.session, move.leg, item.id) not in self.lessons.confirmed
+            if item.kind is not Kind.CHECKSUM
+            and not item.frozen
+            and (move.session, move.leg, item.id) not in self.lessons.confirmed
         ]
         for wrong in islice(_subsets(doubtful), _MOST_GUESSES):
             if all(self._accepts(move, Edit(token, change), pinned=wrong) for change in (grow, shrink)):
@@ -220,6 +224,10 @@ def _covering(layout: Layout, token: int) -> list[Token]:
     ]
 
 
+def _uncounted(token: Token) -> Token:
+    return underived(token) if token.kind is Kind.COUNTER and not token.frozen else token
+
+
 def _is_frozen(layout: Layout, token: int) -> bool:
     return layout.tokens[token].frozen or (token in layout.parents and _is_frozen(layout, layout.parents[token].id))
 
@@ -236,7 +244,7 @@ def _recoded(leg: Leg, codecs: dict[bool, Codec]) -> Leg:
     layout = Layout(leg)
 
     def change(token: Token) -> Token:
-        fits = token.kind is Kind.LENGTH and token.codec in _ONE_BYTE and token.data < b"\x80"
+        fits = token.kind is Kind.LENGTH and token.codec in _ONE_BYTE and token.data < b"\x80" and not token.frozen
         return replace(token, codec=codecs.get(_is_outer(layout, token), token.codec)) if fits else token
 
     return with_tokens(leg, change)

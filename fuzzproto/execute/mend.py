@@ -61,7 +61,8 @@ def _revisions(
 
 def _without(session: Session, echo: Echo) -> tuple[Leg, ...]:
     return tuple(
-        with_tokens(leg, lambda token: underived(token) if token.rule == echo else token) for leg in session.legs
+        with_tokens(leg, lambda token: underived(token) if token.rule == echo and not token.frozen else token)
+        for leg in session.legs
     )
 
 

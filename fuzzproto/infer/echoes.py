@@ -13,7 +13,7 @@ _HORIZON = 2048  # bytes into each message
 _GRAM = 3
 _LONGEST_BINARY = 80  # a longer match is copied content rather than an id
 _ROUND_SIZES = (4, 6, 8, 12, 16, 20, 24, 32, 64)
-_WORD = re.compile(rb"[0-9A-Za-z]+(?:[-_+/.]+[0-9A-Za-z]+)*(?:==?(?![\w\"]))?")
+_WORD = re.compile(rb"[0-9A-Za-z]+(?:[-_+/.]+[0-9A-Za-z]+)*(?:==|=(?!\"?\w))?")  # base64 keeps its padding
 _ID_LIKE = re.compile(rb"[0-9]{5}|[0-9]+[A-Za-z]+[0-9]|[A-Za-z]+[0-9]+[A-Za-z]|[a-z][A-Z]+[a-z]+[A-Z]{2}|[0-9a-f]{8}")
 _LANGUAGE = re.compile(rb"[a-z]{4}|[A-Z]{4}|[\x01-\x1f][a-z]{2,3}[\x00-\x1f]")
 

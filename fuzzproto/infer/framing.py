@@ -126,6 +126,7 @@ def _oddness(framing: Framing, turns: Sequence[bytes], is_text: bool) -> float:
         1.5 * math.log2(offset + (codec.width if codec.form == "be" else 1))
         + 2
         + (7.5 if extra else 0)
+        + 0.3 * (extra > 1 and extra % 2)  # trailers have even sizes; this may be the length read a byte early
         + (7 if is_text and not codec.is_text else 0)
     )
     if codec.is_text:

@@ -52,7 +52,7 @@ class Odds:
             odd = 1.5 * inclusive + 0.3 * (codec.form == "le") + 2.0 * (codec.width == 3 and tag != 1)
             # (Three bytes are rare, except after a type byte, with which they fill a word.)
             odd -= _FAMILIAR * (shape in self._style.shapes)
-            placed = min(2.5, 0.5 * tag) - 1.0 * (not tag and not inclusive)
+            placed = min(2.5, 0.5 * tag) - 1.0 * (not tag and not inclusive and codec is not U8)
             unplaced = 0.1 * tag if chained or inclusive else 100 * tag  # nothing shows the tag of a lone element
             self._costs[shape, chained] = _ANCHORED + odd + placed, _ANYWHERE + odd + unplaced
         return self._costs[shape, chained]

@@ -171,8 +171,7 @@ class _Search:
             return 0.0
         if end == len(self._data):
             return inner.score
-        if inner.ends >> end & 1:
-            return max(0.0, inner.score - self._tight[end].score + self._odds.SHARED_END)
-        if end - 2 > start and inner.ends >> end - 2 & 3:
-            return max(0.0, inner.score - self._loose[end].score)
+        for last in range(end, max(start, end - 3), -1):
+            if inner.ends >> last & 1:
+                return max(0.0, inner.score - self._tight[last].score + self._odds.SHARED_END * (last == end))
         return 0.0

@@ -130,7 +130,7 @@ class _End(protocol.Protocol):
         is_tls_error = reason and type(reason.value).__module__.startswith("OpenSSL")
         if is_tls_error and "unexpected eof" not in str(reason.value).lower():
             remedy = (
-                "it must accept our certificate (curl -k), or give one with --listen-cert"
+                "it must speak TLS, and accept our certificate (curl -k) or the one in --listen-cert"
                 if self._side is Side.CLIENT
                 else "check the scheme, --cert and --sni"
             )

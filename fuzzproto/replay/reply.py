@@ -10,8 +10,11 @@ from fuzzproto.session.model import Echo
 from fuzzproto.session.render import Layout
 
 _BINARY_HEAD = 8
-# Text gives its verdict in the first word, or in a short number after it.
-_TEXT_HEAD = re.compile(rb"[!-~]{1,32}(?: [0-9]{3}(?![0-9]))?")
+_LONGEST_HEAD = 96
+# JSON gives its verdict in its first member or second key; other text in its first word, or a short number after it.
+_TEXT_HEAD = re.compile(
+    rb'\{\s{0,4}"\w{1,20}": ?(?:"[^"]{0,24}"|[\w.]{1,24})(?:,\s{0,4}"\w{1,20}")?|[!-~]{1,32}(?: [0-9]{3}(?![0-9]))?'
+)
 _TEXT = re.compile(rb"[\t\r\n -~]{4}|[ -~]+\r?\n?\Z")
 _WORD_AT_END = re.compile(rb"\w*\Z")
 
@@ -44,7 +47,7 @@ class Reply:
     def ignoring(self, samples: Sequence[bytes]) -> "Reply":
         """Leaves out of the verdict the bytes in which these samples differ."""
         example = self.example
-        varying = {at for at in range(32) if len({sample[at : at + 1] for sample in samples}) > 1}
+        varying = {at for at in range(_LONGEST_HEAD) if len({sample[at : at + 1] for sample in samples}) > 1}
         varying |= self._fresh_offsets()
         if _TEXT.match(example) and (word := _TEXT_HEAD.match(example)):
             stable = example[: min([word.end(), *varying])]

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.session.describe import describe_rule
-from fuzzproto.session.model import Kind, Leg, Session, Side, leaves
+from fuzzproto.session.model import Kind, Leg, Session, Side, Token, leaves, walk
 from fuzzproto.session.text import counted, escaped, harmless
 
 _STYLES = {
@@ -21,7 +21,7 @@ _STYLES = {
     Kind.COUNTER: "bold cyan",
 }
 _BYTES_SHOWN = 1000
-_RULES_SHOWN = 12
+_REMARKS_SHOWN = 12
 _INDENT = "    "
 
 
@@ -60,15 +60,25 @@ def conversation(session: Session) -> Iterator[Text]:
     for number, leg in enumerate(session.legs, 1):
         yield leg_heading(number, leg)
         yield Text(_INDENT) + _tokens(leg)
-        derived = [leaf for leaf in leaves(leg.tokens) if leaf.rule]
-        for leaf in derived[:_RULES_SHOWN]:
-            if leaf.rule:
-                name = f" ({harmless(leaf.name)})" if leaf.name else ""
-                yield Text.assemble(
-                    _INDENT, (f"token {leaf.id}", _STYLES[leaf.kind]), (f"{name}: {describe_rule(leaf.rule)}", "dim")
-                )
-        if len(derived) > _RULES_SHOWN:
-            yield Text(f"{_INDENT}and {len(derived) - _RULES_SHOWN} more derived tokens", "dim")
+        remarks = [(token, words) for token in walk(leg.tokens) if (words := ", ".join(_remarks(token)))]
+        for token, words in remarks[:_REMARKS_SHOWN]:
+            name = f" ({harmless(token.name)})" if token.name else ""
+            yield Text.assemble(
+                _INDENT, (f"token {token.id}", _STYLES.get(token.kind, "")), (f"{name}: {words}", "dim")
+            )
+        if len(remarks) > _REMARKS_SHOWN:
+            yield Text(f"{_INDENT}and {len(remarks) - _REMARKS_SHOWN} more such tokens", "dim")
+
+
+def _remarks(token: Token) -> Iterator[str]:
+    if token.rule:
+        yield describe_rule(token.rule)
+    if token.frozen:
+        yield "frozen"
+    if token.weight != 1:
+        yield f"weight {token.weight:g}"
+    if token.dictionary:
+        yield f"dictionary of {counted(len(token.dictionary), 'value')}"
 
 
 def leg_heading(number: int, leg: Leg) -> Text:

@@ -45,8 +45,9 @@ def test_types_that_happen_to_rise_are_no_counter():
     assert "is not a counter" in told("rising-types", b">\x01open", FINE, b">\x02read", FINE, b">\x03stop", FINE)
 
 
-def test_a_handle_too_short_to_recognise_is_learned_from_the_replay():
-    lessons = told("handle", b">OPEN\n", b"<200 handle 7\n", b">USE 7\n", FINE)
+@pytest.mark.parametrize("habit", ["handle", "rising-handle"])
+def test_a_handle_too_short_to_recognise_is_learned_from_the_replay(habit):
+    lessons = told(habit, b">OPEN\n", b"<200 handle 7\n", b">USE 7\n", FINE)
     assert '"7" in leg 2 changes, and is echoed in leg 3' in lessons and "diverges" not in lessons
     assert "went as recorded" in fuzzproto("replay", "session.yaml", *picky("handle"), status=0).stdout
 

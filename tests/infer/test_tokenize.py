@@ -176,3 +176,25 @@ def test_whatever_is_inferred_computes_the_recorded_bytes_and_can_be_stored(payl
     inferred = session(*(b"><"[number % 2 :][:1] + payload for number, payload in enumerate(payloads)))
     assert b"".join(piece for leg in inferred.legs for piece in Layout(leg).resolve()) == b"".join(payloads)
     assert load_sessions(dump_sessions([inferred]).encode(), "test") == [inferred]
+
+
+@pytest.mark.parametrize("value", [b"dG9r3W4x9Q7z==", b"dG9r3W4x9Q7zAb1="])
+def test_base64_in_quotes_is_echoed_with_its_padding(value):
+    legs = session(b'>{"op": "in"}\n', b'<{"token": "%s"}\n' % value, b'>{"token": "%s", "op": "get"}\n' % value).legs
+    assert derived(legs[2]) == [("echo", value)]
+
+
+def test_a_json_error_does_not_pass_for_the_usual_reply():
+    recording = Recording([session(b">{}\n", b'<{"status": "ok", "n": 1}\n')], Side.CLIENT, datagrams=False)
+    reply = recording.replies[0][0]
+    assert reply.resembles(b'{"status": "ok", "n": 22}\n') and not reply.resembles(b'{"status": "error", "n": 1}\n')
+
+
+def test_a_little_endian_length_after_a_zero_is_not_read_a_byte_early():
+    def framed(number, payload):
+        body = b"\xa5\x5a\x11" + number.to_bytes(2, "little") + len(payload).to_bytes(2, "little") + payload
+        return body + internet(body).to_bytes(2)
+
+    words = (b"hello", b"welcome", b"kitchen lamp", b"ok", b"cellar door 2", b"done")
+    legs = session(*(b"><"[at % 2 :][:1] + framed(at // 2 + 1, word) for at, word in enumerate(words))).legs
+    assert [leaf.codec.name for leaf in leaves(legs[0].tokens) if leaf.kind is Kind.LENGTH] == ["u16le"]

@@ -5,8 +5,10 @@ import random
 import socket
 import sys
 from contextlib import suppress
+from itertools import count
 
 habit, port = sys.argv[1:]
+rising = count(7)
 
 
 def accepts(data, state):
@@ -27,7 +29,7 @@ def accepts(data, state):
 with socket.create_server(("127.0.0.1", int(port))) as listener:
     while True:
         with listener.accept()[0] as connection, suppress(OSError, IndexError):
-            handle = random.randrange(10, 1000)
+            handle = next(rising) if habit == "rising-handle" else random.randrange(10, 1000)
             while data := connection.recv(65536):
                 good = b"200 handle %d\n" % handle if data == b"OPEN\n" else b"200 fine\n"
                 connection.sendall(good if accepts(data, handle) else b"500 no\n")

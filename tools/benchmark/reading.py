@@ -61,4 +61,4 @@ def measure(folder: Path) -> bool:
     for packets, rate in zip(_SIZES, (small, large), strict=True):
         print(f"  {packets:9,} packets  {rate:7,.0f} packets/s (goal {_LEAST_RATE:,})")
     print(f"  ten times the packets take {10 * small / large:.1f} times as long")
-    return min(small, large) >= _LEAST_RATE and small / large <= _MOST_GROWTH
+    return bool(min(small, large) >= _LEAST_RATE and small / large <= _MOST_GROWTH)
