@@ -3,5 +3,20 @@
 The public interface is the `fuzzproto` command and the names in `__all__`. Every submodule is private.
 """
 
-__all__ = ["__version__"]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fuzzproto.errors import JobError
+
+__all__ = ["Finding", "JobError", "Report", "__version__", "fuzz", "read_report", "repro"]
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from fuzzproto.api.public import Finding, Report, fuzz, read_report, repro
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports late, so that --help is instant."""
+        if name not in __all__:
+            raise AttributeError(f"module 'fuzzproto' has no attribute {name!r}")
+        return getattr(import_module("fuzzproto.api.public"), name)

@@ -1,14 +1,16 @@
-"""Writes files that hold recordings."""
+"""Writes the files that the user names: recordings and reports."""
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from fuzzproto.errors import JobError
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.model import Session
+from fuzzproto.store.records import Run
+from fuzzproto.store.schema import FILE_NAME
 
 
 def write_sessions(sessions: Sequence[Session], name: str) -> None:
@@ -18,6 +20,27 @@ def write_sessions(sessions: Sequence[Session], name: str) -> None:
         return
     with create_private(Path(name)) as file:
         file.write(content)
+
+
+def write_report(run: Run, known: Collection[int], form: str, name: str) -> None:
+    """`form` is html, junit or sarif. An earlier report of that name is replaced."""
+    from fuzzproto.report.html import html
+    from fuzzproto.report.junit import junit
+    from fuzzproto.report.sarif import sarif
+
+    forms: dict[str, Callable[[Run, Collection[int]], str]] = {"html": html, "junit": junit, "sarif": sarif}
+    content, path = forms[form](run, known).encode(), Path(name)
+    if name == "-":
+        sys.stdout.buffer.write(content)
+        return
+    if path.name == FILE_NAME:
+        raise JobError(f"{path} would overwrite a run; choose another name for --{form}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(content)
+    except OSError as error:
+        raise JobError(f"cannot write {path}: {error.strerror}; choose another file for --{form}") from None
 
 
 def create_private(path: Path) -> BinaryIO:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, deque
+from pathlib import Path
 
 from rich.console import Group
 from rich.live import Live
@@ -10,10 +11,11 @@ from rich.text import Text
 from fuzzproto.cli.console import console, say, warn
 from fuzzproto.engine.fuzz import Limits, Started
 from fuzzproto.report import tables
-from fuzzproto.report.run_text import headline, leg_table
+from fuzzproto.report.run_text import leg_table, news_text
 from fuzzproto.session.model import Side, leaves
 from fuzzproto.session.text import counted
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.folder import PAGE
+from fuzzproto.store.records import Finding, Merged, Run
 
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 5.0
@@ -39,14 +41,17 @@ class Display:
     def started(self, run: Run, start: Started) -> None:
         self._run, self._began = run, time.monotonic()
         self._total = min(filter(None, (start.cases, self._limits.cases)), default=None)
-        self._recent.append((self._began, 0))
-        self._tell_lessons(start)
+        self._recent.append((self._began, run.cases))
+        if start.confirmed is None:
+            say(f"Resuming after {counted(run.cases, 'case')} and {counted(len(run.findings), 'finding')}.")
+        else:
+            self._tell_lessons(start)
         legs = counted(len(tables.by_leg(run)), "leg")
         say(
             f"Fuzzing {start.target} with {legs} of {counted(len(run.sessions), 'session')}, seed {run.setup.seed}; "
             f"{start.silence}."
         )
-        say(f"The run is in {run.folder}. Ctrl-C stops it.")
+        say(f"Follow it in {Path(run.folder, PAGE)}. Ctrl-C stops it.")
         if self._console.is_interactive:
             self._live.start()
 
@@ -60,8 +65,8 @@ class Display:
         if len(start.learned) > _LESSONS_SHOWN:
             say(f"Learned {len(start.learned) - _LESSONS_SHOWN} more such things.")
 
-    def found(self, finding: Finding) -> None:
-        say(headline(finding))
+    def found(self, news: Finding | Merged) -> None:
+        say(news_text(news))
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -80,7 +85,7 @@ class Display:
         rate, elapsed = (cases - before) / (now - then), now - self._began
         ends = [self._limits.seconds - elapsed] if self._limits.seconds else []
         ends += [(self._total - cases) / rate] if self._total and rate else []
-        left = f", {_clock(max(0, min(ends)))} left" if ends else ""
+        left = "" if not ends else f", {_clock(min(ends))} left" if min(ends) > 0 else ", finishing the findings"
         findings = counted(len(self._run.findings), "finding")
         return f"{_clock(elapsed)}{left}: {counted(cases, 'case')}, {rate:,.0f} cases/s, {findings}"
 

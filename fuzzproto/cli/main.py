@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from fuzzproto import __version__
-from fuzzproto.cli import playing, reading, recording
+from fuzzproto.cli import agent, findings, playing, reading, recording
 from fuzzproto.errors import JobError, internal_error
 
 
@@ -31,8 +31,10 @@ class _Commands(click.Group):
         recording.record,
         playing.replay,
         playing.fuzz,
-        reading.report,
-        playing.repro,
+        findings.report,
+        findings.repro,
+        findings.triage,
+        agent.agent,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 nothing found, 1 findings, 2 the job could not be done.",

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -78,6 +79,16 @@ def _together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Funct
 no_dissect = click.option("--no-dissect", is_flag=True, help="Find tokens by inference alone, without tshark.")
 
 
+no_trace = click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can.")
+secret_file = click.option("--secret-file", metavar="FILE", help="The agent's secret.  [default: $FUZZPROTO_SECRET]")
+baseline = click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="RUN|FILE",
+    help="Exit with 1 only for findings that are not in this run, or in this output of 'report --json'.",
+)
+
+
 def choosing(function: _Function) -> _Function:
     return _together(
         click.option("--flow", type=click.IntRange(1), metavar="N", help="Use only this flow, as 'show' numbers them."),
@@ -105,5 +116,18 @@ def targeting(function: _Function) -> _Function:
         amount("--timeout", "SECONDS", "Wait this long for each reply, instead of learning how long."),
         amount("--rate", "N", "Play at most N conversations a second."),
         click.option("--source", metavar="ADDRESS[:PORT]", help="Send from this address of this machine."),
-        click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can."),
+        no_trace,
+        click.option("--agent", metavar="URL", help="Have this 'fuzzproto agent' run the target on its host."),
+        secret_file,
+    )(function)
+
+
+def watching(function: _Function) -> _Function:
+    return _together(
+        click.option("--log", metavar="FILE", help="Follow this log, pipe or serial console of the target."),
+        click.option("--log-pattern", metavar="REGEX", help="A match in the target's output or log is a failure."),
+        amount("--memory-limit", "MIB", "More memory than this for one case is a failure.  [default: 200]"),
+        amount("--cpu-limit", "SECONDS", "More processor time than this for one case is a failure.  [default: 1]"),
+        click.option("--restart", metavar="COMMAND", help="Run this to restart a target that is already running."),
+        click.option("--health", metavar="COMMAND", help="Run this now and then; it exits with 0 if all is well."),
     )(function)

@@ -1,6 +1,5 @@
-"""The commands that talk to a target: fuzz, demo, replay and repro."""
+"""The commands that play a recording: fuzz, demo and replay."""
 
-import random
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -10,14 +9,14 @@ from fuzzproto.cli import options
 from fuzzproto.errors import JobError
 
 if TYPE_CHECKING:
-    from fuzzproto.api.jobs import FuzzRequest
+    from fuzzproto.api.fuzzing import FuzzRequest
     from fuzzproto.store.records import Run
 
 _COUNT = click.IntRange(1)
 
 
 @click.command(cls=options.CommandAfterDashes)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", metavar="INPUT...", nargs=-1)
 @options.choosing
 @options.amount("--time", "SECONDS", "Stop after this long.  [default: until Ctrl-C]", "seconds")
 @click.option("--cases", type=_COUNT, metavar="N", help="Stop after N cases.")
@@ -26,6 +25,9 @@ _COUNT = click.IntRange(1)
 @click.option(
     "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder.  [default: run-DATE-TIME]"
 )
+@click.option("--resume", is_flag=True, help="Go on with the run in --out, if there is one.")
+@options.baseline
+@click.option("--transcripts", is_flag=True, help="Store all that each case sent and received.")
 @click.option(
     "--strategy",
     "strategies",
@@ -49,6 +51,7 @@ _COUNT = click.IntRange(1)
     help="Weigh a heuristic; 0 turns it off. Can be repeated.",
 )
 @options.targeting
+@options.watching
 def fuzz(
     inputs: tuple[str, ...],
     flow: int | None,
@@ -59,6 +62,9 @@ def fuzz(
     findings: int | None,
     seed: int | None,
     out: Path | None,
+    resume: bool,
+    baseline: Path | None,
+    transcripts: bool,
     strategies: tuple[str, ...],
     sizes: range | None,
     fixed: BinaryIO | None,
@@ -76,38 +82,42 @@ def fuzz(
         fuzzproto fuzz login.pcap --time 60 --isolate -- ./server {port}
         fuzzproto fuzz login.pcap --target tcp://192.168.0.20:21 --rate 50
     """
-    from fuzzproto.api.inputs import Choice, load_seeds
-    from fuzzproto.api.jobs import FuzzRequest
+    from fuzzproto.api.fuzzing import FuzzRequest, check_finished
+    from fuzzproto.api.inputs import Choice
+    from fuzzproto.api.runs import load_baseline
     from fuzzproto.api.targets import TargetOptions
-    from fuzzproto.cli import console
-    from fuzzproto.engine.fuzz import TARGET_LOST, Limits
-    from fuzzproto.mutate.plan import DEFAULT_SIZES, STRATEGIES, PlanSettings
+    from fuzzproto.engine.fuzz import Limits
 
+    if not inputs and not resume:
+        raise click.UsageError("Missing argument 'INPUT...'.")
     if "fixed" in strategies and not fixed:
         raise JobError("--strategy fixed needs the cases; add --fixed FILE")
-    plan = PlanSettings(
-        seed=random.randrange(1_000_000) if seed is None else seed,
-        strategies=(*strategies, "fixed") if strategies else STRATEGIES,
-        weights=weights,
-        sizes=sizes or DEFAULT_SIZES,
-        fixed_cases=(fixed.read(), fixed.name) if fixed else None,
-    )
-    sessions = load_seeds(inputs, Choice.of(flow, port, no_dissect), console.warn)
-    run = _fuzz(FuzzRequest(inputs, sessions, TargetOptions(**target), plan, Limits(seconds, cases, findings), out))
-    if run.ended == TARGET_LOST and not run.findings:
-        raise JobError("the target failed and did not come back to confirm it; restart it, and run the command above")
-    return int(bool(run.findings))
+    chosen = {
+        "seed": seed,
+        "strategies": (*strategies, "fixed") if strategies else None,
+        "weights": weights or None,
+        "sizes": sizes,
+        "fixed_cases": (fixed.read(), fixed.name) if fixed else None,
+    }
+    plan = {name: value for name, value in chosen.items() if value is not None}
+    limits, choice = Limits(seconds, cases, findings, load_baseline(baseline)), Choice.of(flow, port, no_dissect)
+    run, new = _fuzz(FuzzRequest(inputs, TargetOptions(**target), limits, choice, plan, out, resume, transcripts))
+    check_finished(run)
+    return int(bool(new))
 
 
-def _fuzz(request: "FuzzRequest") -> "Run":
-    from fuzzproto.api import jobs
+def _fuzz(request: "FuzzRequest") -> tuple["Run", int]:
+    """Also returns the number of findings that are not in the baseline."""
+    from fuzzproto.api import fuzzing
     from fuzzproto.cli import console, live
     from fuzzproto.report.run_text import run_text
+    from fuzzproto.triage.baseline import known_among
 
     with live.Display(request.limits) as display:
-        run = jobs.fuzz(request, display)
-    console.show(["", *run_text(run, detailed=False)])
-    return run
+        run = fuzzing.fuzz(request, display)
+    known = known_among(run.findings, request.limits.baseline)
+    console.show(["", *run_text(run, known, detailed=False)])
+    return run, len(run.findings) - len(known)
 
 
 @click.command()
@@ -120,7 +130,7 @@ def demo() -> None:
     console.say(
         f"The practice server is a small pinboard with {DEFECTS} defects. All that fuzzproto has is one capture of it."
     )
-    run = _fuzz(demo_request(console.warn))
+    run, _ = _fuzz(demo_request())
     if len(run.findings) < DEFECTS:
         raise JobError(f"the demo found {len(run.findings)} of the {DEFECTS} defects before {run.ended}; run it again")
 
@@ -147,25 +157,3 @@ def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, no_
         console.show(replay_text(replayed, sessions[replayed.session]))
         diverged = diverged or replayed.diverged
     return int(diverged)
-
-
-@click.command(cls=options.CommandAfterDashes)
-@click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
-@click.argument("finding", type=int, required=False)
-@options.targeting
-def repro(folder: Path, finding: int | None, **target: Any) -> int:
-    """Play a finding again, or all of a run's.
-
-    Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
-    """
-    from fuzzproto.api import jobs
-    from fuzzproto.api.targets import TargetOptions
-    from fuzzproto.cli import console
-    from fuzzproto.report.replay_text import repro_text
-    from fuzzproto.store.database import read_run
-
-    run, came_back = read_run(folder), False
-    for result in jobs.repro(run, finding, TargetOptions(**target), console.warn):
-        console.show(repro_text(result, run))
-        came_back = came_back or bool(result.signature)
-    return int(came_back)

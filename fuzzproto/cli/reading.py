@@ -1,8 +1,7 @@
-"""The commands that only read files: show, import and report."""
+"""The commands that only read a recording: show and import."""
 
 import json
 import sys
-from pathlib import Path
 
 import click
 
@@ -58,24 +57,3 @@ def import_(name: str, flow: int | None, port: tuple[str, str | None] | None, no
     write_sessions(sessions, out)
     legs = counted(sum(len(session.legs) for session in sessions), "leg")
     console.say(f"Wrote {counted(len(sessions), 'session')} with {legs} to {'standard output' if out == '-' else out}.")
-
-
-@click.command()
-@click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
-def report(folder: Path, as_json: bool) -> int:
-    """Show a run's findings, and its outcomes by leg and heuristic.
-
-    RUN is the folder that 'fuzz' made. It can be read while the run goes on.
-    """
-    from fuzzproto.cli import console
-    from fuzzproto.report.as_json import run_json
-    from fuzzproto.report.run_text import run_text
-    from fuzzproto.store.database import read_run
-
-    run = read_run(folder)
-    if as_json:
-        print(json.dumps(run_json(run), indent=2))
-    else:
-        console.show(run_text(run, detailed=True))
-    return int(bool(run.findings))

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.engine.worker import Channel
-from fuzzproto.execute.harness import TargetSettings, last_words, open_harness
+from fuzzproto.execute.harness import open_harness
 from fuzzproto.execute.mend import mend
 from fuzzproto.execute.rehearsal import Divergence, cautious_timing, divergences, likely_cause, rehearse, silence_error
+from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.replay.player import Exchange
 from fuzzproto.session.model import Session
 
@@ -32,12 +33,12 @@ class ReplayJob:
 
     def run(self, channel: Channel) -> None:
         with open_harness(self.sessions, self.target, channel.note) as harness:
-            timing, process = cautious_timing(harness), harness.process
+            timing = cautious_timing(harness)
             ever_answered = False
             for session in range(len(self.sessions)):
                 take, learned = mend(harness, session, rehearse(harness, session, timing), timing)
                 recorded = harness.recording.replies[session]
-                death = f"{take.death}{last_words(process)}" if process and take.death and take.death.code else ""
+                death = f"{take.death}{harness.last_words()}" if take.death and take.death.code else ""
                 ever_answered = ever_answered or bool(take.answered or death)
                 if recorded and not ever_answered and session + 1 == len(self.sessions):
                     raise silence_error(harness, session, take)

@@ -7,14 +7,17 @@ from typing import NamedTuple
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
 from fuzzproto.execute.calibrate import calibrate
-from fuzzproto.execute.executor import Executor, TargetLost
-from fuzzproto.execute.harness import TargetSettings, open_harness
+from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.harness import open_harness
+from fuzzproto.execute.liveness import TargetLost
+from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.session.model import Session
 from fuzzproto.store.records import Finding
-from fuzzproto.triage.blame import LONG_WAIT, provoke
+from fuzzproto.triage.blame import LONG_WAIT, Replay, provoke
 from fuzzproto.triage.signature import signature
 
-_ATTEMPTS = 3  # a race does not come back every time
+_SHORT_WAIT = 0.05
+_ATTEMPTS, _RACE_ATTEMPTS = 2, 12
 
 
 class Reproduced(NamedTuple):
@@ -34,12 +37,15 @@ class ReproJob:
             executor = Executor(harness, calibrate(harness, revise=False), lambda: False)
             for finding in self.findings:
                 try:
-                    attempts = (provoke(executor, list(enumerate(finding.cases)), LONG_WAIT) for _ in range(_ATTEMPTS))
-                    provoked = next(filter(None, attempts), None)
+                    channel.send(_reproduce(executor, finding))
                 except TargetLost:
                     raise JobError(f"the target did not come back; restart it to try finding {finding.id}") from None
-                if provoked:
-                    failure, suspects = provoked
-                    channel.send(Reproduced(finding, signature(failure, suspects[-1][1]), failure.output))
-                else:
-                    channel.send(Reproduced(finding, "", ""))
+
+
+def _reproduce(executor: Executor, finding: Finding) -> Reproduced:
+    is_race = 0 < finding.recurred < finding.replays
+    wait = _SHORT_WAIT if finding.reduced and not finding.wait else LONG_WAIT
+    for _ in range(_RACE_ATTEMPTS if is_race else _ATTEMPTS):
+        if proof := provoke(executor, finding.cases, Replay(finding.kind, wait, debug=True)):
+            return Reproduced(finding, signature(proof.failure, proof.stack, proof.cases).text, proof.failure.output)
+    return Reproduced(finding, "", "")

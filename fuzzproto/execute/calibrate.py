@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fuzzproto.errors import JobError
-from fuzzproto.execute.harness import Harness, last_words
+from fuzzproto.execute.harness import LONGEST_OUTAGE, Harness
 from fuzzproto.execute.mend import mend
 from fuzzproto.execute.rehearsal import Take, cautious_timing, divergences, likely_cause, rehearse, silence_error
 from fuzzproto.replay.link import Timing
-from fuzzproto.replay.player import GREETING
+from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.case import Connection
+from fuzzproto.session.case import Case, Connection
+from fuzzproto.target.observed import Usage
+from fuzzproto.target.program import last_words
 
 _CAREFUL_SECONDS = 4.0  # after this, each remaining session is played once, and briskly
 _REPEATS = 4
@@ -34,7 +36,13 @@ class Calibration:
     watch: bool  # and it never rests while it owes a reply, so rest means silence
     one_shot: bool  # it exits after each conversation, by design
     longest_wait: float
+    usual: Usage  # the most that a clean session has cost the target
+    slowest: float  # of its replies
     learned: list[str]
+
+    def allowance(self, case: Case) -> float:
+        """How long the target may rightly need for a case of many legs."""
+        return self.slowest * sum(move.times for moves in case.connections for move in moves)
 
     @property
     def silence(self) -> str:
@@ -51,7 +59,8 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
     takes: list[Take] = []
     warnings: list[str] = []
     learned: list[str] = []
-    watch = harness.process is not None and timeout is None
+    watch = harness.program is not None and timeout is None
+    _bring_up(harness)
     for session in range(len(recording.sessions)):
         answering = any(take.answered for take in takes)
         hurried = answering and time.monotonic() > hurry_at
@@ -82,9 +91,31 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
         takes += [first, *later]
         watch = watch and first.settled and _answers_before_it_rests(harness, session, timing, len(later) or 1)
     _warn(harness, warnings)
+    for complaint in harness.journal.excuse():
+        harness.note(f"the target complains on the recorded conversation too ({complaint.what}), so that is no finding")
     if harness.process and harness.process.death():
         harness.launch()
     return _conclude(harness, takes, watch, learned)
+
+
+def _bring_up(harness: Harness) -> None:
+    """A device may still be down from an earlier run."""
+    deadline, restarted = time.monotonic() + LONGEST_OUTAGE, False
+    while harness.settings.watch.restart and time.monotonic() < deadline:
+        player, _ = harness.play(0, [harness.recording.clean[0]], cautious_timing(harness))
+        if player.outcome not in (Outcome.REFUSED, Outcome.UNANSWERED) or any(
+            item.received for item in player.exchanges
+        ):
+            break
+        if not restarted:
+            harness.note(f"{harness.endpoint} does not answer; restarting it")
+            harness.restart_device()
+            restarted = True
+        time.sleep(0.1)
+    harness.journal.skip()
+    problem, output = harness.check_health()
+    if problem:
+        raise JobError(f"the health check {problem} before any fuzzing; check --health{last_words(output)}")
 
 
 def _mended(harness: Harness, session: int, first: Take, timing: Timing) -> tuple[Take, list[str]]:
@@ -107,7 +138,7 @@ def _checked(harness: Harness, take: Take) -> Take:
     if take.death and take.death.code and harness.process:
         raise JobError(
             f"the target died with {take.death} on the recorded conversation, before any fuzzing; "
-            f"fix that first, or mark the leg 'send: false' in a session file{last_words(harness.process)}"
+            f"fix that first, or mark the leg 'send: false' in a session file{harness.last_words()}"
         )
     return take
 
@@ -161,6 +192,8 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
         answers=bool(probes),
         settles=all(take.settled for take in takes[-_REPEATS:]),
         watch=watch,
+        usual=Usage(max(take.usage.memory for take in takes), max(take.usage.cpu for take in takes)),
+        slowest=slowest,
         learned=learned,
         one_shot=any(take.death for take in takes),
         longest_wait=max((reply.timeout for replies in recording.replies for reply in replies.values()), default=0),

@@ -1,32 +1,22 @@
-"""Runs a case, and finds out whether the target has survived it."""
+"""Runs a case, and finds out whether the target has survived it unharmed."""
 
 import time
 from collections.abc import Callable
-from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzproto.execute.calibrate import Calibration
+from fuzzproto.execute.complaints import complaints
+from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.harness import Harness
-from fuzzproto.replay.link import Timing
+from fuzzproto.execute.liveness import Liveness
+from fuzzproto.execute.strain import Strain
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
-from fuzzproto.target.process import Death
+from fuzzproto.target.observed import Stack
+from fuzzproto.target.sites import FAULTS
 
 _MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
-_LONGEST_OUTAGE = 300.0
-
-
-class FailureKind(StrEnum):
-    CRASH = "crash"
-    HANG = "hang"
-
-
-class Failure(NamedTuple):
-    kind: FailureKind
-    death: Death | None = None  # None when only its silence or its closed port shows it
-    output: str = ""
-    stalled_at: int | None = None
-    lag: int = 0  # how many cases ago the target last showed a sign of life
+_OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
 
 
 class Result(NamedTuple):
@@ -34,114 +24,129 @@ class Result(NamedTuple):
     failure: Failure | None = None
 
 
-class TargetLost(Exception):
-    """A target that we did not start has failed, and has not come back."""
-
-
 class Executor:
     def __init__(self, harness: Harness, calibration: Calibration, out_of_time: Callable[[], bool]) -> None:
         self.harness, self.out_of_time = harness, out_of_time
-        self._known = calibration
-        self._process = harness.process
+        self.hanging_legs: set[int] = set()  # a stall at one of these is likely a known hang, and is not waited out
+        self.restart_seconds = 0.0
+        self._known, self._process = calibration, harness.process
+        self._liveness = Liveness(harness, calibration, out_of_time)
+        self._strain = Strain(harness, calibration, out_of_time)
         self._mute_cases = 0
-        self.hanging_legs: set[int] = set()  # a stall at one of these is a known hang, and is not waited out
+        self._fresh: bool | None = None  # if no case has met this target yet, whether it is held for a debugger
 
-    def run(self, case: Case) -> Result:
-        known, process = self._known, self._process
+    @property
+    def probe(self) -> Case:
+        """What a health check plays."""
+        session, moves = self._known.probe
+        return Case((moves,), session, self.harness.recording.clean[session][0].leg, "health-check")
+
+    def run(self, case: Case, brief: bool | None = None) -> Result:
+        """`brief` says whether to stop waiting for a hang early. By default it does where one is known."""
+        known, process, started = self._known, self._process, time.monotonic()
+        self._fresh = None
         player, played = self.harness.play(case.session, case.connections, known.timing, known.watch)
+        failure = None
         if process is None:
             doubtful = not player.responsive
         else:
             self._mute_cases = 0 if player.first_answer is Outcome.SUCCEEDED else self._mute_cases + 1
-            busy = played.stalled or (known.settles and not process.settle(known.timing.stall))
-            doubtful = busy or player.outcome is Outcome.REFUSED or self._mute_cases >= _MOST_MUTE_CASES
-        if played.stalled and player.stalled_at in self.hanging_legs:
-            failure: Failure | None = Failure(FailureKind.HANG)
-        else:
-            failure = self._check() if doubtful else self._crash()
+            busy = known.settles and not process.settle(known.timing.stall)
+            if busy:
+                leg = case.leg if player.stalled_at is None else player.stalled_at
+                failure = self._strain.wait_out(case, leg in self.hanging_legs if brief is None else brief)
+            refused = player.outcome is Outcome.REFUSED
+            doubtful = busy or played.stalled or refused or self._mute_cases >= _MOST_MUTE_CASES
+        if doubtful and not failure:
+            failure = self._check(bool(self.hanging_legs) if brief is None else brief, known.allowance(case))
+        spike = self._strain.spike(case, started) if process else None
+        failure = failure or self._crash() or spike or self._complaint() or self._liveness.sickness()
         if failure is None:
             return Result(player.outcome)
-        outcome = Outcome.CRASHED if failure.kind is FailureKind.CRASH else Outcome.HUNG
-        return Result(
-            Outcome.REFUSED if player.outcome is Outcome.REFUSED else outcome,
-            failure._replace(stalled_at=player.stalled_at),
-        )
+        outcome = player.outcome if player.outcome is Outcome.REFUSED else _OUTCOMES.get(failure.kind, player.outcome)
+        return Result(outcome, self._with_output(failure)._replace(stalled_at=player.stalled_at))
 
-    def last_check(self, wait: float) -> Failure | None:
-        """For when no next case would show that the last one did harm."""
+    def aftermath(self, wait: float) -> Failure | None:
+        """What shows by itself within the wait, with no more traffic."""
         if self._process:
             self._process.death(wait)
-        return self._check()
+        elif self.harness.settings.watch.log:
+            time.sleep(wait)
+        spike = self._strain.spike(self.probe, 0) if self._process else None
+        failure = self._crash() or spike or self._complaint()
+        return failure and self._with_output(failure)
 
-    def _check(self) -> Failure | None:
+    def last_check(self, brief: bool = False) -> Failure | None:
+        """For when no next case would show that the last one did harm."""
+        failure = self._check(brief, 0) or self._complaint() or self._liveness.sickness(now=True)
+        return failure and self._with_output(failure)
+
+    def stack(self) -> Stack:
+        """Of the failure just seen, if the target was recovered with `hold`."""
+        return self._process.stack() if self._process else ()
+
+    def recover(self, hold: bool = False) -> None:
+        """Makes sure that the next case meets a healthy target, and a fresh one if we can restart it."""
+        if self._fresh is not None and (self._fresh == hold or not self._process):
+            return
+        started, self._mute_cases = time.monotonic(), 0
+        if self._process:
+            self.harness.launch(hold)
+            self._strain.reset()
+        else:
+            self._liveness.revive()
+        self._fresh = hold
+        self.restart_seconds = max(self.restart_seconds / 2, time.monotonic() - started)
+
+    def _check(self, brief: bool, allowance: float) -> Failure | None:
         """Patient enough that neither a slow answer nor load on the machine passes for a hang."""
-        patience = self._known.patience
+        known, process = self._known, self._process
+        patience = (2 * known.timing.stall if brief else known.patience) + allowance
         lag, self._mute_cases = self._mute_cases, 0
+        silence = Failure(FailureKind.HANG, "stopped answering", provisional=brief, lag=lag)
         if crash := self._crash():
             return crash
-        process = self._process
-        if process and self._known.one_shot:  # a probe would race with its exit
+        if process and known.one_shot:  # a probe would race with its exit
             if not process.settle(patience):
-                return Failure(FailureKind.HANG, output=process.output())
-            crash = self._crash()
-            self.harness.launch()
+                return silence
+            if not (crash := self._crash()):
+                self.harness.launch(keep_output=True)
             return crash
-        outcome = self._probe(patience)
-        if process is None:
-            kind = FailureKind.CRASH if outcome is Outcome.REFUSED else FailureKind.HANG
-            return None if outcome is Outcome.SUCCEEDED else Failure(kind)
-        at_rest = outcome is not Outcome.SUCCEEDED or not self._known.settles or process.settle(patience / 4)
-        if outcome is Outcome.REFUSED:
+        outcome = self._liveness.probe(patience)
+        if process is None and outcome is Outcome.REFUSED:
+            return self._reported(Failure(FailureKind.CRASH, "stopped listening"))
+        if process and outcome is Outcome.REFUSED:
             process.settle(patience)  # the port closes before the death is known
-        if process.death():
+        if process and process.death():
             return self._crash()
-        if outcome is not Outcome.SUCCEEDED:
-            return Failure(FailureKind.HANG, output=process.output(), lag=lag)
-        if not at_rest:
-            self.harness.launch()  # it still answers, but a thread that spins would slow every later case
-        return None
-
-    def recover(self) -> None:
-        """Makes sure that the next case meets a fresh, healthy target."""
-        self._mute_cases = 0
-        if self._process:
-            self.harness.launch()
-            return
-        started, told = time.monotonic(), False
-        while self._probe(self._known.patience / 4) is not Outcome.SUCCEEDED:
-            waited = time.monotonic() - started
-            if waited > _LONGEST_OUTAGE or self.out_of_time():
-                raise TargetLost
-            if waited > 2 and not told:
-                self.harness.note(f"waiting for {self.harness.endpoint} to come back")
-                told = True
-            time.sleep(min(1.0, 0.01 + waited / 4))
+        return None if outcome is Outcome.SUCCEEDED else silence
 
     def _crash(self) -> Failure | None:
-        process = self._process
-        if process is None or (death := process.death()) is None:
+        if self._process is None or (death := self._process.death()) is None:
             return None
         if death.code == 0 and self._known.one_shot:
-            self.harness.launch()
+            self.harness.launch(keep_output=True)
             return None
-        return Failure(FailureKind.CRASH, death, process.output())
+        is_placeless = death.code < 0 and -death.code not in FAULTS  # SIGPIPE, say, has no one place
+        failure = Failure(FailureKind.CRASH, death.manner, death.site, death.callers, self_evident=is_placeless)
+        return self._reported(failure, any_report=death.code > 0)
 
-    def _probe(self, patience: float) -> Outcome:
-        """Any answer will do. Asks more than once, since a datagram can be lost and a busy server can turn us away."""
-        session, moves = self._known.probe
-        deadline = time.monotonic() + patience
-        while True:
-            wait = max(patience / 8, self._known.timing.stall) if self.harness.endpoint.datagrams else patience
-            timing = Timing(wait, 0.002 if self._known.answers else 0.02, wait)
-            player, _ = self.harness.play(session, [moves], timing)
-            # A server that greets and then hangs up on us may be refusing, but it is not stuck.
-            heard = any(exchange.received for exchange in player.exchanges)
-            if (heard and player.first_answer is not Outcome.UNANSWERED) or (
-                not self._known.answers and player.outcome is Outcome.SUCCEEDED
-            ):
-                return Outcome.SUCCEEDED
-            dead = self._process and self._process.death()
-            if dead or player.outcome is Outcome.REFUSED or time.monotonic() >= deadline:
-                return Outcome.REFUSED if player.outcome is Outcome.REFUSED else Outcome.UNANSWERED
-            if player.outcome is not Outcome.UNANSWERED:
-                time.sleep(0.01)
+    def _reported(self, crash: Failure, any_report: bool = True) -> Failure:
+        """A sanitizer's report or a traceback says more than the way in which the target then ended."""
+        self.harness.journal.complaint()  # waits for the end of a report that has begun
+        report = next(complaints(self.harness.journal.tail()), None)
+        if report and (report.is_fatal or any_report):
+            return Failure(FailureKind.CRASH, report.what, stack=report.stack)
+        return crash
+
+    def _complaint(self) -> Failure | None:
+        complaint = self.harness.journal.complaint()
+        if complaint is None:
+            return None
+        kind = FailureKind.CRASH if complaint.is_fatal else FailureKind.ERROR
+        return self._crash() or Failure(kind, complaint.what, stack=complaint.stack, self_evident=not complaint.stack)
+
+    def _with_output(self, failure: Failure) -> Failure:
+        output = self.harness.journal.tail()
+        self.harness.journal.skip()
+        return failure._replace(output=output + failure.output)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice, product
 
-from fuzzproto.execute.executor import Executor, Failure
+from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.infer.revise import underived, with_missed_length, with_tokens
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case, Move
@@ -191,7 +192,7 @@ class _Lab:
         outcome, failure = self._executor.run(case)
         if failure:
             self.lessons.failures.append((failure, case))
-            if not failure.death:  # a hang or a reboot takes too long to go on
+            if failure.kind is FailureKind.HANG or not self._executor.harness.process:  # too slow to go on
                 raise _Enough
             self._executor.recover()
         return outcome is Outcome.SUCCEEDED or bool(failure)

@@ -10,7 +10,7 @@ from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.text import quoted
-from fuzzproto.target.process import Death
+from fuzzproto.target.observed import Death, Usage
 
 _UNKNOWN_TARGET = Timing(reply=2.0, pause=0.02, stall=5.0, after_silence=0.2)
 _ENCRYPTED_OPENINGS = (b"\x16\x03", b"\x16\xfe", b"SSH-")  # TLS, DTLS and SSH
@@ -26,6 +26,7 @@ class Take(NamedTuple):
     trouble: str
     settled: bool
     death: Death | None
+    usage: Usage
 
     def answer(self, leg: int) -> bytes:
         return self.exchanges[leg].received if leg in self.exchanges else b""
@@ -48,7 +49,7 @@ def cautious_timing(harness: Harness) -> Timing:
 def rehearse(harness: Harness, session: int, timing: Timing, watch: bool = False, thorough: bool = True) -> Take:
     process = harness.process
     if process and process.death():
-        harness.launch()
+        harness.launch(keep_output=True)
     player, played = harness.play(session, [harness.recording.clean[session]], timing, watch, thorough)
     if player.outcome is Outcome.REFUSED and not (process and process.death(wait=0.2)):
         remedy = (
@@ -68,6 +69,7 @@ def rehearse(harness: Harness, session: int, timing: Timing, watch: bool = False
         played.trouble,
         settled,
         process.death() if process else None,
+        process.usage() if process else Usage(),
     )
 
 

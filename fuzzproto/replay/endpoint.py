@@ -36,7 +36,7 @@ class Endpoint:
 
     @property
     def is_local(self) -> bool:
-        return self.scheme == "unix" or _ip(self.address).is_loopback
+        return self.scheme == "unix" or _ip(self.address).is_loopback or _ip(self.address).is_unspecified
 
 
 def parse_url(url: str) -> Endpoint:

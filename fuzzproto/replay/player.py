@@ -1,6 +1,6 @@
 """One side of one connection, as a machine that takes events and returns actions. It does no I/O and has no clock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple, Protocol
 
@@ -9,6 +9,9 @@ from fuzzproto.replay.reply import Reply
 GREETING = -1  # the leg of a step that waits for the peer to speak first
 _LARGEST_SURPLUS = 1 << 18  # a reply is read this far past its usual size, and then counts as whole
 _KEPT_OF_A_REPLY = 4096
+
+
+Tap = Callable[[bool, bytes], None]  # is told of all bytes, and whether we sent them
 
 
 class Outcome(StrEnum):
@@ -67,12 +70,12 @@ class Player:
 
     _MOST_SILENCES = 3  # in a row; after that the rest is sent without waiting
 
-    def __init__(self, script: Script, thorough: bool = False) -> None:
+    def __init__(self, script: Script, thorough: bool = False, tap: Tap | None = None) -> None:
         self.outcome = Outcome.SUCCEEDED
         self.exchanges: list[Exchange] = []
         self.responsive = False  # whether the last wait ended with an answer
         self.stalled_at: int | None = None  # the leg from which on nothing was answered
-        self._script, self._thorough = script, thorough
+        self._script, self._thorough, self._tap = script, thorough, tap
         self._step = Step(GREETING, None)
         self._buffer = b""
         self._packet_ends: list[int] = []
@@ -97,6 +100,8 @@ class Player:
         if len(self._buffer) < limit:
             self._buffer += data
             self._packet_ends.append(len(self._buffer))
+            if self._tap:
+                self._tap(False, data)
         if reply is None:
             return None
         end = len(self._buffer) if len(self._buffer) >= limit else reply.end(self._buffer, len(self._packet_ends))
@@ -150,6 +155,8 @@ class Player:
                 if self._step.reply:
                     self._buffer = b""  # what is left of the last answer says nothing about this leg
                 packets.append(step.data)
+                if self._tap:
+                    self._tap(True, step.data)
                 self.responsive = False
             reply = step.reply if self._thorough or self._silences < self._MOST_SILENCES else None
             self._step = step if reply is step.reply else step._replace(reply=None)

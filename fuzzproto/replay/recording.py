@@ -78,7 +78,9 @@ def _steps(recording: Recording, first: int, moves: Connection, echoed: dict[Ech
         yield Step(GREETING, None, greeting)
     held, numbered = b"", 0
     owed: list[Step] = []
-    for session, leg, edits, delivery, cuts, times in moves:
+    for move in moves:
+        session, leg, edits, delivery, cuts, times, omitted = move
+        edits = move.changes if omitted else edits
         layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
         for _ in range(times):
             data = layout.render(edits, echoed, numbered - recording.ordinals[session][leg] if layout.serials else 0)

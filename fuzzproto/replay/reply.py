@@ -1,12 +1,13 @@
 """What to expect after a leg: how to tell that the answer is whole, and that it is the usual one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fuzzproto.session.extent import Extent, framed_extent
-from fuzzproto.session.locate import find_token
+from fuzzproto.session.locate import place_of
 from fuzzproto.session.model import Echo
+from fuzzproto.session.places import Place
 from fuzzproto.session.render import Layout
 
 _BINARY_HEAD = 8
@@ -27,7 +28,7 @@ class Reply:
     example: bytes
     packets: int  # how many datagrams make it whole; zero on a stream
     extents: tuple[Extent, ...]
-    echoes: tuple[Echo, ...] = ()  # what later legs take from it
+    echoes: Mapping[Echo, Place]  # what later legs take from it
     verdict: tuple[int, ...] = ()  # the offsets that tell acceptance from rejection
     head: bytes = b""
     timeout: float = 0.0
@@ -37,7 +38,8 @@ class Reply:
         extents = [extent for _, layout in legs if (extent := framed_extent(layout))]
         example = b"".join(layout.recorded for _, layout in legs)
         framed = tuple(extents) if len(extents) == len(legs) else ()
-        return Reply(tuple(legs), example, len(legs) * datagrams, framed, tuple(echoes)).like([example])
+        places = {echo: place_of(dict(legs)[echo.leg], echo.token) for echo in echoes}
+        return Reply(tuple(legs), example, len(legs) * datagrams, framed, places).like([example])
 
     def like(self, samples: Sequence[bytes]) -> "Reply":
         """Expects what the first sample says, except where the samples disagree."""
@@ -98,8 +100,8 @@ class Reply:
                 end = packet_ends[number] if number < len(packet_ends) else None
             else:
                 end = self.extents[number](data, start) if self.extents else None
-            for echo in self.echoes:
-                if echo.leg == leg and (value := find_token(layout, echo.token, data[start:end])) is not None:
+            for echo, place in self.echoes.items():
+                if echo.leg == leg and (value := place.find(data[start:end])) is not None:
                     values[echo] = value
             start = start + len(layout.recorded) if end is None else end
         return values

@@ -1,1 +1,1 @@
-"""Runs and sessions as JSON and as text."""
+"""Runs and sessions as text, JSON, HTML, JUnit and SARIF, and the files that go with each finding."""

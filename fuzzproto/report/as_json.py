@@ -1,12 +1,13 @@
 """The JSON that `show` and `report` print. Scripts depend on it: keys may be added, never changed."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import tables
+from fuzzproto.report import tables, words
 from fuzzproto.session.case import case_to_json
-from fuzzproto.session.describe import describe_case, describe_rule
+from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.model import Leg, Session, leaves
 from fuzzproto.store.records import Finding, Run
 
@@ -42,11 +43,12 @@ def _leg(leg: Leg) -> dict[str, Any]:
     }
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
     return {
         "cases": run.cases,
+        "skipped": run.skipped,
         "seconds": round(run.seconds, 6),
-        "findings": [_finding(finding, run) for finding in run.findings],
+        "findings": [{**_finding(finding, run), "known": finding.id in known} for finding in run.findings],
         "unconfirmed": [_finding(finding, run) for finding in run.unconfirmed],
         "seed": run.setup.seed,
         "started": run.setup.started,
@@ -73,9 +75,14 @@ def _finding(finding: Finding, run: Run) -> dict[str, Any]:
         "id": finding.id,
         "kind": finding.kind,
         "signature": finding.signature,
-        "case": finding.number + 1,
+        "cause": words.cause_of(finding, run),
+        "case": finding.blamed.number + 1,
+        "seconds": round(finding.seconds, 3),
         "hits": finding.hits,
-        "cause": describe_case(finding.blamed, run.sessions),
+        "recurred": finding.recurred,
+        "replays": finding.replays,
+        "reduced": finding.reduced,
+        "stack": [{"function": frame.function, "place": frame.place} for frame in finding.stack],
         "cases": [case_to_json(case) for case in finding.cases],
         "output": finding.output,
     }

@@ -8,7 +8,7 @@ from fuzzproto.engine.replay import Replayed
 from fuzzproto.engine.repro import Reproduced
 from fuzzproto.replay.player import GREETING
 from fuzzproto.report.run_text import output_tail
-from fuzzproto.session.describe import describe_case
+from fuzzproto.report.words import cause_of
 from fuzzproto.session.model import Session, Side
 from fuzzproto.session.text import harmless, quoted
 from fuzzproto.store.records import Run
@@ -44,5 +44,5 @@ def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
         return
     before = "" if result.signature == finding.signature else f" (it was {finding.signature})"
     yield Text(harmless(f"Finding {finding.id} came back: {result.signature}{before}"), "bold red")
-    yield Text("  " + harmless(describe_case(finding.blamed, run.sessions)))
+    yield Text("  " + harmless(cause_of(finding, run)))
     yield from output_tail(result.output)

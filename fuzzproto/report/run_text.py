@@ -1,8 +1,8 @@
 """A run for the terminal. Foreign text goes in as `Text`, so that none of it is read as markup."""
 
-import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import RenderableType
@@ -10,12 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import tables
-from fuzzproto.session.describe import describe_case
+from fuzzproto.report import tables, words
 from fuzzproto.session.text import counted, escaped, harmless
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.folder import FINDINGS, PAGE
+from fuzzproto.store.records import Finding, Merged, Run
 
-_OUTPUT_LINES = 6
+_FRAMES = 8
 _ALARMING = (Outcome.HUNG, Outcome.CRASHED)
 
 
@@ -45,56 +45,49 @@ def leg_table(run: Run, most: int) -> Table:
     return outcome_table("session.leg" if several else "leg", rows)
 
 
-def headline(finding: Finding) -> Text:
-    label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}"
-    return Text.assemble(
-        (label, "bold red" if finding.confirmed else "yellow"), f": {finding.kind}, ", harmless(finding.signature)
+def headline(finding: Finding, is_known: bool = False) -> Text:
+    label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}" + " (known)" * is_known
+    style = "bold red" if finding.confirmed and not is_known else "yellow"
+    return Text.assemble((label, style), ": ", harmless(words.title_of(finding)))
+
+
+def news_text(news: Finding | Merged) -> Text:
+    return (
+        headline(news)
+        if isinstance(news, Finding)
+        else Text(f"Number {news.gone} is the same bug as finding {news.kept.id}.")
     )
 
 
 def output_tail(output: str) -> Iterator[Text]:
-    for line in output.splitlines()[-_OUTPUT_LINES:]:
-        yield Text("  | " + harmless(line[:200]), style="dim")
+    return (Text("  | " + harmless(line), style="dim") for line in words.SHORT.of(output))
 
 
-def finding_text(finding: Finding, run: Run, with_output: bool) -> Iterator[Text]:
-    yield headline(finding)
-    yield Text("  " + harmless(describe_case(finding.blamed, run.sessions)))
-    facts = f"case {finding.number + 1:,} ({finding.blamed.heuristic})"
-    if others := len(finding.cases) - 1:
-        facts += f", with the {counted(others, 'case')} {'after' if finding.confirmed else 'before'} it"
-    yield Text(harmless(f"  {facts}; hit {counted(finding.hits, 'time')}"), style="dim")
-    if with_output:
-        yield from output_tail(finding.output)
-
-
-def run_text(run: Run, detailed: bool) -> Iterator[RenderableType]:
+def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[RenderableType]:
     yield leg_table(run, 200 if detailed else 20)
     if detailed:
         yield ""
         yield outcome_table("heuristic", [(harmless(name), row) for name, row in tables.by_heuristic(run).items()])
-    for finding in (*run.findings, *run.unconfirmed):
-        yield ""
-        yield from finding_text(finding, run, detailed)
     yield ""
-    found = counted(len(run.findings), "finding") + (
-        f" and {len(run.unconfirmed)} unconfirmed" if run.unconfirmed else ""
-    )
-    rate = f" ({run.cases / run.seconds:,.0f}/s)" if run.seconds else ""
-    ending = f"Ended because {run.ended}." if run.ended else "It is still running, or was killed."
-    yield Text(
-        harmless(
-            f"{found} in {counted(run.cases, 'case')}, {run.seconds:.1f} s{rate}, seed {run.setup.seed}. {ending}"
-        ),
-        "bold",
-    )
-    if not detailed:
-        yield Text(harmless(f"Details:   {shlex.join(['fuzzproto', 'report', run.folder])}"))
-    if run.failures:
-        yield Text(harmless(f"Reproduce: {repro_command(run)}"))
+    yield from findings_text(run, known, detailed)
 
 
-def repro_command(run: Run) -> str:
-    first = (*run.findings, *run.unconfirmed)[0]
-    command = ["--", *run.setup.command] if run.setup.command else []
-    return shlex.join(["fuzzproto", "repro", run.folder, str(first.id), *run.setup.options, *command])
+def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Text]:
+    failures = (*run.findings, *run.unconfirmed)
+    for finding in failures:
+        yield headline(finding, finding.id in known)
+        yield Text("  " + harmless(words.cause_of(finding, run)))
+        yield Text("  " + harmless(words.facts_of(finding)), style="dim")
+        if detailed:
+            yield from (Text("  " + harmless(line), style="dim") for line in words.stack_of(finding)[:_FRAMES])
+            yield from output_tail(finding.output)
+        yield Text()
+    yield Text(harmless(words.summary_of(run, len(known))), "bold")
+    hints = {
+        "Skipped": f"{counted(run.skipped, 'more case')}, as too like known failures" * bool(run.skipped),
+        "Report": str(Path(run.folder, PAGE)),
+        "Files": f"{Path(run.folder, FINDINGS)} has a bug report, script and pcap for each" * bool(run.findings),
+        "Reproduce": words.command_for("repro", run, str(failures[0].id)) if failures else "",
+        "Finish": words.command_for("triage", run) * any(not finding.reduced for finding in failures),
+    }
+    yield from (Text(harmless(f"{label + ':':11}{hint}")) for label, hint in hints.items() if hint)

@@ -24,6 +24,11 @@ class Move(NamedTuple):
     delivery: Delivery = Delivery.NORMAL
     cuts: tuple[int, ...] = ()
     times: int = 1
+    omitted: tuple[int, ...] = ()  # tokens that reduction has found to be beside the point
+
+    @property
+    def changes(self) -> tuple[Edit, ...]:
+        return (*self.edits, *(Edit(token, Repeat(0)) for token in self.omitted)) if self.omitted else self.edits
 
 
 Connection = tuple[Move, ...]
@@ -36,6 +41,7 @@ class Case(NamedTuple):
     session: int
     leg: int
     heuristic: str
+    number: int = -1  # its place in the run, once it is a suspect
 
 
 def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
@@ -46,6 +52,7 @@ def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
 def case_to_json(case: Case) -> dict[str, Any]:
     """Sessions and legs count from 1 here, as everywhere that users look."""
     return {
+        "number": case.number + 1,
         "session": case.session + 1,
         "leg": case.leg + 1,
         "heuristic": case.heuristic,
@@ -55,7 +62,7 @@ def case_to_json(case: Case) -> dict[str, Any]:
 
 def case_from_json(stored: dict[str, Any]) -> Case:
     connections = tuple(tuple(map(_move_from_json, moves)) for moves in stored["connections"])
-    return Case(connections, stored["session"] - 1, stored["leg"] - 1, stored["heuristic"])
+    return Case(connections, stored["session"] - 1, stored["leg"] - 1, stored["heuristic"], stored["number"] - 1)
 
 
 def _move_to_json(move: Move) -> dict[str, Any]:
@@ -66,13 +73,14 @@ def _move_to_json(move: Move) -> dict[str, Any]:
         "delivery": move.delivery.value,
         "cuts": list(move.cuts),
         "times": move.times,
+        "omitted": list(move.omitted),
     }
 
 
 def _move_from_json(stored: dict[str, Any]) -> Move:
     edits = tuple(Edit(edit["token"], _change_from_json(edit)) for edit in stored["edits"])
-    delivery = Delivery(stored["delivery"])
-    return Move(stored["session"] - 1, stored["leg"] - 1, edits, delivery, tuple(stored["cuts"]), stored["times"])
+    delivery, cuts, omitted = Delivery(stored["delivery"]), tuple(stored["cuts"]), tuple(stored["omitted"])
+    return Move(stored["session"] - 1, stored["leg"] - 1, edits, delivery, cuts, stored["times"], omitted)
 
 
 def _change_to_json(change: Change) -> dict[str, Any]:

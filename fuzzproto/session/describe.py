@@ -25,21 +25,29 @@ def describe_rule(rule: Rule) -> str:
     return source + (f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else "")
 
 
-def describe_case(case: Case, sessions: Sequence[Session]) -> str:
+def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False, verdict: str = "") -> str:
+    """A `reduced` case lacks the legs that do not matter. A `verdict` stands in the place of what its edit does."""
     moves = case.connections[0]
     parts = [f"{len(case.connections)} connections at once"] if len(case.connections) > 1 else []
     session = sessions[case.session]
     usual = [(case.session, leg) for leg in session.sent_by(session.legs[case.leg].sender)]
     played = [move[:2] for move in moves]
-    if played != usual[: len(played)] or (case.session, case.leg) not in played:
+    if reduced:
+        is_in_order = any(move.edits for move in moves) and played == [leg for leg in usual if leg in played]
+    else:
+        is_in_order = played == usual[: len(played)] and (case.session, case.leg) in played
+    if not is_in_order:
         order = [_name(move, case.session) for move in moves[:_MOVES_LISTED]] + ["..."] * (len(moves) > _MOVES_LISTED)
-        parts.append(f"legs sent in the order {', '.join(order)}" if moves else "nothing sent")
+        sent = f"legs sent in the order {', '.join(order)}" if len(moves) > 1 else f"only leg {''.join(order)} sent"
+        parts.append(sent if moves else "a connection with nothing sent")
     unread = False
     for move in moves:
         layout = Layout(sessions[move.session].legs[move.leg]) if move.edits else None
         leg = f"leg {_name(move, case.session)}"
-        parts += [f"{leg}, {_token(layout, token)}: {_change(change)}" for token, change in move.edits if layout]
-        if delivery := _delivery(move, unread):
+        parts += [
+            f"{leg}, {_token(layout, token)}: {verdict or _change(change)}" for token, change in move.edits if layout
+        ]
+        if delivery := describe_delivery(move, unread):
             parts.append(f"{leg} {delivery}")
         unread = unread or move.delivery is Delivery.UNREAD
     return (f"session {case.session + 1}: " if len(sessions) > 1 else "") + ("; ".join(parts) or "as recorded")
@@ -79,7 +87,7 @@ def _change(change: Change) -> str:
             return f"replaced by {new}" if (start, end) == (0, None) else f"{new} written at offset {start}"
 
 
-def _delivery(move: Move, already_unread: bool) -> str:
+def describe_delivery(move: Move, already_unread: bool = False) -> str:
     words = [f"sent {move.times} times"] if move.times > 1 else []
     if move.delivery is Delivery.UNFINISHED:
         words.append(f"left unfinished after {counted(move.cuts[0], 'byte')}")

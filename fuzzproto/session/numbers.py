@@ -1,4 +1,4 @@
-"""The ways in which protocols write a number."""
+"""The ways in which protocols write a number. Standalone scripts embed this file."""
 
 import re
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class Codec:
         if value < 0x80 and self.width == 1:
             return bytes([value])
         size = max(self.width - 1, -(-value.bit_length() // 8))
-        return bytes([0x80 | size]) + value.to_bytes(size)
+        return bytes([0x80 | size]) + value.to_bytes(size, "big")
 
     def decode(self, data: bytes, at: int = 0) -> tuple[int, int] | None:
         """Returns the number at an offset and the offset after it, or None if no whole number is there."""

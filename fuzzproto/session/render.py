@@ -74,6 +74,9 @@ class Layout:
         start, end = self.spans[token]
         return self.offsets[start], self.offsets[end]
 
+    def in_order(self, edits: Sequence[Edit]) -> list[Edit]:
+        return sorted(edits, key=lambda edit: self._reach[edit.token])
+
     def render(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None, drift: int = 0) -> bytes:
         """`drift` is how many more numbered legs have been sent before this one than in the recording."""
         if not edits and not (echoed and self.echoes) and not drift:
@@ -92,7 +95,7 @@ class Layout:
             pieces[at] = Shift(drift * serial.step).apply(pieces[at], self.leaves[at].codec)
         live = self.computed
         copies: dict[int, int] = {}
-        for token, change in sorted(edits, key=lambda edit: self._reach[edit.token]) if len(edits) > 1 else edits:
+        for token, change in self.in_order(edits) if len(edits) > 1 else edits:
             start, end = self.spans[token]
             if live:
                 unpinned = [item for item in live if _survives(item, start, end)]

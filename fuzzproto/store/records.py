@@ -1,13 +1,16 @@
 """What a run produces."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fuzzproto.execute.executor import FailureKind
+from fuzzproto.execute.failure import FailureKind
 from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
+from fuzzproto.target.observed import Stack
 
 
 class Cell(NamedTuple):
@@ -21,21 +24,37 @@ class Batch(NamedTuple):
     """Consecutive cases. `seconds` is the time spent fuzzing when the last of them ended."""
 
     first: int
-    outcomes: list[Outcome]
+    outcomes: list[Outcome | None]  # None for one that was skipped
+    times: list[float]  # when each began, by the wall clock
     tallies: Counter[Cell]
     seconds: float
+    transcripts: dict[int, Sequence[Packet]]
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     id: int
     kind: FailureKind
-    signature: str  # failures with the same one are taken for the same bug
+    what: str
+    signature: str
+    key: str  # the part of the signature that tells one bug from another
+    corrupt: bool  # memory was overwritten, so the same bug may crash in other places too
     confirmed: bool
-    number: int  # of the case in the run, from 0
     cases: tuple[Case, ...]  # played in this order, they bring the failure about
+    wait: float = 0.0  # how long after them it may take
+    cause: str = ""  # empty until the cases have been reduced
+    stack: Stack = ()
     output: str = ""
+    measured: str = ""
+    packets: tuple[Packet, ...] = ()
+    seconds: float = 0.0  # into the run, when it was first seen
     hits: int = 1
+    recurred: int = 0
+    replays: int = 0
+
+    @property
+    def reduced(self) -> bool:
+        return bool(self.cause)
 
     @property
     def blamed(self) -> Case:
@@ -43,21 +62,62 @@ class Finding:
         return self.cases[0 if self.confirmed else -1]
 
 
+class Hits(NamedTuple):
+    finding: int
+    hits: int
+
+
+class Merged(NamedTuple):
+    """A finding has turned out to be the same bug as another."""
+
+    kept: Finding
+    gone: int
+
+
+class Logged(NamedTuple):
+    """Text from the followed log, and when it came."""
+
+    pieces: list[tuple[float, str]]
+
+
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """How the run was started. The command is kept to be shown, and is never run from here."""
+    """How the run was started. The command and the options are kept to be shown, and are never used from here."""
 
     started: str
     release: str
     inputs: list[str]
     target: str
+    datagrams: bool
     options: list[str]  # those that `repro` needs to reach the target
     command: list[str]
     seed: int
     strategies: list[str]
     weights: dict[str, float]
     sizes: list[int]
+    fixed_cases: str | None
     heuristics: list[str]  # those that apply to the sessions
+    log_pattern: str | None
+    memory_limit: float | None
+    cpu_limit: float | None
+
+
+class Progress:
+    """Cases over time, thinned out so that it stays small however long the run."""
+
+    _MOST_POINTS = 400
+
+    def __init__(self) -> None:
+        self.points: list[tuple[float, int]] = [(0.0, 0)]
+        self._gap = 0.0
+
+    def add(self, seconds: float, cases: int) -> None:
+        points = self.points
+        if len(points) > 2 and points[-1][0] - points[-2][0] < self._gap:
+            points.pop()
+        points.append((seconds, cases))
+        if len(points) > self._MOST_POINTS:
+            self.points, self._gap = points[::2], 2 * seconds / self._MOST_POINTS
 
 
 @dataclass(slots=True)
@@ -67,12 +127,18 @@ class Run:
     sessions: list[Session]
     tallies: Counter[Cell] = field(default_factory=Counter)
     failures: dict[int, Finding] = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
+    next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0
     ended: str = ""  # why; empty while it runs, or if it was killed
 
     @property
     def cases(self) -> int:
         return self.tallies.total()
+
+    @property
+    def skipped(self) -> int:
+        return self.next_case - self.cases
 
     @property
     def findings(self) -> list[Finding]:

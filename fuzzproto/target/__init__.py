@@ -1,1 +1,1 @@
-"""Starts, watches and restarts the program under test. All that is particular to Linux is here."""
+"""Starts, watches and restarts the program under test, also through an agent. All that needs Linux is here."""

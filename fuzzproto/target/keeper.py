@@ -1,7 +1,7 @@
 """A small process that is the target's parent and tracer, and kills all of it when fuzzproto is gone.
 
 It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
-task, gone, death, unstartable, untraced and, when no process is left, ended. SIGTERM ends the launch.
+task, gone, spent, death, held, unstartable, untraced and, when no process is left, ended. SIGTERM ends the launch.
 It imports little, because it is forked for every restart.
 """
 
@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from fuzzproto.target import tracer
+from fuzzproto.target.sites import FAULTS, Site, cpu_time, site_of
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
 _WAIT_FOR_THREADS = 0x40000000  # __WALL
 _prctl = ctypes.CDLL(None).prctl
 
@@ -31,10 +32,13 @@ class _Keeper:
     def __init__(self, output: int, trace: bool) -> None:
         self._output, self._trace = output, trace
         self._leader = 0
-        self._tasks: set[int] = set()
-        self._stopping = False
+        self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
+        self._stopping = self._hold = False
+        self._parent = os.getppid()
 
-    def launch(self, command: list[str], environment: dict[str, str]) -> None:
+    def launch(self, command: list[str], environment: dict[str, str], hold: bool) -> None:
+        """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger."""
+        self._hold = hold
         gate, opener = os.pipe()
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         self._leader = os.fork()
@@ -57,6 +61,8 @@ class _Keeper:
         try:
             os.setsid()
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            if self._hold:  # where Yama lets only ancestors attach
+                _prctl(_PR_SET_PTRACER, self._parent, 0, 0, 0)
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, signal.SIG_DFL)
@@ -76,38 +82,47 @@ class _Keeper:
 
     def _add(self, task: int) -> None:
         if task not in self._tasks:
-            self._tasks.add(task)
+            self._tasks[task] = cpu_time(task) is not None
             _tell("task", task)
 
     def _watch(self) -> None:
-        sites: dict[int, str] = {}  # by signal; a signal counts only once it has killed something
+        sites: dict[int, Site] = {}  # by signal; a signal counts only once it has killed something
         status_of_leader = 0
         while True:
             try:
-                task, status = os.waitpid(-1, _WAIT_FOR_THREADS)
+                task, status, used = os.wait4(-1, _WAIT_FOR_THREADS)
             except ChildProcessError:
                 break
             if os.WIFSTOPPED(status):
-                self._add(task)
-                if child := tracer.new_task(task, status):
-                    self._add(child)
-                if fault := tracer.fault_signal(status):
-                    site, raised = tracer.fault_site(task)
-                    # A handler that raises a signal again would hide where the fault was.
-                    sites[fault] = next(iter(sites.values()), site) if raised else site
-                tracer.resume(task, status)
+                self._on_stop(task, status, sites)
             else:
                 code = os.waitstatus_to_exitcode(status)
-                if not self._stopping and (-code in tracer.FAULTS or (task == self._leader and code)):
-                    _tell("death", code, sites.get(-code, ""))
+                if not self._stopping and (-code in FAULTS or (task == self._leader and code)):
+                    _tell("death", code, *sites.get(-code, Site())[:2])
                 status_of_leader = code if task == self._leader else status_of_leader
-                self._tasks.discard(task)
+                if self._tasks.pop(task, False):
+                    _tell("spent", task, used.ru_maxrss << 10, used.ru_utime + used.ru_stime)
                 _tell("gone", task)
             if self._stopping:
                 self.stop()
         self._tasks.clear()
         if not self._stopping:
-            _tell("death", status_of_leader, "")  # a daemon's first process ends early, so only now is 0 a death
+            _tell("death", status_of_leader)  # a daemon's first process ends early, so only now is 0 a death
+
+    def _on_stop(self, task: int, status: int, sites: dict[int, Site]) -> None:
+        self._add(task)
+        if child := tracer.new_task(task, status):
+            self._add(child)
+        if fault := tracer.fault_signal(status):
+            site = site_of(task)
+            # A handler that raises a signal again would hide where the fault was.
+            sites[fault] = next(iter(sites.values()), site) if site.in_system_call else site
+            if self._hold and tracer.is_fatal(task, fault):
+                _tell("held", task)
+                _tell("death", -fault, *sites[fault][:2])
+                tracer.suspend(task)
+                return
+        tracer.resume(task, status, self._hold)
 
     def stop(self, *_: object) -> None:
         """Orphans come back to us, so repeating this after each death reaches every descendant."""

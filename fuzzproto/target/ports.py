@@ -59,7 +59,7 @@ def is_listening(endpoint: Endpoint) -> bool:
             if not endpoint.datagrams and row[3] != _LISTEN:
                 break  # listeners come first, and the rest can be long
             host, port = row[1].split(":")
-            if int(port, 16) == endpoint.port and (not int(host, 16) or _address(host).endswith(own)):
+            if int(port, 16) == endpoint.port and (not (int(host, 16) and any(own)) or _address(host).endswith(own)):
                 return True
     return False
 

@@ -1,39 +1,31 @@
 """The target as the worker sees it, by way of the keeper."""
 
+import fcntl
 import json
 import os
 import select
-import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from fuzzproto.errors import JobError
+from fuzzproto.target import debugger
+from fuzzproto.target.agent.line import SECRET_VARIABLE
+from fuzzproto.target.meter import Meter
+from fuzzproto.target.observed import Death, Stack, Usage
+from fuzzproto.target.sites import site_of, status_of
 
-_OUTPUT_SHOWN = 1 << 14
 _OUTPUT_KEPT = 1 << 22
 _SPIN = 0.001
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
-_SANITIZER_DEFAULTS = "detect_leaks=0:abort_on_error=1"
-
-
-class Death(NamedTuple):
-    code: int  # the exit status, or minus the signal
-    site: str
-
-    def __str__(self) -> str:
-        if self.code >= 0:
-            return f"exit status {self.code}"
-        name = signal.Signals(-self.code).name if -self.code in set(signal.Signals) else f"signal {-self.code}"
-        return f"{name} at {self.site}" if self.site else name
+_SANITIZER_DEFAULTS = {"ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
 
 class Process:
-    """Use it as a context manager, and `launch` it as often as needed."""
+    """Use it as a context manager, and `start` it as often as needed."""
 
     def __init__(self, trace: bool = True) -> None:
         self.traced = trace
@@ -44,18 +36,22 @@ class Process:
         self._waiting_in: int | None = None  # the first task's open /proc wchan file
         self._unread = b""
         self._program = self._unstartable = ""
+        self._meter = Meter()
+        self._held: int | None = None  # the task that failed
+        self._read_up_to = 0
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> Self:
         if sys.platform != "linux":
             raise JobError("starting the target needs Linux; start it yourself, and give its URL with --target")
-        self._output = tempfile.TemporaryFile("a+b", buffering=0)
-        arguments = map(str, (os.getpid(), self._output.fileno(), int(self.traced)))
+        self._output = os.memfd_create("output")  # a full disk must not change how the target behaves
+        fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
+        arguments = map(str, (os.getpid(), self._output, int(self.traced)))
         self._events, events_end = os.pipe()
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", "-m", "fuzzproto.target.keeper", *arguments],
             stdin=subprocess.PIPE,
             stdout=events_end,
-            pass_fds=[self._output.fileno()],
+            pass_fds=[self._output],
             start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
         )
         os.close(events_end)
@@ -68,21 +64,22 @@ class Process:
             self.stop()
         self._keeper.communicate()
         os.close(self._events)
-        self._output.close()
+        os.close(self._output)
 
     @property
     def tasks(self) -> list[int]:
         return list(self._states)
 
-    def launch(self, command: Sequence[str], variables: dict[str, str]) -> None:
+    def start(self, command: Sequence[str], variables: dict[str, str], hold: bool) -> None:
         self.stop()
-        self._output.truncate(0)
-        self._death, self._running, self._program = None, True, command[0]
-        options = ":".join(filter(None, (_SANITIZER_DEFAULTS, os.environ.get("ASAN_OPTIONS"))))
+        self._forget_output()
+        self._death, self._held, self._meter, self._running, self._program = None, None, Meter(), True, command[0]
+        environment = {"PYTHONUNBUFFERED": "1", **os.environ, **variables}
+        environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
+        for name, defaults in _SANITIZER_DEFAULTS.items():
+            environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
         assert self._keeper.stdin
-        self._keeper.stdin.write(
-            json.dumps([command, {**os.environ, **variables, "ASAN_OPTIONS": options}]).encode() + b"\n"
-        )
+        self._keeper.stdin.write(json.dumps([command, environment, hold]).encode() + b"\n")
         self._keeper.stdin.flush()
         while self._running and not self._states:
             self._listen(1)
@@ -93,7 +90,6 @@ class Process:
             self._listen(0.1)
 
     def death(self, wait: float = 0) -> Death | None:
-        """How the target has died, if it has or does within the wait."""
         deadline = time.monotonic() + wait
         while not self._death and self._listen(max(0.0, deadline - time.monotonic())) and time.monotonic() < deadline:
             pass
@@ -125,7 +121,6 @@ class Process:
         return not self._listen(0) or self._death is not None
 
     def settle(self, timeout: float) -> bool:
-        """Waits until the target is idle, so that a failure is blamed on the case that caused it."""
         started = now = time.monotonic()
         os.sched_yield()
         while not self.idle():
@@ -140,14 +135,33 @@ class Process:
             now = time.monotonic()
         return True
 
-    def output(self) -> str:
-        """The end of what the target has written."""
-        size = os.fstat(self._output.fileno()).st_size
-        return os.pread(self._output.fileno(), _OUTPUT_SHOWN, max(0, size - _OUTPUT_SHOWN)).decode(errors="replace")
+    def news(self) -> bytes:
+        size = os.lseek(self._output, 0, os.SEEK_END)
+        if size == self._read_up_to:
+            return b""
+        start = max(size - _OUTPUT_KEPT, self._read_up_to if self._read_up_to < size else 0)
+        data, self._read_up_to = os.pread(self._output, size - start, start), size
+        if size > _OUTPUT_KEPT:
+            self._forget_output()
+        return data
 
-    def trim_output(self) -> None:
-        if os.fstat(self._output.fileno()).st_size > _OUTPUT_KEPT:
-            self._output.truncate(0)
+    def usage(self) -> Usage:
+        self._listen(0)
+        return self._meter.read(self._states)
+
+    def busy_site(self) -> str:
+        self._held = next((task for task in self._states if status_of(task, "State") == "R"), None)
+        return site_of(self._held).place if self._held and debugger.suspend(self._held) else ""
+
+    def stack(self) -> Stack:
+        """Of several threads that all wait, nothing says which one is to blame."""
+        lone = self.tasks[0] if len(self._states) == 1 and not self._death else None
+        task = self._held or lone
+        return debugger.backtrace(task, stuck=not self._death) if task else ()
+
+    def _forget_output(self) -> None:
+        os.ftruncate(self._output, 0)
+        self._read_up_to = 0
 
     def _listen(self, timeout: float) -> bool:
         if not self._poller.poll(timeout * 1000):
@@ -177,6 +191,10 @@ class Process:
                         self._waiting_in = os.open(f"/proc/{details[0]}/wchan", os.O_RDONLY)
             case "gone" if details[0] in self._states:
                 os.close(self._states.pop(details[0]))
+            case "spent":
+                self._meter.ended(*details)
+            case "held":
+                self._held = self._held or details[0]
             case "death":
                 self._death = self._death or Death(*details)
             case "untraced":

@@ -1,63 +1,111 @@
 """Names a failure so that those of one bug get the same name."""
 
 import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
-from fuzzproto.execute.executor import Failure, FailureKind
+from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.session.case import Case
 from fuzzproto.session.edits import WHOLE_LEG
-from fuzzproto.target.tracer import FAULTS
+from fuzzproto.target.observed import Frame, Stack
+from fuzzproto.target.sites import INVALID
 
-_TRACEBACK = "Traceback (most recent call last):"
-_FRAME = re.compile(r'^  File "(?P<path>[^"]*)", line (?P<line>\d+), in (?P<function>.+)$', re.MULTILINE)
-_EXCEPTION = re.compile(r"^[A-Za-z_][\w.]*", re.MULTILINE)
-_LIBRARY = re.compile(r"/lib(64)?/python[\d.]+/(?!site-packages|dist-packages)|^<")
-_SANITIZER = re.compile(r"^SUMMARY: \w+Sanitizer: (\S+)", re.MULTILINE)
-_SANITIZER_FRAME = re.compile(r"^ +#\d+ 0x[0-9a-f]+ +(?:in (?P<function>\S+) )?(?P<place>.*)$", re.MULTILINE)
-_SANITIZER_RUNTIME = re.compile(
-    r"__interceptor|__asan|__sanitizer|libsanitizer|compiler-rt|lib[a-z]{1,2}san\.|libc\.so"
-)
+_TOP_FRAMES = 3
+_RECURSION = 8  # times that a function stands in a stack that has run out
+_OVERFLOWS = ("RecursionError", "stack-overflow", "SIGSEGV")
+_ALLOCATOR = re.compile(r"malloc|free|realloc")
+_WAITS_FOR_WORK = re.compile(r"accept|poll|select|recvfrom|recvmsg")
 
 
-def signature(failure: Failure, case: Case) -> str:
-    """Where the target failed, if that is known. Otherwise, where the case was mutated."""
-    death = failure.death
-    if death is None:
-        symptom = "stopped listening" if failure.kind is FailureKind.CRASH else "stopped answering"
-        return f"{symptom} after {_place(failure, case)}"
-    found = _sanitizer(failure.output) or (death.code > 0 and _traceback(failure.output))
-    is_telling = death.site or (death.code < 0 and -death.code not in FAULTS)  # SIGPIPE, say, has no one place
-    return found or (str(death) if is_telling else f"{death} after {_place(failure, case)}")
+class Signature(NamedTuple):
+    text: str
+    key: str  # equal for one bug, however it showed; empty when only its cause can tell
+    corrupt: bool = False  # memory was overwritten, so the same bug may have other keys too
 
 
-def _place(failure: Failure, case: Case) -> str:
-    edited = [move for move in case.connections[0] if move.edits]
-    if failure.kind is FailureKind.HANG and failure.stalled_at is not None and failure.stalled_at >= 0:
-        return f"leg {failure.stalled_at + 1}"
-    if not edited or failure.kind is FailureKind.HANG:
-        return f"leg {case.leg + 1}"
+def signature(failure: Failure, stack: Stack, cases: Sequence[Case]) -> Signature:
+    """By the top frames if there are any, else by the instruction, else by where the cases were mutated."""
+    what = failure.what
+    sound = list(takewhile(lambda frame: frame.place != INVALID, stack))
+    own = [frame for frame in sound if frame.own]
+    beneath = [frame.function for frame in takewhile(lambda frame: not frame.own, sound)]
+    if failure.kind is FailureKind.HANG:
+        if own and not any(map(_WAITS_FOR_WORK.search, beneath * (not failure.site))):
+            chain = " < ".join(_names(own))
+            return Signature(f"{what} in {chain}", chain)
+        leg = f"leg {_last_leg(failure, cases) + 1}"
+        return Signature(f"{what} after {leg}", leg)
+    if own:
+        return _by_frames(what, own, beneath, is_cut=len(sound) < len(stack) and not failure.stack)
+    if failure.site not in ("", INVALID):
+        return Signature(f"{what} at {failure.site}", failure.site)
+    if failure.self_evident:
+        return Signature(what, what)
+    where = f" at {INVALID}" * (failure.site == INVALID)
+    return Signature(f"{what}{where} after {_place(failure, cases)}", "", corrupt=bool(where))
+
+
+def _by_frames(what: str, own: list[Frame], beneath: list[str], is_cut: bool) -> Signature:
+    if what in _OVERFLOWS and (loop := _recursion(own)):  # the limit strikes anywhere in the loop
+        return Signature(f"{what} in the recursion of {loop}", f"recursion of {loop}")
+    if (is_cut and len(own) < _TOP_FRAMES) or any("stack_chk_fail" in name for name in beneath):
+        key = f"a smashed stack in {_names(own)[0]}"
+        return Signature(f"{what} with {key}", key, corrupt=True)
+    top = own[0]._replace(place=own[0].place.rpartition("/")[2])
+    key = " < ".join([str(top), *_names(own)[1:]])
+    # A corrupt heap shows wherever the allocator next trips over it.
+    return Signature(f"{what} in {key}", key, corrupt=what.startswith("SIG") and any(map(_ALLOCATOR.search, beneath)))
+
+
+def _names(frames: Sequence[Frame]) -> list[str]:
+    return [name for name, _ in groupby(frame.function or frame.place for frame in frames)][:_TOP_FRAMES]
+
+
+def _recursion(frames: Sequence[Frame]) -> str:
+    counts = Counter(frame.function or frame.place for frame in frames)
+    return ", ".join(sorted(name for name, count in counts.items() if count >= _RECURSION))
+
+
+def _last_leg(failure: Failure, cases: Sequence[Case]) -> int:
+    return failure.stalled_at if failure.stalled_at is not None and failure.stalled_at >= 0 else cases[0].leg
+
+
+def _place(failure: Failure, cases: Sequence[Case]) -> str:
+    edited = [move for case in cases for moves in case.connections for move in moves if move.edits]
+    if not edited:
+        return f"leg {_last_leg(failure, cases) + 1}"
     move = next((move for move in edited if move.leg == failure.stalled_at), edited[0])
     token = move.edits[0].token
     return f"leg {move.leg + 1}" + ("" if token == WHOLE_LEG else f", token {token}")
 
 
-def _traceback(output: str) -> str | None:
-    """The exception and the last frame outside the standard library. The message often quotes the input."""
-    frames = list(_FRAME.finditer(output, max(0, output.rfind(_TRACEBACK))))
-    exception = _EXCEPTION.search(output, frames[-1].end()) if frames else None
-    if not exception:
-        return None
-    frame = next((frame for frame in reversed(frames) if not _LIBRARY.search(frame["path"])), frames[-1])
-    line = "" if exception[0] == "RecursionError" else f":{frame['line']}"  # the limit strikes on any line of the loop
-    return f"{exception[0]} in {frame['function']} ({frame['path'].rpartition('/')[2]}{line})"
+def on_one_path(ours: Stack, theirs: Stack) -> bool:
+    """A loop that spends most of its time in a helper may show with that frame or without."""
+    paths = ([frame.function or frame.place for frame in reversed(stack) if frame.own] for stack in (ours, theirs))
+    return all(one == other for one, other in zip(*paths, strict=False))
 
 
-def _sanitizer(output: str) -> str | None:
-    summary = _SANITIZER.search(output)
-    report = output[max(0, output.rfind("==ERROR: ")) :]
-    frame = next(
-        (frame for frame in _SANITIZER_FRAME.finditer(report) if not _SANITIZER_RUNTIME.search(frame[0])), None
-    )
-    if not summary or not frame:
-        return None
-    place = frame["place"].split(" (BuildId")[0].strip("() ").rpartition("/")[2]
-    return f"{summary[1]} in {frame['function']} ({place})" if frame["function"] else f"{summary[1]} at {place}"
+def symptom(failure: Failure) -> Hashable:
+    """What can be compared without a debugger. Two bugs may share it."""
+    if _has_own(failure.stack):
+        return failure.kind, _by_frames(failure.what, [frame for frame in failure.stack if frame.own], [], False).key
+    return failure.kind, "" if failure.kind is FailureKind.HANG else failure.site or failure.what
+
+
+def _has_own(stack: Stack) -> bool:
+    return any(frame.own for frame in stack)
+
+
+def marks(failure: Failure, case: Case) -> tuple[Hashable, Hashable]:
+    """A rough mark and a fine one. With the same fine mark, a failure is taken for a known one unexamined."""
+    if failure.self_evident or _has_own(failure.stack):
+        return symptom(failure), symptom(failure)
+    if failure.kind is FailureKind.HANG and failure.site:
+        rough: Hashable = failure.kind, failure.stalled_at
+        return rough, (rough, failure.site[:-2])  # a loop is caught anywhere in its few hundred bytes
+    if failure.site not in ("", INVALID):
+        return symptom(failure), (symptom(failure), failure.callers)
+    rough = symptom(failure), _place(failure, [case]) if failure.lag <= 1 else None
+    return rough, (rough, case.heuristic)

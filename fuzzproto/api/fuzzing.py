@@ -1,0 +1,155 @@
+"""Starts a run, or resumes one."""
+
+import random
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any, Protocol
+
+import fuzzproto
+from fuzzproto.api.inputs import Choice, load_seeds
+from fuzzproto.api.keeping import Keeper
+from fuzzproto.api.runs import plan_of
+from fuzzproto.api.targets import TargetOptions, target_settings
+from fuzzproto.api.working import running
+from fuzzproto.engine.fuzz import INTERRUPTED, TARGET_LOST, Earlier, Ended, FuzzJob, Limits, Started
+from fuzzproto.engine.worker import Note
+from fuzzproto.errors import Interrupted, JobError
+from fuzzproto.mutate.plan import PlanSettings
+from fuzzproto.store.folder import check_unused, holds_run
+from fuzzproto.store.records import Finding, Merged, Run, Setup
+from fuzzproto.store.writer import DISK_FULL, RunWriter, create_run, reopen_run
+
+_OPTION_NAMES = {"strategies": "strategy", "weights": "weight", "fixed_cases": "fixed"}
+
+
+@dataclass(frozen=True, slots=True)
+class FuzzRequest:
+    inputs: Sequence[str]
+    target: TargetOptions
+    limits: Limits
+    choice: Choice = field(default_factory=Choice)
+    plan: dict[str, Any] = field(default_factory=dict)  # those PlanSettings that the user has chosen
+    folder: Path | None = None
+    resume: bool = False
+    transcripts: bool = False
+
+
+class Progress(Protocol):
+    def note(self, text: str) -> None: ...
+
+    def started(self, run: Run, start: Started) -> None: ...
+
+    def found(self, news: Finding | Merged) -> None: ...
+
+    def tick(self) -> None: ...
+
+
+def fuzz(request: FuzzRequest, progress: Progress) -> Run:
+    if request.resume and not request.folder:
+        raise JobError("--resume needs the run's folder; add --out RUN")
+    with ExitStack() as stack:
+        earlier = None
+        if request.folder and request.resume and holds_run(request.folder):
+            earlier = stack.enter_context(reopen_run(request.folder))
+        job = _resumed_job(request, earlier.run, progress) if earlier else _new_job(request, progress)
+        keeper: Keeper | None = None
+        reason = INTERRUPTED
+        worker = stack.enter_context(running(job))
+        for event in worker.events():
+            if isinstance(event, Note):
+                progress.note(event.text)
+            elif isinstance(event, Started):  # only now, so that a run that cannot start leaves no folder
+                writer = earlier or stack.enter_context(create_run(_new_run(request, job, event)))
+                keeper = _begin(writer, request, progress)
+                progress.started(keeper.run, event)
+            elif isinstance(event, Ended):
+                reason = event.reason
+            elif keeper:
+                keeper.take(event)
+                progress.tick()
+                if keeper.writer.is_full and not worker.interrupted:
+                    worker.interrupt()
+        if keeper is None:
+            raise Interrupted("interrupted before the fuzzing began")
+        keeper.writer.end(DISK_FULL if keeper.writer.is_full else reason)
+        keeper.write_page(live=False)
+    return keeper.run
+
+
+def check_finished(run: Run) -> None:
+    if run.ended == DISK_FULL:
+        raise JobError(f"the disk is full; {run.folder} is intact, so free some space and go on with --resume")
+    if run.ended == TARGET_LOST and not run.findings:
+        raise JobError("the target failed and did not come back to confirm it; restart it, and run 'fuzzproto triage'")
+
+
+def _begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Keeper:
+    if writer.run.ended:
+        writer.end("")
+    keeper = Keeper(writer, request.limits.baseline, progress.found)
+    keeper.catch_up()
+    return keeper
+
+
+def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
+    if not request.inputs:
+        raise JobError(f"{request.folder} holds no run to resume; give an INPUT to start one")
+    if request.folder:
+        check_unused(request.folder)
+    sessions = load_seeds(request.inputs, request.choice, progress.note)
+    plan = PlanSettings(**{"seed": random.randrange(1_000_000), **request.plan})
+    return FuzzJob(sessions, target_settings(request.target, sessions), plan, request.limits, request.transcripts)
+
+
+def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
+    plan = plan_of(run)
+    for name, value in request.plan.items():
+        stored = getattr(plan, name)
+        if value[0] != stored[0] if name == "fixed_cases" and stored else value != stored:
+            option = _OPTION_NAMES.get(name, name)
+            raise JobError(f"{run.folder} was started with another --{option}; leave that out, or start a new run")
+    if request.inputs and [Path(name).name for name in request.inputs] != [
+        Path(name).name for name in run.setup.inputs
+    ]:
+        raise JobError(
+            f"{run.folder} was started from {', '.join(run.setup.inputs)}; leave the input out, or start a new run"
+        )
+    if request.limits.cases and run.cases >= request.limits.cases:
+        progress.note(f"{run.folder} has played {run.cases:,} cases already, and --cases counts the whole run")
+    target = target_settings(request.target.watching_as(run.setup), run.sessions)
+    earlier = Earlier(run.next_case, run.cases, run.seconds, list(run.failures.values()))
+    return FuzzJob(run.sessions, target, plan, request.limits, request.transcripts, earlier)
+
+
+def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
+    plan, options = job.plan, request.target
+    setup = Setup(
+        started=datetime.now().astimezone().isoformat(timespec="seconds"),
+        release=fuzzproto.__version__,
+        inputs=list(request.inputs),
+        target=start.target,
+        datagrams=job.target.endpoint.datagrams,
+        options=replace(options, log_pattern=None, memory_limit=None, cpu_limit=None).as_arguments(),
+        command=list(options.command),
+        seed=plan.seed,
+        strategies=list(plan.strategies),
+        weights=dict(plan.weights),
+        sizes=[plan.sizes.start, plan.sizes[-1], plan.sizes.step],
+        fixed_cases=plan.fixed_cases[0].decode() if plan.fixed_cases else None,
+        heuristics=start.heuristics,
+        log_pattern=options.log_pattern,
+        memory_limit=options.memory_limit,
+        cpu_limit=options.cpu_limit,
+    )
+    return Run(str(request.folder or _dated_folder()), setup, start.sessions)
+
+
+def _dated_folder() -> Path:
+    name = time.strftime("run-%Y%m%d-%H%M%S")
+    candidates = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())

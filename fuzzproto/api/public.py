@@ -1,0 +1,178 @@
+"""What `import fuzzproto` offers. Programs depend on it: things may be added, never changed."""
+
+import logging
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from fuzzproto.api import fuzzing, jobs
+from fuzzproto.api.runs import load_baseline
+from fuzzproto.api.targets import TargetOptions
+from fuzzproto.engine.fuzz import INTERRUPTED, Limits, Started
+from fuzzproto.errors import Interrupted, JobError
+from fuzzproto.report import words
+from fuzzproto.store import records
+from fuzzproto.store.folder import FINDINGS
+from fuzzproto.store.reader import read_run
+from fuzzproto.triage.baseline import Known, known_among
+
+_Path = str | os.PathLike[str]
+_log = logging.getLogger("fuzzproto")
+
+
+class TargetArguments(TypedDict, total=False):
+    """Each means what the command's option of that name does."""
+
+    target: str
+    isolate: bool
+    allow_public: bool
+    no_trace: bool
+    timeout: float
+    rate: float
+    source: str
+    sni: str
+    cert: _Path
+    key: _Path
+    agent: str
+    secret_file: _Path
+    restart: str
+    health: str
+    log: _Path
+    log_pattern: str
+    memory_limit: float
+    cpu_limit: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    id: int
+    kind: str  # crash, hang, memory, cpu or error
+    signature: str
+    cause: str
+    stack: tuple[str, ...]
+    output: str
+    known: bool  # it is in the baseline
+    folder: Path | None  # with its bug report, script, session file and pcap; None if it is unconfirmed
+
+    def __str__(self) -> str:
+        return f"Finding {self.id}: {self.kind}, {self.signature}\n  {self.cause}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    folder: Path
+    cases: int
+    seconds: float
+    seed: int
+    findings: tuple[Finding, ...]
+    unconfirmed: tuple[Finding, ...]
+
+    @property
+    def new_findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if not finding.known)
+
+
+def fuzz(
+    inputs: _Path | Sequence[_Path],
+    command: Sequence[_Path] = (),
+    *,
+    time: float | None = None,
+    cases: int | None = None,
+    seed: int | None = None,
+    out: _Path | None = None,
+    resume: bool = False,
+    baseline: _Path | None = None,
+    **target: Unpack[TargetArguments],
+) -> Report:
+    """Fuzzes a server for `time` seconds or so many `cases`. Raises JobError if that cannot be done."""
+    if time is None and cases is None:
+        raise JobError("the run needs a bound; give time= or cases=")
+    if any(bound is not None and not bound > 0 for bound in (time, cases)) or (seed or 0) < 0:
+        raise JobError("time= and cases= must be above zero, and seed= not below")
+    names = [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    known = load_baseline(Path(baseline) if baseline else None)
+    request = fuzzing.FuzzRequest(
+        names,
+        _options(command, target),
+        Limits(time, cases, baseline=known),
+        plan={} if seed is None else {"seed": seed},
+        folder=Path(out) if out else None,
+        resume=resume,
+    )
+    try:
+        run = fuzzing.fuzz(request, _Logged())
+    except Interrupted:
+        raise KeyboardInterrupt from None
+    if run.ended == INTERRUPTED:
+        raise KeyboardInterrupt
+    fuzzing.check_finished(run)
+    return _report(run, known)
+
+
+def repro(
+    run: _Path, command: Sequence[_Path] = (), *, finding: int | None = None, **target: Unpack[TargetArguments]
+) -> tuple[Finding, ...]:
+    """Plays a run's findings again, or just one. Returns those that came back."""
+    stored = read_run(Path(run))
+    try:
+        results = list(jobs.repro(stored, finding, _options(command, target), _log.warning))
+    except Interrupted:
+        raise KeyboardInterrupt from None
+    return tuple(_finding(result.finding, stored, known=False) for result in results if result.signature)
+
+
+def read_report(run: _Path, *, baseline: _Path | None = None) -> Report:
+    """Reads a run folder, also while the run goes on."""
+    return _report(read_run(Path(run)), load_baseline(Path(baseline) if baseline else None))
+
+
+def _options(command: Sequence[_Path], target: TargetArguments) -> TargetOptions:
+    given: dict[str, Any] = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in target.items()
+    }
+    return TargetOptions(
+        command=tuple(shlex.split(command) if isinstance(command, str) else map(str, command)), **given
+    )
+
+
+def _report(run: records.Run, baseline: Sequence[Known]) -> Report:
+    known = known_among(run.findings, baseline)
+    return Report(
+        folder=Path(run.folder),
+        cases=run.cases,
+        seconds=run.seconds,
+        seed=run.setup.seed,
+        findings=tuple(_finding(finding, run, finding.id in known) for finding in run.findings),
+        unconfirmed=tuple(_finding(finding, run, known=False) for finding in run.unconfirmed),
+    )
+
+
+def _finding(finding: records.Finding, run: records.Run, known: bool) -> Finding:
+    return Finding(
+        id=finding.id,
+        kind=finding.kind.value,
+        signature=finding.signature,
+        cause=words.cause_of(finding, run),
+        stack=tuple(map(str, finding.stack)),
+        output=finding.output,
+        known=known,
+        folder=Path(run.folder, FINDINGS, str(finding.id)) if finding.confirmed else None,
+    )
+
+
+class _Logged:
+    def note(self, text: str) -> None:
+        _log.warning("%s", text)
+
+    def started(self, run: records.Run, start: Started) -> None:
+        _log.info("fuzzing %s with seed %d; the run is in %s", start.target, run.setup.seed, run.folder)
+
+    def found(self, news: records.Finding | records.Merged) -> None:
+        if isinstance(news, records.Finding):
+            _log.info("finding %d: %r", news.id, words.title_of(news))
+
+    def tick(self) -> None:
+        pass

@@ -1,0 +1,45 @@
+"""The `fuzzproto` fixture. pytest loads this in every project, so it imports little."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import fuzzproto as api
+from fuzzproto.session.text import harmless
+
+if TYPE_CHECKING:
+    from fuzzproto.api.public import Finding, Report
+
+_Path = str | PathLike[str]
+
+
+class Fuzzer:
+    """As `fuzzproto.fuzz` and `fuzzproto.repro`, but a finding fails the test."""
+
+    def __init__(self, folders: pytest.TempPathFactory) -> None:
+        self._folders = folders
+
+    def fuzz(self, inputs: _Path | Sequence[_Path], command: Sequence[_Path] = (), **options: Any) -> "Report":
+        """Unless told otherwise it plays 2,000 cases of seed 1, so that the test gives the same result each time."""
+        bound = {} if "time" in options else {"cases": 2000}
+        report = api.fuzz(inputs, command, **{"seed": 1, "out": self._folders.mktemp("fuzzproto"), **bound, **options})
+        _fail_on(report.new_findings, f"found in {report.cases:,} cases of seed {report.seed}")
+        return report
+
+    def repro(self, run: _Path, command: Sequence[_Path] = (), **options: Any) -> None:
+        _fail_on(api.repro(run, command, **options), f"of {Path(run)} came back")
+
+
+def _fail_on(findings: Sequence["Finding"], how: str) -> None:
+    if findings:
+        listed = "\n".join(f"{finding}\n  {finding.folder or ''}" for finding in findings)
+        pytest.fail(harmless(f"fuzzproto: {len(findings)} {how}\n{listed}"), pytrace=False)
+
+
+@pytest.fixture
+def fuzzproto(tmp_path_factory: pytest.TempPathFactory) -> Fuzzer:
+    """Runs a bounded campaign with `.fuzz(...)`, or saved findings with `.repro(...)`."""
+    return Fuzzer(tmp_path_factory)

@@ -1,0 +1,86 @@
+"""Questions about a stored run: what is new in it, and what it sent when."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from dateutil import parser
+
+from fuzzproto.errors import JobError
+from fuzzproto.mutate.plan import Plan, PlanSettings
+from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.report.cases_text import SentCase
+from fuzzproto.session.model import Side
+from fuzzproto.store.reader import Sent, read_run, sent_around, sent_case
+from fuzzproto.store.records import Run
+from fuzzproto.store.schema import FILE_NAME
+from fuzzproto.triage.baseline import Known
+
+_BEFORE, _WITHIN, _AFTER = 10, 40, 2
+_FURTHEST = 600  # seconds from any case
+
+
+def load_baseline(path: Path | None) -> tuple[Known, ...]:
+    """From a run folder, or from what `report --json` printed."""
+    if path is None:
+        return ()
+    if path.is_dir() or path.name == FILE_NAME:
+        return tuple(Known(finding.kind, finding.signature) for finding in read_run(path).findings)
+    try:
+        entries = json.loads(path.read_bytes())["findings"]
+        return tuple(Known(str(entry["kind"]), str(entry["signature"])) for entry in entries)
+    except OSError as error:
+        problem = error.strerror
+    except json.JSONDecodeError as error:
+        problem = f"line {error.lineno}: {error.msg}"
+    except (ValueError, KeyError, TypeError, RecursionError):
+        problem = "it needs 'findings', each with a 'kind' and a 'signature'"
+    raise JobError(f"cannot use {path} as a baseline: {problem}; make one with 'fuzzproto report RUN --json'")
+
+
+def plan_of(run: Run) -> PlanSettings:
+    setup = run.setup
+    first, last, step = setup.sizes
+    fixed = None if setup.fixed_cases is None else (setup.fixed_cases.encode(), run.folder)
+    return PlanSettings(setup.seed, tuple(setup.strategies), setup.weights, range(first, last + 1, step), fixed)
+
+
+def cases_at(run: Run, text: str) -> tuple[float, list[SentCase]]:
+    """A time without a fraction stands for its whole second."""
+    moment = _moment(run, text)
+    sent = sent_around(Path(run.folder), moment, _BEFORE, _WITHIN)
+    if not sent or min(abs(item.time - moment) for item in sent) > _FURTHEST:
+        when = datetime.fromtimestamp(moment).isoformat(" ", "seconds")
+        raise JobError(
+            f"no case was sent within {_FURTHEST // 60} minutes of {when}; the run began at {run.setup.started}. "
+            "Give the time by this machine's clock, as the run's target.log has it"
+        )
+    until = moment + (moment % 1 == 0)
+    return moment, _regenerated(run, sent[: sum(item.time <= until for item in sent) + _AFTER])
+
+
+def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[Packet]]:
+    sent, packets = sent_case(Path(run.folder), number - 1)
+    if sent is None:
+        raise JobError(f"{run.folder} has no case {number}; its last is {run.next_case}")
+    return _regenerated(run, [sent])[0], packets
+
+
+def _regenerated(run: Run, sent: Sequence[Sent]) -> list[SentCase]:
+    plan = Plan(Seeds(run.sessions, Side.CLIENT, run.setup.datagrams), plan_of(run))
+    return [SentCase(plan[item.number]._replace(number=item.number), item.time, item.outcome) for item in sent]
+
+
+def _moment(run: Run, text: str) -> float:
+    """A time of day is the first such after the run began. Without a zone it is in this machine's."""
+    started = datetime.fromisoformat(run.setup.started).astimezone().replace(tzinfo=None)
+    midnight = started.replace(hour=0, minute=0, second=0)
+    try:
+        if text.replace(".", "", 1).isdigit():
+            return float(text) if float(text) > 1e9 else started.timestamp() + float(text)
+        moment, next_day = (parser.parse(text.strip("[] "), default=midnight + timedelta(days)) for days in (0, 1))
+        return (next_day if moment.timestamp() < started.timestamp() - _FURTHEST else moment).timestamp()
+    except (ValueError, OverflowError):
+        raise JobError(f"cannot read the time '{text}'; write 14:03:27, 14:03:27.250 or 2031-05-02T14:03:27") from None

@@ -1,0 +1,117 @@
+"""The commands that work from a run: report, repro and triage."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fuzzproto.cli import options
+from fuzzproto.errors import JobError
+
+if TYPE_CHECKING:
+    from fuzzproto.store.records import Run
+
+_run = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
+
+
+@click.command()
+@_run
+@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@click.option("--html", metavar="FILE", help="Write it as one self-contained page.")
+@click.option("--junit", metavar="FILE", help="Write it as JUnit XML.")
+@click.option("--sarif", metavar="FILE", help="Write it as SARIF.")
+@options.baseline
+@click.option("--at", metavar="TIME", help="List the cases sent around this time instead, such as 14:03:27.")
+@click.option("--case", type=click.IntRange(1), metavar="N", help="Show this case instead, and its transcript.")
+def report(
+    folder: Path, as_json: bool, baseline: Path | None, at: str | None, case: int | None, **files: str | None
+) -> int:
+    """Show a run's findings, and its outcomes by leg and heuristic.
+
+    RUN is the folder that 'fuzz' made. It can be read while the run goes on.
+    """
+    from fuzzproto.api.export import write_report
+    from fuzzproto.api.runs import load_baseline
+    from fuzzproto.cli import console
+    from fuzzproto.report.as_json import run_json
+    from fuzzproto.report.run_text import run_text
+    from fuzzproto.store.reader import read_run
+    from fuzzproto.triage.baseline import known_among
+
+    run = read_run(folder)
+    if at or case:
+        if (at and case) or any(files.values()):
+            raise JobError("--at and --case go only with --json, one at a time")
+        _show_cases(run, at, case, as_json)
+        return 0
+    known = known_among(run.findings, load_baseline(baseline))
+    for form, name in files.items():
+        if name:
+            write_report(run, known, form, name)
+    if as_json:
+        print(json.dumps(run_json(run, known), indent=2))
+    elif not any(files.values()):
+        console.show(run_text(run, known, detailed=True))
+    return int(len(run.findings) > len(known))
+
+
+def _show_cases(run: "Run", at: str | None, number: int | None, as_json: bool) -> None:
+    from fuzzproto.api.runs import case_numbered, cases_at
+    from fuzzproto.cli import console
+    from fuzzproto.report.cases_text import case_line, cases_around, sent_json, transcript_text
+
+    if at:
+        moment, cases = cases_at(run, at)
+        document, lines = sent_json(cases, run), list(cases_around(moment, cases, run))
+    else:
+        sent, packets = case_numbered(run, number or 1)
+        document, lines = sent_json([sent], run, packets), [case_line(sent, run), *transcript_text(packets)]
+    if as_json:
+        print(json.dumps(document, indent=2))
+    else:
+        console.show(lines)
+
+
+@click.command(cls=options.CommandAfterDashes)
+@_run
+@click.argument("finding", type=int, required=False)
+@options.targeting
+@options.watching
+def repro(folder: Path, finding: int | None, **target: Any) -> int:
+    """Play a finding again, or all of a run's as a regression suite.
+
+    Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
+    """
+    from fuzzproto.api import jobs
+    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.cli import console
+    from fuzzproto.report.replay_text import repro_text
+    from fuzzproto.store.reader import read_run
+
+    run, came_back = read_run(folder), []
+    for result in jobs.repro(run, finding, TargetOptions(**target), console.warn):
+        console.show(repro_text(result, run))
+        came_back.append(bool(result.signature))
+    if len(came_back) > 1:
+        console.show([f"{sum(came_back)} of {len(came_back)} findings still fail."])
+    return int(any(came_back))
+
+
+@click.command(cls=options.CommandAfterDashes)
+@_run
+@options.targeting
+@options.watching
+def triage(folder: Path, **target: Any) -> int:
+    """Confirm and reduce what a run had no time for.
+
+    Ctrl-C keeps what is done. Give the target again: a command stored in a run is never started.
+    """
+    from fuzzproto.api import jobs
+    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.cli import console
+    from fuzzproto.report.run_text import findings_text, news_text
+
+    run = jobs.triage(folder, TargetOptions(**target), console.warn, lambda news: console.say(news_text(news)))
+    console.show(findings_text(run, (), detailed=False))
+    return int(bool(run.findings))

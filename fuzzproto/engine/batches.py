@@ -1,0 +1,45 @@
+"""Collects what the loop has played, and sends it on a few times a second."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.case import Case
+from fuzzproto.store.records import Batch, Cell
+
+_SECONDS = 0.25
+
+
+class Batches:
+    def __init__(self, send: Callable[[Batch], None], first: int) -> None:
+        self._send = send
+        self.next_case = first
+        self._begin()
+
+    def add(self, case: Case, began: float, outcome: Outcome | None, packets: Sequence[Packet] = ()) -> None:
+        """With no outcome, the case was skipped."""
+        if outcome:
+            self._cells.append((case.session, case.leg, case.heuristic, outcome))
+        if packets:
+            self._transcripts[self.next_case] = packets
+        self._outcomes.append(outcome)
+        self._times.append(began)
+        self.next_case += 1
+
+    def flush(self, seconds: float) -> float:
+        """Returns the cases per second since the last time."""
+        rate = len(self._cells) / (time.monotonic() - self.due + _SECONDS)
+        tallies = Counter({Cell(*cell): cases for cell, cases in Counter(self._cells).items()})
+        first = self.next_case - len(self._outcomes)
+        self._send(Batch(first, self._outcomes, self._times, tallies, seconds, self._transcripts))
+        self._begin()
+        return rate
+
+    def _begin(self) -> None:
+        self.due = time.monotonic() + _SECONDS
+        self._cells: list[tuple[int, int, str, Outcome]] = []
+        self._outcomes: list[Outcome | None] = []
+        self._times: list[float] = []
+        self._transcripts: dict[int, Sequence[Packet]] = {}

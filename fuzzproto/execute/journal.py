@@ -1,0 +1,80 @@
+"""Keeps up with what the target writes, to its own output and to a log, and notices complaints in it."""
+
+import re
+import time
+
+from fuzzproto.execute.complaints import MARKERS, Complaint, complaints
+from fuzzproto.target.log import Log
+from fuzzproto.target.observed import Target
+
+_TAIL = 1 << 15
+_LONGEST_LINE = 1 << 12
+_PAUSE = 0.01
+_MOST_PAUSES = 50
+_LOG_PAUSES = 10  # a serial line is slow, and nothing shows when the device has finished
+# We hang up on the target all the time, and it may well say so.
+_OUR_DOING = re.compile(
+    r"(BrokenPipe|Connection(Reset|Aborted|Closed\w*)|SSLEOF|SSLZeroReturn|IncompleteRead)(Error)?$"
+)
+
+
+class Journal:
+    def __init__(self, target: Target | None, log: Log | None, pattern: str | None) -> None:
+        self._target, self._log = target, log
+        self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
+        self._tail = self._unread = ""
+        self._usual: set[Complaint] = set()
+        self.logged: list[tuple[float, str]] = []  # what came from the log, and when; for the reader to clear
+
+    def tail(self) -> str:
+        self._read()
+        return self._tail
+
+    def skip(self, keep_earlier: bool = False) -> None:
+        """Forgets what has been written so far, such as a banner; or only what has not been fetched yet."""
+        earlier = (self._tail, self._unread) if keep_earlier else ("", "")
+        self._read()
+        self._tail, self._unread = earlier
+
+    def excuse(self) -> list[Complaint]:
+        """Takes the complaints so far as usual, and returns those that are new."""
+        self._read()
+        new = [item for item in dict.fromkeys(complaints(self._unread, self._pattern)) if self._counts(item)]
+        self._usual.update(new)
+        self._unread = ""
+        return new
+
+    def complaint(self) -> Complaint | None:
+        """What the target has complained of since the last call."""
+        self._read()
+        text = self._unread
+        if not text:
+            return None
+        if not any(marker in text for marker in MARKERS) and not (self._pattern and self._pattern.search(text)):
+            self._unread = text[text.rfind("\n") + 1 :][-_LONGEST_LINE:]
+            return None
+        self._read_the_rest()
+        text, self._unread = self._unread, ""
+        return next(filter(self._counts, complaints(text, self._pattern)), None)
+
+    def _counts(self, complaint: Complaint) -> bool:
+        return complaint not in self._usual and not _OUR_DOING.search(complaint.what)
+
+    def _read_the_rest(self) -> None:
+        quiet = 0
+        for _ in range(_MOST_PAUSES):
+            if not (self._target and self._target.settle(_PAUSE)) or self._log:
+                time.sleep(_PAUSE)
+            quiet = 0 if self._read() else quiet + 1
+            if quiet >= (_LOG_PAUSES if self._log else 1):
+                return
+
+    def _read(self) -> bool:
+        data = self._target.news() if self._target else b""
+        if self._log and (logged := self._log.news()):
+            self.logged.append((time.time(), logged.decode(errors="replace")))
+            data += logged
+        if data:
+            text = data.decode(errors="replace").replace("\r\n", "\n")
+            self._tail, self._unread = (self._tail + text)[-_TAIL:], self._unread + text
+        return bool(data)

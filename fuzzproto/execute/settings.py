@@ -1,0 +1,38 @@
+"""How to reach the target, and what to watch it for."""
+
+from dataclasses import dataclass, field
+
+from fuzzproto.replay.endpoint import Endpoint
+from fuzzproto.replay.wire import DialSettings
+
+MEMORY_LIMIT = 200 << 20
+CPU_LIMIT = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSettings:
+    endpoint: Endpoint
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class WatchSettings:
+    log: str | None = None
+    pattern: str | None = None
+    memory_limit: int = MEMORY_LIMIT  # bytes, for one case
+    cpu_limit: float = CPU_LIMIT  # seconds, for one case
+    restart: tuple[str, ...] = ()
+    health: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TargetSettings:
+    endpoint: Endpoint
+    command: tuple[str, ...] = ()  # empty when the target is already running, or an agent runs it
+    agent: AgentSettings | None = None
+    isolate: bool = False
+    trace: bool = True
+    timeout: float | None = None
+    rate: float | None = None
+    dial: DialSettings = field(default_factory=DialSettings)
+    watch: WatchSettings = field(default_factory=WatchSettings)

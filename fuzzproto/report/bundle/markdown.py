@@ -1,0 +1,66 @@
+"""A finding as a bug report. All foreign text stands in code spans and blocks, where no markup works."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+from fuzzproto.report import words
+from fuzzproto.report.marked import MarkedLeg, Stretch, marked_legs
+from fuzzproto.session.text import escaped, harmless
+from fuzzproto.store.records import Finding, Run
+
+_MARKS = {"changed": "^", "repaired": "~"}
+
+
+def bug_report(finding: Finding, run: Run) -> str:
+    setup = run.setup
+    lines = [
+        f"# {finding.kind.upper() if finding.kind == 'cpu' else finding.kind.capitalize()}: {_span(finding.signature)}",
+        "",
+        f"- Cause: {_span(words.cause_of(finding, run))}",
+        f"- Seen: {_span(words.facts_of(finding))}",
+        f"- Target: {_span(shlex.join(setup.command) or setup.target)}",
+        f"- Found with fuzzproto {_span(setup.release)}, seed {int(setup.seed)}",
+        "",
+        "## To reproduce",
+        "",
+        "Start the server, and run the attached script, which needs only Python:",
+        "",
+        *_block([f"python3 repro.py {setup.target.partition('://')[0]}://HOST:PORT"]),
+        "It sends the following. `^` marks the mutation and `~` a repaired length or checksum. Tickets and other",
+        "echoed values are taken from the live replies.",
+        "",
+        *_block([line for leg in marked_legs(finding, run) for line in _leg(leg)] or ["(nothing: it only connects)"]),
+    ]
+    for heading, content in (
+        ("Stack", words.stack_of(finding)),
+        ("The target's output", words.LONG.of(finding.output)),
+    ):
+        lines += [f"## {heading}", "", *_block(content)] if content else []
+    return "\n".join(
+        [*lines, "`traffic.pcap` has the whole exchange, and `session.yaml` is for `fuzzproto replay`.", ""]
+    )
+
+
+def _leg(leg: MarkedLeg) -> list[str]:
+    shown = [(stretch.role, _text(stretch)) for stretch in leg.stretches if stretch.role != "removed"]
+    marks = "".join(_MARKS.get(role, " ") * len(text) for role, text in shown).rstrip()
+    return [f"{leg.label}:", "  " + "".join(text for _, text in shown), *[f"  {marks}"] * bool(marks)]
+
+
+def _text(stretch: Stretch) -> str:
+    return f"...({stretch.left_out:,} more)..." if stretch.role == "gap" else escaped(stretch.data)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _span(text: str) -> str:
+    text = harmless(text).replace("\n", " ")
+    return f"{_ticks(text, 1)} {text} {_ticks(text, 1)}" if "`" in text else f"`{text}`"
+
+
+def _block(lines: Iterable[str]) -> list[str]:
+    text = harmless("\n".join(lines))
+    return [_ticks(text, 3), text, _ticks(text, 3), ""]

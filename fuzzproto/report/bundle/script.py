@@ -1,0 +1,199 @@
+"""A finding as a Python script that needs only the standard library: its conversation, then the code to play it."""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from types import ModuleType
+
+import anycrc
+
+from fuzzproto.replay.player import GREETING
+from fuzzproto.replay.recording import Recording
+from fuzzproto.replay.reply import Reply
+from fuzzproto.report.bundle import runtime
+from fuzzproto.report.bundle.turns import Turn, turns
+from fuzzproto.report.words import cause_of
+from fuzzproto.session import numbers, places, sums
+from fuzzproto.session.case import Connection, Delivery
+from fuzzproto.session.model import Checksum, Echo, Length, Token
+from fuzzproto.session.text import harmless
+from fuzzproto.store.records import Finding, Run
+
+_LEAST_WAIT = 0.5
+_SPELLED_OUT = 24
+_IMPORT = re.compile(r"^(?:from \S+ )?import .*\n", re.MULTILINE)
+_DOCSTRING = re.compile(r'\A""".*?"""\n', re.DOTALL)
+_TEMPLATE = """#!/usr/bin/env python3
+# Reproduces a failure that fuzzproto found. It needs only Python 3.10 or later.
+#
+# {signature}
+# {cause}
+#
+# Start the server, then run: python3 repro.py {scheme}://{example}
+
+from __future__ import annotations
+
+{imports}
+
+def conversation():
+    return [
+{rounds}
+    ]
+
+
+def health_check():
+    return [
+{check}
+    ]
+
+
+# What follows is the same for every finding.
+
+{code}
+
+if __name__ == "__main__":
+    sys.exit(main({scheme!r}, {datagrams}, conversation(), {wait}, health_check()))
+"""
+
+
+def script(finding: Finding, run: Run, recording: Recording) -> str:
+    rounds = [
+        line
+        for case in finding.cases
+        for line in _listed(
+            line for moves in case.connections for line in _listed(_steps(recording, case.session, moves))
+        )
+    ]
+    body = _indented(rounds)
+    check = _indented(_steps(recording, 0, _opening(recording), takes=False))
+    needed = ((numbers, "Codec("), (sums, "SUMS["), (places, "Place("), (runtime, ""))
+    sources = [_source(module) for module, sign in needed if sign in body + check]
+    imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
+    scheme = next((name for name in ("udp", "tls", "unix") if run.setup.target.startswith(name)), "tcp")
+    return _TEMPLATE.format(
+        signature=_comment(f"{finding.kind}: {finding.signature}"),
+        cause=_comment(cause_of(finding, run)),
+        scheme=scheme,
+        example="PATH" if scheme == "unix" else "127.0.0.1:PORT",
+        imports="".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
+        rounds=body,
+        check=check,
+        code="\n\n\n".join(_IMPORT.sub("", source).strip() for source in sources) + "\n",
+        datagrams=bool(run.setup.datagrams),
+        wait=max(_LEAST_WAIT, float(finding.wait)),
+    )
+
+
+def _source(module: ModuleType) -> str:
+    return _DOCSTRING.sub("", inspect.getsource(module))
+
+
+def _comment(text: str) -> str:
+    return harmless(text).replace("\n", " ")
+
+
+def _listed(lines: Iterable[str]) -> list[str]:
+    return ["[", *(f"    {line}" for line in lines), "],"]
+
+
+def _indented(lines: Iterable[str]) -> str:
+    return "\n".join(f"        {line}" for line in lines)
+
+
+def _opening(recording: Recording) -> Connection:
+    answered = min(recording.replies[0].keys() - {GREETING}, default=GREETING)
+    return tuple(move for move in recording.clean[0] if move.leg <= answered)
+
+
+def _steps(recording: Recording, session: int, moves: Connection, takes: bool = True) -> Iterator[str]:
+    played = list(turns(recording, moves))
+    wanted = {_name(token.rule) for turn in played for token in turn.tokens if isinstance(token.rule, Echo) and takes}
+    if greeting := recording.replies[session].get(GREETING):
+        yield _expect(greeting, wanted) + ","
+    spelled = ((_send(turn), *(_expect(reply, wanted) for reply in turn.replies)) for turn in played)
+    for steps, run in groupby(spelled):
+        times = len(list(run))
+        yield from (f"{step}," for step in steps) if times == 1 else [f"*[{', '.join(steps)}] * {times},"]
+
+
+def _name(echo: Echo) -> str:
+    return f"leg {echo.leg + 1} token {echo.token}"
+
+
+def _expect(reply: Reply, wanted: set[str]) -> str:
+    example = reply.example
+    lines = example.count(b"\n") * example.endswith(b"\n")
+    whole = f"datagrams={reply.packets}" if reply.packets else f"lines={lines}" if lines else f"size={len(example)}"
+    takes, start = {}, 0
+    for number, (leg, layout) in enumerate(reply.legs):
+        for echo, place in reply.echoes.items():
+            if echo.leg == leg and _name(echo) in wanted:
+                takes[_name(echo)] = f"({_name(echo)!r}, {number if reply.packets else start}, {_call(place)})"
+        start += len(layout.recorded)
+    return f"Expect({whole}, take=[{', '.join(takes.values())}])" if takes else f"Expect({whole})"
+
+
+def _call(value: object) -> str:
+    """Like repr, without the fields that have their defaults."""
+    if isinstance(value, places.Place | places.Field):
+        given = (
+            f"{name}={_call(item)}"
+            for name, item in value._asdict().items()
+            if item != value._field_defaults.get(name, ...)
+        )
+        return f"{type(value).__name__}({', '.join(given)})"
+    return f"({''.join(f'{_call(item)}, ' for item in value)})" if type(value) is tuple else repr(value)
+
+
+def _send(turn: Turn) -> str:
+    move = turn.move
+    if move.delivery is Delivery.UNFINISHED:
+        how = f", only={int(move.cuts[0])}"
+    elif move.delivery is Delivery.MERGED:
+        how = ", hold=True"
+    else:
+        how = f", cuts={[int(cut) for cut in move.cuts]}" * bool(move.cuts)
+    return f"Send([{', '.join(_parts(turn.tokens))}]{how})"
+
+
+def _parts(tokens: tuple[Token, ...]) -> list[str]:
+    """Plain neighbours are joined, except where a length or checksum begins or ends."""
+    spans = [token.rule for token in tokens if isinstance(token.rule, Length | Checksum)]
+    starts = {0, *(span.first for span in spans), *(span.last + 1 for span in spans)}
+    starts |= {token.id + after for token in tokens if token.rule or _period(token.data) for after in (0, 1)}
+    groups: list[list[Token]] = []
+    index = {}
+    for token in tokens:
+        groups += [[]] if token.id in starts else []
+        groups[-1].append(token)
+        index[token.id] = len(groups) - 1
+    return [
+        _derived(group[0], index) if group[0].rule else _bytes(b"".join(token.data for token in group))
+        for group in groups
+    ]
+
+
+def _period(data: bytes) -> int:
+    period = (data + data).find(data, 1) if len(data) > _SPELLED_OUT else len(data)
+    return period if period < len(data) else 0
+
+
+def _bytes(data: bytes) -> str:
+    return f"{data[:period]!r} * {len(data) // period}" if (period := _period(data)) else repr(data)
+
+
+def _derived(token: Token, index: dict[int, int]) -> str:
+    rule = token.rule
+    if isinstance(rule, Echo):
+        return f"Echo({_name(rule)!r}, {token.data!r}{f', {rule.plus}, {token.codec!r}' * bool(rule.plus)})"
+    assert isinstance(rule, Length | Checksum)
+    function, plus = ("len", rule.plus) if isinstance(rule, Length) else (_checksum(rule.algorithm), 0)
+    return f"Computed({function}, {index[rule.first]}, {index[rule.last]}, {token.codec!r}{f', {plus}' * bool(plus)})"
+
+
+def _checksum(name: str) -> str:
+    if name in sums.SUMS:
+        return f"SUMS[{name!r}][1]"
+    model = anycrc.models[name.upper()]
+    return f"crc({model.width}, {model.poly:#x}, {model.init:#x}, {bool(model.refin)}, {model.xorout:#x})"

@@ -1,0 +1,70 @@
+"""A finding as a session file, which `replay` plays and `fuzz` takes as a seed."""
+
+from dataclasses import replace
+
+from fuzzproto.infer.revise import underived, with_tokens
+from fuzzproto.replay.player import GREETING
+from fuzzproto.replay.recording import Recording
+from fuzzproto.replay.reply import Reply
+from fuzzproto.report.bundle.turns import turns
+from fuzzproto.session.bake import literal
+from fuzzproto.session.case import Connection, Delivery
+from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.model import Echo, Leg, Session, Span, Token, joined, walk
+from fuzzproto.store.records import Finding
+
+_MOST_SESSIONS = 100
+_CAVEAT = "# This finding also depends on timing or on further connections, which only repro.py and 'repro' play.\n"
+
+
+def session_file(finding: Finding, recording: Recording) -> str:
+    connections = [(case.session, moves) for case in finding.cases for moves in case.connections]
+    sessions = [_session(recording, number, moves) for number, moves in connections[:_MOST_SESSIONS] if moves]
+    is_plain = len(connections) == 1 and not any(
+        move.cuts or move.delivery is Delivery.UNREAD for move in connections[0][1]
+    )
+    return _CAVEAT * (not is_plain or not sessions) + dump_sessions(sessions or recording.sessions[:1])
+
+
+def _session(recording: Recording, number: int, moves: Connection) -> Session:
+    recorded = recording.sessions[number]
+    legs: list[Leg] = []
+    heard: dict[int, int] = {}  # each recorded reply's latest place among the legs
+
+    def hear(reply: Reply, session: int) -> None:
+        for index, _ in reply.legs:
+            heard[index] = len(legs)
+            leg = recording.sessions[session].legs[index]
+            legs.append(with_tokens(leg, lambda token: underived(token) if isinstance(token.rule, Echo) else token))
+
+    if greeting := recording.replies[number].get(GREETING):
+        hear(greeting, number)
+    held: list[Token] = []
+    played = list(turns(recording, moves))
+    for turn in played:
+        move, tokens = turn.move, turn.tokens
+        if move.delivery is Delivery.UNFINISHED:
+            tokens = (literal(joined(tokens)[: move.cuts[0]]),)
+        held += [_moved(token, len(held), heard, legs) for token in tokens]
+        if move.delivery is not Delivery.MERGED or turn is played[-1]:
+            legs.append(replace(recording.sessions[move.session].legs[move.leg], tokens=tuple(held), frame=None))
+            held = []
+        for reply in turn.replies:
+            hear(
+                reply,
+                next(
+                    at for at, replies in enumerate(recording.replies) if any(reply is own for own in replies.values())
+                ),
+            )
+    return replace(recorded, legs=tuple(legs))
+
+
+def _moved(token: Token, offset: int, heard: dict[int, int], legs: list[Leg]) -> Token:
+    rule = token.rule
+    if isinstance(rule, Span):
+        rule = replace(rule, first=rule.first + offset, last=rule.last + offset)
+    elif isinstance(rule, Echo):
+        if rule.leg not in heard or all(source.id != rule.token for source in walk(legs[heard[rule.leg]].tokens)):
+            return replace(underived(token), id=token.id + offset)
+        rule = replace(rule, leg=heard[rule.leg])
+    return replace(token, id=token.id + offset, rule=rule)

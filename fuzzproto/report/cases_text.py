@@ -1,0 +1,62 @@
+"""Single cases of a run, for `report --at` and `report --case`."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from rich.text import Text
+
+from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.case import Case, case_to_json
+from fuzzproto.session.describe import describe_case
+from fuzzproto.session.model import Side
+from fuzzproto.session.text import harmless, quoted
+from fuzzproto.store.records import Run
+
+_BYTES_SHOWN = 400
+
+
+class SentCase(NamedTuple):
+    case: Case
+    time: float
+    outcome: Outcome | None  # None if it was skipped
+
+
+def case_line(sent: SentCase, run: Run) -> Text:
+    what = describe_case(sent.case, run.sessions)
+    return Text(harmless(f"{_clock(sent.time)}  case {sent.case.number + 1}  {sent.outcome or 'skipped':10}  {what}"))
+
+
+def cases_around(moment: float, cases: Sequence[SentCase], run: Run) -> Iterator[Text]:
+    yield from (case_line(sent, run) for sent in cases if sent.time <= moment)
+    yield Text(f"{_clock(moment)}  <- the time you gave", "bold")
+    yield from (case_line(sent, run) for sent in cases if sent.time > moment)
+
+
+def transcript_text(packets: Sequence[Packet]) -> Iterator[Text]:
+    for number, sender, data in packets:
+        yield Text(
+            f"{number} {'->' if sender is Side.CLIENT else '<-'} {quoted(data, _BYTES_SHOWN) if data else 'opened'}"
+        )
+
+
+def sent_json(cases: Sequence[SentCase], run: Run, packets: Sequence[Packet] = ()) -> dict[str, Any]:
+    return {
+        "sent": [
+            {
+                **case_to_json(sent.case),
+                "time": datetime.fromtimestamp(sent.time).astimezone().isoformat(timespec="milliseconds"),
+                "outcome": sent.outcome or "skipped",
+                "description": describe_case(sent.case, run.sessions),
+            }
+            for sent in cases
+        ],
+        "transcript": [
+            {"connection": number, "from": sender, "hex": data.hex()} for number, sender, data in packets if data
+        ],
+    }
+
+
+def _clock(moment: float) -> str:
+    return datetime.fromtimestamp(moment).time().isoformat("milliseconds")

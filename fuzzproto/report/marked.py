@@ -1,0 +1,80 @@
+"""The legs of a finding, in stretches that say what the mutation did to them."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+from typing import Literal, NamedTuple
+
+from fuzzproto.session.case import Move
+from fuzzproto.session.describe import describe_delivery
+from fuzzproto.session.render import Layout
+from fuzzproto.store.records import Finding, Run
+
+Role = Literal["plain", "changed", "removed", "repaired", "gap"]
+_MOST_LEGS = 30
+_KEPT = {"plain": (200, 100), "changed": (48, 16), "removed": (32, 0), "repaired": (32, 0)}  # at each end
+
+
+class Stretch(NamedTuple):
+    role: Role
+    data: bytes
+    left_out: int = 0  # for a gap
+
+
+class MarkedLeg(NamedTuple):
+    label: str
+    is_edited: bool
+    stretches: list[Stretch]
+
+
+def marked_legs(finding: Finding, run: Run) -> list[MarkedLeg]:
+    """Echoed values stand as they were recorded."""
+    cases = finding.cases if finding.confirmed else finding.cases[-1:]
+    connections = [moves for case in cases for moves in case.connections]
+    moves = ((number, move) for number, moves in enumerate(connections, 1) for move in moves)
+    return [
+        MarkedLeg(
+            f"connection {number}, " * (len(connections) > 1) + f"leg {move.leg + 1} {describe_delivery(move)}".strip(),
+            bool(move.edits),
+            list(_shortened(_stretches(Layout(run.sessions[move.session].legs[move.leg]), move))),
+        )
+        for number, move in islice(moves, _MOST_LEGS)
+    ]
+
+
+def _stretches(layout: Layout, move: Move) -> Iterator[Stretch]:
+    pieces, ends = layout.resolve(move.changes), dict(sorted(layout.spans[edit.token] for edit in move.edits))
+    omitted = {at for token in move.omitted for at in range(*layout.spans[token])}
+    at = 0
+    while at < len(pieces):
+        end = ends.get(at, at + 1)
+        old, new = b"".join(layout.pieces[at:end]), b"".join(pieces[at:end])
+        if at in ends:
+            yield from _difference(old, new)
+        elif at not in omitted:
+            yield Stretch("plain" if new == old else "repaired", new)
+        at = end
+
+
+def _difference(old: bytes, new: bytes) -> Iterator[Stretch]:
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    yield Stretch("plain", new[:head])
+    yield Stretch("removed", old[head : len(old) - tail])
+    yield Stretch("changed", new[head : len(new) - tail])
+    yield Stretch("plain", new[len(new) - tail :])
+
+
+def _shared(old: bytes, new: bytes) -> int:
+    return next(
+        (at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other), min(len(old), len(new))
+    )
+
+
+def _shortened(stretches: Iterator[Stretch]) -> Iterator[Stretch]:
+    for role, run in groupby((stretch for stretch in stretches if stretch.data), key=lambda stretch: stretch.role):
+        data, (head, tail) = b"".join(stretch.data for stretch in run), _KEPT[role]
+        if len(data) <= 2 * (head + tail):
+            yield Stretch(role, data)
+        else:
+            yield from (Stretch(role, data[:head]), Stretch("gap", b"", len(data) - head - tail))
+            yield from [Stretch(role, data[-tail:])] if tail else ()

@@ -1,0 +1,74 @@
+"""A run's findings as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from fuzzproto.execute.failure import FailureKind
+from fuzzproto.report import words
+from fuzzproto.session.text import harmless
+from fuzzproto.store.records import Finding, Run
+from fuzzproto.target.observed import Frame
+from fuzzproto.triage.baseline import loosely
+
+_RULES = {
+    FailureKind.CRASH: "A message crashes the target",
+    FailureKind.HANG: "A message makes the target hang",
+    FailureKind.MEMORY: "A message makes the target's memory spike",
+    FailureKind.CPU: "A message makes the target's processor time spike",
+    FailureKind.ERROR: "A message makes the target report an error of its own",
+}
+_SOURCE = re.compile(r"(.+):([1-9][0-9]{0,8})")
+
+
+def sarif(run: Run, known: Collection[int]) -> str:
+    rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in _RULES.items()]
+    tool = {"driver": {"name": "fuzzproto", "version": run.setup.release, "rules": rules}}
+    results = [_result(finding, run, finding.id in known) for finding in run.findings]
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return (
+        json.dumps({"$schema": schema, "version": "2.1.0", "runs": [{"tool": tool, "results": results}]}, indent=2)
+        + "\n"
+    )
+
+
+def _result(finding: Finding, run: Run, is_known: bool) -> dict[str, Any]:
+    sources = (_location(frame) for frame in finding.stack if frame.own and _SOURCE.fullmatch(frame.place))
+    recording = {"physicalLocation": {"artifactLocation": {"uri": _uri(run.setup.inputs[0])}}}
+    result = {
+        "ruleId": finding.kind,
+        "level": "error",
+        "message": _message(f"{finding.signature}. Cause: {words.cause_of(finding, run)}."),
+        "locations": [next(sources, recording)],
+        "partialFingerprints": {"signature/v1": hashlib.sha256(ascii(loosely(finding.signature)).encode()).hexdigest()},
+        "baselineState": "unchanged" if is_known else "new",
+        "occurrenceCount": max(1, finding.hits),
+    }
+    if finding.stack:
+        result["stacks"] = [{"frames": [{"location": _location(frame)} for frame in finding.stack]}]
+    return result
+
+
+def _location(frame: Frame) -> dict[str, Any]:
+    location: dict[str, Any] = {"message": _message(str(frame))}
+    if source := _SOURCE.fullmatch(frame.place):
+        region = {"startLine": int(source[2])}
+        location["physicalLocation"] = {"artifactLocation": {"uri": _uri(source[1])}, "region": region}
+    return location
+
+
+def _uri(name: str) -> str:
+    """Relative where it can be, since code scanning looks files up from the checkout's root."""
+    path = Path(name)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="replace")
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF's plain text, brackets make links and braces placeholders."""
+    return {"text": re.sub(r"([\\\[\]])", r"\\\1", harmless(text)).replace("{", "{{").replace("}", "}}")}

@@ -1,0 +1,73 @@
+"""What every kind of report says of a finding, as plain text that may still hold the target's."""
+
+import shlex
+from typing import NamedTuple
+
+from fuzzproto.session.describe import describe_case
+from fuzzproto.session.text import counted
+from fuzzproto.store.records import Finding, Run
+
+_FRAMES = 16
+
+
+class Excerpt(NamedTuple):
+    lines: int
+    columns: int
+
+    def of(self, output: str) -> list[str]:
+        """The end of the output; or its start, where a sanitizer's report would leave only its legend."""
+        start = output.rfind("==ERROR: ")
+        lines = (
+            output[output.rfind("\n", 0, start) + 1 :].splitlines()[: self.lines] if start >= 0 else output.splitlines()
+        )
+        return [line[: self.columns] for line in lines[-self.lines :]]
+
+
+SHORT, LONG = Excerpt(6, 200), Excerpt(40, 400)
+
+
+def title_of(finding: Finding) -> str:
+    return f"{finding.kind}, {finding.signature}"
+
+
+def cause_of(finding: Finding, run: Run) -> str:
+    if finding.reduced:
+        return finding.cause
+    others = len(finding.cases) - 1
+    company = f", with the {counted(others, 'case')} {'after' if finding.confirmed else 'before'} it"
+    return describe_case(finding.blamed, run.sessions) + company * bool(others)
+
+
+def facts_of(finding: Finding) -> str:
+    case = finding.blamed
+    facts = [finding.measured] if finding.measured else []
+    facts.append(f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run")
+    facts.append(f"hit {counted(finding.hits, 'time')}")
+    if finding.confirmed:
+        facts.append(f"came back in {finding.recurred} of {counted(finding.replays, 'replay')}")
+    facts += ["not reduced yet"] * (finding.confirmed and not finding.reduced)
+    return "; ".join(facts)
+
+
+def stack_of(finding: Finding) -> list[str]:
+    lines = [f"#{depth} {frame}" for depth, frame in enumerate(finding.stack[:_FRAMES])]
+    return lines + ["..."] * (len(finding.stack) > _FRAMES)
+
+
+def command_for(job: str, run: Run, *words: str) -> str:
+    command = ["--", *run.setup.command] if run.setup.command else []
+    return shlex.join(["fuzzproto", job, run.folder, *words, *run.setup.options, *command])
+
+
+def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:
+    found = counted(len(run.findings), "finding") + f" ({known} in the baseline)" * bool(known)
+    found += f" and {len(run.unconfirmed)} unconfirmed" * bool(run.unconfirmed)
+    rate = f" ({run.cases / run.seconds:,.0f}/s)" if run.seconds else ""
+    ending = (
+        f"Ended because {run.ended}."
+        if run.ended
+        else "It is running."
+        if is_live
+        else "It is still running, or was killed."
+    )
+    return f"{found} in {counted(run.cases, 'case')}, {run.seconds:.1f} s{rate}, seed {run.setup.seed}. {ending}"

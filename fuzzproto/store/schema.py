@@ -1,0 +1,80 @@
+"""The tables of run.db, and how records are spelled in them. docs/run-folder.md describes the format."""
+
+import json
+import struct
+import zlib
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from fuzzproto.execute.failure import FailureKind
+from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.case import case_from_json, case_to_json
+from fuzzproto.session.model import Side
+from fuzzproto.store.records import Finding
+from fuzzproto.target.observed import Frame
+
+VERSION = 1
+FILE_NAME = "run.db"
+APPLICATION_ID = int.from_bytes(b"fzpr")
+LETTERS: dict[Outcome | None, str] = dict(zip((*Outcome, None), "sjucrfHC-", strict=True))
+TABLES = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+CREATE TABLE run (setup TEXT NOT NULL, sessions TEXT NOT NULL, ended TEXT NOT NULL);
+CREATE TABLE batches (
+    first_case INTEGER NOT NULL, seconds REAL NOT NULL, began REAL NOT NULL, outcomes TEXT NOT NULL, times BLOB NOT NULL
+);
+CREATE TABLE tallies (
+    session INTEGER, leg INTEGER, heuristic TEXT, outcome TEXT, cases INTEGER NOT NULL,
+    PRIMARY KEY (session, leg, heuristic, outcome)
+) WITHOUT ROWID;
+CREATE TABLE findings (
+    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, signature TEXT NOT NULL, confirmed INTEGER NOT NULL,
+    hits INTEGER NOT NULL, details TEXT NOT NULL, packets BLOB NOT NULL
+);
+CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, packets BLOB NOT NULL);
+"""
+_COLUMNS = ("id", "kind", "signature", "confirmed", "hits")
+
+
+def finding_row(finding: Finding) -> tuple[object, ...]:
+    details = {item.name: getattr(finding, item.name) for item in fields(finding)}
+    columns, packets = [details.pop(name) for name in _COLUMNS], details.pop("packets")
+    details["cases"] = [case_to_json(case) for case in finding.cases]
+    return (*columns, json.dumps(details), pack_packets(packets))
+
+
+def row_finding(row: Sequence[Any]) -> Finding:
+    number, kind, signature, confirmed, hits, stored, packets = row
+    details = json.loads(stored)
+    details["cases"] = tuple(map(case_from_json, details["cases"]))
+    details["stack"] = tuple(Frame(*frame) for frame in details["stack"])
+    return Finding(
+        id=number,
+        kind=FailureKind(kind),
+        signature=signature,
+        confirmed=bool(confirmed),
+        hits=hits,
+        packets=unpack_packets(packets),
+        **details,
+    )
+
+
+def pack_packets(packets: Sequence[Packet]) -> bytes:
+    return zlib.compress(json.dumps([(number, sender, data.hex()) for number, sender, data in packets]).encode(), 1)
+
+
+def unpack_packets(packed: bytes) -> tuple[Packet, ...]:
+    rows = json.loads(zlib.decompress(packed))
+    return tuple(Packet(number, Side(sender), bytes.fromhex(data)) for number, sender, data in rows)
+
+
+def pack_times(times: Sequence[float]) -> bytes:
+    """Milliseconds after the first."""
+    return struct.pack(f"<{len(times)}i", *[round((time - times[0]) * 1000) for time in times])
+
+
+def unpack_times(began: float, packed: bytes) -> list[float]:
+    return [began + offset / 1000 for (offset,) in struct.iter_unpack("<i", packed)]

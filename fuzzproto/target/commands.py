@@ -1,0 +1,38 @@
+"""Runs the user's restart command and health check, for a target that we cannot watch ourselves."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fuzzproto.errors import JobError
+
+_OUTPUT_KEPT = 1 << 12
+
+
+class Finished(NamedTuple):
+    problem: str  # empty if it exited with 0
+    output: str
+
+
+def run_command(command: Sequence[str], option: str, timeout: float) -> Finished:
+    """Its output goes to a file, since a server that it leaves running would keep a pipe open."""
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            )
+        except OSError as error:
+            raise JobError(f"cannot run '{command[0]}': {error.strerror}; check {option}") from None
+        try:
+            status = process.wait(timeout)
+            problem = f"exited with status {status}" if status else ""
+        except subprocess.TimeoutExpired:
+            problem = f"did not finish within {timeout:g} s"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        return Finished(problem, os.pread(output.fileno(), _OUTPUT_KEPT, 0).decode(errors="replace"))

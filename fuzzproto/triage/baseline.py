@@ -1,0 +1,33 @@
+"""Tells the findings that are already known from the new ones."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fuzzproto.store.records import Finding
+
+
+class Known(NamedTuple):
+    kind: str
+    signature: str
+
+
+def loosely(signature: str) -> str:
+    """Without the line number, which any edit above it changes, and without the way in which that line failed."""
+    return re.sub(r":\d+\)", ")", signature.partition(" in ")[2] or signature)
+
+
+def known_among(findings: Sequence[Finding], baseline: Sequence[Known]) -> set[int]:
+    """Each entry excuses one finding, so a second bug in a known function is still new."""
+    left, known = list(baseline), set()
+    for view in (str, loosely):
+        for finding in (finding for finding in findings if finding.id not in known):
+            alike = (
+                entry
+                for entry in left
+                if entry.kind == finding.kind and view(entry.signature) == view(finding.signature)
+            )
+            if entry := next(alike, None):
+                left.remove(entry)
+                known.add(finding.id)
+    return known

@@ -1,0 +1,80 @@
+"""What a reduced case changes. It names the cause in a line, and groups the failures that have no stack."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from fuzzproto.execute.failure import FailureKind
+from fuzzproto.session.case import Case, Move
+from fuzzproto.session.describe import describe_case
+from fuzzproto.session.edits import Edit, Repeat, Splice
+from fuzzproto.session.model import Session
+from fuzzproto.session.render import Layout
+from fuzzproto.session.text import counted
+
+FILLER = b"A"
+Layouts = Sequence[Sequence[Layout]]  # by session and leg
+
+_OVERSIZED = 64
+_CASES_LISTED = 4
+_VERBS = {
+    FailureKind.CRASH: "crashes",
+    FailureKind.HANG: "hangs",
+    FailureKind.MEMORY: "memory spikes",
+    FailureKind.CPU: "CPU spikes",
+    FailureKind.ERROR: "fails",
+}
+
+
+class _Spot(NamedTuple):
+    session: int
+    leg: int
+    start: int
+    end: int
+    is_size: bool
+
+
+def edits_of(cases: Sequence[Case]) -> list[tuple[Move, Edit]]:
+    return [(move, edit) for case in cases for moves in case.connections for move in moves for edit in move.edits]
+
+
+def is_size(move: Move, edit: Edit, layouts: Layouts) -> bool:
+    """Whether the edit only makes its token larger."""
+    change = edit.change
+    growth = change.growth(len(layouts[move.session][move.leg].data(edit.token)))
+    return growth > 0 and (change.pattern == FILLER if isinstance(change, Splice) else isinstance(change, Repeat))
+
+
+def common_ground(ours: Sequence[Case], theirs: Sequence[Case], layouts: Layouts) -> set[tuple[bool, bool]]:
+    """For each place that both change, whether each of them does it by size."""
+    return {
+        (one.is_size, other.is_size)
+        for one in _spots(ours, layouts)
+        for other in _spots(theirs, layouts)
+        if one[:2] == other[:2] and max(one.start, other.start) < min(one.end, other.end)
+    }
+
+
+def _spots(cases: Sequence[Case], layouts: Layouts) -> list[_Spot]:
+    spots = []
+    for move, edit in edits_of(cases[:1]):
+        start, end = layouts[move.session][move.leg].extent(edit.token)
+        grows = is_size(move, edit, layouts) or edit.change.growth(end - start) >= _OVERSIZED
+        spots.append(_Spot(move.session, move.leg, start, max(end, start + 1), grows))
+    return spots or [_Spot(cases[0].session, cases[0].leg, -1, 0, False)]
+
+
+def state_cause(kind: FailureKind, cases: Sequence[Case], sessions: Sequence[Session], open_ended: bool | None) -> str:
+    """For a reduced finding. `open_ended` says whether its one edit still fails when larger, if size is the cause."""
+    verdict = ""
+    if open_ended is not None:
+        ((move, edit),) = edits_of(cases)
+        layout = Layout(sessions[move.session].legs[move.leg])
+        size = len(edit.change.apply(layout.data(edit.token), None))
+        amount = f"{edit.change.times:,} copies" if isinstance(edit.change, Repeat) else counted(size, "byte")
+        verdict = f"{_VERBS[kind]} {'from' if open_ended else 'at exactly'} {amount}"
+    steps = [
+        text + (f", {count:,} times" if (count := len(list(run))) > 1 else "")
+        for text, run in groupby(describe_case(case, sessions, reduced=True, verdict=verdict) for case in cases)
+    ]
+    return "; then ".join(steps[:_CASES_LISTED] + ["more"] * (len(steps) > _CASES_LISTED))

@@ -1,0 +1,36 @@
+"""Decides whether two findings are one bug."""
+
+from fuzzproto.execute.failure import FailureKind
+from fuzzproto.store.records import Finding
+from fuzzproto.triage.cause import Layouts, common_ground, edits_of
+from fuzzproto.triage.signature import on_one_path
+
+
+def goes_by_cause(finding: Finding) -> bool:
+    return not finding.key or finding.corrupt
+
+
+def same_bug(new: Finding, old: Finding, layouts: Layouts) -> bool:
+    if new.kind is not old.kind:
+        return False
+    if new.key and new.key == old.key:
+        return True
+    if new.kind is FailureKind.HANG:
+        have_frames = all(any(frame.own for frame in finding.stack) for finding in (new, old))
+        return have_frames and new.blamed.leg == old.blamed.leg and on_one_path(new.stack, old.stack)
+    shared = common_ground(new.cases, old.cases, layouts)
+    if new.corrupt or old.corrupt:  # one overflow, which crashes wherever its damage is first met
+        return (True, True) in shared or (bool(shared) and not new.key and not old.key)
+    if new.key or old.key or new.what != old.what:
+        return False
+    # A crash from an overflow and one from an odd value are two bugs, even in one token.
+    return any(ours == theirs or new.kind is not FailureKind.CRASH for ours, theirs in shared)
+
+
+def has_plain_cause(finding: Finding, layouts: Layouts) -> bool:
+    """Whether its cause can be compared as it stands."""
+    edits = edits_of(finding.cases)
+    is_one_leaf = (
+        len(edits) == 1 and not layouts[edits[0][0].session][edits[0][0].leg].tokens[edits[0][1].token].children
+    )
+    return finding.reduced or is_one_leaf

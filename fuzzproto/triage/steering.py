@@ -1,0 +1,61 @@
+"""Skips cases like those that keep failing, so that one shallow bug does not eat the run.
+
+It only backs off: ever fewer of them are played, and one that passes opens the way again.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from fuzzproto.session.case import Case
+from fuzzproto.session.edits import Change, Repeat, Shift, Splice
+
+_ALIKE, _RELATED = 2, 6  # failures in a row, before the skipping starts
+_MOST_SKIPPED = 255  # in a row
+
+
+@dataclass(slots=True)
+class _Streak:
+    failures: int = 0
+    to_skip: int = 0
+
+
+class Steering:
+    def __init__(self) -> None:
+        self._streaks: dict[tuple[int, Hashable], _Streak] = {}
+
+    def avoids(self, case: Case) -> bool:
+        if not self._streaks or case.heuristic == "fixed":  # the user asked for each of those
+            return False
+        for key in _keys(case):
+            if (streak := self._streaks.get(key)) and streak.to_skip:
+                streak.to_skip -= 1
+                return True
+        return False
+
+    def passed(self, case: Case) -> None:
+        for key in _keys(case) if self._streaks else ():
+            self._streaks.pop(key, None)
+
+    def failed(self, case: Case) -> None:
+        for key in _keys(case):
+            streak = self._streaks.setdefault(key, _Streak())
+            streak.failures += 1
+            streak.to_skip = min(_MOST_SKIPPED, 2 ** min(9, max(0, streak.failures - key[0] + 1)) - 1)
+
+
+def _keys(case: Case) -> list[tuple[int, Hashable]]:
+    keys: list[tuple[int, Hashable]] = []
+    for move in case.connections[0]:
+        for token, change in move.edits:
+            keys += ((_ALIKE, (move[:2], token, _sort_of(change))), (_RELATED, (move[:2], token, case.heuristic)))
+    return keys or [(_RELATED, case[1:4])]
+
+
+def _sort_of(change: Change) -> Hashable:
+    match change:
+        case Splice(pattern, size, start, _):
+            return pattern[:1], size.bit_length(), start == 0
+        case Repeat(times):
+            return times.bit_length()
+        case Shift(delta):
+            return "shift", delta > 0, delta.bit_length()
