@@ -1,5 +1,8 @@
+import os
+import signal
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -34,10 +37,26 @@ def ledger(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sanitized_ledger(tmp_path_factory):
-    return compiled(tmp_path_factory, "ledger", "-fsanitize=address")
+    return compiled(tmp_path_factory, "ledger", "-fsanitize=address,undefined")
 
 
 def compiled(tmp_path_factory, name, *flags):
     program = tmp_path_factory.mktemp("built") / name
     subprocess.run(["cc", "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)
     return str(program)
+
+
+@pytest.fixture
+def background():
+    """Starts commands that fuzzproto knows nothing of, and ends them with all their children."""
+    started = []
+
+    def start(*command, **options):
+        started.append(subprocess.Popen(list(map(str, command)), start_new_session=True, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()

@@ -1,10 +1,12 @@
 """Builders for sessions and captures, and a way to run the command."""
 
 import json
+import os
 import struct
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Side, Transport
 
 SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).parent / "targets" / "scripted.py")]
+LEDGER_TALK = (b"<200 ledger\n", b">NAME bob\n", b"<200 hello\n", b">TOTAL\n", b"<200 zero\n")
 CLIENT, SERVER = "10.0.0.1:40000", "10.0.0.2:7"
 
 
@@ -85,6 +88,28 @@ def fixed(*cases):
     """Options that play just these cases, each given as the inside of a YAML mapping."""
     Path("cases.yaml").write_text("version: 1\ncases:\n" + "".join(f"- {{{case}}}\n" for case in cases))
     return ["--fixed", "cases.yaml", "--strategy", "fixed"]
+
+
+def among_harmless(*words, after=3, leg=2):
+    """Options that send each of these lines in a case of its own, starting with the fourth."""
+    return fixed(*(f'leg: {leg}, text: "{word}\\n"' for word in ["hello"] * 3 + list(words) + ["hello"] * after))
+
+
+def is_listening(port):
+    return any(
+        line.split()[1].endswith(f":{port:04X}") and line.split()[3] in ("0A", "07")
+        for table in ("tcp", "udp")
+        for line in Path("/proc/net", table).read_text().splitlines()
+    )
+
+
+def processes_in(folder):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with suppress(OSError):
+            if link.readlink() == folder and int(link.parent.name) != os.getpid():
+                found.append(int(link.parent.name))
+    return found
 
 
 def eventually(condition, seconds=20):

@@ -34,7 +34,7 @@ from fuzzproto.triage.steering import Steering
 TARGET_LOST = "the target failed and did not come back"
 INTERRUPTED = "it was interrupted"
 _TRIAGE_GRACE = 30.0
-_REDUCTION_SHARE = 0.25  # of the time so far; the rest of it waits
+_REDUCTION_SHARE = 0.1  # of the time so far; the rest of it waits
 _LAST_WAIT = 0.1
 
 
@@ -178,7 +178,7 @@ class _Loop:
             if failure is None:
                 self._steering.passed(case)
             else:
-                self._steering.failed(case)
+                self._steering.failed(case, failure.kind.is_costly)
                 self._handle(failure)
         finally:  # only now, so that after a kill the run resumes with this very case
             self._batches.add(case, began, outcome, transcript.packets if transcript else ())

@@ -19,6 +19,11 @@ class FailureKind(StrEnum):
     def is_fatal(self) -> bool:
         return self in (FailureKind.CRASH, FailureKind.HANG)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether each sight of it takes long."""
+        return self in (FailureKind.HANG, FailureKind.MEMORY, FailureKind.CPU)
+
 
 class Failure(NamedTuple):
     kind: FailureKind

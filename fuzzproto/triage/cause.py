@@ -1,6 +1,7 @@
 """What a reduced case changes. It names the cause in a line, and groups the failures that have no stack."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from fuzzproto.execute.failure import FailureKind
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.edits import Edit, Repeat, Splice
-from fuzzproto.session.model import Session
+from fuzzproto.session.model import Kind, Session
 from fuzzproto.session.render import Layout
 from fuzzproto.session.text import counted
 
@@ -16,6 +17,7 @@ FILLER = b"A"
 Layouts = Sequence[Sequence[Layout]]  # by session and leg
 
 _OVERSIZED = 64
+_HEADER = 8  # bytes in which a binary message says what it is
 _CASES_LISTED = 4
 _VERBS = {
     FailureKind.CRASH: "crashes",
@@ -32,6 +34,12 @@ class _Spot(NamedTuple):
     start: int
     end: int
     is_size: bool
+    roles: frozenset[Hashable] = frozenset()
+
+    def meets(self, other: "_Spot") -> bool:
+        if self[:2] == other[:2]:
+            return max(self.start, other.start) < min(self.end, other.end)
+        return bool(self.roles & other.roles)
 
 
 def edits_of(cases: Sequence[Case]) -> list[tuple[Move, Edit]]:
@@ -51,17 +59,31 @@ def common_ground(ours: Sequence[Case], theirs: Sequence[Case], layouts: Layouts
         (one.is_size, other.is_size)
         for one in _spots(ours, layouts)
         for other in _spots(theirs, layouts)
-        if one[:2] == other[:2] and max(one.start, other.start) < min(one.end, other.end)
+        if one.meets(other)
     }
 
 
 def _spots(cases: Sequence[Case], layouts: Layouts) -> list[_Spot]:
     spots = []
     for move, edit in edits_of(cases[:1]):
-        start, end = layouts[move.session][move.leg].extent(edit.token)
+        layout = layouts[move.session][move.leg]
+        start, end = layout.extent(edit.token)
         grows = is_size(move, edit, layouts) or edit.change.growth(end - start) >= _OVERSIZED
-        spots.append(_Spot(move.session, move.leg, start, max(end, start + 1), grows))
+        spots.append(_Spot(move.session, move.leg, start, max(end, start + 1), grows, _roles(layout, edit.token)))
     return spots or [_Spot(cases[0].session, cases[0].leg, -1, 0, False)]
+
+
+def _roles(layout: Layout, token_id: int) -> frozenset[Hashable]:
+    """What a token shares with its like in other legs: the same place in the same command, or in a common header."""
+    token, at = layout.tokens[token_id], layout.spans[token_id][0]
+    if token.children:
+        return frozenset()
+    header = layout.leaves[: 1 if layout.leaves[0].is_text else bisect_left(layout.offsets, _HEADER)]
+    opening = tuple(leaf.data for leaf in header if not leaf.rule)
+    roles: set[Hashable] = {(opening, token.kind, sum(leaf.kind is token.kind for leaf in layout.leaves[:at]))}
+    if token.kind in (Kind.LENGTH, Kind.COUNT) and not token.is_text and at < len(header):
+        roles.add(layout.extent(token_id))
+    return frozenset(roles)
 
 
 def state_cause(kind: FailureKind, cases: Sequence[Case], sessions: Sequence[Session], open_ended: bool | None) -> str:

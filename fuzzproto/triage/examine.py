@@ -42,6 +42,10 @@ class Triage:
     def confirmed(self) -> list[Finding]:
         return [finding for finding in self._findings.values() if finding.confirmed]
 
+    @property
+    def _restarts_slowly(self) -> bool:
+        return self._executor.restart_seconds >= _QUICK_RESTART
+
     def recognises(self, failure: Failure, case: Case) -> bool:
         """Counts it as a hit, if so."""
         rough, fine = marks(failure, case)
@@ -81,8 +85,9 @@ class Triage:
             self._put(replace(doubted, replays=doubted.replays + 1))
 
     def reduce_next(self, patient: bool = False) -> None:
-        """Reduces the finding that has waited longest. Unless `patient`, it may leave that half done."""
+        """Reduces the next finding, cheap ones first. Unless `patient`, it may leave that half done."""
         self.flush()
+        self.owed.sort(key=lambda number: self._findings[number].kind.is_costly)
         finding = self._findings[self.owed.pop(0)]
         if proof := self._proofs.pop(finding.id, None) or self._prove_again(finding):
             finding = self._reduced(finding, proof, patient)
@@ -111,10 +116,10 @@ class Triage:
     def _admit(self, proof: Proof, doubted: Finding | None, seconds: float, hits: int) -> int:
         self.flush()
         finding, layouts = self._draft(proof, seconds=seconds), self._recording.layouts
-        is_quick = self._executor.restart_seconds < _QUICK_RESTART
-        can_compare = not goes_by_cause(finding) or has_plain_cause(finding, layouts) or not is_quick
-        twin = self._twin(finding) if can_compare else None
-        if not twin and goes_by_cause(finding) and is_quick:  # rather than announce it, and take it back later
+        is_clear = not goes_by_cause(finding) or has_plain_cause(finding, layouts)
+        twin = self._twin(finding) if is_clear or self._restarts_slowly else None
+        can_wait = self._restarts_slowly or not goes_by_cause(finding) or (is_clear and finding.kind.is_costly)
+        if not twin and not can_wait:  # rather than announce it, and take it back later
             finding = self._reduced(finding, proof, patient=False)
             twin = self._twin(finding)
         if proof.failure.kind is FailureKind.HANG:

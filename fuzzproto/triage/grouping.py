@@ -30,7 +30,7 @@ def same_bug(new: Finding, old: Finding, layouts: Layouts) -> bool:
 def has_plain_cause(finding: Finding, layouts: Layouts) -> bool:
     """Whether its cause can be compared as it stands."""
     edits = edits_of(finding.cases)
-    is_one_leaf = (
-        len(edits) == 1 and not layouts[edits[0][0].session][edits[0][0].leg].tokens[edits[0][1].token].children
-    )
-    return finding.reduced or is_one_leaf
+    if len(edits) != 1:
+        return finding.reduced
+    ((move, edit),) = edits
+    return finding.reduced or not layouts[move.session][move.leg].tokens[edit.token].children

@@ -10,6 +10,7 @@ from fuzzproto.session.case import Case
 from fuzzproto.session.edits import Change, Repeat, Shift, Splice
 
 _ALIKE, _RELATED = 2, 6  # failures in a row, before the skipping starts
+_COSTLY = 4  # what a hang or a spike counts for, since it takes so much longer than a crash
 _MOST_SKIPPED = 255  # in a row
 
 
@@ -36,10 +37,10 @@ class Steering:
         for key in _keys(case) if self._streaks else ():
             self._streaks.pop(key, None)
 
-    def failed(self, case: Case) -> None:
+    def failed(self, case: Case, is_costly: bool) -> None:
         for key in _keys(case):
             streak = self._streaks.setdefault(key, _Streak())
-            streak.failures += 1
+            streak.failures += _COSTLY if is_costly else 1
             streak.to_skip = min(_MOST_SKIPPED, 2 ** min(9, max(0, streak.failures - key[0] + 1)) - 1)
 
 

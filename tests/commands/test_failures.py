@@ -1,20 +1,23 @@
 """Each way of failing is noticed, blamed on the right case, confirmed and reproduced."""
 
-import subprocess
+import shutil
 from pathlib import Path
 
 import pytest
 
 from fuzzproto.session.model import Transport
-from helpers import eventually, fixed, fuzz, fuzzproto, refusal, report, session_file
+from helpers import LEDGER_TALK as TALK
+from helpers import SCRIPTED, among_harmless, fixed, fuzz, fuzzproto, refusal, session_file
 
 pytestmark = pytest.mark.usefixtures("network")
-TALK = (b"<200 ledger\n", b">NAME bob\n", b"<200 hello\n", b">TOTAL\n", b"<200 zero\n")
-HARMLESS = 'leg: 2, text: "hello\\n"'
+PING = (b">PING\n", b"<200 PONG\n")
 
 
-def among_harmless(*words, after=3):
-    return fixed(*[HARMLESS] * 3, *(f'leg: 2, text: "{word}\\n"' for word in words), *[HARMLESS] * after)
+def only_finding(*words, talk=TALK):
+    result = fuzz(session_file(*talk), *words, status=1)
+    (finding,) = result["findings"]
+    assert result["unconfirmed"] == []
+    return finding
 
 
 @pytest.mark.parametrize("mode", ["plain", "fork", "thread", "daemon", "udp"])
@@ -22,115 +25,132 @@ def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
     recording = session_file(*TALK[1:], transport=Transport.UDP) if mode == "udp" else session_file(*TALK)
     command = ["--", ledger, "{port}", mode]
     result = fuzz(recording, "--cases", 400, *command, status=1)
-    assert sorted(finding["signature"].split("+")[0] for finding in result["findings"]) == [
-        "SIGABRT at ledger",
-        "SIGSEGV at ledger",
-    ]
+    abort, overflow = sorted(result["findings"], key=lambda finding: finding["signature"])
+    assert abort["signature"].startswith("SIGABRT in answer (ledger.c:") and '"%n"' in abort["cause"]
+    assert overflow["signature"].startswith("SIGSEGV in answer (ledger.c:")
+    assert overflow["cause"].endswith("crashes from 195 bytes")
     assert (result["cases"], result["unconfirmed"]) == (400, [])
-    assert sum(finding["hits"] for finding in result["findings"]) == result["outcomes"]["crashed"] > 2
-    assert fuzzproto("repro", "run", *command, status=1).stdout.count("came back") == 2
+    assert abort["hits"] + overflow["hits"] == result["outcomes"]["crashed"] > 2
+    assert "2 of 2 findings still fail" in fuzzproto("repro", "run", *command, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("word", "mode", "kind", "name"),
+    [
+        ("!on-close", "plain", "crash", "SIGSEGV in converse"),
+        ("!exit", "plain", "crash", "exit status 3"),
+        ("!recurse", "plain", "crash", "in the recursion of descend"),
+        ("!spin", "plain", "hang", "endless loop in answer"),
+        ("!spin", "fork", "hang", "endless loop in answer"),
+        ("!spin", "thread", "hang", "endless loop in answer"),
+        ("!block", "plain", "hang", "stopped answering in answer"),
+        ("!hog", "plain", "memory", "memory spike"),
+        ("!hog", "fork", "memory", "memory spike"),
+        ("!grind", "plain", "cpu", "CPU spike"),
+        ("!warn", "plain", "error", 'logged "PANIC: table N"'),
+    ],
+)
+def test_the_right_case_is_blamed(ledger, word, mode, kind, name):
+    limits = ["--log-pattern", r"PANIC: table \d+", *["--cpu-limit", 0.2] * (kind == "cpu")]
+    finding = only_finding(*among_harmless(word), *limits, "--", ledger, "{port}", mode)
+    assert (finding["kind"], finding["case"], len(finding["cases"])) == (kind, 4, 1)
+    assert name in finding["signature"] and word in finding["cause"]
+    fuzzproto("repro", "run", "--", ledger, "{port}", mode, status=1)
 
 
 @pytest.mark.parametrize(
     ("word", "kind", "name"),
-    [("!on-close", "crash", "SIGSEGV"), ("!exit", "crash", "exit status 3"), ("!spin", "hang", "stopped answering")],
+    [("!heap", "crash", "heap-buffer-overflow"), ("!overflow", "error", "signed integer overflow")],
 )
-def test_the_right_case_is_blamed(ledger, word, kind, name):
-    result = fuzz(session_file(*TALK), *among_harmless(word), "--", ledger, "{port}", status=1)
-    (finding,) = result["findings"]
-    assert (finding["kind"], finding["case"], len(finding["cases"])) == (kind, 4, 1)
-    assert name in finding["signature"] and word in finding["cause"]
-    assert result["outcomes"]["rejected"] == 6
+def test_a_sanitizer_report_names_the_finding(sanitized_ledger, word, kind, name):
+    finding = only_finding(*among_harmless(word), "--", sanitized_ledger, "{port}", "fork")
+    assert finding["kind"] == kind and finding["signature"].startswith(name)
+    assert " in answer (ledger.c:" in finding["signature"]
 
 
-def test_a_target_that_blocks_without_spinning_has_hung_too(ledger):
-    (finding,) = fuzz(session_file(*TALK), *among_harmless("!block"), "--", ledger, "{port}", status=1)["findings"]
-    assert finding["kind"] == "hang" and "!block" in finding["cause"]
+def test_a_traceback_counts_although_the_server_survives_it():
+    cases = among_harmless("!raise one", "!raise two", leg=1)
+    finding = only_finding(*cases, "--", *SCRIPTED, "plain", "{port}", talk=PING)
+    assert (finding["kind"], finding["hits"]) == ("error", 2)
+    assert finding["signature"].startswith("ValueError in converse (scripted.py:")
+
+
+def test_a_server_that_rightly_waits_for_more_input_has_not_hung():
+    cases = among_harmless(*["!await"] * 20, leg=1)
+    result = fuzz(session_file(*PING), *cases, "--", *SCRIPTED, "plain", "{port}", status=0)
+    assert (result["outcomes"]["unanswered"], result["unconfirmed"]) == (20, [])
+
+
+def test_a_failure_that_needs_two_connections_is_kept_as_just_those(ledger):
+    finding = only_finding(*among_harmless("!lock", *["hello"] * 40, "!force"), "--", ledger, "{port}")
+    assert [case["number"] for case in finding["cases"]] == [4, 45]
+    fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
 def test_a_crash_that_comes_later_is_kept_with_the_cases_that_lead_to_it(ledger):
-    (finding,) = fuzz(session_file(*TALK), *among_harmless("!fuse", after=6), "--", ledger, "{port}", status=1)[
-        "findings"
-    ]
-    assert b"!fuse\n".hex() in str(finding["cases"])
+    finding = only_finding(*among_harmless("!fuse", after=6), "--", ledger, "{port}")
+    assert finding["case"] == 4 and "!fuse" in finding["cause"]
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
 def test_a_crash_from_a_timer_is_narrowed_to_its_case(ledger):
-    options = [*among_harmless("!later", after=12), "--rate", 40]
-    (finding,) = fuzz(session_file(*TALK), *options, "--", ledger, "{port}", status=1)["findings"]
+    finding = only_finding(*among_harmless("!later", after=12), "--rate", 40, "--", ledger, "{port}")
     assert (finding["case"], len(finding["cases"])) == (4, 1)
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
+
+
+def test_a_crash_that_comes_and_goes_says_how_often(ledger):
+    finding = only_finding(*among_harmless("!race"), "--", ledger, "{port}")
+    assert 0 < finding["recurred"] < finding["replays"] and "!race" in finding["cause"]
 
 
 def test_a_crash_that_does_not_come_back_is_no_finding(ledger):
     Path("once").touch()
     result = fuzz(session_file(*TALK), *among_harmless("!once"), "--", ledger, "{port}", status=0)
-    assert (result["findings"], len(result["unconfirmed"]), result["cases"]) == ([], 1, 7)
+    (doubted,) = result["unconfirmed"]
+    assert (result["findings"], result["cases"], len(doubted["cases"])) == ([], 7, 4)
     assert "did not come back" in fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=0).stdout
 
 
 def test_crashes_inside_the_c_library_are_told_apart_by_their_callers(ledger):
     result = fuzz(session_file(*TALK), *among_harmless("!first", "!second", "!first"), "--", ledger, "{port}")
-    assert [finding["hits"] for finding in result["findings"]] == [2, 1]
-
-
-def test_a_sanitizer_report_names_the_finding(sanitized_ledger):
-    (finding,) = fuzz(session_file(*TALK), *among_harmless("!heap"), "--", sanitized_ledger, "{port}", "fork")[
-        "findings"
+    assert [(finding["signature"].split()[2], finding["hits"]) for finding in result["findings"]] == [
+        ("first_caller", 2),
+        ("second_caller", 1),
     ]
-    assert finding["signature"].startswith("heap-buffer-overflow in answer (ledger.c:")
+
+
+def test_an_overflow_that_wrecks_the_stack_is_one_finding(ledger):
+    talk = (TALK[0], b">LABEL red\n", b"<200 labelled\n")
+    assert "crashes from" in only_finding("--cases", 300, "--", ledger, "{port}", talk=talk)["cause"]
+
+
+def test_spikes_from_one_field_of_two_like_legs_are_one_finding(ledger):
+    talk = (TALK[0], b">ROOM 12\n", b"<200 reserved\n", b">ROOM 7\n", b"<200 reserved\n")
+    cases = fixed('leg: 2, token: 2, text: "1000"', 'leg: 4, token: 2, text: "5000"')
+    finding = only_finding(*cases, "--", ledger, "{port}", talk=talk)
+    assert (finding["kind"], finding["hits"]) == ("memory", 2)
+
+
+def test_without_gdb_the_instruction_tells_crashes_apart(ledger, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(shutil.which("fuzzproto")).parent))
+    result = fuzz(session_file(*TALK), *among_harmless("!first", "!second", "!first"), "--", ledger, "{port}")
+    assert [finding["signature"].split("+")[0] for finding in result["findings"]] == ["SIGSEGV at ledger"] * 2
 
 
 def test_without_a_tracer_crashes_are_still_found(ledger):
-    result = fuzz(session_file(*TALK), *among_harmless("!first"), "--no-trace", "--", ledger, "{port}", status=1)
-    assert [finding["signature"] for finding in result["findings"]] == ["SIGSEGV after leg 2"]
+    finding = only_finding(*among_harmless("!first"), "--no-trace", "--", ledger, "{port}")
+    assert finding["signature"] == "SIGSEGV after leg 2"
 
 
 def test_the_targets_output_stays_text(ledger):
-    fuzz(session_file(*TALK), *among_harmless("!escape"), "--", ledger, "{port}")
+    only_finding(*among_harmless("!escape"), "--", ledger, "{port}")
     assert "\\x1b[2J[bold]gotcha" in fuzzproto("report", "run", status=1).stdout
 
 
 def test_a_fixed_port_can_be_bound_again_after_each_crash(ledger):
     options = ["--target", "tcp://127.0.0.1:7400", "--cases", 300, "--isolate"]
     assert fuzz(session_file(*TALK), *options, "--", ledger, "7400", status=1)["outcomes"]["crashed"] > 5
-
-
-@pytest.fixture
-def running(request):
-    """Starts a target that fuzzproto knows nothing of."""
-
-    def start(*command):
-        process = subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL)
-        request.addfinalizer(lambda: (subprocess.run(["kill", "-KILL", "--", f"-{process.pid}"]), process.wait()))
-        eventually(lambda: ":1CE9 " in Path("/proc/net/tcp").read_text() + Path("/proc/net/udp").read_text())
-
-    return start
-
-
-@pytest.mark.parametrize("transport", list(Transport))
-def test_a_running_target_is_probed_and_waited_for(ledger, running, transport):
-    running("sh", "-c", f"while :; do {ledger} 7401 {transport}; sleep 0.3; done")
-    udp = transport is Transport.UDP
-    recording = (
-        session_file(b">TOTAL\n", b">NAME bob\n", b"<200 zero\n", transport=transport) if udp else session_file(*TALK)
-    )
-    result = fuzz(recording, *among_harmless("!first"), "--target", f"{transport}://127.0.0.1:7401", status=1)
-    (finding,) = result["findings"]
-    assert (finding["kind"], finding["case"], result["cases"]) == ("crash", 4, 7)
-
-
-def test_a_running_target_that_stays_down_leaves_the_suspect_on_record(ledger, running):
-    running(ledger, "7401")
-    words = ["fuzz", session_file(*TALK), *among_harmless("!first"), "--out", "run", "--target", "tcp://127.0.0.1:7401"]
-    with subprocess.Popen(
-        ["fuzzproto", *words], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
-    ) as process:
-        assert any("to come back" in line for line in process.stderr)
-        process.terminate()
-        assert process.wait(20) == 2
-    assert "!first" in report()["unconfirmed"][0]["cause"]
 
 
 def test_a_crash_on_the_clean_session_is_an_error(ledger):

@@ -12,21 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from helpers import SCRIPTED, eventually, fuzz, fuzzproto, refusal, report, session_file
+from helpers import SCRIPTED, eventually, fuzz, fuzzproto, processes_in, refusal, report, session_file
 from peers import CAPTURES
 
 pytestmark = pytest.mark.usefixtures("network")
 PING = (b">PING\n", b"<200 PONG\n")
 PLAIN = ["--", *SCRIPTED, "plain", "{port}"]
-
-
-def processes_in(folder):
-    found = []
-    for link in Path("/proc").glob("[0-9]*/cwd"):
-        with suppress(OSError):
-            if link.readlink() == folder and int(link.parent.name) != os.getpid():
-                found.append(int(link.parent.name))
-    return found
 
 
 def start(*words):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, Splice, append, replace, truncate
 from fuzzproto.session.extent import framed_extent
-from fuzzproto.session.locate import find_token
+from fuzzproto.session.locate import place_of
 from fuzzproto.session.model import Echo
 from fuzzproto.session.render import Layout
 from helpers import session, yaml_session
@@ -68,13 +68,13 @@ def test_growth_predicts_the_size(data, size, start, end):
 
 def test_a_text_token_is_found_by_its_label_wherever_it_has_moved():
     leg = layout("{string: sid}, {delimiter: '='}, {id: 0, string: abc}, {delimiter: ;}")
-    assert find_token(leg, 0, b"X-New: 1\r\nsid=0123456789; path") == b"0123456789"
-    assert find_token(leg, 0, b"403 no") is None
+    assert place_of(leg, 0).find(b"X-New: 1\r\nsid=0123456789; path") == b"0123456789"
+    assert place_of(leg, 0).find(b"403 no") is None
 
 
 def test_a_binary_token_is_found_behind_a_string_of_another_size():
     leg = layout("{length: 1, as: u8}, {id: 1, string: ab}, {length: 3, as: u8}, {id: 3, blob: '0102'}, {blob: ff}")
-    assert find_token(leg, 3, b"\x05hello\x03\x07\x08\x09\xff") == b"\x07\x08\x09"
+    assert place_of(leg, 3).find(b"\x05hello\x03\x07\x08\x09\xff") == b"\x07\x08\x09"
 
 
 def test_a_value_is_found_by_its_type_among_other_elements():
@@ -82,7 +82,7 @@ def test_a_value_is_found_by_its_type_among_other_elements():
         "{blob: 99}, {group: [{blob: 01}, {length: 1, as: u8}, {id: 1, string: ab}]},"
         "{group: [{blob: 02}, {length: 2, as: u8}, {id: 2, blob: aabb}]}"
     )
-    assert find_token(leg, 2, b"\x99\x07\x01x\x02\x03abc\x01\x00") == b"abc"
+    assert place_of(leg, 2).find(b"\x99\x07\x01x\x02\x03abc\x01\x00") == b"abc"
 
 
 def test_a_live_message_ends_where_its_length_says():

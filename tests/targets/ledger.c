@@ -1,17 +1,40 @@
-/* A line server with a fault for each way of failing. usage: ledger PORT [fork | thread | udp | daemon] */
+/* A line server with a fault for each way of failing. usage: ledger PORT [fork | thread | udp | daemon | everywhere] */
 #include <arpa/inet.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-static int fuse, armed;
+static int fuse, armed, locked;
 static int *volatile nowhere;
 
 static void first_caller(char *text) { strcpy((char *)nowhere, text); }
 static void second_caller(char *text) { strcpy((char *)nowhere, text); }
+
+static void hog(void) {
+    char *volatile block = malloc(400 << 20);
+    memset(block, 1, 400 << 20);
+    free(block);
+}
+
+static void grind(void) {
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC * 0.4;) {}
+}
+
+/* True every other time, also across restarts. */
+static int toss(void) { return !mkdir("tossed", 0700) || rmdir("tossed"); }
+
+static int descend(int depth) { return descend(depth + 1) + 1; }
+
+static void copy_label(char *text) {
+    char label[16];
+    strcpy(label, text);
+}
 
 static const char *answer(char *line) {
     if (!strncmp(line, "NAME ", 5)) {
@@ -19,10 +42,24 @@ static const char *answer(char *line) {
         if (strstr(line, "%n")) abort();
         return "200 hello\n";
     }
+    if (!strncmp(line, "LABEL ", 6)) return copy_label(line + 6), "200 labelled\n";
+    if (!strncmp(line, "ROOM ", 5)) {
+        if (atol(line + 5) >= 1000) hog();
+        return "200 reserved\n";
+    }
     if (!strcmp(line, "TOTAL\n")) return "200 zero\n";
     if (!strcmp(line, "!first\n")) first_caller(line);
     if (!strcmp(line, "!second\n")) second_caller(line);
     if (!strcmp(line, "!heap\n")) strcpy(malloc(2), line);
+    if (!strcmp(line, "!overflow\n")) return printf("%d", INT_MAX + (int)strlen(line)), "500 what\n";
+    if (!strcmp(line, "!recurse\n")) descend(0);
+    if (!strcmp(line, "!hog\n")) hog();
+    if (!strcmp(line, "!grind\n")) grind();
+    if (!strcmp(line, "!warn\n")) fprintf(stderr, "PANIC: table %d is corrupt\n", getpid());
+    if (!strcmp(line, "!lock\n")) locked = 1;
+    if (!strcmp(line, "!force\n") && locked) *nowhere = 6;
+    if (!strcmp(line, "!race\n") && toss()) *nowhere = 7;
+    if (!strncmp(line, "<script>", 8)) fprintf(stderr, "\033[2J</pre>]]>%s", line), *nowhere = 8;
     if (!strcmp(line, "!exit\n")) exit(3);
     if (!strcmp(line, "!spin\n")) for (;;) {}
     if (!strcmp(line, "!block\n")) for (;;) pause();
@@ -53,6 +90,7 @@ int main(int argc, char **argv) {
     const char *mode = argc > 2 ? argv[2] : "";
     struct sockaddr_in address = {AF_INET, htons(atoi(argv[1])), {htonl(INADDR_LOOPBACK)}};
     int datagrams = !strcmp(mode, "udp"), listener = socket(AF_INET, datagrams ? SOCK_DGRAM : SOCK_STREAM, 0);
+    if (!strcmp(mode, "everywhere")) address.sin_addr.s_addr = INADDR_ANY;
     /* No SO_REUSEADDR, so that a restart shows whether connections were left in TIME_WAIT. */
     if (bind(listener, (struct sockaddr *)&address, sizeof address)) return perror("bind"), 2;
     if (!strcmp(mode, "daemon")) daemon(1, 0);

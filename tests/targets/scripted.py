@@ -9,6 +9,7 @@ import ssl
 import struct
 import sys
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +37,13 @@ def converse(connection, peer):
         log(data[:60], *([peer[0]] if habit == "peers" else []))
         if data == b"!die\n":
             os.abort()
+        if data.startswith(b"!raise"):
+            try:
+                int(data)
+            except ValueError:
+                traceback.print_exc()
+        if data == b"!await\n":
+            connection.makefile("rb").read(1000)
         if data == b"!reset\n":
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         if data in (b"!close\n", b"!reset\n"):
@@ -45,6 +53,8 @@ def converse(connection, peer):
         while data == b"!drip\n":
             connection.sendall(b"y")
             time.sleep(0.002)
+        if data == b"!sicken\n":
+            Path(f"sick-{os.getpid()}").touch()
         if data == b"!jam\n":
             Path(f"jammed-{os.getpid()}").touch()
         if data.startswith(b"PING") and Path(f"jammed-{os.getpid()}").exists():

@@ -1,7 +1,9 @@
-from fuzzproto.execute.executor import Failure, FailureKind
+import re
+
+from fuzzproto.execute.complaints import complaints
+from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Repeat
-from fuzzproto.target.process import Death
 from fuzzproto.triage.signature import signature
 
 CASE = Case(((Move(0, 2, (Edit(5, Repeat(2)),)),),), 0, 2, "repeat")
@@ -14,19 +16,22 @@ json.decoder.JSONDecodeError: Expecting value: {}
 """
 
 
-def crash(death, output=""):
-    return signature(Failure(FailureKind.CRASH, death, output), CASE)
+def named(output):
+    (complaint,) = complaints(output)
+    return signature(Failure(FailureKind.ERROR, complaint.what, stack=complaint.stack), complaint.stack, [CASE]).text
 
 
-def test_a_traceback_is_named_by_the_last_own_frame_and_not_by_its_message():
-    names = {crash(Death(1, ""), TRACEBACK.format(value)) for value in ("a", "b")}
+def test_a_traceback_is_named_by_its_own_frames_and_not_by_its_message():
+    names = {named(TRACEBACK.format(value)) for value in ("a", "b")}
     assert names == {"json.decoder.JSONDecodeError in handle (app.py:9)"}
 
 
-def test_an_old_traceback_does_not_name_a_later_signal():
-    assert crash(Death(-11, "app+0x10"), TRACEBACK) == "SIGSEGV at app+0x10"
+def test_a_logger_may_put_a_margin_before_each_line():
+    assert named(re.sub(r"(?m)^(?=.)", "12:00:01 web | ", TRACEBACK)) == named(TRACEBACK)
 
 
-def test_without_a_site_the_mutated_place_tells_failures_apart():
-    assert crash(Death(3, "")) == "exit status 3 after leg 3, token 5"
-    assert crash(None) == "stopped listening after leg 3, token 5"
+def test_without_a_stack_the_instruction_and_then_the_mutated_place_tell_failures_apart():
+    assert signature(Failure(FailureKind.CRASH, "SIGSEGV", "app+0x10"), (), [CASE]).text == "SIGSEGV at app+0x10"
+    assert (
+        signature(Failure(FailureKind.CRASH, "exit status 3"), (), [CASE]).text == "exit status 3 after leg 3, token 5"
+    )

@@ -1,0 +1,81 @@
+"""The files of a finding reproduce it by themselves."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fuzzproto.session.model import Transport
+from helpers import LEDGER_TALK as TALK
+from helpers import among_harmless, eventually, fuzz, fuzzproto, is_listening, session_file
+from invented import Protocol
+from peers import CAPTURES
+
+pytestmark = pytest.mark.usefixtures("network")
+BARE_PYTHON = [sys.executable, "-I", "-S"]  # sees no installed package
+
+
+@pytest.fixture
+def standalone(background):
+    """Runs a finding's script against a fresh target. Returns its exit status and the target's output."""
+
+    def run(number, *command):
+        target = background(*[word.replace("{port}", "7402") for word in command], stderr=subprocess.PIPE, text=True)
+        eventually(lambda: is_listening(7402))
+        done = subprocess.run([*BARE_PYTHON, f"run/findings/{number}/repro.py", "7402"], capture_output=True)
+        assert done.stderr == b""
+        target.kill()
+        return done.returncode, target.communicate()[1]
+
+    assert subprocess.run([*BARE_PYTHON, "-c", "import fuzzproto"], capture_output=True).returncode == 1
+    return run
+
+
+def test_each_script_of_the_practice_server_raises_its_own_exception(standalone):
+    command = [*BARE_PYTHON, str(CAPTURES.parent / "fuzzproto/practice/server.py"), "{port}"]
+    findings = fuzz(CAPTURES / "practice.pcap", "--findings", 6, "--time", 90, "--", *command, timeout=150)["findings"]
+    assert len(findings) == 6
+    for finding in findings:
+        status, output = standalone(finding["id"], *command)
+        line = finding["stack"][0]["place"].rpartition(":")[2]
+        assert status == 1 and f"line {line}," in output and finding["signature"].split()[0] in output
+
+
+@pytest.mark.parametrize("words", [["!lock", "hello", "!force"], ["!fuse"], ["!on-close"], ["!block"]], ids=str)
+def test_a_script_reproduces_sequences_late_crashes_and_hangs(ledger, standalone, words):
+    fuzz(session_file(*TALK), *among_harmless(*words, after=6), "--", ledger, "{port}", status=1)
+    assert standalone(1, ledger, "{port}")[0] == 1
+
+
+def test_a_script_sends_datagrams_and_passes_once_the_bug_is_fixed(ledger, standalone):
+    Path("once").touch()
+    rearm = ["sh", "-c", 'touch once; exec "$@"', "-"]
+    recording = session_file(*TALK[1:], transport=Transport.UDP)
+    fuzz(recording, *among_harmless("!once", leg=1), "--", *rearm, ledger, "{port}", "udp", status=1)
+    assert standalone(1, *rearm, ledger, "{port}", "udp")[0] == 1
+    assert standalone(1, ledger, "{port}", "udp")[0] == 0
+
+
+def with_ticket_and_checksum(count):
+    protocols = ((seed, Protocol(seed)) for seed in range(100))
+    return [seed for seed, protocol in protocols if protocol.checksum and protocol.ticket_size][:count]
+
+
+@pytest.mark.parametrize("seed", with_ticket_and_checksum(3))
+def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
+    protocol, turns = Protocol(seed), []
+    ticket = protocol.ticket()
+    for number in range(3):
+        turns += [b">" + protocol.request(number, ticket, protocol.values()), b"<" + protocol.reply(number, ticket)]
+    command = [*BARE_PYTHON, str(Path(__file__).parents[1] / "targets/invented_server.py"), str(seed), "{port}"]
+    (finding,) = fuzz(session_file(*turns), "--findings", 1, "--time", 60, "--", *command, status=1)["findings"]
+    assert "crashes from" in finding["cause"]
+
+    assert standalone(1, *command)[0] == 1
+    assert "SIGABRT" in fuzzproto("replay", "run/findings/1/session.yaml", "--", *command, status=1).stdout
+    shown = json.loads(fuzzproto("show", "run/findings/1/traffic.pcap", "--json").stdout)["sessions"][0]["legs"]
+    assert [leg["from"] for leg in shown] == ["client", "server"] * 2 + ["client"] and len(shown[-1]["hex"]) > 200
+    written = Path("run/findings/1/report.md").read_text()
+    assert "crashes from" in written and "fuzzproto repro run 1" in written
