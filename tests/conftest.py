@@ -59,4 +59,5 @@ def background():
     for process in started:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
+        with process:  # closes its pipes, and waits
+            pass

@@ -95,6 +95,25 @@ def among_harmless(*words, after=3, leg=2):
     return fixed(*(f'leg: {leg}, text: "{word}\\n"' for word in ["hello"] * 3 + list(words) + ["hello"] * after))
 
 
+def one_less(cases):
+    """The cases without one case, connection, leg or edit, in every way."""
+
+    def without(items, inner=lambda item: (), may_be_empty=True):
+        for at, item in enumerate(items):
+            if len(items) > 1 or may_be_empty:
+                yield (*items[:at], *items[at + 1 :])
+            yield from ((*items[:at], smaller, *items[at + 1 :]) for smaller in inner(item))
+
+    def moves(move):
+        return (move._replace(edits=edits) for edits in without(move.edits))
+
+    def smaller(case):
+        connections = without(case.connections, lambda connection: without(connection, moves), False)
+        return (case._replace(connections=each) for each in connections)
+
+    return list(without(cases, smaller, False))
+
+
 def is_listening(port):
     return any(
         line.split()[1].endswith(f":{port:04X}") and line.split()[3] in ("0A", "07")

@@ -3,6 +3,7 @@ set -eu
 cd "$(dirname "$0")/.."
 PATH=$PWD/.venv/bin:$PATH:/usr/sbin:/sbin
 export PYTHONPATH="$PWD/tools" PIP_DISABLE_PIP_VERSION_CHECK=1
+unset PYTHONDONTWRITEBYTECODE # or each of the hundreds of commands that the tests run compiles the package anew
 
 # Installs the Debian packages that are missing.
 need_packages() {

@@ -173,6 +173,7 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
     typical = sorted(wait for take in takes for wait in take.waits.values()) or [0.0]
     stall = max(_LEAST_STALL, 2 * _SLACK * slowest, timeout)
     pause = max(0.002, min(0.05, 2 * typical[len(typical) // 2]))
+    one_shot = any(take.death for take in takes)
     probes = [
         (
             session,
@@ -190,11 +191,11 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
         patience=max(_LEAST_PATIENCE, 4 * stall),
         probe=min(probes, key=lambda probe: len(probe[1]) or math.inf, default=(0, recording.clean[0])),
         answers=bool(probes),
-        settles=all(take.settled for take in takes[-_REPEATS:]),
+        settles=one_shot or all(take.settled for take in takes[-_REPEATS:]),
         watch=watch,
         usual=Usage(max(take.usage.memory for take in takes), max(take.usage.cpu for take in takes)),
         slowest=slowest,
         learned=learned,
-        one_shot=any(take.death for take in takes),
+        one_shot=one_shot,
         longest_wait=max((reply.timeout for replies in recording.replies for reply in replies.values()), default=0),
     )

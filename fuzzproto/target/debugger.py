@@ -50,8 +50,11 @@ def suspend(task: int, untraced: bool = False) -> bool:
     return False
 
 
-def backtrace(task: int, stuck: bool) -> Stack:
-    """For a task that is stuck, the frames that several samples share, which end at the function that loops."""
+def backtrace(task: int, stuck: bool, passed_on: bool = False) -> Stack:
+    """For a task that is stuck, the frames that several samples share, which end at the function that loops.
+
+    A fault that a handler has `passed_on` lies beneath that handler. Otherwise what a handler interrupted is chance.
+    """
     gdb = shutil.which("gdb")
     if not gdb or not suspend(task, untraced=True):
         return ()
@@ -61,7 +64,7 @@ def backtrace(task: int, stuck: bool) -> Stack:
         code = code_of(task)
     except OSError:
         return ()
-    samples = _samples(_output(words, task if stuck else None), code)
+    samples = _samples(_output(words, task if stuck else None), code, beneath_handler=stuck or passed_on)
     return _shared(samples[1:] or samples) if samples else ()
 
 
@@ -83,7 +86,7 @@ def _output(words: list[str], sampled: int | None) -> str:
                     ctypes.CDLL(None).tgkill(process, sampled, signal.SIGSTOP)
 
 
-def _samples(output: str, code: list[Code]) -> list[list[Frame]]:
+def _samples(output: str, code: list[Code], beneath_handler: bool) -> list[list[Frame]]:
     samples: list[list[Frame]] = []
     depth = 0
     for line in _FRAME.finditer(output):
@@ -92,8 +95,10 @@ def _samples(output: str, code: list[Code]) -> list[list[Frame]]:
         depth = int(line["depth"])
         if line["address"]:
             samples[-1].append(_frame(line, code))
-        else:  # the handler only passed the signal on
+        elif beneath_handler:
             samples[-1].clear()
+        else:
+            break
     return samples
 
 

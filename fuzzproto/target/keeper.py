@@ -116,9 +116,10 @@ class _Keeper:
         if fault := tracer.fault_signal(status):
             site = site_of(task)
             # A handler that raises a signal again would hide where the fault was.
-            sites[fault] = next(iter(sites.values()), site) if site.in_system_call else site
+            passed_on = bool(sites) and site.in_system_call
+            sites[fault] = next(iter(sites.values())) if passed_on else site
             if self._hold and tracer.is_fatal(task, fault):
-                _tell("held", task)
+                _tell("held", task, passed_on)
                 _tell("death", -fault, *sites[fault][:2])
                 tracer.suspend(task)
                 return

@@ -38,6 +38,7 @@ class Process:
         self._program = self._unstartable = ""
         self._meter = Meter()
         self._held: int | None = None  # the task that failed
+        self._passed_on = False  # by its own handler
         self._read_up_to = 0
 
     def __enter__(self) -> Self:
@@ -157,7 +158,7 @@ class Process:
         """Of several threads that all wait, nothing says which one is to blame."""
         lone = self.tasks[0] if len(self._states) == 1 and not self._death else None
         task = self._held or lone
-        return debugger.backtrace(task, stuck=not self._death) if task else ()
+        return debugger.backtrace(task, not self._death, self._passed_on) if task else ()
 
     def _forget_output(self) -> None:
         os.ftruncate(self._output, 0)
@@ -193,8 +194,8 @@ class Process:
                 os.close(self._states.pop(details[0]))
             case "spent":
                 self._meter.ended(*details)
-            case "held":
-                self._held = self._held or details[0]
+            case "held" if not self._held:
+                self._held, self._passed_on = details
             case "death":
                 self._death = self._death or Death(*details)
             case "untraced":

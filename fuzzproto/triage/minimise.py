@@ -65,8 +65,8 @@ def minimise(executor: Executor, proof: Proof, tries: int, deadline: float) -> M
     trial = None
     with suppress(TargetLost, _OutOfTime):
         how = _replay_of(executor, proof)
-        if len(proof.cases) > 1 and _runs_on_a_timer(executor, proof):
-            how = how._replace(wait=LONG_WAIT)
+        if len(proof.cases) > 1 and (delay := _timer_delay(executor, proof)):
+            how = how._replace(wait=delay)
         exact = how._replace(debug=True)
         for way in (how._replace(brief=True), exact):
             trial = _Trial(executor, proof, way, tries, deadline)
@@ -80,10 +80,12 @@ def minimise(executor: Executor, proof: Proof, tries: int, deadline: float) -> M
     return Minimised(trial.proof if trial and not trial.proof.failure.provisional else proof, False)
 
 
-def _runs_on_a_timer(executor: Executor, proof: Proof) -> bool:
-    """Then the later cases only passed the time."""
+def _timer_delay(executor: Executor, proof: Proof) -> float:
+    """Long enough for a failure that comes by itself, when the later cases only passed the time; else zero."""
+    executor.recover()
+    started = time.monotonic()
     again = provoke(executor, proof.cases[:-1], Replay(proof.failure.kind, LONG_WAIT, probe=False, brief=True))
-    return bool(again and again.wait)
+    return min(LONG_WAIT, 1.5 * (time.monotonic() - started)) if again and again.wait else 0.0
 
 
 class _Trial:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ from invented import Protocol
 from peers import CAPTURES
 
 pytestmark = pytest.mark.usefixtures("network")
+LONG = pytest.mark.long
+PORTS = count(7500)  # a port may stay taken for a while after its server has died
 BARE_PYTHON = [sys.executable, "-I", "-S"]  # sees no installed package
 
 
@@ -22,9 +25,10 @@ def standalone(background):
     """Runs a finding's script against a fresh target. Returns its exit status and the target's output."""
 
     def run(number, *command):
-        target = background(*[word.replace("{port}", "7402") for word in command], stderr=subprocess.PIPE, text=True)
-        eventually(lambda: is_listening(7402))
-        done = subprocess.run([*BARE_PYTHON, f"run/findings/{number}/repro.py", "7402"], capture_output=True)
+        port = str(next(PORTS))
+        target = background(*[word.replace("{port}", port) for word in command], stderr=subprocess.PIPE, text=True)
+        eventually(lambda: is_listening(int(port)))
+        done = subprocess.run([*BARE_PYTHON, f"run/findings/{number}/repro.py", port], capture_output=True)
         assert done.stderr == b""
         target.kill()
         return done.returncode, target.communicate()[1]
@@ -43,7 +47,9 @@ def test_each_script_of_the_practice_server_raises_its_own_exception(standalone)
         assert status == 1 and f"line {line}," in output and finding["signature"].split()[0] in output
 
 
-@pytest.mark.parametrize("words", [["!lock", "hello", "!force"], ["!fuse"], ["!on-close"], ["!block"]], ids=str)
+@pytest.mark.parametrize(
+    "words", [["!lock", "hello", "!force"], ["!fuse"], ["!on-close"], pytest.param(["!block"], marks=LONG)], ids=str
+)
 def test_a_script_reproduces_sequences_late_crashes_and_hangs(ledger, standalone, words):
     fuzz(session_file(*TALK), *among_harmless(*words, after=6), "--", ledger, "{port}", status=1)
     assert standalone(1, ledger, "{port}")[0] == 1
@@ -58,12 +64,14 @@ def test_a_script_sends_datagrams_and_passes_once_the_bug_is_fixed(ledger, stand
     assert standalone(1, ledger, "{port}", "udp")[0] == 0
 
 
-def with_ticket_and_checksum(count):
+def with_ticket_and_checksum(wanted):
     protocols = ((seed, Protocol(seed)) for seed in range(100))
-    return [seed for seed, protocol in protocols if protocol.checksum and protocol.ticket_size][:count]
+    return [seed for seed, protocol in protocols if protocol.checksum and protocol.ticket_size][:wanted]
 
 
-@pytest.mark.parametrize("seed", with_ticket_and_checksum(3))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[LONG] * (at > 1)) for at, seed in enumerate(with_ticket_and_checksum(10))]
+)
 def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
     protocol, turns = Protocol(seed), []
     ticket = protocol.ticket()
@@ -78,4 +86,4 @@ def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
     shown = json.loads(fuzzproto("show", "run/findings/1/traffic.pcap", "--json").stdout)["sessions"][0]["legs"]
     assert [leg["from"] for leg in shown] == ["client", "server"] * 2 + ["client"] and len(shown[-1]["hex"]) > 200
     written = Path("run/findings/1/report.md").read_text()
-    assert "crashes from" in written and "fuzzproto repro run 1" in written
+    assert "crashes from" in written and "python3 repro.py tcp://" in written

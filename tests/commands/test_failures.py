@@ -1,13 +1,16 @@
 """Each way of failing is noticed, blamed on the right case, confirmed and reproduced."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from fuzzproto.session.model import Transport
+from fuzzproto.store.reader import read_run
+from fuzzproto.store.writer import reopen_run
 from helpers import LEDGER_TALK as TALK
-from helpers import SCRIPTED, among_harmless, fixed, fuzz, fuzzproto, refusal, session_file
+from helpers import SCRIPTED, among_harmless, fixed, fuzz, fuzzproto, one_less, refusal, session_file
 
 pytestmark = pytest.mark.usefixtures("network")
 PING = (b">PING\n", b"<200 PONG\n")
@@ -40,9 +43,9 @@ def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
         ("!on-close", "plain", "crash", "SIGSEGV in converse"),
         ("!exit", "plain", "crash", "exit status 3"),
         ("!recurse", "plain", "crash", "in the recursion of descend"),
-        ("!spin", "plain", "hang", "endless loop in answer"),
+        pytest.param("!spin", "plain", "hang", "endless loop in answer", marks=pytest.mark.long),
         ("!spin", "fork", "hang", "endless loop in answer"),
-        ("!spin", "thread", "hang", "endless loop in answer"),
+        pytest.param("!spin", "thread", "hang", "endless loop in answer", marks=pytest.mark.long),
         ("!block", "plain", "hang", "stopped answering in answer"),
         ("!hog", "plain", "memory", "memory spike"),
         ("!hog", "fork", "memory", "memory spike"),
@@ -87,6 +90,18 @@ def test_a_failure_that_needs_two_connections_is_kept_as_just_those(ledger):
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
+def test_a_reduced_finding_is_lost_without_any_one_leg_or_edit(ledger):
+    talk = (*TALK, b">!lock\n", b"<500 what\n", *TALK[1:], b">OPEN sesame\n", b"<500 what\n")
+    only_finding(*fixed('leg: 12, text: "!force\\n"'), "--", ledger, "{port}", talk=talk)
+    (finding,) = read_run(Path("run")).findings
+    assert [move.leg + 1 for move in finding.cases[0].connections[0]] == [6, 12]
+    lesser = one_less(finding.cases)
+    with reopen_run(Path("run")) as writer:
+        for number, cases in enumerate(lesser, 2):
+            writer.put_finding(replace(finding, id=number, cases=cases))
+    assert f"1 of {len(lesser) + 1} findings" in fuzzproto("repro", "run", "--", ledger, "{port}").stdout
+
+
 def test_a_crash_that_comes_later_is_kept_with_the_cases_that_lead_to_it(ledger):
     finding = only_finding(*among_harmless("!fuse", after=6), "--", ledger, "{port}")
     assert finding["case"] == 4 and "!fuse" in finding["cause"]
@@ -96,6 +111,7 @@ def test_a_crash_that_comes_later_is_kept_with_the_cases_that_lead_to_it(ledger)
 def test_a_crash_from_a_timer_is_narrowed_to_its_case(ledger):
     finding = only_finding(*among_harmless("!later", after=12), "--rate", 40, "--", ledger, "{port}")
     assert (finding["case"], len(finding["cases"])) == (4, 1)
+    assert [frame["function"] for frame in finding["stack"]][-1] == "expire"
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
@@ -140,7 +156,7 @@ def test_without_gdb_the_instruction_tells_crashes_apart(ledger, monkeypatch):
 
 def test_without_a_tracer_crashes_are_still_found(ledger):
     finding = only_finding(*among_harmless("!first"), "--no-trace", "--", ledger, "{port}")
-    assert finding["signature"] == "SIGSEGV after leg 2"
+    assert finding["signature"].startswith("SIGSEGV after leg 2")
 
 
 def test_the_targets_output_stays_text(ledger):

@@ -106,7 +106,7 @@ def test_a_device_is_restarted_and_its_log_is_followed(ledger, device):
     assert line.startswith("PANIC")
     assert "!warn" in fuzzproto("report", "run", "--at", moment, status=0).stdout
     around = json.loads(fuzzproto("report", "run", "--at", moment.partition("T")[2][:8], "--json").stdout)
-    assert 4 in [case["number"] for case in around["cases"]]
+    assert 4 in [case["number"] for case in around["sent"]]
     assert "cannot read the time" in refusal("report", "run", "--at", "teatime")
 
 

@@ -37,7 +37,7 @@ def test_a_run_killed_at_twenty_random_moments_resumes_each_time(ledger, backgro
         process = background("fuzzproto", *words, "--time", 60, *command, **QUIET)
         if moments.random() < 0.8:  # the others strike while it starts
             assert any("Ctrl-C" in line for line in process.stderr)
-        time.sleep(moments.uniform(0, 1.5))
+        time.sleep(moments.uniform(0, 1.2))
         assert process.poll() is None
         moments.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
         told = process.communicate()[1]
@@ -101,5 +101,5 @@ def test_a_full_disk_stops_the_run_with_its_findings_intact(ledger, background):
 
 def test_transcripts_are_kept_on_request():
     fuzz(session_file(*PING), "--cases", 20, "--transcripts", *PLAIN)
-    assert "200 PONG" in "".join(fuzzproto("report", "run", "--case", case, status=0).stdout for case in (1, 2, 3))
+    assert '1 <- "500 what' in fuzzproto("report", "run", "--case", 1, status=0).stdout
     assert "no case 21" in refusal("report", "run", "--case", 21)

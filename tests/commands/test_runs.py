@@ -108,7 +108,7 @@ def test_a_terminal_gets_a_live_table():
         (["--target", "tcp://127.0.0.1:7499", "--source", "10.9.9.9"], "--source must be"),
         (["--time", "nan", *PLAIN], "above zero"),
         (["--weight", "nope=1", *PLAIN], "long-run"),
-        (["--weight", "all=0", "--strategy", "library", *PLAIN], "no case to try"),
+        (["--weight", "all=0", "--strategy", "library", "--timeout", "0.05", *PLAIN], "no case to try"),
     ],
 )
 def test_a_job_that_cannot_start_names_the_cause(words, message):

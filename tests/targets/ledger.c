@@ -29,6 +29,8 @@ static void grind(void) {
 /* True every other time, also across restarts. */
 static int toss(void) { return !mkdir("tossed", 0700) || rmdir("tossed"); }
 
+static void expire(int number) { abort(); }
+
 static int descend(int depth) { return descend(depth + 1) + 1; }
 
 static void copy_label(char *text) {
@@ -63,7 +65,7 @@ static const char *answer(char *line) {
     if (!strcmp(line, "!exit\n")) exit(3);
     if (!strcmp(line, "!spin\n")) for (;;) {}
     if (!strcmp(line, "!block\n")) for (;;) pause();
-    if (!strcmp(line, "!later\n")) signal(SIGALRM, (void *)abort), ualarm(200000, 0);
+    if (!strcmp(line, "!later\n")) signal(SIGALRM, expire), ualarm(200000, 0);
     if (!strcmp(line, "!fuse\n")) fuse = 3;
     if (!strcmp(line, "!on-close\n")) armed = 1;
     if (!strcmp(line, "!once\n") && !access("once", F_OK) && !unlink("once")) *nowhere = 2;

@@ -1,0 +1,18 @@
+from fuzzproto.execute.failure import FailureKind
+from fuzzproto.store.records import Finding
+from fuzzproto.triage.baseline import Known, known_among
+
+BASELINE = [Known("crash", "SIGSEGV in parse (a.c:10) < main")]
+
+
+def known(*signatures):
+    findings = [Finding(at, FailureKind.CRASH, "", text, "", False, True, ()) for at, text in enumerate(signatures)]
+    return known_among(findings, BASELINE)
+
+
+def test_a_known_bug_stays_known_when_its_line_moves():
+    assert known("SIGSEGV in parse (a.c:14) < main", "SIGSEGV in other (a.c:10) < main") == {0}
+
+
+def test_a_second_bug_in_a_known_function_is_new():
+    assert known("SIGSEGV in parse (a.c:30) < main", "SIGSEGV in parse (a.c:10) < main") == {1}
