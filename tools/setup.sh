@@ -37,6 +37,6 @@ need_fuzzproto() {
 }
 
 need_peers() {
-    need_packages iproute2 gcc libc6-dev openssl lighttpd lighttpd-mod-openssl mosquitto dnsmasq-base \
+    need_packages iproute2 procps gcc libc6-dev openssl lighttpd lighttpd-mod-openssl mosquitto dnsmasq-base \
         curl mosquitto-clients tshark libpcap0.8 gdb chromium chromium-driver
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from fuzzproto.api.fuzzing import FuzzRequest
 from fuzzproto.api.inputs import Choice
 from fuzzproto.api.targets import TargetOptions
-from fuzzproto.engine.fuzz import Limits
+from fuzzproto.engine.limits import Limits
 from fuzzproto.practice import DEFECTS
 
 _SECONDS = 20

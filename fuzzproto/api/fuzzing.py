@@ -16,7 +16,9 @@ from fuzzproto.api.keeping import Keeper
 from fuzzproto.api.runs import plan_of
 from fuzzproto.api.targets import TargetOptions, target_settings
 from fuzzproto.api.working import running
-from fuzzproto.engine.fuzz import INTERRUPTED, TARGET_LOST, Earlier, Ended, FuzzJob, Limits, Started
+from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
+from fuzzproto.engine.limits import Earlier, Limits
+from fuzzproto.engine.loop import INTERRUPTED, TARGET_LOST
 from fuzzproto.engine.worker import Note
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.mutate.plan import PlanSettings

@@ -11,7 +11,9 @@ from typing import Any, TypedDict, Unpack
 from fuzzproto.api import fuzzing, jobs
 from fuzzproto.api.runs import load_baseline
 from fuzzproto.api.targets import TargetOptions
-from fuzzproto.engine.fuzz import INTERRUPTED, Limits, Started
+from fuzzproto.engine.fuzz import Started
+from fuzzproto.engine.limits import Limits
+from fuzzproto.engine.loop import INTERRUPTED
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.report import words
 from fuzzproto.store import records

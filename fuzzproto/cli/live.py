@@ -9,7 +9,8 @@ from rich.live import Live
 from rich.text import Text
 
 from fuzzproto.cli.console import console, say, warn
-from fuzzproto.engine.fuzz import Limits, Started
+from fuzzproto.engine.fuzz import Started
+from fuzzproto.engine.limits import Limits
 from fuzzproto.report import tables
 from fuzzproto.report.run_text import leg_table, news_text
 from fuzzproto.session.model import Side, leaves

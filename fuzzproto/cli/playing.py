@@ -86,7 +86,7 @@ def fuzz(
     from fuzzproto.api.inputs import Choice
     from fuzzproto.api.runs import load_baseline
     from fuzzproto.api.targets import TargetOptions
-    from fuzzproto.engine.fuzz import Limits
+    from fuzzproto.engine.limits import Limits
 
     if not inputs and not resume:
         raise click.UsageError("Missing argument 'INPUT...'.")

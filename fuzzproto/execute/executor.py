@@ -1,7 +1,7 @@
 """Runs a case, and finds out whether the target has survived it unharmed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fuzzproto.execute.calibrate import Calibration
@@ -10,7 +10,8 @@ from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.harness import Harness
 from fuzzproto.execute.liveness import Liveness
 from fuzzproto.execute.strain import Strain
-from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.driver import Played
+from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Stack
 from fuzzproto.target.sites import FAULTS
@@ -29,7 +30,7 @@ class Executor:
         self.harness, self.out_of_time = harness, out_of_time
         self.hanging_legs: set[int] = set()  # a stall at one of these is likely a known hang, and is not waited out
         self.restart_seconds = 0.0
-        self._known, self._process = calibration, harness.process
+        self.known, self._process = calibration, harness.process
         self._liveness = Liveness(harness, calibration, out_of_time)
         self._strain = Strain(harness, calibration, out_of_time)
         self._mute_cases = 0
@@ -38,14 +39,32 @@ class Executor:
     @property
     def probe(self) -> Case:
         """What a health check plays."""
-        session, moves = self._known.probe
+        session, moves = self.known.probe
         return Case((moves,), session, self.harness.recording.clean[session][0].leg, "health-check")
 
     def run(self, case: Case, brief: bool | None = None) -> Result:
         """`brief` says whether to stop waiting for a hang early. By default it does where one is known."""
-        known, process, started = self._known, self._process, time.monotonic()
-        self._fresh = None
-        player, played = self.harness.play(case.session, case.connections, known.timing, known.watch)
+        started, self._fresh = time.monotonic(), None
+        player, played = self.harness.play(case.session, case.connections, self.known.timing, self.known.watch)
+        failure = self._judge(case, player, played, started, brief)
+        if failure is None:
+            return Result(player.outcome)
+        outcome = player.outcome if player.outcome is Outcome.REFUSED else _OUTCOMES.get(failure.kind, player.outcome)
+        return Result(outcome, failure)
+
+    def run_together(self, crowd: Sequence[Case]) -> tuple[list[Outcome], Failure | None]:
+        """Each case has one connection. If anything went wrong, there are no outcomes: it may be another's doing."""
+        started, self._fresh = time.monotonic(), None
+        players = [self.harness.player(case.session, case.connections[0]) for case in crowd]
+        played = self.harness.drive(players, self.known.timing, self.known.watch)
+        outcomes = [player.outcome for player in players]
+        telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)
+        witness = players[outcomes.index(telling) if telling else 0]
+        failure = self._judge(crowd[0], witness, played, started, brief=True)
+        return [] if failure or played.stalled or telling is Outcome.REFUSED else outcomes, failure
+
+    def _judge(self, case: Case, player: Player, played: Played, started: float, brief: bool | None) -> Failure | None:
+        known, process = self.known, self._process
         failure = None
         if process is None:
             doubtful = not player.responsive
@@ -61,10 +80,7 @@ class Executor:
             failure = self._check(bool(self.hanging_legs) if brief is None else brief, known.allowance(case))
         spike = self._strain.spike(case, started) if process else None
         failure = failure or self._crash() or spike or self._complaint() or self._liveness.sickness()
-        if failure is None:
-            return Result(player.outcome)
-        outcome = player.outcome if player.outcome is Outcome.REFUSED else _OUTCOMES.get(failure.kind, player.outcome)
-        return Result(outcome, self._with_output(failure)._replace(stalled_at=player.stalled_at))
+        return failure and self._with_output(failure)._replace(stalled_at=player.stalled_at)
 
     def aftermath(self, wait: float) -> Failure | None:
         """What shows by itself within the wait, with no more traffic."""
@@ -100,7 +116,7 @@ class Executor:
 
     def _check(self, brief: bool, allowance: float) -> Failure | None:
         """Patient enough that neither a slow answer nor load on the machine passes for a hang."""
-        known, process = self._known, self._process
+        known, process = self.known, self._process
         patience = (2 * known.timing.stall if brief else known.patience) + allowance
         lag, self._mute_cases = self._mute_cases, 0
         silence = Failure(FailureKind.HANG, "stopped answering", provisional=brief, lag=lag)
@@ -124,7 +140,7 @@ class Executor:
     def _crash(self) -> Failure | None:
         if self._process is None or (death := self._process.death()) is None:
             return None
-        if death.code == 0 and self._known.one_shot:
+        if death.code == 0 and self.known.one_shot:
             self.harness.launch(keep_output=True)
             return None
         is_placeless = death.code < 0 and -death.code not in FAULTS  # SIGPIPE, say, has no one place

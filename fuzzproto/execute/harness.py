@@ -63,12 +63,15 @@ class Harness:
             now = time.monotonic()
             time.sleep(max(0.0, self._next_turn - now))
             self._next_turn = max(now, self._next_turn) + 1 / self.settings.rate
-        script, transcript = self.recording.script, self.transcript
-        players = [
-            Player(script(session, moves), thorough, partial(transcript.add, transcript.open()) if transcript else None)
-            for moves in connections
-        ]
-        return players[0], self._driver.play(players, timing, self.program.silent if watch and self.program else None)
+        players = [self.player(session, moves, thorough) for moves in connections]
+        return players[0], self.drive(players, timing, watch)
+
+    def player(self, session: int, moves: Connection, thorough: bool = False) -> Player:
+        tap = partial(self.transcript.add, self.transcript.open()) if self.transcript else None
+        return Player(self.recording.script(session, moves), thorough, tap)
+
+    def drive(self, players: Sequence[Player], timing: Timing, watch: bool) -> Played:
+        return self._driver.play(players, timing, self.program.silent if watch and self.program else None)
 
     def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
         """Starts the target afresh, held for a debugger as it last was unless `hold` says otherwise."""

@@ -49,6 +49,12 @@ def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
     return [tuple(Move(number, leg) for leg in session.sent_by(side)) for number, session in enumerate(sessions)]
 
 
+def merged(crowd: Sequence[Case]) -> Case:
+    """One case that does what several did at the same time."""
+    connections = tuple(moves for case in crowd for moves in case.connections)
+    return crowd[0]._replace(connections=connections, heuristic="many-connections")
+
+
 def case_to_json(case: Case) -> dict[str, Any]:
     """Sessions and legs count from 1 here, as everywhere that users look."""
     return {

@@ -33,6 +33,9 @@ class Steering:
                 return True
         return False
 
+    def is_wary_of(self, case: Case) -> bool:
+        return bool(self._streaks) and any(key in self._streaks for key in _keys(case))
+
     def passed(self, case: Case) -> None:
         for key in _keys(case) if self._streaks else ():
             self._streaks.pop(key, None)

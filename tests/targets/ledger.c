@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static int fuse, armed, locked;
+static _Atomic int fuse, armed, locked, guests;
 static int *volatile nowhere;
 
 static void first_caller(char *text) { strcpy((char *)nowhere, text); }
@@ -74,12 +74,16 @@ static const char *answer(char *line) {
 }
 
 static void *converse(void *argument) {
-    int fd = (long)argument;
+    int fd = (long)argument, is_guest = 0;
     char line[4096];
     FILE *stream = fdopen(fd, "r");
     if (fuse && !--fuse) *nowhere = 4;
     dprintf(fd, "200 ledger\n");
-    while (fgets(line, sizeof line, stream)) dprintf(fd, "%s", answer(line));
+    while (fgets(line, sizeof line, stream)) {
+        if (!strcmp(line, "!guest\n") && !is_guest++ && ++guests > 1) *nowhere = 9;
+        dprintf(fd, "%s", answer(line));
+    }
+    if (is_guest) guests--;
     fclose(stream);
     if (armed) {
         for (volatile int work = 0; work < 3000000; work++) {}

@@ -1,0 +1,35 @@
+"""After a calm spell, cases are played several at once. Each still gets its own outcome and its own blame."""
+
+import pytest
+
+from helpers import LEDGER_TALK, fixed, fuzz, fuzzproto, session_file
+
+pytestmark = pytest.mark.usefixtures("network")
+CALM = ['leg: 2, text: "NAME x\\n"'] * 2005
+
+
+def after_a_calm_spell(ledger, mode, *lines, status):
+    cases = fixed(*CALM, *(f'leg: 2, text: "{line}"' for line in lines), *CALM[:20])
+    return fuzz(session_file(*LEDGER_TALK), *cases, "--", ledger, "{port}", mode, status=status)
+
+
+@pytest.mark.parametrize("mode", ["plain", "thread"])
+def test_a_case_that_keeps_the_server_waiting_does_not_silence_the_others(ledger, mode):
+    result = after_a_calm_spell(ledger, mode, "no end of line", "odd\\n", status=0)
+    assert {name: cases for name, cases in result["outcomes"].items() if cases} == {
+        "succeeded": 2025,
+        "rejected": 1,
+        "unanswered": 1,
+    }
+
+
+def test_a_crash_in_a_crowd_is_put_on_its_case(ledger):
+    result = after_a_calm_spell(ledger, "thread", "!first\\n", status=1)
+    assert [(finding["case"], finding["hits"]) for finding in result["findings"]] == [(2006, 1)]
+    assert (result["outcomes"]["succeeded"], result["outcomes"]["crashed"], result["unconfirmed"]) == (2025, 1, [])
+
+
+def test_a_crash_that_takes_two_cases_at_once_is_kept_as_two_connections(ledger):
+    (finding,) = after_a_calm_spell(ledger, "thread", "!guest\\n", "!guest\\n", status=1)["findings"]
+    assert [len(case["connections"]) for case in finding["cases"]] == [2]
+    fuzzproto("repro", "run", "--", ledger, "{port}", "thread", status=1)
