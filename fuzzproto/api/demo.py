@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fuzzproto.api.fuzzing import FuzzRequest
 from fuzzproto.api.inputs import Choice
-from fuzzproto.api.targets import TargetOptions
+from fuzzproto.api.options import TargetOptions
 from fuzzproto.engine.limits import Limits
 from fuzzproto.practice import DEFECTS
 

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -13,8 +13,9 @@ from typing import Any, Protocol
 import fuzzproto
 from fuzzproto.api.inputs import Choice, load_seeds
 from fuzzproto.api.keeping import Keeper
+from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.runs import plan_of
-from fuzzproto.api.targets import TargetOptions, target_settings
+from fuzzproto.api.targets import settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
 from fuzzproto.engine.limits import Earlier, Limits
@@ -22,10 +23,12 @@ from fuzzproto.engine.loop import INTERRUPTED, TARGET_LOST
 from fuzzproto.engine.worker import Note
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.mutate.plan import PlanSettings
+from fuzzproto.session.model import Side
 from fuzzproto.store.folder import check_unused, holds_run
 from fuzzproto.store.records import Finding, Merged, Run, Setup
 from fuzzproto.store.writer import DISK_FULL, RunWriter, create_run, reopen_run
 
+JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _OPTION_NAMES = {"strategies": "strategy", "weights": "weight", "fixed_cases": "fixed"}
 
 
@@ -103,12 +106,15 @@ def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
         raise JobError(f"{request.folder} holds no run to resume; give an INPUT to start one")
     if request.folder:
         check_unused(request.folder)
-    sessions = load_seeds(request.inputs, request.choice, progress.note)
+    sessions, model = load_seeds(request.inputs, request.choice, progress.note)
     plan = PlanSettings(**{"seed": random.randrange(1_000_000), **request.plan})
-    return FuzzJob(sessions, target_settings(request.target, sessions), plan, request.limits, request.transcripts)
+    target = target_settings(request.target, sessions, request.choice.side, model)
+    return FuzzJob(sessions, target, plan, request.limits, request.transcripts)
 
 
 def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
+    if run.side is not request.choice.side:
+        raise JobError(f"{run.folder} is a run of '{JOBS[run.side]}'; resume it with that command")
     plan = plan_of(run)
     for name, value in request.plan.items():
         stored = getattr(plan, name)
@@ -123,7 +129,7 @@ def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
         )
     if request.limits.cases and run.cases >= request.limits.cases:
         progress.note(f"{run.folder} has played {run.cases:,} cases already, and --cases counts the whole run")
-    target = target_settings(request.target.watching_as(run.setup), run.sessions)
+    target = settings_for(run, request.target)
     earlier = Earlier(run.next_case, run.cases, run.seconds, list(run.failures.values()))
     return FuzzJob(run.sessions, target, plan, request.limits, request.transcripts, earlier)
 
@@ -136,7 +142,7 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         inputs=list(request.inputs),
         target=start.target,
         datagrams=job.target.endpoint.datagrams,
-        options=replace(options, log_pattern=None, memory_limit=None, cpu_limit=None).as_arguments(),
+        options=options.as_arguments(),
         command=list(options.command),
         seed=plan.seed,
         strategies=list(plan.strategies),
@@ -147,6 +153,8 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         log_pattern=options.log_pattern,
         memory_limit=options.memory_limit,
         cpu_limit=options.cpu_limit,
+        side=job.target.side.value,
+        model=job.target.model,
     )
     return Run(str(request.folder or _dated_folder()), setup, start.sessions)
 

@@ -1,4 +1,4 @@
-"""Opens an INPUT, which is a capture or a session file, and picks the conversations that are meant."""
+"""Opens an INPUT, which is a capture, a session file or a model, and picks the conversations that are meant."""
 
 import gzip
 import sys
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
+from fuzzproto.extend.registry import load_model, model_names, recognised
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Session, Side, Transport, port_of
 from fuzzproto.session.text import counted
@@ -23,6 +24,7 @@ Notify = Callable[[str], None]
 _CAPTURE_MAGICS = (b"\xa1\xb2\xc3\xd4", b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x4d\x3c\xb2\xa1", b"\n\r\r\n")
 _LARGEST_SESSION_FILE = 256 << 20
 _SERVICES_LISTED = 15
+_SESSIONS_SAMPLED = 200
 
 
 class Service(NamedTuple):
@@ -35,12 +37,15 @@ class Choice:
     flow: int | None = None
     service: Service | None = None
     dissect: bool = True
+    side: Side = Side.CLIENT  # the one that we play
 
     @staticmethod
-    def of(flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool) -> "Choice":
+    def of(flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, side: str = "client") -> "Choice":
         if flow and port:
             raise JobError("give either --flow or --port, not both")
-        return Choice(flow, port and Service(port[0], Transport(port[1]) if port[1] else None), not no_dissect)
+        return Choice(
+            flow, port and Service(port[0], Transport(port[1]) if port[1] else None), not no_dissect, Side(side)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +60,17 @@ class Conversation:
         return Service(port_of(self.source.server), self.source.transport)
 
 
-def read_input(name: str, note: Notify) -> list[Conversation]:
+def is_model(name: str) -> bool:
+    """A file of that name comes first."""
+    return name.isidentifier() and not Path(name).is_file() and name in model_names()
+
+
+def read_input(name: str, note: Notify, side: Side = Side.CLIENT) -> list[Conversation]:
+    """A model has other conversations for each side that we may play."""
+    if is_model(name):
+        from fuzzproto.infer.layouts import model_sessions
+
+        return [Conversation(*each) for each in enumerate(model_sessions(load_model(name), side), 1)]
     label = "standard input" if name == "-" else name
     try:
         with _opened(name) as (head, stream):
@@ -67,7 +82,10 @@ def read_input(name: str, note: Notify) -> list[Conversation]:
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise JobError(f"{label} is compressed, but cut off or damaged; copy it again") from None
     except OSError as error:
-        raise JobError(f"cannot read {label}: {error.strerror}; give a capture or a session file") from None
+        raise JobError(
+            f"cannot read {label}: {error.strerror}; "
+            f"give a capture, a session file, or one of the models: {', '.join(model_names())}"
+        ) from None
     return [Conversation(number, source) for number, source in enumerate(found, 1)]
 
 
@@ -162,7 +180,7 @@ def by_number(conversations: Sequence[Conversation], number: int, name: str) -> 
 
 
 def load_chosen(name: str, choice: Choice, note: Notify) -> list[Session]:
-    found = read_input(name, note)
+    found = read_input(name, note, choice.side)
     return list(sessions_of(_choose(found, choice, name), found, choice.dissect, note))
 
 
@@ -192,18 +210,31 @@ def _choose(conversations: Sequence[Conversation], choice: Choice, name: str) ->
     )
 
 
-def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> list[Session]:
-    """The sessions to play: those in which the client has something to send, without exact repeats."""
+class Inputs(NamedTuple):
+    sessions: list[Session]
+    model: str | None
+
+
+def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
+    """The sessions to play: those in which our side has something to send, without exact repeats."""
+    side = choice.side
     distinct: dict[tuple[Any, ...], Session] = {}
     for name in names:
         for session in load_chosen(name, choice, note):
-            if session.sent_by(Side.CLIENT):
-                distinct.setdefault(
-                    tuple((index, session.legs[index].tokens) for index in session.sent_by(Side.CLIENT)), session
-                )
+            if ours := session.sent_by(side):  # a server's answers are told apart by their requests too
+                telling = ours if side is Side.CLIENT else range(len(session.legs))
+                distinct.setdefault(tuple((index, session.legs[index].tokens) for index in telling), session)
     if not distinct:
         raise JobError(
-            f"{', '.join(names)}: the client has no whole leg that may be sent; "
+            f"{', '.join(names)}: the {side} has no whole leg that may be sent; "
             "record the conversation from its start, and in full"
         )
-    return list(distinct.values())
+    sessions = list(distinct.values())
+    model = next(filter(is_model, names), None)
+    if not model and choice.dissect:
+        model = recognised([session.legs[0].data for session in sessions[:_SESSIONS_SAMPLED]])
+    if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
+        from fuzzproto.infer.mirrors import with_mirrors
+
+        sessions = with_mirrors(sessions)
+    return Inputs(sessions, model)

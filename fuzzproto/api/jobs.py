@@ -4,24 +4,33 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from fuzzproto.api.inputs import Notify
+from fuzzproto.api.inputs import Inputs, Notify
 from fuzzproto.api.keeping import Keeper
-from fuzzproto.api.targets import TargetOptions, agent_endpoint, read_secret, target_settings
+from fuzzproto.api.options import TargetOptions
+from fuzzproto.api.targets import agent_endpoint, read_secret, settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.replay import Replayed, ReplayJob
+from fuzzproto.engine.replay_client import Answered, AnswerJob
 from fuzzproto.engine.repro import Reproduced, ReproJob
 from fuzzproto.engine.triage import TriageJob
 from fuzzproto.engine.worker import Job, Note
 from fuzzproto.errors import Interrupted, JobError
-from fuzzproto.session.model import Session
+from fuzzproto.session.model import Side
 from fuzzproto.store.records import Finding, Merged, Run
 from fuzzproto.store.writer import reopen_run
 
 _Event = TypeVar("_Event")
 
 
-def replay(sessions: Sequence[Session], target: TargetOptions, note: Notify) -> Iterator[Replayed]:
-    return _results(ReplayJob(sessions, target_settings(target, sessions)), Replayed, note)
+def replay(inputs: Inputs, target: TargetOptions, note: Notify) -> Iterator[Replayed]:
+    settings = target_settings(target, inputs.sessions, Side.CLIENT, inputs.model)
+    return _results(ReplayJob(inputs.sessions, settings), Replayed, note)
+
+
+def answer(inputs: Inputs, target: TargetOptions, note: Notify) -> Answered:
+    settings = target_settings(target, inputs.sessions, Side.SERVER, inputs.model)
+    (answered,) = _results(AnswerJob(inputs.sessions, settings), Answered, note)
+    return answered
 
 
 def repro(run: Run, number: int | None, target: TargetOptions, note: Notify) -> Iterator[Reproduced]:
@@ -33,7 +42,7 @@ def repro(run: Run, number: int | None, target: TargetOptions, note: Notify) -> 
         hint = "; give an unconfirmed one's number to try it" * bool(run.failures)
         note(f"{run.folder} has no confirmed findings{hint}")
         return iter(())
-    settings = target_settings(target.watching_as(run.setup), run.sessions)
+    settings = settings_for(run, target)
     return _results(ReproJob(run.sessions, settings, findings), Reproduced, note)
 
 
@@ -44,7 +53,7 @@ def triage(folder: Path, target: TargetOptions, note: Notify, found: Callable[[F
         if all(finding.reduced for finding in run.failures.values()):
             note(f"{run.folder} has nothing left to confirm or reduce")
         else:
-            settings = target_settings(target.watching_as(run.setup), run.sessions)
+            settings = settings_for(run, target)
             try:
                 for event in _results(TriageJob(run.sessions, settings, list(run.failures.values())), object, note):
                     keeper.take(event)

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from fuzzproto.api import fuzzing, jobs
+from fuzzproto.api.inputs import Choice
+from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.runs import load_baseline
-from fuzzproto.api.targets import TargetOptions
 from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
 from fuzzproto.engine.loop import INTERRUPTED
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.report import words
+from fuzzproto.session.model import Side
 from fuzzproto.store import records
 from fuzzproto.store.folder import FINDINGS
 from fuzzproto.store.reader import read_run
@@ -46,6 +48,12 @@ class TargetArguments(TypedDict, total=False):
     log_pattern: str
     memory_limit: float
     cpu_limit: float
+    listen: str
+    interface: str
+    client: str | Sequence[str]
+    beacon: str
+    success_pattern: str
+    check: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +98,37 @@ def fuzz(
     **target: Unpack[TargetArguments],
 ) -> Report:
     """Fuzzes a server for `time` seconds or so many `cases`. Raises JobError if that cannot be done."""
+    return _run(Side.CLIENT, inputs, command, time, cases, seed, out, resume, baseline, target)
+
+
+def serve(
+    inputs: _Path | Sequence[_Path],
+    command: Sequence[_Path] = (),
+    *,
+    time: float | None = None,
+    cases: int | None = None,
+    seed: int | None = None,
+    out: _Path | None = None,
+    resume: bool = False,
+    baseline: _Path | None = None,
+    **target: Unpack[TargetArguments],
+) -> Report:
+    """The same for a client, by playing its server."""
+    return _run(Side.SERVER, inputs, command, time, cases, seed, out, resume, baseline, target)
+
+
+def _run(
+    side: Side,
+    inputs: _Path | Sequence[_Path],
+    command: Sequence[_Path],
+    time: float | None,
+    cases: int | None,
+    seed: int | None,
+    out: _Path | None,
+    resume: bool,
+    baseline: _Path | None,
+    target: TargetArguments,
+) -> Report:
     if time is None and cases is None:
         raise JobError("the run needs a bound; give time= or cases=")
     if any(bound is not None and not bound > 0 for bound in (time, cases)) or (seed or 0) < 0:
@@ -100,9 +139,11 @@ def fuzz(
         names,
         _options(command, target),
         Limits(time, cases, baseline=known),
+        Choice(side=side),
         plan={} if seed is None else {"seed": seed},
         folder=Path(out) if out else None,
         resume=resume,
+        transcripts=side is Side.SERVER,
     )
     try:
         run = fuzzing.fuzz(request, _Logged())
@@ -135,6 +176,8 @@ def _options(command: Sequence[_Path], target: TargetArguments) -> TargetOptions
     given: dict[str, Any] = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in target.items()
     }
+    clients = given.get("client", ())
+    given["client"] = (clients,) if isinstance(clients, str) else tuple(clients)
     return TargetOptions(
         command=tuple(shlex.split(command) if isinstance(command, str) else map(str, command)), **given
     )

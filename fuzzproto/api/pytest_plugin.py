@@ -1,6 +1,6 @@
 """The `fuzzproto` fixture. pytest loads this in every project, so it imports little."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,20 +17,26 @@ _Path = str | PathLike[str]
 
 
 class Fuzzer:
-    """As `fuzzproto.fuzz` and `fuzzproto.repro`, but a finding fails the test."""
+    """As `fuzzproto.fuzz`, `serve` and `repro`, but a finding fails the test."""
 
     def __init__(self, folders: pytest.TempPathFactory) -> None:
         self._folders = folders
 
     def fuzz(self, inputs: _Path | Sequence[_Path], command: Sequence[_Path] = (), **options: Any) -> "Report":
         """Unless told otherwise it plays 2,000 cases of seed 1, so that the test gives the same result each time."""
-        bound = {} if "time" in options else {"cases": 2000}
-        report = api.fuzz(inputs, command, **{"seed": 1, "out": self._folders.mktemp("fuzzproto"), **bound, **options})
-        _fail_on(report.new_findings, f"found in {report.cases:,} cases of seed {report.seed}")
-        return report
+        return self._run(api.fuzz, inputs, command, options)
+
+    def serve(self, inputs: _Path | Sequence[_Path], command: Sequence[_Path] = (), **options: Any) -> "Report":
+        return self._run(api.serve, inputs, command, options)
 
     def repro(self, run: _Path, command: Sequence[_Path] = (), **options: Any) -> None:
         _fail_on(api.repro(run, command, **options), f"of {Path(run)} came back")
+
+    def _run(self, job: "Callable[..., Report]", inputs: object, command: object, options: dict[str, Any]) -> "Report":
+        bound = {} if "time" in options else {"cases": 2000}
+        report = job(inputs, command, **{"seed": 1, "out": self._folders.mktemp("fuzzproto"), **bound, **options})
+        _fail_on(report.new_findings, f"found in {report.cases:,} cases of seed {report.seed}")
+        return report
 
 
 def _fail_on(findings: Sequence["Finding"], how: str) -> None:

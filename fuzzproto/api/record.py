@@ -11,7 +11,8 @@ from typing import BinaryIO, Protocol
 
 from fuzzproto.api.export import create_private
 from fuzzproto.api.inputs import Conversation, sessions_of
-from fuzzproto.api.targets import TargetOptions, tls_settings
+from fuzzproto.api.options import TargetOptions
+from fuzzproto.api.targets import tls_settings
 from fuzzproto.capture.flow import address
 from fuzzproto.capture.packets import Decoder
 from fuzzproto.capture.read import read_capture

@@ -12,7 +12,6 @@ from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.report.cases_text import SentCase
-from fuzzproto.session.model import Side
 from fuzzproto.store.reader import Sent, read_run, sent_around, sent_case
 from fuzzproto.store.records import Run
 from fuzzproto.store.schema import FILE_NAME
@@ -57,7 +56,7 @@ def cases_at(run: Run, text: str) -> tuple[float, list[SentCase]]:
             f"no case was sent within {_FURTHEST // 60} minutes of {when}; the run began at {run.setup.started}. "
             "Give the time by this machine's clock, as the run's target.log has it"
         )
-    until = moment + (moment % 1 == 0)
+    until = moment + (1 if moment % 1 == 0 else 0.002)  # times are kept to the millisecond
     return moment, _regenerated(run, sent[: sum(item.time <= until for item in sent) + _AFTER])
 
 
@@ -69,7 +68,7 @@ def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[Packet]]:
 
 
 def _regenerated(run: Run, sent: Sequence[Sent]) -> list[SentCase]:
-    plan = Plan(Seeds(run.sessions, Side.CLIENT, run.setup.datagrams), plan_of(run))
+    plan = Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
     return [SentCase(plan[item.number]._replace(number=item.number), item.time, item.outcome) for item in sent]
 
 

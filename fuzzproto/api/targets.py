@@ -1,93 +1,75 @@
 """Makes target settings from what the user said, or says what is missing."""
 
 import os
-import re
-import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from fuzzproto.api.listening import listening_settings
+from fuzzproto.api.options import TargetOptions, watch_settings
 from fuzzproto.errors import JobError
-from fuzzproto.execute.settings import CPU_LIMIT, MEMORY_LIMIT, AgentSettings, TargetSettings, WatchSettings
+from fuzzproto.execute.settings import AgentSettings, TargetSettings
+from fuzzproto.extend.model import Model
+from fuzzproto.extend.registry import load_model
 from fuzzproto.mutate.seeds import LARGEST_DATAGRAM
 from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint, parse_url, resolve
 from fuzzproto.replay.tls import TlsSettings
 from fuzzproto.replay.wire import DialSettings
 from fuzzproto.session.model import Session, Side, Transport
-from fuzzproto.store.records import Setup
+from fuzzproto.store.records import Run
 from fuzzproto.target.agent.line import SECRET_VARIABLE
+from fuzzproto.target.veth import SERVER_ADDRESS
 
 _SHORTEST_SECRET = 16
-_SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<"}
 
 
-@dataclass(frozen=True, slots=True)
-class TargetOptions:
-    target: str | None = None
-    command: tuple[str, ...] = ()
-    isolate: bool = False
-    allow_public: bool = False
-    no_trace: bool = False
-    timeout: float | None = None
-    rate: float | None = None
-    source: str | None = None
-    sni: str | None = None
-    cert: str | None = None
-    key: str | None = None
-    agent: str | None = None
-    secret_file: str | None = None
-    restart: str | None = None
-    health: str | None = None
-    log: str | None = None
-    log_pattern: str | None = None
-    memory_limit: float | None = None  # MiB
-    cpu_limit: float | None = None
-
-    def watching_as(self, run: Setup) -> "TargetOptions":
-        """What counted as a failure in a run still does, unless the user says otherwise."""
-        return replace(
-            self,
-            log_pattern=self.log_pattern or run.log_pattern,
-            memory_limit=self.memory_limit or run.memory_limit,
-            cpu_limit=self.cpu_limit or run.cpu_limit,
+def target_settings(
+    options: TargetOptions, sessions: Sequence[Session], side: Side, model: str | None
+) -> TargetSettings:
+    """`side` is the one that we play."""
+    make = _dialling_settings if side is Side.CLIENT else listening_settings
+    settings = replace(make(options, sessions, load_model(model) if model else None), model=model)
+    if settings.endpoint.datagrams and any(
+        len(session.legs[leg].data) > LARGEST_DATAGRAM for session in sessions for leg in session.sent_by(side)
+    ):
+        raise JobError(
+            f"a leg is larger than the {LARGEST_DATAGRAM} bytes that a datagram holds; shorten it, or use a tcp:// URL"
         )
-
-    def as_arguments(self) -> list[str]:
-        """The options as they were typed, without the command."""
-        words = []
-        for name in self.__slots__:
-            if name != "command" and (value := getattr(self, name)):
-                words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
-        return words
+    return settings
 
 
-def target_settings(options: TargetOptions, sessions: Sequence[Session]) -> TargetSettings:
+def settings_for(run: Run, options: TargetOptions) -> TargetSettings:
+    return target_settings(options.watching_as(run.setup), run.sessions, run.side, run.setup.model)
+
+
+def _dialling_settings(options: TargetOptions, sessions: Sequence[Session], model: Model | None) -> TargetSettings:
+    options.refuse(("listen", "interface", "client"), "is for testing a client; to test a server, use --target")
+    cable = options.wants_cable(model, options.target)
+    if cable and model:
+        options = replace(options, target=f"udp://{SERVER_ADDRESS}:{model.port}")
     if options.agent and (options.command or options.isolate or options.no_trace):
         raise JobError("with --agent, the command and how it runs belong on the agent's own command line")
     agent = agent_endpoint(options.agent, options.allow_public) if options.agent else None
     endpoint = resolve(_endpoint(options, sessions, agent), options.allow_public)
     if options.isolate and not options.command:
         raise JobError("--isolate cuts off every running target; give the target's command after --")
-    if options.isolate and not endpoint.is_local:
+    if options.isolate and not endpoint.is_local and not cable:
         raise JobError(f"with --isolate only loopback exists, and {endpoint} is not on it; use 127.0.0.1")
-    if endpoint.datagrams and any(
-        len(session.legs[leg].data) > LARGEST_DATAGRAM for session in sessions for leg in session.sent_by(Side.CLIENT)
-    ):
-        raise JobError(
-            f"a leg is larger than the {LARGEST_DATAGRAM} bytes that a datagram holds; "
-            "shorten it, or use a tcp:// target"
-        )
-    dial = DialSettings(_source(options.source), tls_settings(options, endpoint))
+    source = _source(options.source)
+    if model and model.client_port and endpoint.port == model.port:  # that is where the answers go
+        source = source if source and source[1] else (source[0] if source else "", model.client_port)
+    dial = DialSettings(source, tls_settings(options, endpoint))
     return TargetSettings(
         endpoint=endpoint,
         command=options.command,
         agent=AgentSettings(agent, read_secret(options.secret_file)) if agent else None,
         isolate=options.isolate,
+        cable=cable,
         trace=not options.no_trace,
         timeout=options.timeout,
         rate=options.rate,
         dial=dial,
-        watch=_watch_settings(options),
+        watch=watch_settings(options),
     )
 
 
@@ -112,37 +94,6 @@ def read_secret(file: str | None) -> str:
             f"in {SECRET_VARIABLE} or --secret-file; 'openssl rand -hex 16' makes one"
         )
     return secret
-
-
-def _watch_settings(options: TargetOptions) -> WatchSettings:
-    is_watched = bool(options.command or options.agent)
-    if options.restart and is_watched:
-        raise JobError("--restart is for a target that fuzzproto does not start; leave it out")
-    if options.log_pattern and not (is_watched or options.log):
-        raise JobError("--log-pattern has nothing to read; add --log FILE")
-    try:
-        if options.log_pattern and re.compile(options.log_pattern).search(""):
-            raise JobError("--log-pattern matches any text; make it stricter")
-    except re.error as error:
-        raise JobError(f"--log-pattern is not a regular expression: {error}") from None
-    return WatchSettings(
-        log=options.log,
-        pattern=options.log_pattern,
-        memory_limit=round(options.memory_limit * 2**20) if options.memory_limit else MEMORY_LIMIT,
-        cpu_limit=options.cpu_limit or CPU_LIMIT,
-        restart=_words(options.restart, "--restart"),
-        health=_words(options.health, "--health"),
-    )
-
-
-def _words(command: str | None, option: str) -> tuple[str, ...]:
-    try:
-        words = tuple(shlex.split(command or ""))
-    except ValueError as error:
-        raise JobError(f"cannot split {option} into words: {str(error).lower()}") from None
-    if any(word in _SHELL_OPERATORS or (word.endswith(";") and " " not in word) for word in words):
-        raise JobError(f"{option} runs without a shell; write it as \"sh -c '...'\"")
-    return words
 
 
 def tls_settings(options: TargetOptions, endpoint: Endpoint) -> TlsSettings:
@@ -176,7 +127,7 @@ def _endpoint(options: TargetOptions, sessions: Sequence[Session], agent: Endpoi
             f"give its command, as in '-- ./server {PORT_PLACEHOLDER}', or a running one's URL with --target. "
             "Addresses in a recording are never used"
         )
-    if not any(PORT_PLACEHOLDER in word for word in options.command):
+    if not options.names(PORT_PLACEHOLDER):
         example = f"{sessions[0].transport}://127.0.0.1"
         raise JobError(
             f"where will the target listen? Put {PORT_PLACEHOLDER} in its command, or give --target {example}:PORT "

@@ -29,7 +29,7 @@ def report(
 ) -> int:
     """Show a run's findings, and its outcomes by leg and heuristic.
 
-    RUN is the folder that 'fuzz' made. It can be read while the run goes on.
+    RUN is the folder that 'fuzz' or 'serve' made. It can be read while the run goes on.
     """
     from fuzzproto.api.export import write_report
     from fuzzproto.api.runs import load_baseline
@@ -77,14 +77,16 @@ def _show_cases(run: "Run", at: str | None, number: int | None, as_json: bool) -
 @_run
 @click.argument("finding", type=int, required=False)
 @options.targeting
+@options.listening
 @options.watching
+@options.health
 def repro(folder: Path, finding: int | None, **target: Any) -> int:
     """Play a finding again, or all of a run's as a regression suite.
 
     Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
     """
     from fuzzproto.api import jobs
-    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import repro_text
     from fuzzproto.store.reader import read_run
@@ -101,14 +103,16 @@ def repro(folder: Path, finding: int | None, **target: Any) -> int:
 @click.command(cls=options.CommandAfterDashes)
 @_run
 @options.targeting
+@options.listening
 @options.watching
+@options.health
 def triage(folder: Path, **target: Any) -> int:
     """Confirm and reduce what a run had no time for.
 
     Ctrl-C keeps what is done. Give the target again: a command stored in a run is never started.
     """
     from fuzzproto.api import jobs
-    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.report.run_text import findings_text, news_text
 

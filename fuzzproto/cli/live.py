@@ -46,21 +46,20 @@ class Display:
         if start.confirmed is None:
             say(f"Resuming after {counted(run.cases, 'case')} and {counted(len(run.findings), 'finding')}.")
         else:
-            self._tell_lessons(start)
+            self._tell_lessons(start, run.side)
         legs = counted(len(tables.by_leg(run)), "leg")
-        say(
-            f"Fuzzing {start.target} with {legs} of {counted(len(run.sessions), 'session')}, seed {run.setup.seed}; "
-            f"{start.silence}."
-        )
+        doing, sessions = "Fuzzing" if run.side is Side.CLIENT else "Serving on", counted(len(run.sessions), "session")
+        say(f"{doing} {start.target} with {legs} of {sessions}, seed {run.setup.seed}; {start.silence}.")
         say(f"Follow it in {Path(run.folder, PAGE)}. Ctrl-C stops it.")
         if self._console.is_interactive:
             self._live.start()
 
-    def _tell_lessons(self, start: Started) -> None:
-        sent = (session.legs[leg] for session in start.sessions for leg in session.sent_by(Side.CLIENT))
+    def _tell_lessons(self, start: Started, side: Side) -> None:
+        sent = (session.legs[leg] for session in start.sessions for leg in session.sent_by(side))
         if kinds := Counter(leaf.kind for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
             listed = ", ".join(counted(number, kind).replace("echos", "echoes") for kind, number in kinds.most_common())
-            say(f"Repairing {listed}. The target was seen to check {start.confirmed} of them.")
+            seen = f" The target was seen to check {start.confirmed} of them." * bool(start.confirmed)
+            say(f"Repairing {listed}.{seen}")
         for lesson in start.learned[:_LESSONS_SHOWN]:
             say(f"Learned: {lesson}.")
         if len(start.learned) > _LESSONS_SHOWN:

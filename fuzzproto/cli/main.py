@@ -31,6 +31,7 @@ class _Commands(click.Group):
         recording.record,
         playing.replay,
         playing.fuzz,
+        playing.serve,
         findings.report,
         findings.repro,
         findings.triage,
@@ -41,10 +42,11 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="fuzzproto")
 def cli() -> None:
-    """Test a network server for robustness, from one recorded conversation.
+    """Test a network server or client for robustness, from one recorded conversation.
 
     \b
         fuzzproto fuzz login.pcap -- ./server {port}
+        fuzzproto serve login.pcap -- ./client {port}
     """
 
 

@@ -67,7 +67,7 @@ def parse_weights(ctx: click.Context, param: click.Parameter, values: tuple[str,
     return weights
 
 
-def _together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+def together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
     def decorate(function: _Function) -> _Function:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -76,7 +76,9 @@ def _together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Funct
     return decorate
 
 
-no_dissect = click.option("--no-dissect", is_flag=True, help="Find tokens by inference alone, without tshark.")
+no_dissect = click.option(
+    "--no-dissect", is_flag=True, help="Find tokens by inference alone, without tshark or a model."
+)
 
 
 no_trace = click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can.")
@@ -90,7 +92,7 @@ baseline = click.option(
 
 
 def choosing(function: _Function) -> _Function:
-    return _together(
+    return together(
         click.option("--flow", type=click.IntRange(1), metavar="N", help="Use only this flow, as 'show' numbers them."),
         click.option(
             "--port", metavar="N", callback=_port, help="Use the flows to this server port, such as 80 or 53/udp."
@@ -99,35 +101,60 @@ def choosing(function: _Function) -> _Function:
     )(function)
 
 
-def reaching(function: _Function) -> _Function:
-    return _together(
-        click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),
-        click.option("--allow-public", is_flag=True, help="Allow a globally routable target that is yours to test."),
-        click.option("--sni", metavar="NAME", help="The TLS server name, if it is not the URL's host."),
-        click.option("--cert", type=PEM, help="A TLS client certificate, in PEM."),
-        click.option("--key", type=PEM, help="Its key, if that is not in the same file."),
-    )(function)
-
-
-def targeting(function: _Function) -> _Function:
-    return _together(
-        reaching,
-        click.option("--isolate", is_flag=True, help="Run COMMAND in a network namespace that has only loopback."),
-        amount("--timeout", "SECONDS", "Wait this long for each reply, instead of learning how long."),
-        amount("--rate", "N", "Play at most N conversations a second."),
-        click.option("--source", metavar="ADDRESS[:PORT]", help="Send from this address of this machine."),
-        no_trace,
-        click.option("--agent", metavar="URL", help="Have this 'fuzzproto agent' run the target on its host."),
-        secret_file,
-    )(function)
-
-
-def watching(function: _Function) -> _Function:
-    return _together(
-        click.option("--log", metavar="FILE", help="Follow this log, pipe or serial console of the target."),
-        click.option("--log-pattern", metavar="REGEX", help="A match in the target's output or log is a failure."),
-        amount("--memory-limit", "MIB", "More memory than this for one case is a failure.  [default: 200]"),
-        amount("--cpu-limit", "SECONDS", "More processor time than this for one case is a failure.  [default: 1]"),
-        click.option("--restart", metavar="COMMAND", help="Run this to restart a target that is already running."),
-        click.option("--health", metavar="COMMAND", help="Run this now and then; it exits with 0 if all is well."),
-    )(function)
+_allow_public = click.option(
+    "--allow-public", is_flag=True, help="Allow a globally routable address, if what is there is yours to test."
+)
+_certificate = together(
+    click.option("--cert", type=PEM, help="Our own TLS certificate, in PEM."),
+    click.option("--key", type=PEM, help="Its key, if that is not in the same file."),
+)
+_running = together(
+    click.option("--isolate", is_flag=True, help="Run COMMAND in a network namespace of its own."),
+    amount("--timeout", "SECONDS", "Wait this long for the other side, instead of learning how long."),
+    amount("--rate", "N", "Play at most N conversations a second."),
+    no_trace,
+)
+reaching = together(
+    click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),
+    _allow_public,
+    click.option("--sni", metavar="NAME", help="The TLS server name, if it is not the URL's host."),
+    _certificate,
+)
+targeting = together(
+    reaching,
+    _running,
+    click.option("--source", metavar="ADDRESS[:PORT]", help="Send from this address of this machine."),
+    click.option("--agent", metavar="URL", help="Have this 'fuzzproto agent' run the target on its host."),
+    secret_file,
+)
+listening = together(
+    click.option("--listen", metavar="URL", help="Where to wait for the client: tcp://, udp://, tls:// or unix://."),
+    click.option("--interface", metavar="NAME", help="Serve on this real interface."),
+    click.option("--client", multiple=True, metavar="MAC", help="Answer only this DHCP client. Can be repeated."),
+)
+beacon = click.option(
+    "--beacon", metavar="udp:PORT", help="Success needs a datagram that starts with the transaction's id."
+)
+serving = together(
+    listening,
+    _allow_public,
+    _certificate,
+    _running,
+    beacon,
+    click.option("--success-pattern", metavar="REGEX", help="Success needs a match in the client's output or log."),
+    click.option("--check", metavar="COMMAND", help="Success needs this to exit with 0. {id} is the transaction's."),
+)
+watching = together(
+    click.option("--log", metavar="FILE", help="Follow this log, pipe or serial console of the target."),
+    click.option("--log-pattern", metavar="REGEX", help="A match in the target's output or log is a failure."),
+    amount("--memory-limit", "MIB", "More memory than this for one case is a failure.  [default: 200]"),
+    amount("--cpu-limit", "SECONDS", "More processor time than this for one case is a failure.  [default: 1]"),
+    click.option("--restart", metavar="COMMAND", help="Run this to restart a target that is already running."),
+)
+health = click.option("--health", metavar="COMMAND", help="Run this now and then; it exits with 0 if all is well.")
+model_side = click.option(
+    "--side",
+    type=click.Choice(["client", "server"]),
+    default="client",
+    help="For a model, the side that fuzzproto plays.",
+)

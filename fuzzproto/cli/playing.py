@@ -1,4 +1,4 @@
-"""The commands that play a recording: fuzz, demo and replay."""
+"""The commands that play a recording: fuzz, serve, demo and replay."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -13,46 +13,84 @@ if TYPE_CHECKING:
     from fuzzproto.store.records import Run
 
 _COUNT = click.IntRange(1)
+_run_options = options.together(
+    click.argument("inputs", metavar="INPUT...", nargs=-1),
+    options.choosing,
+    options.amount("--time", "SECONDS", "Stop after this long.  [default: until Ctrl-C]", "seconds"),
+    click.option("--cases", type=_COUNT, metavar="N", help="Stop after N cases."),
+    click.option("--findings", type=_COUNT, metavar="N", help="Stop after N findings."),
+    click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The same seed gives the same cases."),
+    click.option(
+        "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder.  [default: run-DATE-TIME]"
+    ),
+    click.option("--resume", is_flag=True, help="Go on with the run in --out, if there is one."),
+    options.baseline,
+    click.option(
+        "--strategy",
+        "strategies",
+        multiple=True,
+        type=click.Choice(["library", "cyclic", "fixed", "random"]),
+        help="Use only this strategy. Can be repeated.",
+    ),
+    click.option(
+        "--sizes",
+        metavar="FIRST:LAST[:STEP]",
+        callback=options.parse_sizes,
+        help="The cyclic strategy's sizes.  [default: 1:1100]",
+    ),
+    click.option("--fixed", type=click.File("rb"), metavar="FILE", help="Also try the cases in this YAML file."),
+    click.option(
+        "--weight",
+        "weights",
+        multiple=True,
+        metavar="HEURISTIC=N",
+        callback=options.parse_weights,
+        help="Weigh a heuristic; 0 turns it off. Can be repeated.",
+    ),
+)
 
 
 @click.command(cls=options.CommandAfterDashes)
-@click.argument("inputs", metavar="INPUT...", nargs=-1)
-@options.choosing
-@options.amount("--time", "SECONDS", "Stop after this long.  [default: until Ctrl-C]", "seconds")
-@click.option("--cases", type=_COUNT, metavar="N", help="Stop after N cases.")
-@click.option("--findings", type=_COUNT, metavar="N", help="Stop after N findings.")
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The same seed gives the same cases.")
-@click.option(
-    "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder.  [default: run-DATE-TIME]"
-)
-@click.option("--resume", is_flag=True, help="Go on with the run in --out, if there is one.")
-@options.baseline
+@_run_options
 @click.option("--transcripts", is_flag=True, help="Store all that each case sent and received.")
-@click.option(
-    "--strategy",
-    "strategies",
-    multiple=True,
-    type=click.Choice(["library", "cyclic", "fixed", "random"]),
-    help="Use only this strategy. Can be repeated.",
-)
-@click.option(
-    "--sizes",
-    metavar="FIRST:LAST[:STEP]",
-    callback=options.parse_sizes,
-    help="The cyclic strategy's sizes.  [default: 1:1100]",
-)
-@click.option("--fixed", type=click.File("rb"), metavar="FILE", help="Also try the cases in this YAML file.")
-@click.option(
-    "--weight",
-    "weights",
-    multiple=True,
-    metavar="HEURISTIC=N",
-    callback=options.parse_weights,
-    help="Weigh a heuristic; 0 turns it off. Can be repeated.",
-)
 @options.targeting
 @options.watching
-def fuzz(
+@options.health
+def fuzz(**given: Any) -> int:
+    """Fuzz a server with a recorded conversation.
+
+    INPUT is a capture, a session file, or a protocol model: http or dhcp. COMMAND starts the server, and {port} in it
+    becomes a free loopback port. For a server that is already running, give --target instead.
+
+    Mutated messages act on real files and data, so use a scratch copy.
+
+    \b
+        fuzzproto fuzz login.pcap --time 60 --isolate -- ./server {port}
+        fuzzproto fuzz login.pcap --target tcp://192.168.0.20:21 --rate 50
+    """
+    return _run("client", **given)
+
+
+@click.command(cls=options.CommandAfterDashes)
+@_run_options
+@options.serving
+@options.watching
+def serve(**given: Any) -> int:
+    """Fuzz a client, by playing its server.
+
+    INPUT is a capture, a session file, or a protocol model: http or dhcp. COMMAND starts the client, once for each
+    case, and {port} in it becomes the port to connect to. Without COMMAND, whichever clients come are served.
+
+    \b
+        fuzzproto serve http --time 60 --isolate -- curl -sS http://127.0.0.1:{port}/
+        fuzzproto serve dhcp --isolate -- udhcpc -fqn -i {interface} -s ./script
+        fuzzproto serve dhcp --interface eth1 --client 02:00:5e:10:20:30
+    """
+    return _run("server", transcripts=True, **given)
+
+
+def _run(
+    side: str,
     inputs: tuple[str, ...],
     flow: int | None,
     port: tuple[str, str | None] | None,
@@ -71,21 +109,10 @@ def fuzz(
     weights: dict[str, float],
     **target: Any,
 ) -> int:
-    """Fuzz a server with a recorded conversation.
-
-    INPUT is a capture or a session file. COMMAND starts the server, and {port} in it becomes a free loopback port.
-    For a server that is already running, give --target instead.
-
-    Mutated messages act on real files and data, so use a scratch copy.
-
-    \b
-        fuzzproto fuzz login.pcap --time 60 --isolate -- ./server {port}
-        fuzzproto fuzz login.pcap --target tcp://192.168.0.20:21 --rate 50
-    """
     from fuzzproto.api.fuzzing import FuzzRequest, check_finished
     from fuzzproto.api.inputs import Choice
+    from fuzzproto.api.options import TargetOptions
     from fuzzproto.api.runs import load_baseline
-    from fuzzproto.api.targets import TargetOptions
     from fuzzproto.engine.limits import Limits
 
     if not inputs and not resume:
@@ -100,7 +127,7 @@ def fuzz(
         "fixed_cases": (fixed.read(), fixed.name) if fixed else None,
     }
     plan = {name: value for name, value in chosen.items() if value is not None}
-    limits, choice = Limits(seconds, cases, findings, load_baseline(baseline)), Choice.of(flow, port, no_dissect)
+    limits, choice = Limits(seconds, cases, findings, load_baseline(baseline)), Choice.of(flow, port, no_dissect, side)
     run, new = _fuzz(FuzzRequest(inputs, TargetOptions(**target), limits, choice, plan, out, resume, transcripts))
     check_finished(run)
     return int(bool(new))
@@ -139,21 +166,27 @@ def demo() -> None:
 @click.argument("name", metavar="INPUT")
 @options.choosing
 @options.targeting
+@options.listening
 def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, **target: Any) -> int:
     """Play a recording unchanged, and compare the replies.
 
     Exits with 1 if they diverge. A session whose replies differ is played twice more, to rule out values that are
-    new each time.
+    new each time. With --listen it plays the server instead, for one client, and exits with 1 unless that succeeds.
     """
     from fuzzproto.api import jobs
     from fuzzproto.api.inputs import Choice, load_seeds
-    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
-    from fuzzproto.report.replay_text import replay_text
+    from fuzzproto.report.replay_text import answered_text, replay_text
 
-    sessions = load_seeds([name], Choice.of(flow, port, no_dissect), console.warn)
+    side = "server" if target["listen"] or target["interface"] else "client"
+    inputs = load_seeds([name], Choice.of(flow, port, no_dissect, side), console.warn)
+    if side == "server":
+        answered = jobs.answer(inputs, TargetOptions(**target), console.warn)
+        console.show(answered_text(answered))
+        return int(answered.outcome != "succeeded")
     diverged = False
-    for replayed in jobs.replay(sessions, TargetOptions(**target), console.warn):
-        console.show(replay_text(replayed, sessions[replayed.session]))
+    for replayed in jobs.replay(inputs, TargetOptions(**target), console.warn):
+        console.show(replay_text(replayed, inputs.sessions[replayed.session]))
         diverged = diverged or replayed.diverged
     return int(diverged)

@@ -13,17 +13,19 @@ from fuzzproto.cli import options
 @click.option("--flow", type=click.IntRange(1), metavar="N", help="Show this flow's conversation.")
 @click.option("--json", "as_json", is_flag=True, help="Print the sessions and their tokens as JSON.")
 @options.no_dissect
-def show(name: str, flow: int | None, as_json: bool, no_dissect: bool) -> None:
+@options.model_side
+def show(name: str, flow: int | None, as_json: bool, no_dissect: bool, side: str) -> None:
     """List an input's flows, and show a conversation as tokens.
 
-    INPUT is a capture (pcap or pcapng, plain or gzip), a session file, or - for standard input.
+    INPUT is a capture (pcap or pcapng, plain or gzip), a session file, a model, or - for standard input.
     """
     from fuzzproto.api.inputs import by_number, read_input, sessions_of
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import session_json
     from fuzzproto.report.session_text import conversation, flow_table
+    from fuzzproto.session.model import Side
 
-    found = read_input(name, console.warn)
+    found = read_input(name, console.warn, Side(side))
     chosen = [by_number(found, flow, name)] if flow else found
     sessions = sessions_of(chosen, found, not no_dissect, console.warn)
     if as_json:
@@ -42,8 +44,11 @@ def show(name: str, flow: int | None, as_json: bool, no_dissect: bool) -> None:
 @click.command("import")
 @click.argument("name", metavar="CAPTURE")
 @options.choosing
+@options.model_side
 @click.option("--out", required=True, metavar="PATH", help="The session file to write, or - for standard output.")
-def import_(name: str, flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, out: str) -> None:
+def import_(
+    name: str, flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, side: str, out: str
+) -> None:
     """Turn a capture into a session file that you can edit.
 
     Every connection to the chosen service becomes a session.
@@ -53,7 +58,7 @@ def import_(name: str, flow: int | None, port: tuple[str, str | None] | None, no
     from fuzzproto.cli import console
     from fuzzproto.session.text import counted
 
-    sessions = load_chosen(name, Choice.of(flow, port, no_dissect), console.warn)
+    sessions = load_chosen(name, Choice.of(flow, port, no_dissect, side), console.warn)
     write_sessions(sessions, out)
     legs = counted(sum(len(session.legs) for session in sessions), "leg")
     console.say(f"Wrote {counted(len(sessions), 'session')} with {legs} to {'standard output' if out == '-' else out}.")

@@ -41,7 +41,7 @@ def record(
         fuzzproto record --interface eth0 --filter 'port 502' --out plc.pcap
     """
     from fuzzproto.api import record as recorder
-    from fuzzproto.api.targets import TargetOptions
+    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.session.text import counted, quoted
 

@@ -2,12 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.case import Case
-from fuzzproto.store.records import Batch, Cell
+from fuzzproto.store.records import Batch, Cell, Heard
 
 _SECONDS = 0.25
 
@@ -18,12 +18,14 @@ class Batches:
         self.next_case = first
         self._begin()
 
-    def add(self, case: Case, began: float, outcome: Outcome | None, packets: Sequence[Packet] = ()) -> None:
+    def add(
+        self, case: Case, began: float, outcome: Outcome | None, transcript: Transcript | None = None, client: str = ""
+    ) -> None:
         """With no outcome, the case was skipped."""
         if outcome:
             self._cells.append((case.session, case.leg, case.heuristic, outcome))
-        if packets:
-            self._transcripts[self.next_case] = packets
+        if transcript:
+            self._transcripts[self.next_case] = Heard(client, transcript.packets)
         self._outcomes.append(outcome)
         self._times.append(began)
         self.next_case += 1
@@ -42,4 +44,4 @@ class Batches:
         self._cells: list[tuple[int, int, str, Outcome]] = []
         self._outcomes: list[Outcome | None] = []
         self._times: list[float] = []
-        self._transcripts: dict[int, Sequence[Packet]] = {}
+        self._transcripts: dict[int, Heard] = {}

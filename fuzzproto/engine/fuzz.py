@@ -1,21 +1,24 @@
-"""The job behind `fuzz`: get to know the target, make the plan, and run the loop."""
+"""The job behind `fuzz` and `serve`: get to know the target, make the plan, and run the loop."""
 
 import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fuzzproto.engine.crowds import CrowdLoop
 from fuzzproto.engine.limits import Clock, Earlier, Limits
 from fuzzproto.engine.loop import Loop
+from fuzzproto.engine.visits import VisitLoop
 from fuzzproto.engine.worker import Channel
-from fuzzproto.execute.calibrate import calibrate
-from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.experiments import Lessons, experiment
-from fuzzproto.execute.harness import open_harness
+from fuzzproto.execute.clients.visitors import VisitorExecutor
+from fuzzproto.execute.prepare import prepared
+from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
-from fuzzproto.session.model import Session, Side
+from fuzzproto.session.model import Session
+
+_LOOPS: dict[type, type[Loop]] = {ServerExecutor: CrowdLoop, VisitorExecutor: VisitLoop}
 
 
 class Started(NamedTuple):
@@ -44,13 +47,12 @@ class FuzzJob:
     earlier: Earlier | None = None  # with this the sessions stay as they are, since the stored cases refer to them
 
     def run(self, channel: Channel) -> None:
-        with open_harness(self.sessions, self.target, channel.note) as harness:
-            calibration = calibrate(harness, revise=not self.earlier)
-            clock = Clock(channel)
-            executor = Executor(harness, calibration, clock.out_of_time)
-            lessons = Lessons() if self.earlier else experiment(executor)
+        clock = Clock(channel)
+        with prepared(self.sessions, self.target, channel.note, clock.out_of_time, not self.earlier) as ready:
+            executor, lessons = ready
+            harness, calibration = executor.harness, executor.known
             sessions = harness.recording.sessions
-            plan = Plan(Seeds(sessions, Side.CLIENT, self.target.endpoint.datagrams), self.plan)
+            plan = Plan(Seeds(sessions, self.target.side, self.target.endpoint.datagrams), self.plan)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
             gc.set_threshold(20_000)
             channel.winds_down = True
@@ -66,5 +68,7 @@ class FuzzJob:
                 )
             )
             clock.start(self.limits, self.earlier.seconds if self.earlier else 0.0)
-            loop = Loop(plan, executor, channel, clock, self.earlier or Earlier(), self.transcripts)
+            loop = _LOOPS.get(type(executor), Loop)(
+                plan, executor, channel, clock, self.earlier or Earlier(), self.transcripts
+            )
             channel.send(Ended(loop.run(lessons.failures)))

@@ -3,26 +3,19 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from sys import maxsize
 
 from fuzzproto.engine.batches import Batches
 from fuzzproto.engine.limits import Clock, Earlier
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
-from fuzzproto.execute.crowds import largest_crowd
 from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.execute.liveness import TargetLost
+from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Transcript
-from fuzzproto.session.case import Case, merged
-from fuzzproto.session.model import Side
+from fuzzproto.session.case import Case
 from fuzzproto.store.records import Logged
-from fuzzproto.target.placement import Placement
 from fuzzproto.triage.baseline import known_among
-from fuzzproto.triage.blame import HISTORY
 from fuzzproto.triage.examine import Triage
 from fuzzproto.triage.steering import Steering
 
@@ -30,7 +23,6 @@ TARGET_LOST = "the target failed and did not come back"
 INTERRUPTED = "it was interrupted"
 _REDUCTION_SHARE = 0.1  # of the time so far; the rest of it waits
 _LAST_WAIT = 0.1
-_CALM_CASES = 2000  # without a failure, before cases are played in crowds
 
 
 class Loop:
@@ -42,13 +34,10 @@ class Loop:
         self._triage = Triage(executor, channel.send, earlier.findings)
         self._steering = Steering()
         self._batches = Batches(channel.send, earlier.next_case)
-        self._history: deque[tuple[int, Case]] = deque(maxlen=HISTORY)
+        self._history: deque[tuple[int, Case]] = deque(maxlen=executor.memory)
         self._played = earlier.cases
-        self._calm_since = self._played
-        self._crowd = 1 if transcripts else 0  # its size; unknown until the first calm spell
         self._reducing = 0.0  # seconds so far
         self._harness = executor.harness
-        self._placement = Placement(self._harness.program) if self._harness.program else None
 
     def run(self, early: Sequence[tuple[Failure, Case]]) -> str:
         try:
@@ -58,7 +47,7 @@ class Loop:
             cases = self._plan.cases(self._batches.next_case)
             while not (reason := self._reason_to_stop()):
                 self._play_next(cases)
-            self._check_history()
+            self._wind_down()
             self._clock.stop()
             self._flush()
             while self._triage.owed and not self._clock.out_of_time():
@@ -72,51 +61,16 @@ class Loop:
         return reason
 
     def _play_next(self, cases: Iterator[Case]) -> None:
-        if self._crowd == 1 or self._played < self._calm_since + _CALM_CASES:
-            self._play(next(cases))
-        elif not self._crowd:
-            self._check_history()
-            self._crowd = largest_crowd(self._executor)
-        else:
-            crowd: list[Case] = []
-            for case in islice(cases, min(self._crowd, (self._clock.limits.cases or maxsize) - self._played)):
-                if len(case.connections) > 1 or self._steering.is_wary_of(case):
-                    self._play_together(crowd)
-                    self._play(case)
-                    return
-                crowd.append(case)
-            self._play_together(crowd)
-
-    def _play_together(self, crowd: Sequence[Case]) -> None:
-        began, first = time.time(), self._batches.next_case
-        outcomes, failure = self._executor.run_together(crowd) if crowd else ([], None)
-        self._history.extend(enumerate(crowd, first))
-        if outcomes:
-            for case, outcome in zip(crowd, outcomes, strict=True):
-                self._batches.add(case, began, outcome)
-            self._played += len(crowd)
-        elif crowd:
-            self._single_out(crowd, failure)
-
-    def _single_out(self, crowd: Sequence[Case], failure: Failure | None) -> None:
-        """Plays a crowd again case by case. If none of them fails alone, it took the crowd or what came before."""
-        suspects = [*self._history, (self._batches.next_case, merged(crowd))]
-        self._calm_since = before = self._played
-        self._start_afresh()
-        for case in crowd:
-            self._play(case)
-        # Together, harmless cases can add up to a spike or a stall.
-        if failure and self._calm_since == before and not failure.provisional and not failure.excess:
-            self._history.clear()
-            self._history.extend(suspects)
-            self._handle(failure)
+        self._play(next(cases))
 
     def _play(self, case: Case) -> None:
         began = time.time()
         if self._steering.avoids(case):
             self._batches.add(case, began, None)
             return
-        transcript = self._harness.transcript = Transcript(Side.CLIENT) if self._keeps_transcripts else None
+        transcript = self._harness.transcript = (
+            Transcript(self._harness.recording.side) if self._keeps_transcripts else None
+        )
         outcome, failure = self._executor.run(case)
         self._harness.transcript = None
         if outcome is not Outcome.REFUSED or not self._history:  # a refused case never reached the target
@@ -128,11 +82,10 @@ class Loop:
                 self._steering.failed(case, failure.kind.is_costly)
                 self._handle(failure)
         finally:  # only now, so that after a kill the run resumes with this very case
-            self._batches.add(case, began, outcome, transcript.packets if transcript else ())
+            self._batches.add(case, began, outcome, transcript)
             self._played += 1
 
     def _handle(self, failure: Failure) -> None:
-        self._calm_since = self._played + 1
         if not self._triage.recognises(failure, self._history[-1][1]):
             self._flush()  # confirming can take a while
             history = [case._replace(number=number) for number, case in self._history]
@@ -140,6 +93,9 @@ class Loop:
         elif failure.kind is FailureKind.ERROR and not failure.lag:
             return  # the target has survived it
         self._start_afresh()
+
+    def _wind_down(self) -> None:
+        self._check_history()
 
     def _check_history(self) -> None:
         """For when no next case would show that the last one did harm."""
@@ -176,11 +132,11 @@ class Loop:
             return "the number of findings was reached"
         return None
 
-    def _flush(self) -> None:
+    def _flush(self) -> float:
+        """Returns the cases per second since the last time."""
         rate = self._batches.flush(self._clock.seconds)
-        if self._placement:
-            self._placement.tune(rate)
         self._triage.flush()
         if logged := self._harness.journal.logged:
             self._channel.send(Logged(logged))
             logged.clear()
+        return rate

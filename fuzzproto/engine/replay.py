@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.engine.worker import Channel
-from fuzzproto.execute.harness import open_harness
-from fuzzproto.execute.mend import mend
-from fuzzproto.execute.rehearsal import Divergence, cautious_timing, divergences, likely_cause, rehearse, silence_error
+from fuzzproto.execute.servers.harness import open_harness
+from fuzzproto.execute.servers.mend import mend
+from fuzzproto.execute.servers.rehearsal import (
+    Divergence,
+    cautious_timing,
+    divergences,
+    likely_cause,
+    rehearse,
+    silence_error,
+)
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.replay.player import Exchange
 from fuzzproto.session.model import Session
@@ -36,14 +43,18 @@ class ReplayJob:
             timing = cautious_timing(harness)
             ever_answered = False
             for session in range(len(self.sessions)):
-                take, learned = mend(harness, session, rehearse(harness, session, timing), timing)
+                take, learned = rehearse(harness, session, timing), list[str]()
+                if not harness.recording.is_modelled:
+                    take, learned = mend(harness, session, take, timing)
                 recorded = harness.recording.replies[session]
                 death = f"{take.death}{harness.last_words()}" if take.death and take.death.code else ""
                 ever_answered = ever_answered or bool(take.answered or death)
                 if recorded and not ever_answered and session + 1 == len(self.sessions):
                     raise silence_error(harness, session, take)
                 found, later = divergences(recorded, take, []), []
-                if found and take.answered and not death:  # it may only be a value that is new each time
+                if harness.recording.is_modelled:  # a model only guesses at what the replies say
+                    found = divergences({leg: recorded[leg] for leg in recorded.keys() - take.answered}, take, [])
+                elif found and take.answered and not death:  # it may only be a value that is new each time
                     later = [rehearse(harness, session, timing) for _ in range(2)]
                     found = divergences(recorded, take, later)
                 cause = likely_cause(harness, session, found[0].leg, later) if found else ""

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
-from fuzzproto.execute.calibrate import calibrate
 from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.harness import open_harness
-from fuzzproto.execute.liveness import TargetLost
+from fuzzproto.execute.failure import TargetLost
+from fuzzproto.execute.prepare import prepared
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.session.model import Session
 from fuzzproto.store.records import Finding
@@ -24,6 +23,7 @@ class Reproduced(NamedTuple):
     finding: Finding
     signature: str  # of the failure seen now; empty if the target survived
     output: str
+    was_watched: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +33,7 @@ class ReproJob:
     findings: Sequence[Finding]
 
     def run(self, channel: Channel) -> None:
-        with open_harness(self.sessions, self.target, channel.note) as harness:
-            executor = Executor(harness, calibrate(harness, revise=False), lambda: False)
+        with prepared(self.sessions, self.target, channel.note, lambda: False) as (executor, _):
             for finding in self.findings:
                 try:
                     channel.send(_reproduce(executor, finding))
@@ -43,6 +42,9 @@ class ReproJob:
 
 
 def _reproduce(executor: Executor, finding: Finding) -> Reproduced:
+    if not executor.can_see(finding.kind):
+        provoke(executor, finding.cases, Replay(finding.kind, probe=False))
+        return Reproduced(finding, "", "", was_watched=False)
     is_race = 0 < finding.recurred < finding.replays
     wait = _SHORT_WAIT if finding.reduced and not finding.wait else LONG_WAIT
     for _ in range(_RACE_ATTEMPTS if is_race else _ATTEMPTS):

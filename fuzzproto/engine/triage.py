@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
-from fuzzproto.execute.calibrate import calibrate
-from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.harness import open_harness
-from fuzzproto.execute.liveness import TargetLost
+from fuzzproto.execute.failure import TargetLost
+from fuzzproto.execute.prepare import prepared
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.session.model import Session
 from fuzzproto.store.records import Finding
@@ -24,8 +22,7 @@ class TriageJob:
     findings: Sequence[Finding]
 
     def run(self, channel: Channel) -> None:
-        with open_harness(self.sessions, self.target, channel.note) as harness:
-            executor = Executor(harness, calibrate(harness, revise=False), lambda: channel.stopping)
+        with prepared(self.sessions, self.target, channel.note, lambda: channel.stopping) as (executor, _):
             triage = Triage(executor, channel.send, self.findings)
             channel.winds_down = True
             try:

@@ -1,23 +1,18 @@
-"""Runs a case, and finds out whether the target has survived it unharmed."""
+"""What the loop and triage need of either role: run a case, and say whether the target has survived it unharmed."""
 
-import time
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzzproto.execute.calibrate import Calibration
+from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.complaints import complaints
 from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.execute.harness import Harness
-from fuzzproto.execute.liveness import Liveness
-from fuzzproto.execute.strain import Strain
-from fuzzproto.replay.driver import Played
-from fuzzproto.replay.player import Outcome, Player
+from fuzzproto.execute.rig import Rig
+from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Stack
-from fuzzproto.target.sites import FAULTS
 
-_MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
-_OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
+OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
 
 
 class Result(NamedTuple):
@@ -25,16 +20,13 @@ class Result(NamedTuple):
     failure: Failure | None = None
 
 
-class Executor:
-    def __init__(self, harness: Harness, calibration: Calibration, out_of_time: Callable[[], bool]) -> None:
-        self.harness, self.out_of_time = harness, out_of_time
+class Executor(ABC):
+    memory = 4096  # how many cases back the cause of a failure may lie
+
+    def __init__(self, harness: Rig, calibration: Calibration, out_of_time: Callable[[], bool]) -> None:
+        self.harness, self.known, self.out_of_time = harness, calibration, out_of_time
         self.hanging_legs: set[int] = set()  # a stall at one of these is likely a known hang, and is not waited out
         self.restart_seconds = 0.0
-        self.known, self._process = calibration, harness.process
-        self._liveness = Liveness(harness, calibration, out_of_time)
-        self._strain = Strain(harness, calibration, out_of_time)
-        self._mute_cases = 0
-        self._fresh: bool | None = None  # if no case has met this target yet, whether it is held for a debugger
 
     @property
     def probe(self) -> Case:
@@ -42,110 +34,28 @@ class Executor:
         session, moves = self.known.probe
         return Case((moves,), session, self.harness.recording.clean[session][0].leg, "health-check")
 
+    @abstractmethod
     def run(self, case: Case, brief: bool | None = None) -> Result:
         """`brief` says whether to stop waiting for a hang early. By default it does where one is known."""
-        started, self._fresh = time.monotonic(), None
-        player, played = self.harness.play(case.session, case.connections, self.known.timing, self.known.watch)
-        failure = self._judge(case, player, played, started, brief)
-        if failure is None:
-            return Result(player.outcome)
-        outcome = player.outcome if player.outcome is Outcome.REFUSED else _OUTCOMES.get(failure.kind, player.outcome)
-        return Result(outcome, failure)
 
-    def run_together(self, crowd: Sequence[Case]) -> tuple[list[Outcome], Failure | None]:
-        """Each case has one connection. If anything went wrong, there are no outcomes: it may be another's doing."""
-        started, self._fresh = time.monotonic(), None
-        players = [self.harness.player(case.session, case.connections[0]) for case in crowd]
-        played = self.harness.drive(players, self.known.timing, self.known.watch)
-        outcomes = [player.outcome for player in players]
-        telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)
-        witness = players[outcomes.index(telling) if telling else 0]
-        failure = self._judge(crowd[0], witness, played, started, brief=True)
-        return [] if failure or played.stalled or telling is Outcome.REFUSED else outcomes, failure
-
-    def _judge(self, case: Case, player: Player, played: Played, started: float, brief: bool | None) -> Failure | None:
-        known, process = self.known, self._process
-        failure = None
-        if process is None:
-            doubtful = not player.responsive
-        else:
-            self._mute_cases = 0 if player.first_answer is Outcome.SUCCEEDED else self._mute_cases + 1
-            busy = known.settles and not process.settle(known.timing.stall)
-            if busy:
-                leg = case.leg if player.stalled_at is None else player.stalled_at
-                failure = self._strain.wait_out(case, leg in self.hanging_legs if brief is None else brief)
-            refused = player.outcome is Outcome.REFUSED
-            doubtful = busy or played.stalled or refused or self._mute_cases >= _MOST_MUTE_CASES
-        if doubtful and not failure:
-            failure = self._check(bool(self.hanging_legs) if brief is None else brief, known.allowance(case))
-        spike = self._strain.spike(case, started) if process else None
-        failure = failure or self._crash() or spike or self._complaint() or self._liveness.sickness()
-        return failure and self._with_output(failure)._replace(stalled_at=player.stalled_at)
+    @abstractmethod
+    def recover(self, hold: bool = False) -> None:
+        """Makes sure that the next case meets a healthy target, and a fresh one if we can restart it."""
 
     def aftermath(self, wait: float) -> Failure | None:
         """What shows by itself within the wait, with no more traffic."""
-        if self._process:
-            self._process.death(wait)
-        elif self.harness.settings.watch.log:
-            time.sleep(wait)
-        spike = self._strain.spike(self.probe, 0) if self._process else None
-        failure = self._crash() or spike or self._complaint()
-        return failure and self._with_output(failure)
+        return None
 
     def last_check(self, brief: bool = False) -> Failure | None:
         """For when no next case would show that the last one did harm."""
-        failure = self._check(brief, 0) or self._complaint() or self._liveness.sickness(now=True)
-        return failure and self._with_output(failure)
+        return None
+
+    def can_see(self, failure: FailureKind) -> bool:
+        return True
 
     def stack(self) -> Stack:
         """Of the failure just seen, if the target was recovered with `hold`."""
-        return self._process.stack() if self._process else ()
-
-    def recover(self, hold: bool = False) -> None:
-        """Makes sure that the next case meets a healthy target, and a fresh one if we can restart it."""
-        if self._fresh is not None and (self._fresh == hold or not self._process):
-            return
-        started, self._mute_cases = time.monotonic(), 0
-        if self._process:
-            self.harness.launch(hold)
-            self._strain.reset()
-        else:
-            self._liveness.revive()
-        self._fresh = hold
-        self.restart_seconds = max(self.restart_seconds / 2, time.monotonic() - started)
-
-    def _check(self, brief: bool, allowance: float) -> Failure | None:
-        """Patient enough that neither a slow answer nor load on the machine passes for a hang."""
-        known, process = self.known, self._process
-        patience = (2 * known.timing.stall if brief else known.patience) + allowance
-        lag, self._mute_cases = self._mute_cases, 0
-        silence = Failure(FailureKind.HANG, "stopped answering", provisional=brief, lag=lag)
-        if crash := self._crash():
-            return crash
-        if process and known.one_shot:  # a probe would race with its exit
-            if not process.settle(patience):
-                return silence
-            if not (crash := self._crash()):
-                self.harness.launch(keep_output=True)
-            return crash
-        outcome = self._liveness.probe(patience)
-        if process is None and outcome is Outcome.REFUSED:
-            return self._reported(Failure(FailureKind.CRASH, "stopped listening"))
-        if process and outcome is Outcome.REFUSED:
-            process.settle(patience)  # the port closes before the death is known
-        if process and process.death():
-            return self._crash()
-        return None if outcome is Outcome.SUCCEEDED else silence
-
-    def _crash(self) -> Failure | None:
-        if self._process is None or (death := self._process.death()) is None:
-            return None
-        if death.code == 0 and self.known.one_shot:
-            self.harness.launch(keep_output=True)
-            return None
-        is_placeless = death.code < 0 and -death.code not in FAULTS  # SIGPIPE, say, has no one place
-        failure = Failure(FailureKind.CRASH, death.manner, death.site, death.callers, self_evident=is_placeless)
-        return self._reported(failure, any_report=death.code > 0)
+        return self.harness.process.stack() if self.harness.process else ()
 
     def _reported(self, crash: Failure, any_report: bool = True) -> Failure:
         """A sanitizer's report or a traceback says more than the way in which the target then ended."""
@@ -160,7 +70,7 @@ class Executor:
         if complaint is None:
             return None
         kind = FailureKind.CRASH if complaint.is_fatal else FailureKind.ERROR
-        return self._crash() or Failure(kind, complaint.what, stack=complaint.stack, self_evident=not complaint.stack)
+        return Failure(kind, complaint.what, stack=complaint.stack, self_evident=not complaint.stack)
 
     def _with_output(self, failure: Failure) -> Failure:
         output = self.harness.journal.tail()

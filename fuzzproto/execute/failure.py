@@ -38,3 +38,7 @@ class Failure(NamedTuple):
     provisional: bool = False  # a hang that was not waited out
     stalled_at: int | None = None  # the leg from which on nothing was answered
     lag: int = 0  # how many cases ago the target last showed a sign of health
+
+
+class TargetLost(Exception):
+    """A target that we did not start has failed, and has not come back."""

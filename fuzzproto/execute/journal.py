@@ -23,6 +23,7 @@ class Journal:
         self._target, self._log = target, log
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self._tail = self._unread = ""
+        self._written = 0  # characters
         self._usual: set[Complaint] = set()
         self.logged: list[tuple[float, str]] = []  # what came from the log, and when; for the reader to clear
 
@@ -30,16 +31,25 @@ class Journal:
         self._read()
         return self._tail
 
+    def position(self) -> int:
+        self._read()
+        return self._written
+
+    def between(self, start: int, end: int | None) -> str:
+        """As much as the tail still holds."""
+        first = self.position() - len(self._tail)
+        return self._tail[max(0, start - first) : None if end is None else max(0, end - first)]
+
     def skip(self, keep_earlier: bool = False) -> None:
         """Forgets what has been written so far, such as a banner; or only what has not been fetched yet."""
         earlier = (self._tail, self._unread) if keep_earlier else ("", "")
         self._read()
         self._tail, self._unread = earlier
 
-    def excuse(self) -> list[Complaint]:
+    def excuse(self, earlier: str = "") -> list[Complaint]:
         """Takes the complaints so far as usual, and returns those that are new."""
         self._read()
-        new = [item for item in dict.fromkeys(complaints(self._unread, self._pattern)) if self._counts(item)]
+        new = [item for item in dict.fromkeys(complaints(earlier + self._unread, self._pattern)) if self._counts(item)]
         self._usual.update(new)
         self._unread = ""
         return new
@@ -77,4 +87,5 @@ class Journal:
         if data:
             text = data.decode(errors="replace").replace("\r\n", "\n")
             self._tail, self._unread = (self._tail + text)[-_TAIL:], self._unread + text
+            self._written += len(text)
         return bool(data)

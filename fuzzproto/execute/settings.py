@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from fuzzproto.replay.endpoint import Endpoint
 from fuzzproto.replay.wire import DialSettings
+from fuzzproto.session.model import Side
 
 MEMORY_LIMIT = 200 << 20
 CPU_LIMIT = 1.0
@@ -26,13 +27,26 @@ class WatchSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class EvidenceSettings:
+    beacon: int | None = None  # a UDP port
+    pattern: str | None = None
+    check: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class TargetSettings:
-    endpoint: Endpoint
+    endpoint: Endpoint  # the server's: the target's, or our own
+    side: Side = Side.CLIENT  # the one that we play
+    model: str | None = None
     command: tuple[str, ...] = ()  # empty when the target is already running, or an agent runs it
     agent: AgentSettings | None = None
     isolate: bool = False
+    cable: bool = False  # the isolated target is at the far end of a veth pair
+    interface: str | None = None
+    clients: tuple[bytes, ...] = ()  # the only hardware addresses that are answered
     trace: bool = True
     timeout: float | None = None
     rate: float | None = None
     dial: DialSettings = field(default_factory=DialSettings)
     watch: WatchSettings = field(default_factory=WatchSettings)
+    evidence: EvidenceSettings = field(default_factory=EvidenceSettings)

@@ -6,9 +6,9 @@ It counts processor time and not the clock's, so that load on the machine raises
 import time
 from collections.abc import Callable
 
-from fuzzproto.execute.calibrate import Calibration
+from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.execute.harness import Harness
+from fuzzproto.execute.rig import Rig
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Usage
 
@@ -19,7 +19,7 @@ _SLOWEST_SHARE = 0.1  # of a core; a task that gets less for so long is stuck in
 
 
 class Strain:
-    def __init__(self, harness: Harness, known: Calibration, out_of_time: Callable[[], bool]) -> None:
+    def __init__(self, harness: Rig, known: Calibration, out_of_time: Callable[[], bool]) -> None:
         self._harness, self._known, self._out_of_time = harness, known, out_of_time
         watch = harness.settings.watch
         self._memory_limit = max(watch.memory_limit, 2 * known.usual.memory)

@@ -64,7 +64,7 @@ class Spot(NamedTuple):
 
 class Seeds:
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
-        self.datagrams = datagrams
+        self.side, self.datagrams = side, datagrams
         self.connections = [moves for moves in clean_moves(sessions, side) if moves]
         self.spots: list[Spot] = []  # without those that an earlier session reaches by the very same bytes
         self.by_leg: dict[tuple[int, int], Spot] = {}

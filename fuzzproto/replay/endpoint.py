@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from fuzzproto.errors import JobError
 
-PORT_PLACEHOLDER = "{port}"
+PORT_PLACEHOLDER, INTERFACE_PLACEHOLDER = "{port}", "{interface}"
 _SCHEMES = ("tcp", "udp", "tls", "unix")
 _EXAMPLES = "tcp://127.0.0.1:8080, udp://[::1]:53, tls://device.lan:443 or unix:///run/app.sock"
 
@@ -35,8 +35,12 @@ class Endpoint:
         return socket.AF_INET6 if ":" in self.address else socket.AF_INET
 
     @property
+    def is_loopback(self) -> bool:
+        return self.scheme == "unix" or _ip(self.address).is_loopback
+
+    @property
     def is_local(self) -> bool:
-        return self.scheme == "unix" or _ip(self.address).is_loopback or _ip(self.address).is_unspecified
+        return self.is_loopback or _ip(self.address).is_unspecified
 
 
 def parse_url(url: str) -> Endpoint:

@@ -30,9 +30,33 @@ def failure_outcome(error: OSError) -> Outcome:
     return Outcome.UNANSWERED if error.errno in (errno.ETIMEDOUT, errno.EAGAIN, None) else Outcome.RESET
 
 
-class Link:
-    """The reactor only marks a link as ready. The work is done outside it, where an exception is not swallowed."""
+class Watched:
+    """A descriptor on the reactor, which only says when it is ready.
 
+    The work is done outside the reactor, where an exception is not swallowed.
+    """
+
+    def __init__(self, descriptor: int, on_ready: Callable[[], None]) -> None:
+        self._descriptor, self._on_ready = descriptor, on_ready
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def logPrefix(self) -> str:
+        return "fuzzproto"
+
+    def doRead(self) -> None:
+        self._on_ready()
+
+    doWrite = doRead
+
+    def connectionLost(self, reason: object) -> None:
+        self._on_ready()
+
+    readConnectionLost = connectionLost
+
+
+class Link:
     def __init__(
         self, player: Player, wire: Wire, timing: Timing, reactor: Any, on_ready: Callable[["Link"], None]
     ) -> None:
@@ -41,34 +65,19 @@ class Link:
         self.finished = False
         self.slowest: dict[int, float] = {}  # the longest quiet spell before each exchange, by its index
         self._timing, self._reactor, self._on_ready = timing, reactor, on_ready
-        self._fileno = wire.sock.fileno()
         self._outbox: deque[bytes | memoryview] = deque()
         self._then, self._patience = Then.WAIT, timing.stall
         self._last_event = self._give_up_at = 0.0
-        self._registered = self._started = False
+        self._started = False
+        self._watched: Watched | None = None
         self._ended: Outcome | None = None
-
-    def fileno(self) -> int:
-        return self._fileno
-
-    def logPrefix(self) -> str:
-        return "link"
-
-    def doRead(self) -> None:
-        self._on_ready(self)
-
-    doWrite = doRead
-
-    def connectionLost(self, reason: object) -> None:
-        self._on_ready(self)
-
-    readConnectionLost = connectionLost
 
     def register(self) -> None:
         """Only a link that has to be waited for goes on the reactor."""
-        self._registered = True
-        self._reactor.addReader(self)
-        (self._reactor.addWriter if self._outbox else self._reactor.removeWriter)(self)
+        if self.wire.fileno() >= 0:
+            self._watched = self._watched or Watched(self.wire.fileno(), lambda: self._on_ready(self))
+            self._reactor.addReader(self._watched)
+            (self._reactor.addWriter if self._outbox else self._reactor.removeWriter)(self._watched)
 
     def start(self, now: float) -> None:
         self._restart_wait(now)
@@ -191,7 +200,7 @@ class Link:
 
     def _finish(self) -> None:
         self.finished = True
-        if self._registered:
-            self._registered = False
-            self._reactor.removeReader(self)
-            self._reactor.removeWriter(self)
+        if self._watched:
+            self._reactor.removeReader(self._watched)
+            self._reactor.removeWriter(self._watched)
+            self._watched = None

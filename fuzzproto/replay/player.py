@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple, Protocol
-
-from fuzzproto.replay.reply import Reply
+from typing import Any, NamedTuple, Protocol
 
 GREETING = -1  # the leg of a step that waits for the peer to speak first
 _LARGEST_SURPLUS = 1 << 18  # a reply is read this far past its usual size, and then counts as whole
@@ -23,21 +21,38 @@ class Outcome(StrEnum):
     REFUSED = "refused"
     HUNG = "hung"
     CRASHED = "crashed"
+    UNPROVEN = "unproven"  # complete on the wire, but the evidence that the user asked for did not come
+
+
+class Expected(Protocol):
+    """What the peer says next."""
+
+    @property
+    def example(self) -> bytes: ...
+
+    @property
+    def timeout(self) -> float: ...
+
+    def end(self, data: bytes, packets: int) -> int | None: ...
+
+    def resembles(self, data: bytes, request: bytes = b"") -> bool: ...
 
 
 class Step(NamedTuple):
-    """Sends `data`, if there is any. Then waits for `reply`, or pauses, or goes straight on."""
+    """Sends `data`, if there is any. Then waits for `reply`, or pauses, or goes straight on. A reply ends a pause."""
 
     leg: int
     data: bytes | None
-    reply: Reply | None = None
+    reply: Expected | None = None
     pause: bool = False
 
 
 class Script(Protocol):
+    keeps_surplus: bool  # what follows a whole message is the start of the next, rather than noise
+
     def next_step(self) -> Step | None: ...
 
-    def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
+    def heard(self, reply: Any, data: bytes, packet_ends: Sequence[int]) -> None:
         """The usual answer to the last step has come."""
 
 
@@ -90,6 +105,11 @@ class Player:
                 return exchange.outcome
         return None
 
+    @property
+    def is_pausing(self) -> bool:
+        """Whether the peer owes nothing just now."""
+        return self._ended or self._step.pause
+
     def start(self) -> Action:
         return self._advance()
 
@@ -126,7 +146,7 @@ class Player:
             self._deviate(how)
             self.responsive = False
 
-    def _conclude(self, reply: Reply, end: int, lacking: Outcome) -> None:
+    def _conclude(self, reply: Expected, end: int, lacking: Outcome) -> None:
         leg, sent, _, _ = self._step
         data = self._buffer
         if not data:
@@ -152,7 +172,7 @@ class Player:
         packets: list[bytes] = []
         while not self._ended and (step := self._script.next_step()):
             if step.data is not None:
-                if self._step.reply:
+                if self._step.reply and not self._script.keeps_surplus:
                     self._buffer = b""  # what is left of the last answer says nothing about this leg
                 packets.append(step.data)
                 if self._tap:
@@ -163,7 +183,7 @@ class Player:
             if reply:
                 end = reply.end(self._buffer, len(self._packet_ends)) if self._buffer and not self._thorough else None
                 if end is None:
-                    return Action(packets, Then.WAIT, reply.timeout)
+                    return Action(packets, Then.PAUSE if step.pause else Then.WAIT, reply.timeout)
                 self._conclude(reply, end, Outcome.UNANSWERED)
             elif step.pause:
                 return Action(packets, Then.PAUSE)

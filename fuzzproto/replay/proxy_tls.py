@@ -1,11 +1,7 @@
 """TLS for the two sides of the recording proxy."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
 from OpenSSL import SSL
 from twisted.internet.interfaces import IOpenSSLClientConnectionCreator, IOpenSSLServerConnectionCreator
 from twisted.protocols.tls import TLSMemoryBIOFactory
@@ -13,7 +9,7 @@ from zope.interface import implementer
 
 from fuzzproto.errors import JobError
 from fuzzproto.replay.proxy import Wrap
-from fuzzproto.replay.tls import TlsSettings
+from fuzzproto.replay.tls import TlsSettings, certificate_or_own
 
 
 @implementer(IOpenSSLClientConnectionCreator, IOpenSSLServerConnectionCreator)
@@ -31,17 +27,8 @@ class _Connections:
 
 
 def toward_client(reactor: Any, certificate: str | None) -> Wrap:
-    """Without a certificate, one is made up for this recording alone."""
-    context = _context(certificate, None)
-    if certificate is None:
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-        name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "localhost")])
-        builder = x509.CertificateBuilder(
-            name, name, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(7)
-        )
-        context.use_certificate(builder.sign(key, hashes.SHA256()))
-        context.use_privatekey(key)
-    return _wrapper(_Connections(context), False, reactor)
+    with certificate_or_own(certificate) as path:
+        return _wrapper(_Connections(_context(path, None)), False, reactor)
 
 
 def toward_server(reactor: Any, settings: TlsSettings, host: str) -> Wrap:

@@ -1,6 +1,6 @@
 """Recorded sessions as scripts: a straight line of moves, each followed by the reply that it had."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,7 +15,8 @@ class Recording:
     """`replies[session][leg]` is what follows a leg that we send. Calibration revises it."""
 
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
-        self.sessions, self.side, self._datagrams = list(sessions), side, datagrams
+        self.sessions, self.side, self.datagrams = list(sessions), side, datagrams
+        self.is_modelled = all(leg.name for session in sessions for leg in session.legs)
         self.clean = clean_moves(sessions, side)
         self.layouts = [[Layout(leg) for leg in session.legs] for session in sessions]
         self.ordinals = [self._numbered_legs(number) for number in range(len(sessions))]
@@ -52,7 +53,7 @@ class Recording:
         for leg, following in pairwise([GREETING, *ours, len(layouts)]):
             if theirs := [(index, layouts[index]) for index in range(leg + 1, following)]:
                 echoes = [echo for index, _ in theirs for echo in wanted.get(index, ())]
-                replies[leg] = Reply.recorded(theirs, self._datagrams, echoes)
+                replies[leg] = Reply.recorded(theirs, self.datagrams, echoes)
         return replies
 
     def script(self, session: int, moves: Connection) -> "RecordedScript":
@@ -60,49 +61,60 @@ class Recording:
 
 
 class RecordedScript:
+    keeps_surplus = False
+
     def __init__(self, recording: Recording, session: int, moves: Connection) -> None:
-        self._echoed: dict[Echo, bytes] = {}
-        self._steps = _steps(recording, session, moves, self._echoed)
+        self._sender = Sender(recording)
+        self._steps = self._sender.steps(moves, recording.replies[session].get(GREETING))
 
     def next_step(self) -> Step | None:
         return next(self._steps, None)
 
     def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
         if reply.echoes:
-            self._echoed.update(reply.echoed(data, packet_ends))
+            self._sender.echoed.update(reply.echoed(data, packet_ends))
 
 
-def _steps(recording: Recording, first: int, moves: Connection, echoed: dict[Echo, bytes]) -> Iterator[Step]:
-    """Renders each leg only when its turn comes, since it may echo the answer before it."""
-    if greeting := recording.replies[first].get(GREETING):
-        yield Step(GREETING, None, greeting)
-    held, numbered = b"", 0
-    owed: list[Step] = []
-    for move in moves:
-        session, leg, edits, delivery, cuts, times, omitted = move
-        edits = move.changes if omitted else edits
-        layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
-        for _ in range(times):
-            data = layout.render(edits, echoed, numbered - recording.ordinals[session][leg] if layout.serials else 0)
-            numbered += bool(layout.serials)
-            if delivery is Delivery.MERGED:
-                held += data
-                owed.append(Step(leg, None, reply))
-                continue
-            if delivery is Delivery.UNFINISHED:
-                yield Step(leg, held + data[: cuts[0]])
-                return
-            start = 0
-            for cut in cuts:
-                if cut < len(data):
-                    yield Step(leg, held + data[start:cut], pause=True)
-                    held, start = b"", cut
-            last = Step(leg, held + data[start:], None if delivery is Delivery.UNREAD else reply)
-            if owed:  # the answers come in the order of the merged legs
-                yield owed[0]._replace(data=last.data)
-                yield from owed[1:]
-                last, owed = last._replace(data=None), []
-            yield last
-            held = b""
-    if owed:
-        yield owed[0]._replace(data=held)
+class Sender:
+    """Turns moves into steps, with what one connection has taught so far."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.echoed: dict[Echo, bytes] = {}
+        self.values: Mapping[str, bytes] | None = None  # for named tokens, from a model
+        self._recording, self._numbered = recording, 0
+
+    def steps(self, moves: Connection, greeting: Reply | None = None) -> Iterator[Step]:
+        """Renders each leg only when its turn comes, since it may echo the answer before it."""
+        if greeting:
+            yield Step(GREETING, None, greeting)
+        recording, held = self._recording, b""
+        owed: list[Step] = []
+        for move in moves:
+            session, leg, edits, delivery, cuts, times, omitted = move
+            edits = move.changes if omitted else edits
+            layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
+            for _ in range(times):
+                drift = self._numbered - recording.ordinals[session].get(leg, 0) if layout.serials else 0
+                data = layout.render(edits, self.echoed, drift, self.values)
+                self._numbered += bool(layout.serials)
+                if delivery is Delivery.MERGED:
+                    held += data
+                    owed.append(Step(leg, None, reply))
+                    continue
+                if delivery is Delivery.UNFINISHED:
+                    yield Step(leg, held + data[: cuts[0]])
+                    return
+                start = 0
+                for cut in cuts:
+                    if cut < len(data):
+                        yield Step(leg, held + data[start:cut], pause=True)
+                        held, start = b"", cut
+                last = Step(leg, held + data[start:], None if delivery is Delivery.UNREAD else reply)
+                if owed:  # the answers come in the order of the merged legs
+                    yield owed[0]._replace(data=last.data)
+                    yield from owed[1:]
+                    last, owed = last._replace(data=None), []
+                yield last
+                held = b""
+        if owed:
+            yield owed[0]._replace(data=held)

@@ -29,3 +29,8 @@ class Transcript:
         if self._room > 0:
             self._room -= len(data)
             self.packets.append(Packet(connection, self._side if is_ours else self._side.other, data))
+
+    def append(self, other: "Transcript") -> None:
+        """Its connections follow ours."""
+        self.packets += [packet._replace(connection=self._connections + packet.connection) for packet in other.packets]
+        self._connections += other._connections

@@ -32,6 +32,9 @@ class Wire:
         self.sock, self.tls, self.datagrams = sock, tls, endpoint.datagrams
         self._is_tcp = not endpoint.datagrams and endpoint.scheme != "unix"
 
+    def fileno(self) -> int:
+        return self.sock.fileno()
+
     def send(self, data: bytes | memoryview) -> int:
         return self.sock.send(data)
 

@@ -34,11 +34,8 @@ def _template() -> jinja2.Template:
 
 def html(run: Run, known: Collection[int], live: bool = False) -> str:
     """A `live` page reloads itself."""
-    totals, several = tables.totals(run), len(run.sessions) > 1
-    legs = [
-        (f"{f'{session + 1}.' * several}{leg + 1} {escaped(run.sessions[session].legs[leg].data[:28])}", row)
-        for (session, leg), row in tables.by_leg(run).items()
-    ]
+    totals = tables.totals(run)
+    legs = [(tables.leg_label(run, session, leg), row) for (session, leg), row in tables.by_leg(run).items()]
     return _template().render(
         run=run,
         known=known,

@@ -28,7 +28,7 @@ class MarkedLeg(NamedTuple):
 
 def marked_legs(finding: Finding, run: Run) -> list[MarkedLeg]:
     """Echoed values stand as they were recorded."""
-    cases = finding.cases if finding.confirmed else finding.cases[-1:]
+    cases = finding.cases if finding.recurred else finding.cases[-1:]
     connections = [moves for case in cases for moves in case.connections]
     moves = ((number, move) for number, moves in enumerate(connections, 1) for move in moves)
     return [

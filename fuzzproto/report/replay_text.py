@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from fuzzproto.engine.replay import Replayed
+from fuzzproto.engine.replay_client import Answered
 from fuzzproto.engine.repro import Reproduced
-from fuzzproto.replay.player import GREETING
+from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.report.run_text import output_tail
 from fuzzproto.report.words import cause_of
 from fuzzproto.session.model import Session, Side
@@ -37,8 +38,19 @@ def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
         yield Text(f"{name} went as recorded.", "bold")
 
 
+def answered_text(answered: Answered) -> Iterator[Text]:
+    for _, sender, data in (packet for packet in answered.packets if packet.data):
+        yield Text(f"{'->' if sender is Side.CLIENT else '<-'} {quoted(data, _SHOWN)}")
+    yield from output_tail(answered.output)
+    ending = f"The client {answered.ending}. " * bool(answered.ending)
+    yield Text(f"{ending}Outcome: {answered.outcome}.", "bold" if answered.outcome is Outcome.SUCCEEDED else "bold red")
+
+
 def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
     finding = result.finding
+    if not result.was_watched:
+        yield Text(f"Finding {finding.id} was served. Without its command, only you can see how the client took it.")
+        return
     if not result.signature:
         yield Text(harmless(f"Finding {finding.id} did not come back ({finding.signature})."), "bold green")
         return

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
-from fuzzproto.session.text import counted, escaped, harmless
+from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
 from fuzzproto.store.records import Finding, Merged, Run
 
@@ -36,10 +36,7 @@ def outcome_table(title: str, rows: Sequence[tuple[str, Counter[Outcome]]]) -> T
 def leg_table(run: Run, most: int) -> Table:
     legs = list(tables.by_leg(run).items())
     several = len(run.sessions) > 1
-    rows = [
-        (f"{f'{session + 1}.' * several}{leg + 1} {escaped(run.sessions[session].legs[leg].data[:30])}", row)
-        for (session, leg), row in legs[: most - (len(legs) > most)]
-    ]
+    rows = [(tables.leg_label(run, session, leg), row) for (session, leg), row in legs[: most - (len(legs) > most)]]
     if rest := legs[len(rows) :]:
         rows.append((f"{len(rest):,} more", sum((row for _, row in rest), Counter())))
     return outcome_table("session.leg" if several else "leg", rows)
@@ -84,7 +81,7 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
         yield Text()
     yield Text(harmless(words.summary_of(run, len(known))), "bold")
     hints = {
-        "Skipped": f"{counted(run.skipped, 'more case')}, as too like known failures" * bool(run.skipped),
+        "Skipped": f"{counted(run.skipped, 'more case')}, {words.why_skipped(run)}" * bool(run.skipped),
         "Report": str(Path(run.folder, PAGE)),
         "Files": f"{Path(run.folder, FINDINGS)} has a bug report, script and pcap for each" * bool(run.findings),
         "Reproduce": words.command_for("repro", run, str(failures[0].id)) if failures else "",

@@ -82,9 +82,9 @@ def _remarks(token: Token) -> Iterator[str]:
 
 
 def leg_heading(number: int, leg: Leg) -> Text:
-    facts = [counted(len(leg.data), "byte")]
+    facts = [harmless(leg.name)] * bool(leg.name) + [counted(len(leg.data), "byte")]
     facts += [f"{leg.missing:,} more missing"] if leg.missing else []
-    facts += ["never sent"] if not leg.send and leg.sender is Side.CLIENT else []
+    facts += ["never sent"] if not leg.send else []
     arrow = "->" if leg.sender is Side.CLIENT else "<-"
     return Text.assemble((f"{arrow} leg {number}, {leg.sender}", "bold"), (f" ({', '.join(facts)})", "dim"))
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.session.model import Side
+from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
 
 
@@ -12,11 +12,18 @@ def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
     rows = {
         (number, leg): Counter[Outcome]()
         for number, session in enumerate(run.sessions)
-        for leg in session.sent_by(Side.CLIENT)
+        for leg in session.sent_by(run.side)
     }
     for cell, cases in run.tallies.items():
         rows[cell.session, cell.leg][cell.outcome] += cases
     return rows
+
+
+def leg_label(run: Run, session: int, leg: int) -> str:
+    """Its number, and the start of its text, or else its name."""
+    recorded = run.sessions[session].legs[leg]
+    start = harmless(recorded.name) if recorded.name and not recorded.tokens[0].is_text else escaped(recorded.data[:28])
+    return f"{f'{session + 1}.' * (len(run.sessions) > 1)}{leg + 1} {start}"
 
 
 def by_heuristic(run: Run) -> dict[str, Counter[Outcome]]:

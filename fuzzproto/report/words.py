@@ -4,6 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from fuzzproto.session.describe import describe_case
+from fuzzproto.session.model import Side
 from fuzzproto.session.text import counted
 from fuzzproto.store.records import Finding, Run
 
@@ -34,7 +35,7 @@ def cause_of(finding: Finding, run: Run) -> str:
     if finding.reduced:
         return finding.cause
     others = len(finding.cases) - 1
-    company = f", with the {counted(others, 'case')} {'after' if finding.confirmed else 'before'} it"
+    company = f", with the {counted(others, 'case')} {'after' if finding.recurred else 'before'} it"
     return describe_case(finding.blamed, run.sessions) + company * bool(others)
 
 
@@ -43,9 +44,9 @@ def facts_of(finding: Finding) -> str:
     facts = [finding.measured] if finding.measured else []
     facts.append(f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run")
     facts.append(f"hit {counted(finding.hits, 'time')}")
-    if finding.confirmed:
+    if finding.recurred:
         facts.append(f"came back in {finding.recurred} of {counted(finding.replays, 'replay')}")
-    facts += ["not reduced yet"] * (finding.confirmed and not finding.reduced)
+    facts += ["not reduced yet"] * (bool(finding.recurred) and not finding.reduced)
     return "; ".join(facts)
 
 
@@ -57,6 +58,11 @@ def stack_of(finding: Finding) -> list[str]:
 def command_for(job: str, run: Run, *words: str) -> str:
     command = ["--", *run.setup.command] if run.setup.command else []
     return shlex.join(["fuzzproto", job, run.folder, *words, *run.setup.options, *command])
+
+
+def why_skipped(run: Run) -> str:
+    has_visitors = run.side is Side.SERVER and not run.setup.command
+    return "since no request called for them" if has_visitors else "as too like known failures"
 
 
 def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:

@@ -33,7 +33,8 @@ def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False
     usual = [(case.session, leg) for leg in session.sent_by(session.legs[case.leg].sender)]
     played = [move[:2] for move in moves]
     if reduced:
-        is_in_order = any(move.edits for move in moves) and played == [leg for leg in usual if leg in played]
+        is_changed = any(move.edits or move.cuts for move in moves)
+        is_in_order = is_changed and played == [leg for leg in usual if leg in played]
     else:
         is_in_order = played == usual[: len(played)] and (case.session, case.leg) in played
     if not is_in_order:

@@ -31,6 +31,7 @@ def _leg(session: Session, number: int, leg: Leg) -> Iterator[str]:
     yield f"  - from: {leg.sender}  # leg {number}: {quoted(leg.data, 32)}"
     src, dst = (session.client, session.server) if leg.sender is Side.CLIENT else (session.server, session.client)
     unusual = {
+        "name": leg.name and _quote(leg.name),
         "frame": leg.frame,
         "src": leg.src != src and _quote(leg.src),
         "dst": leg.dst != dst and _quote(leg.dst),

@@ -61,7 +61,7 @@ def _session(node: Node) -> Session:
 
 
 def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
-    fields = node.fields(("from", "tokens", "send", "src", "dst", "frame", "missing"), ("from", "tokens"))
+    fields = node.fields(("from", "name", "tokens", "send", "src", "dst", "frame", "missing"), ("from", "tokens"))
     sender = Side(fields["from"].choice(list(Side)))
     src, dst = (client, server) if sender is Side.CLIENT else (server, client)
     tree = _Tree()
@@ -75,6 +75,7 @@ def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
         frame=fields["frame"].integer() if "frame" in fields else None,
         missing=fields["missing"].integer() if "missing" in fields else 0,
         send="send" not in fields or fields["send"].flag(),
+        name=_text(fields, "name"),
     )
     return with_derived_values(leg)
 

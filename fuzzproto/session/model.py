@@ -116,6 +116,7 @@ class Leg:
     frame: int | None = None
     missing: int = 0  # bytes that were sent, but are not in the capture
     send: bool = True
+    name: str = ""  # the kind of message, according to a protocol model
 
     @property
     def data(self) -> bytes:

@@ -77,17 +77,27 @@ class Layout:
     def in_order(self, edits: Sequence[Edit]) -> list[Edit]:
         return sorted(edits, key=lambda edit: self._reach[edit.token])
 
-    def render(self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None, drift: int = 0) -> bytes:
+    def render(
+        self,
+        edits: Sequence[Edit] = (),
+        echoed: Mapping[Echo, bytes] | None = None,
+        drift: int = 0,
+        values: Mapping[str, bytes] | None = None,
+    ) -> bytes:
         """`drift` is how many more numbered legs have been sent before this one than in the recording."""
-        if not edits and not (echoed and self.echoes) and not drift:
+        if not edits and not (echoed and self.echoes) and not drift and not values:
             return self.recorded
-        return b"".join(self.resolve(edits, echoed, drift))
+        return b"".join(self.resolve(edits, echoed, drift, values))
 
     def resolve(
-        self, edits: Sequence[Edit] = (), echoed: Mapping[Echo, bytes] | None = None, drift: int = 0
+        self,
+        edits: Sequence[Edit] = (),
+        echoed: Mapping[Echo, bytes] | None = None,
+        drift: int = 0,
+        values: Mapping[str, bytes] | None = None,
     ) -> list[bytes]:
         """The bytes of each leaf. An edited group's bytes all stand in its first leaf."""
-        pieces = self.pieces.copy()
+        pieces = [values.get(leaf.name, leaf.data) for leaf in self.leaves] if values else self.pieces.copy()
         for at, echo in self.echoes:
             if echoed and (value := echoed.get(echo)) is not None:
                 pieces[at] = Shift(echo.plus).apply(value, self.leaves[at].codec) if echo.plus else value

@@ -9,7 +9,7 @@ from fuzzproto.execute.failure import FailureKind
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import Case
-from fuzzproto.session.model import Session
+from fuzzproto.session.model import Session, Side
 from fuzzproto.target.observed import Stack
 
 
@@ -20,6 +20,13 @@ class Cell(NamedTuple):
     outcome: Outcome
 
 
+class Heard(NamedTuple):
+    """All the bytes of one case."""
+
+    client: str  # its address, if it came by itself
+    packets: Sequence[Packet]
+
+
 class Batch(NamedTuple):
     """Consecutive cases. `seconds` is the time spent fuzzing when the last of them ended."""
 
@@ -28,7 +35,7 @@ class Batch(NamedTuple):
     times: list[float]  # when each began, by the wall clock
     tallies: Counter[Cell]
     seconds: float
-    transcripts: dict[int, Sequence[Packet]]
+    transcripts: dict[int, Heard]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +65,8 @@ class Finding:
 
     @property
     def blamed(self) -> Case:
-        """Of several cases, a confirmed failure needs the first. An unconfirmed one was only seen after the last."""
-        return self.cases[0 if self.confirmed else -1]
+        """Of several cases, a failure that came back needs the first. Any other was only seen after the last."""
+        return self.cases[0 if self.recurred else -1]
 
 
 class Hits(NamedTuple):
@@ -100,6 +107,8 @@ class Setup:
     log_pattern: str | None
     memory_limit: float | None
     cpu_limit: float | None
+    side: str  # the one that fuzzproto played
+    model: str | None
 
 
 class Progress:
@@ -131,6 +140,10 @@ class Run:
     next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0
     ended: str = ""  # why; empty while it runs, or if it was killed
+
+    @property
+    def side(self) -> Side:
+        return Side(self.setup.side)
 
     @property
     def cases(self) -> int:

@@ -18,7 +18,7 @@ from fuzzproto.target.observed import Frame
 VERSION = 1
 FILE_NAME = "run.db"
 APPLICATION_ID = int.from_bytes(b"fzpr")
-LETTERS: dict[Outcome | None, str] = dict(zip((*Outcome, None), "sjucrfHC-", strict=True))
+LETTERS: dict[Outcome | None, str] = dict(zip((*Outcome, None), "sjucrfHCp-", strict=True))
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
@@ -34,7 +34,7 @@ CREATE TABLE findings (
     id INTEGER PRIMARY KEY, kind TEXT NOT NULL, signature TEXT NOT NULL, confirmed INTEGER NOT NULL,
     hits INTEGER NOT NULL, details TEXT NOT NULL, packets BLOB NOT NULL
 );
-CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, packets BLOB NOT NULL);
+CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, client TEXT NOT NULL, packets BLOB NOT NULL);
 """
 _COLUMNS = ("id", "kind", "signature", "confirmed", "hits")
 

@@ -37,11 +37,14 @@ class RunWriter:
         began = batch.times[0] if batch.times else 0.0
         row = (batch.first + 1, batch.seconds, began, letters, schema.pack_times(batch.times))
         tallies = [(cell.session + 1, cell.leg + 1, *cell[2:], cases) for cell, cases in batch.tallies.items()]
-        transcripts = [(number + 1, schema.pack_packets(packets)) for number, packets in batch.transcripts.items()]
+        transcripts = [
+            (number + 1, client, schema.pack_packets(packets))
+            for number, (client, packets) in batch.transcripts.items()
+        ]
         self._write(
             ("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", [row]),
             (_ADD_TALLY, tallies),
-            ("INSERT INTO transcripts VALUES (?, ?)", transcripts * (not self.is_full)),
+            ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts * (not self.is_full)),
         )
         run = self.run
         run.tallies.update(batch.tallies)

@@ -15,8 +15,13 @@ _NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
-def isolate() -> None:
-    """The process must have one thread."""
+def enter_network(namespace: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(namespace, _NEW_NETWORK) != 0:
+        raise JobError(f"--isolate cannot change between its namespaces here ({os.strerror(ctypes.get_errno())})")
+
+
+def isolate(as_root: bool = False) -> None:
+    """The process must have one thread. `as_root` lets the target open raw sockets and configure the namespace."""
     if sys.platform != "linux":
         raise JobError("--isolate needs Linux; run the target in a container or virtual machine instead")
     unshare = ctypes.CDLL(None, use_errno=True).unshare
@@ -25,11 +30,11 @@ def isolate() -> None:
         if unshare(_NEW_NETWORK) != 0:
             if unshare(_NEW_USER | _NEW_NETWORK) != 0:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-            # We keep our own ids: a server that thinks it is root tries to drop privileges that it does not have.
+            # A server that thinks it is root tries to drop privileges that it does not have.
             for name, content in (
                 ("setgroups", "deny"),
-                ("uid_map", f"{user} {user} 1"),
-                ("gid_map", f"{group} {group} 1"),
+                ("uid_map", f"{0 if as_root else user} {user} 1"),
+                ("gid_map", f"{0 if as_root else group} {group} 1"),
             ):
                 Path("/proc/self", name).write_text(content)
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:

@@ -36,7 +36,7 @@ class _Keeper:
         self._stopping = self._hold = False
         self._parent = os.getppid()
 
-    def launch(self, command: list[str], environment: dict[str, str], hold: bool) -> None:
+    def launch(self, command: list[str], variables: dict[str, str], hold: bool) -> None:
         """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger."""
         self._hold = hold
         gate, opener = os.pipe()
@@ -44,7 +44,7 @@ class _Keeper:
         self._leader = os.fork()
         if not self._leader:
             os.close(opener)
-            self._become_target(command, environment, gate)
+            self._become_target(command, variables, gate)
         self._stopping = False
         if self._trace and not tracer.seize(self._leader):
             _tell("untraced")
@@ -56,7 +56,7 @@ class _Keeper:
         self._leader = 0
         _tell("ended")
 
-    def _become_target(self, command: list[str], environment: dict[str, str], gate: int) -> NoReturn:
+    def _become_target(self, command: list[str], variables: dict[str, str], gate: int) -> NoReturn:
         events = os.dup(1)
         try:
             os.setsid()
@@ -73,7 +73,8 @@ class _Keeper:
             os.set_inheritable(held_open, True)
             for source, standard in ((silent, 0), (self._output, 1), (self._output, 2)):
                 os.dup2(source, standard)
-            os.execvpe(command[0], command, environment)
+            os.environ.update(variables)
+            os.execvp(command[0], command)
         except (OSError, ValueError) as error:
             os.dup2(events, 1)
             _tell("unstartable", getattr(error, "strerror", None) or str(error))

@@ -9,7 +9,7 @@ from fuzzproto.target.sites import cpu_time, status_of
 class Meter:
     def __init__(self) -> None:
         self._last: dict[int, Usage] = {}  # each process's peak and total, as last seen
-        self._since = Usage()
+        self._since = self.total = Usage()
 
     def ended(self, process: int, peak: int, cpu: float) -> None:
         self._note(process, peak, cpu)
@@ -20,6 +20,7 @@ class Meter:
             if (cpu := cpu_time(task)) is not None and (peak := status_of(task, "VmHWM")):
                 self._note(task, int(peak) << 10, cpu)
         used, self._since = self._since, Usage()
+        self.total = self.total.plus(used)
         return used
 
     def _note(self, process: int, peak: int, cpu: float) -> None:

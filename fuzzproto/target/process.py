@@ -7,11 +7,12 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 from fuzzproto.errors import JobError
+from fuzzproto.replay.endpoint import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
 from fuzzproto.target import debugger
 from fuzzproto.target.agent.line import SECRET_VARIABLE
 from fuzzproto.target.meter import Meter
@@ -24,11 +25,32 @@ _SPIN = 0.001
 _SANITIZER_DEFAULTS = {"ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
 
+def _environment() -> dict[str, str]:
+    """For the keeper, which passes it on."""
+    environment = {"PYTHONUNBUFFERED": "1", **os.environ}
+    environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
+    for name, defaults in _SANITIZER_DEFAULTS.items():
+        environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
+    return environment
+
+
+def filled_in(command: Sequence[str], port: int | None, interface: str | None) -> tuple[list[str], dict[str, str]]:
+    """The command without its placeholders, and the variables that say the same."""
+    values = {"FUZZPROTO_PORT": str(port or ""), "FUZZPROTO_INTERFACE": interface or ""}
+    words = [
+        word.replace(PORT_PLACEHOLDER, str(port or "")).replace(
+            INTERFACE_PLACEHOLDER, interface or INTERFACE_PLACEHOLDER
+        )
+        for word in command
+    ]
+    return words, {name: value for name, value in values.items() if value}
+
+
 class Process:
     """Use it as a context manager, and `start` it as often as needed."""
 
-    def __init__(self, trace: bool = True) -> None:
-        self.traced = trace
+    def __init__(self, trace: bool, note: Callable[[str], None]) -> None:
+        self.traced, self._note = trace, note
         self.is_concurrent = False  # it has been seen with more than one thread or process
         self._death: Death | None = None
         self._running = False
@@ -47,25 +69,30 @@ class Process:
         self._output = os.memfd_create("output")  # a full disk must not change how the target behaves
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         arguments = map(str, (os.getpid(), self._output, int(self.traced)))
-        self._events, events_end = os.pipe()
+        self.events, events_end = os.pipe()
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", "-m", "fuzzproto.target.keeper", *arguments],
             stdin=subprocess.PIPE,
             stdout=events_end,
             pass_fds=[self._output],
+            env=_environment(),
             start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
         )
         os.close(events_end)
         self._poller = select.poll()
-        self._poller.register(self._events, select.POLLIN)
+        self._poller.register(self.events, select.POLLIN)
         return self
 
     def __exit__(self, *_: object) -> None:
         with suppress(JobError):
             self.stop()
         self._keeper.communicate()
-        os.close(self._events)
+        os.close(self.events)
         os.close(self._output)
+
+    @property
+    def keeper(self) -> int:
+        return self._keeper.pid
 
     @property
     def tasks(self) -> list[int]:
@@ -75,12 +102,8 @@ class Process:
         self.stop()
         self._forget_output()
         self._death, self._held, self._meter, self._running, self._program = None, None, Meter(), True, command[0]
-        environment = {"PYTHONUNBUFFERED": "1", **os.environ, **variables}
-        environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
-        for name, defaults in _SANITIZER_DEFAULTS.items():
-            environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
         assert self._keeper.stdin
-        self._keeper.stdin.write(json.dumps([command, environment, hold]).encode() + b"\n")
+        self._keeper.stdin.write(json.dumps([command, variables, hold]).encode() + b"\n")
         self._keeper.stdin.flush()
         while self._running and not self._states:
             self._listen(1)
@@ -150,6 +173,10 @@ class Process:
         self._listen(0)
         return self._meter.read(self._states)
 
+    def whole_usage(self) -> Usage:
+        """Since it was started."""
+        return self._meter.total
+
     def busy_site(self) -> str:
         self._held = next((task for task in self._states if status_of(task, "State") == "R"), None)
         return site_of(self._held).place if self._held and debugger.suspend(self._held) else ""
@@ -167,7 +194,7 @@ class Process:
     def _listen(self, timeout: float) -> bool:
         if not self._poller.poll(timeout * 1000):
             return False
-        data = os.read(self._events, 1 << 16)
+        data = os.read(self.events, 1 << 16)
         if not data:
             self._running = False
             raise JobError("the process that watches the target was killed; run the job again")
@@ -198,8 +225,12 @@ class Process:
                 self._held, self._passed_on = details
             case "death":
                 self._death = self._death or Death(*details)
-            case "untraced":
+            case "untraced" if self.traced:
                 self.traced = False
+                self._note(
+                    "ptrace is not allowed here, so crashes in forked children go unseen, "
+                    "and crashes are told apart less well"
+                )
             case "unstartable":
                 self._unstartable = details[0]
             case "ended":

@@ -9,7 +9,7 @@ from pathlib import Path
 from fuzzproto.errors import JobError
 from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint
 from fuzzproto.target.ports import free_port, is_free, is_listening, listening_elsewhere
-from fuzzproto.target.process import Process
+from fuzzproto.target.process import Process, filled_in
 
 _START_UP_SECONDS = 30
 _PATIENT_START = 5  # after this, a server that listens in another way is taken to be ready
@@ -18,15 +18,18 @@ _LINES_SHOWN = 8
 
 
 class Program(Process):
-    def __init__(self, command: Sequence[str], trace: bool, note: Callable[[str], None]) -> None:
-        super().__init__(trace)
-        self._command, self._note = command, note
+    def __init__(
+        self, command: Sequence[str], trace: bool, note: Callable[[str], None], interface: str | None = None
+    ) -> None:
+        """With an `interface`, it is in a network namespace that we have left."""
+        super().__init__(trace, note)
+        self._command, self._interface = command, interface
         self._port: int | None = None
         self._has_run = self._needs_free_port = False
 
     def launch(self, endpoint: Endpoint, hold: bool) -> int | None:
         self.stop()
-        wanted, traced = endpoint, self.traced
+        wanted = endpoint
         if endpoint.scheme != "unix" and endpoint.port is None:
             self._port = free_port(endpoint, self._port)
             endpoint = replace(endpoint, port=self._port)
@@ -49,18 +52,11 @@ class Program(Process):
                 f"--isolate or {PORT_PLACEHOLDER} avoids that"
             )
             return self.launch(wanted, hold)
-        if traced and not self.traced:
-            self._note(
-                "ptrace is not allowed here, so crashes in forked children go unseen, "
-                "and crashes are told apart less well"
-            )
         self._has_run = True
         return endpoint.port
 
     def _start(self, endpoint: Endpoint, hold: bool) -> None:
-        port = str(endpoint.port or "")
-        command = [word.replace(PORT_PLACEHOLDER, port) for word in self._command]
-        self.start(command, {"FUZZPROTO_PORT": port} if port else {}, hold)
+        self.start(*filled_in(self._command, endpoint.port, self._interface), hold)
         started = time.monotonic()
         while not self._is_ready(endpoint):
             waited = time.monotonic() - started
@@ -79,8 +75,8 @@ class Program(Process):
 
     def _is_ready(self, endpoint: Endpoint) -> bool:
         self.settle(0.02)  # a server that has come to rest is usually waiting for us
-        if endpoint.is_local:
-            return is_listening(endpoint) and not self.death()
+        if endpoint.is_local or self._interface:
+            return is_listening(endpoint, str(self.keeper)) and not self.death()
         if endpoint.datagrams:
             return True
         with socket.socket(endpoint.family) as sock:

@@ -9,7 +9,6 @@ from fuzzproto.replay.transcript import Packet, Transcript
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Stack
 
-HISTORY = 4096  # how many cases back the cause may lie
 LONG_WAIT = 1.0  # for a death that comes some time after its cause
 _SHORT_WAIT = 0.05
 _TRIED_SINGLY = 3

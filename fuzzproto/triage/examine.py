@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.execute.liveness import TargetLost
+from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
+from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import Case
 from fuzzproto.store.records import Finding, Hits, Merged
 from fuzzproto.triage.blame import Proof, Replay, blame, provoke
@@ -76,6 +76,15 @@ class Triage:
                 self._by_mark[rough] = self._by_mark[fine] = number
                 self._misses[rough] += len(self.confirmed) == known
                 self._settled.update([fine] * (bool(proof) or failure.provisional))
+
+    def suspect(self, failure: Failure, history: Sequence[Case], packets: Sequence[Packet], seconds: float) -> int:
+        """Keeps a failure that cannot be tried again as unconfirmed."""
+        draft = self._draft(Proof(failure, tuple(history), 0.0, packets, ()), confirmed=False, seconds=seconds)
+        return self._put(replace(draft, id=self._new_id()))
+
+    def uphold(self, number: int) -> None:
+        """For a suspected failure that has lasted."""
+        self._put(replace(self._findings[number], confirmed=True))
 
     def retry(self, doubted: Finding) -> None:
         """Gives an unconfirmed finding another chance."""

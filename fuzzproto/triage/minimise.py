@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.failure import FailureKind
-from fuzzproto.execute.liveness import TargetLost
+from fuzzproto.execute.failure import FailureKind, TargetLost
 from fuzzproto.triage.blame import LONG_WAIT, Proof, Replay, provoke
 from fuzzproto.triage.reduce import Cases, Reducer
 from fuzzproto.triage.signature import on_one_path, signature, symptom

@@ -107,7 +107,7 @@ def _wrong_checksums(shape: Shape) -> Iterator[Change]:
 
 def _holds_numbers(shape: Shape) -> bool:
     return shape.kind in (Kind.NUMBER, Kind.COUNTER) or (
-        shape.kind in (Kind.BLOB, Kind.ECHO) and not shape.is_text and bool(shape.data)
+        shape.kind in (Kind.BLOB, Kind.ECHO) and (not shape.is_text or bool(shape.codec)) and bool(shape.data)
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fuzzproto.mutate.heuristics.base import LegHeuristic, spread
 from fuzzproto.mutate.seeds import Seeds, Spot
 from fuzzproto.session.case import Connection, Delivery
+from fuzzproto.session.model import Side
 
 _TRICKLED_PIECES = 48
 _BURSTS = (1, 10, 200)
@@ -59,4 +60,6 @@ SPLIT = LegHeuristic("split", 0.5, _cut_points, _split)
 TRICKLE = LegHeuristic("trickle", 0.05, _trickle_starts, _trickle)
 UNFINISHED = LegHeuristic("unfinished", 0.3, _cut_points, _unfinished)
 BURST = LegHeuristic("burst", 0.2, _burst_counts, _burst)
-MANY_CONNECTIONS = LegHeuristic("many-connections", 0.1, lambda seeds, spot: _CROWDS, _crowd)
+MANY_CONNECTIONS = LegHeuristic(
+    "many-connections", 0.1, lambda seeds, spot: _CROWDS * (seeds.side is Side.CLIENT), _crowd
+)

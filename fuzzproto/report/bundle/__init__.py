@@ -5,12 +5,11 @@ from fuzzproto.report.bundle.markdown import bug_report
 from fuzzproto.report.bundle.pcap import pcap
 from fuzzproto.report.bundle.script import script
 from fuzzproto.report.bundle.session_file import session_file
-from fuzzproto.session.model import Side
 from fuzzproto.store.records import Finding, Run
 
 
 def bundle(finding: Finding, run: Run) -> dict[str, bytes]:
-    recording = Recording(run.sessions, Side.CLIENT, run.setup.datagrams)
+    recording = Recording(run.sessions, run.side, run.setup.datagrams)
     return {
         "report.md": bug_report(finding, run).encode(),
         "repro.py": script(finding, run, recording).encode(),

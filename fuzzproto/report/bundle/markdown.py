@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from fuzzproto.report import words
 from fuzzproto.report.marked import MarkedLeg, Stretch, marked_legs
+from fuzzproto.session.model import Side
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Finding, Run
 
@@ -13,7 +14,7 @@ _MARKS = {"changed": "^", "repaired": "~"}
 
 
 def bug_report(finding: Finding, run: Run) -> str:
-    setup = run.setup
+    setup, is_server = run.setup, run.side is Side.SERVER
     lines = [
         f"# {finding.kind.upper() if finding.kind == 'cpu' else finding.kind.capitalize()}: {_span(finding.signature)}",
         "",
@@ -24,11 +25,11 @@ def bug_report(finding: Finding, run: Run) -> str:
         "",
         "## To reproduce",
         "",
-        "Start the server, and run the attached script, which needs only Python:",
+        f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",
         "",
-        *_block([f"python3 repro.py {setup.target.partition('://')[0]}://HOST:PORT"]),
+        *_block([f"python3 repro.py {setup.target.partition('://')[0]}://HOST:PORT{' -- CLIENT ...' * is_server}"]),
         "It sends the following. `^` marks the mutation and `~` a repaired length or checksum. Tickets and other",
-        "echoed values are taken from the live replies.",
+        "echoed values are taken from the live messages.",
         "",
         *_block([line for leg in marked_legs(finding, run) for line in _leg(leg)] or ["(nothing: it only connects)"]),
     ]

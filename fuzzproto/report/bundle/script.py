@@ -11,12 +11,12 @@ import anycrc
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
-from fuzzproto.report.bundle import runtime
+from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.turns import Turn, turns
 from fuzzproto.report.words import cause_of
 from fuzzproto.session import numbers, places, sums
 from fuzzproto.session.case import Connection, Delivery
-from fuzzproto.session.model import Checksum, Echo, Length, Token
+from fuzzproto.session.model import Checksum, Echo, Length, Side, Token
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
 
@@ -30,7 +30,7 @@ _TEMPLATE = """#!/usr/bin/env python3
 # {signature}
 # {cause}
 #
-# Start the server, then run: python3 repro.py {scheme}://{example}
+# {usage}
 
 from __future__ import annotations
 
@@ -40,20 +40,21 @@ def conversation():
     return [
 {rounds}
     ]
-
-
-def health_check():
-    return [
 {check}
-    ]
-
 
 # What follows is the same for every finding.
 
 {code}
 
 if __name__ == "__main__":
-    sys.exit(main({scheme!r}, {datagrams}, conversation(), {wait}, health_check()))
+    sys.exit({call})
+"""
+_CHECK = """
+
+def health_check():
+    return [
+{}
+    ]
 """
 
 
@@ -66,22 +67,32 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
         )
     ]
     body = _indented(rounds)
-    check = _indented(_steps(recording, 0, _opening(recording), takes=False))
-    needed = ((numbers, "Codec("), (sums, "SUMS["), (places, "Place("), (runtime, ""))
-    sources = [_source(module) for module, sign in needed if sign in body + check]
-    imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
     scheme = next((name for name in ("udp", "tls", "unix") if run.setup.target.startswith(name)), "tcp")
+    url, common = (
+        f"{scheme}://{'PATH' if scheme == 'unix' else '127.0.0.1:PORT'}",
+        f"{scheme!r}, {bool(run.setup.datagrams)}",
+    )
+    if is_server := run.side is Side.SERVER:
+        usage, check = f"Run this, and it starts the client: python3 repro.py {url} -- CLIENT ...", ""
+        broadcasts = run.setup.target.startswith("udp://0.0.0.0:") and bool(run.setup.model)
+        call = f"serve({common}, conversation(), {broadcasts})"
+    else:
+        usage = f"Start the server, then run: python3 repro.py {url}"
+        check = _CHECK.format(_indented(_steps(recording, 0, _opening(recording), takes=False)))
+        call = f"main({common}, conversation(), {max(_LEAST_WAIT, float(finding.wait))}, health_check())"
+    needed = ((numbers, "Codec("), (sums, "SUMS["), (places, "Place("), (runtime, ""))
+    modules = [module for module, sign in needed if sign in body + check]
+    sources = list(map(_source, [*modules, runtime_server if is_server else runtime_client]))
+    imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
     return _TEMPLATE.format(
         signature=_comment(f"{finding.kind}: {finding.signature}"),
         cause=_comment(cause_of(finding, run)),
-        scheme=scheme,
-        example="PATH" if scheme == "unix" else "127.0.0.1:PORT",
+        usage=usage,
         imports="".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
         rounds=body,
         check=check,
         code="\n\n\n".join(_IMPORT.sub("", source).strip() for source in sources) + "\n",
-        datagrams=bool(run.setup.datagrams),
-        wait=max(_LEAST_WAIT, float(finding.wait)),
+        call=call,
     )
 
 

@@ -3,18 +3,15 @@
 import time
 from collections.abc import Callable
 
-from fuzzproto.execute.calibrate import Calibration
-from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.execute.harness import LONGEST_OUTAGE, Harness
+from fuzzproto.execute.calibration import Calibration
+from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
+from fuzzproto.execute.rig import LONGEST_OUTAGE
+from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome
 
 _CHECK_EVERY = 1.0
 _CHECK_SHARE = 0.1  # of the run, at most
-
-
-class TargetLost(Exception):
-    """A target that we did not start has failed, and has not come back."""
 
 
 class Liveness:

@@ -5,11 +5,12 @@ A relation goes only if the target rejects a grown field with the repair, and ac
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import combinations, islice, product
 
+from fuzzproto.execute.calibration import Lessons
 from fuzzproto.execute.executor import Executor
-from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.execute.failure import FailureKind
 from fuzzproto.infer.revise import underived, with_missed_length, with_tokens
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case, Move
@@ -25,13 +26,6 @@ _MOST_TRIALS = 600
 _MOST_GUESSES = 6  # for one field
 _ONE_BYTE = (U8, Codec("varint"), Codec("ber"))  # they differ only from 128 on
 _GROW, _SHRINK, _GROW_PAST_127 = insert(b"aaa", 1), Splice(b"", 0, 0, 1), Splice(b"a", 128, 1, 1)
-
-
-@dataclass(slots=True)
-class Lessons:
-    changes: list[str] = field(default_factory=list)
-    confirmed: set[tuple[int, int, int]] = field(default_factory=set)  # session, leg and token
-    failures: list[tuple[Failure, Case]] = field(default_factory=list)  # experiments that the target did not survive
 
 
 class _Enough(Exception):

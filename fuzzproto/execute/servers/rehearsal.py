@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
-from fuzzproto.execute.harness import Harness
+from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.reply import Reply

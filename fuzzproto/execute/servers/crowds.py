@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case, Delivery
 
 _SIZES = (16, 4)
 
 
-def largest_crowd(executor: Executor) -> int:
+def largest_crowd(executor: ServerExecutor) -> int:
     """How many conversations the target holds at once, without one waiting for another or disturbing it."""
     harness, settings = executor.harness, executor.harness.settings
     is_restrained = settings.rate or settings.dial.source or settings.watch.health or settings.watch.log
@@ -25,7 +25,7 @@ def _trials(clean: Sequence[Case], size: int) -> list[list[Case]]:
     return [[*[stuck] * (size - 1), clean[0]], [clean[number % len(clean)] for number in range(size)]]
 
 
-def _serves(executor: Executor, crowd: Sequence[Case]) -> bool:
+def _serves(executor: ServerExecutor, crowd: Sequence[Case]) -> bool:
     outcomes, failure = executor.run_together(crowd)
     if failure:  # the run will find it again, with a case to blame
         executor.recover()

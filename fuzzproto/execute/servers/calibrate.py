@@ -3,16 +3,24 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fuzzproto.errors import JobError
-from fuzzproto.execute.harness import LONGEST_OUTAGE, Harness
-from fuzzproto.execute.mend import mend
-from fuzzproto.execute.rehearsal import Take, cautious_timing, divergences, likely_cause, rehearse, silence_error
+from fuzzproto.execute.calibration import LEAST_PATIENCE, LEAST_STALL, Calibration
+from fuzzproto.execute.rig import LONGEST_OUTAGE
+from fuzzproto.execute.servers.harness import Harness
+from fuzzproto.execute.servers.mend import mend
+from fuzzproto.execute.servers.rehearsal import (
+    Take,
+    cautious_timing,
+    divergences,
+    likely_cause,
+    rehearse,
+    silence_error,
+)
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.case import Case, Connection
 from fuzzproto.target.observed import Usage
 from fuzzproto.target.program import last_words
 
@@ -22,33 +30,6 @@ _MUTE_SESSIONS = 3  # before the target counts as never answering
 _WARNINGS_SHOWN = 3
 _SLACK = 4  # a reply may take this many times as long as its slowest clean one
 _LEAST_TIMEOUT = 0.005
-_LEAST_STALL = 0.25
-_LEAST_PATIENCE = 3.0
-
-
-@dataclass(frozen=True, slots=True)
-class Calibration:
-    timing: Timing
-    patience: float  # how long a health check waits
-    probe: tuple[int, Connection]  # a session, and the fewest of its moves that get an answer
-    answers: bool  # False for a protocol that only listens
-    settles: bool  # the target comes to rest after a conversation
-    watch: bool  # and it never rests while it owes a reply, so rest means silence
-    one_shot: bool  # it exits after each conversation, by design
-    longest_wait: float
-    usual: Usage  # the most that a clean session has cost the target
-    slowest: float  # of its replies
-    learned: list[str]
-
-    def allowance(self, case: Case) -> float:
-        """How long the target may rightly need for a case of many legs."""
-        return self.slowest * sum(move.times for moves in case.connections for move in moves)
-
-    @property
-    def silence(self) -> str:
-        if self.watch:
-            return "a leg counts as unanswered once the target is idle"
-        return f"waiting up to {self.longest_wait * 1000:.0f} ms for a reply" if self.answers else "no replies expected"
 
 
 def calibrate(harness: Harness, revise: bool) -> Calibration:
@@ -83,7 +64,7 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
         turns = range(0 if hurried or not first.answered else _REPEATS)
         later = [_checked(harness, rehearse(harness, session, timing, thorough=not turn)) for turn in turns]
         diverged = divergences(recorded, first, later) or divergences(recorded, (later or [first])[-1], later)
-        for leg, problem in diverged[:1]:
+        for leg, problem in diverged[: not recording.is_modelled]:  # a model only guesses at the replies
             warnings.append(
                 f"{recording.name(session, leg)}: {problem}. Likely cause: {likely_cause(harness, session, leg, later)}"
             )
@@ -171,7 +152,7 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
     recording, timeout = harness.recording, harness.settings.timeout or 0.0
     slowest = _slowest(takes)
     typical = sorted(wait for take in takes for wait in take.waits.values()) or [0.0]
-    stall = max(_LEAST_STALL, 2 * _SLACK * slowest, timeout)
+    stall = max(LEAST_STALL, 2 * _SLACK * slowest, timeout)
     pause = max(0.002, min(0.05, 2 * typical[len(typical) // 2]))
     one_shot = any(take.death for take in takes)
     probes = [
@@ -186,9 +167,12 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
         for session, replies in enumerate(recording.replies)
         if replies
     ]
+    longest = max((reply.timeout for replies in recording.replies for reply in replies.values()), default=0)
+    waiting = f"waiting up to {longest * 1000:.0f} ms for a reply" if probes else "no replies expected"
     return Calibration(
+        silence="a leg counts as unanswered once the target is idle" if watch else waiting,
         timing=Timing(stall, stall, stall) if watch else Timing(0.0, pause, stall),
-        patience=max(_LEAST_PATIENCE, 4 * stall),
+        patience=max(LEAST_PATIENCE, 4 * stall),
         probe=min(probes, key=lambda probe: len(probe[1]) or math.inf, default=(0, recording.clean[0])),
         answers=bool(probes),
         settles=one_shot or all(take.settled for take in takes[-_REPEATS:]),
@@ -197,5 +181,4 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
         slowest=slowest,
         learned=learned,
         one_shot=one_shot,
-        longest_wait=max((reply.timeout for replies in recording.replies for reply in replies.values()), default=0),
     )

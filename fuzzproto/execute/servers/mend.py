@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from fuzzproto.execute.harness import Harness
-from fuzzproto.execute.rehearsal import Take, divergences, rehearse
+from fuzzproto.execute.servers.harness import Harness
+from fuzzproto.execute.servers.rehearsal import Take, divergences, rehearse
 from fuzzproto.infer.echoes import Repetition
 from fuzzproto.infer.fresh import changed_ranges, uses_of
 from fuzzproto.infer.relate import add_echoes

@@ -1,0 +1,1 @@
+"""Transactions, their outcomes, and the features that go with failure."""

@@ -1,0 +1,77 @@
+"""The loop for a server, which gets several cases at once while it is calm."""
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from sys import maxsize
+from typing import Any
+
+from fuzzproto.engine.loop import Loop
+from fuzzproto.execute.failure import Failure
+from fuzzproto.execute.servers.crowds import largest_crowd
+from fuzzproto.execute.servers.executor import ServerExecutor
+from fuzzproto.session.case import Case, merged
+from fuzzproto.target.placement import Placement
+
+_CALM_CASES = 2000  # without a failure
+
+
+class CrowdLoop(Loop):
+    _executor: ServerExecutor
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._calm_since = self._played
+        self._crowd = 1 if self._keeps_transcripts else 0  # its size; unknown until the first calm spell
+        program = self._executor.harness.program
+        self._placement = Placement(program) if program else None
+
+    def _play_next(self, cases: Iterator[Case]) -> None:
+        if self._crowd == 1 or self._played < self._calm_since + _CALM_CASES:
+            self._play(next(cases))
+        elif not self._crowd:
+            self._check_history()
+            self._crowd = largest_crowd(self._executor)
+        else:
+            crowd: list[Case] = []
+            for case in islice(cases, min(self._crowd, (self._clock.limits.cases or maxsize) - self._played)):
+                if len(case.connections) > 1 or self._steering.is_wary_of(case):
+                    self._play_together(crowd)
+                    self._play(case)
+                    return
+                crowd.append(case)
+            self._play_together(crowd)
+
+    def _play_together(self, crowd: Sequence[Case]) -> None:
+        began, first = time.time(), self._batches.next_case
+        outcomes, failure = self._executor.run_together(crowd) if crowd else ([], None)
+        self._history.extend(enumerate(crowd, first))
+        if outcomes:
+            for case, outcome in zip(crowd, outcomes, strict=True):
+                self._batches.add(case, began, outcome)
+            self._played += len(crowd)
+        elif crowd:
+            self._single_out(crowd, failure)
+
+    def _single_out(self, crowd: Sequence[Case], failure: Failure | None) -> None:
+        """Plays a crowd again case by case. If none of them fails alone, it took the crowd or what came before."""
+        suspects = [*self._history, (self._batches.next_case, merged(crowd))]
+        self._calm_since = before = self._played
+        self._start_afresh()
+        for case in crowd:
+            self._play(case)
+        # Together, harmless cases can add up to a spike or a stall.
+        if failure and self._calm_since == before and not failure.provisional and not failure.excess:
+            self._history.clear()
+            self._history.extend(suspects)
+            self._handle(failure)
+
+    def _handle(self, failure: Failure) -> None:
+        self._calm_since = self._played + 1
+        super()._handle(failure)
+
+    def _flush(self) -> float:
+        rate = super()._flush()
+        if self._placement:
+            self._placement.tune(rate)
+        return rate

@@ -1,0 +1,133 @@
+"""Learns from the clean sessions what the client asks for, how long it rests, and whether it exits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fuzzproto.errors import JobError
+from fuzzproto.execute.calibration import LEAST_PATIENCE, LEAST_STALL, Lessons
+from fuzzproto.execute.clients.errand import Errand
+from fuzzproto.execute.clients.runner import ClientCalibration, ClientRunner
+from fuzzproto.execute.clients.stand import Stand
+from fuzzproto.execute.executor import Result
+from fuzzproto.replay.link import Timing
+from fuzzproto.replay.player import Outcome
+from fuzzproto.session.model import Session
+from fuzzproto.target.observed import Death
+from fuzzproto.target.program import last_words
+
+_START_UP = 30.0
+_FIRST_REST = 1.5
+_LATER_REST = 0.05
+_SLACK = 3
+_REPEATS = 2
+_MOST_SESSIONS = 200
+
+
+class Trial(NamedTuple):
+    """One run of the client against a clean session."""
+
+    errand: Errand
+    result: Result
+    death: Death | None
+    output: str
+    lacked: str
+
+
+def first_trial(stand: Stand, session: int = 0) -> Trial:
+    rest = stand.settings.timeout or _FIRST_REST
+    trial = _trial(stand, ClientCalibration(Timing(rest, 0, _START_UP), _START_UP, "", one_shot=True), session)
+    if not any(script.has_begun for script in trial.errand.scripts):
+        raise JobError(_why_it_never_asked(stand, trial))
+    return trial
+
+
+def calibrate_client(stand: Stand, revise: bool) -> tuple[ClientCalibration, Lessons]:
+    """With `revise`, what the client never asks for is marked as not to be sent."""
+    playable = [number for number, moves in enumerate(stand.recording.clean) if moves][:_MOST_SESSIONS]
+    first = first_trial(stand, playable[0])
+    if (failure := first.result.failure) and failure.kind.is_fatal:
+        raise JobError(
+            f"the client failed on the clean conversation, before any fuzzing ({failure.what}); "
+            f"fix that first{last_words(first.output)}"
+        )
+    for complaint in stand.journal.excuse(first.output):
+        stand.note(f"the client complains on the clean conversation too ({complaint.what}), so that is no finding")
+    known = _conclude(stand, [first])
+    wary = replace(known, timing=replace(known.timing, reply=max(known.timing.reply, _LATER_REST)))
+    repeats = [_trial(stand, wary, playable[0]) for _ in range(_REPEATS)]
+    trials = [repeats[-1], *(_trial(stand, wary, session) for session in playable[1:])]
+    for trial in trials:
+        stand.machine.unasked.update(turn.cue for turn in trial.errand.serving.pending if turn.cue)
+    known = _conclude(stand, [first, *repeats])
+    _warn(stand, known, repeats[-1])
+    lessons = Lessons()
+    if revise:
+        lessons.failures += [(each.result.failure, each.errand.serving.case) for each in trials if each.result.failure]
+        _leave_out_the_unreached(stand, trials, lessons)
+    return known, lessons
+
+
+def _trial(stand: Stand, known: ClientCalibration, session: int) -> Trial:
+    runner, errand = ClientRunner(stand, known, lambda: False), Errand(stand, stand.machine.clean_case(session))
+    result, death = runner.send(errand)
+    output = result.failure.output if result.failure else stand.journal.tail()
+    return Trial(errand, result, death, output, runner.lacked)
+
+
+def _conclude(stand: Stand, trials: Sequence[Trial]) -> ClientCalibration:
+    assert stand.client
+    errands, death = [trial.errand for trial in trials], trials[0].death
+    rest = stand.settings.timeout or _SLACK * max(errand.longest_rest for errand in errands)
+    stall = max(LEAST_STALL, 2 * _SLACK * max(errand.longest_work for errand in errands))
+    waiting = f"has been idle for {rest * 1000:.0f} ms" if rest >= 0.001 else "is idle"
+    return ClientCalibration(
+        timing=Timing(rest, 0, stall),
+        patience=max(LEAST_PATIENCE, 4 * stall, 2 * _SLACK * max(errand.start_up for errand in errands)),
+        silence=f"the client {'is judged by its exit, and ' * bool(death)}is stopped once it {waiting}",
+        one_shot=bool(death),
+        good_exit=death.code if death and not stand.machine.recording.is_modelled else 0,
+        usual=stand.client.whole_usage(),
+    )
+
+
+def _warn(stand: Stand, known: ClientCalibration, trial: Trial) -> None:
+    if trial.lacked:
+        raise JobError(
+            f"the clean conversation went through, but {trial.lacked}; check that option{last_words(trial.output)}"
+        )
+    if trial.death and trial.death.code:
+        meaning = "so that counts as success" if known.good_exit else "so it may not take much of any case"
+        stand.note(f"the client ends with {trial.death} on the clean conversation, {meaning}{last_words(trial.output)}")
+
+
+def _leave_out_the_unreached(stand: Stand, trials: Sequence[Trial], lessons: Lessons) -> None:
+    """Also the sessions on which the client fails as they are, since every case of those would."""
+    sessions = list(stand.recording.sessions)
+    for trial in trials:
+        serving = trial.errand.serving
+        is_fatal = trial.result.outcome in (Outcome.CRASHED, Outcome.HUNG)
+        moves = serving.case.connections[0] if is_fatal else [move for turn in serving.pending for move in turn.moves]
+        sessions[serving.case.session] = _unsent(sessions[serving.case.session], {move.leg for move in moves})
+    before = sum(map(len, stand.recording.clean))
+    stand.take_sessions(sessions)
+    if not (left := sum(map(len, stand.recording.clean))):
+        raise JobError("the client asks for nothing that the recording answers; record this very command")
+    if left < before and not stand.recording.is_modelled:
+        lessons.changes.append(f"the client never asks for {before - left} of the {before} recorded answers")
+
+
+def _unsent(session: Session, legs: set[int]) -> Session:
+    marked = (replace(leg, send=False) if number in legs else leg for number, leg in enumerate(session.legs))
+    return replace(session, legs=tuple(marked))
+
+
+def _why_it_never_asked(stand: Stand, trial: Trial) -> str:
+    ending = f"ended with {trial.death}" if trial.death else "went idle"
+    if trouble := stand.host.trouble:
+        problem = f"{ending}, and {trouble}; have it accept any certificate, or give one that it trusts with --cert"
+    elif trial.errand.scripts:
+        problem = f"connected, but {ending} without a request; if it is only slow, raise --timeout"
+    else:
+        problem = f"{ending} without reaching {stand.endpoint}; check its command"
+    return f"the client {problem}{last_words(trial.output)}"

@@ -1,0 +1,92 @@
+"""Runs the client once for each case, and judges how it ends."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fuzzproto.execute.calibration import Calibration
+from fuzzproto.execute.clients.errand import Errand, Patience
+from fuzzproto.execute.clients.stand import Stand
+from fuzzproto.execute.complaints import MARKERS
+from fuzzproto.execute.executor import OUTCOMES, Executor, Result
+from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.execute.strain import Strain
+from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Case
+from fuzzproto.target.observed import Death
+from fuzzproto.target.sites import FAULTS
+
+
+@dataclass(frozen=True, slots=True)
+class ClientCalibration(Calibration):
+    """Its `timing` holds the patience with a client that rests, and with one that works."""
+
+    good_exit: int = 0
+
+    @property
+    def with_client(self) -> Patience:
+        return Patience(self.patience, self.timing.reply, self.timing.stall, outstay=self.one_shot)
+
+
+class ClientRunner(Executor):
+    memory = 16  # each case meets a new process, so only its files remember
+    harness: Stand
+    known: ClientCalibration
+
+    def __init__(self, stand: Stand, calibration: ClientCalibration, out_of_time: Callable[[], bool]) -> None:
+        super().__init__(stand, calibration, out_of_time)
+        assert stand.client
+        self._client, self._strain = stand.client, Strain(stand, calibration, out_of_time)
+        self.lacked = ""  # the evidence that the last case went without
+
+    def run(self, case: Case, brief: bool | None = None) -> Result:
+        return self.send(Errand(self.harness, case), brief)[0]
+
+    def send(self, errand: Errand, brief: bool | None = None) -> tuple[Result, Death | None]:
+        """Also says how the client ended, if it did by itself."""
+        case = errand.serving.case
+        is_brief = case.leg in self.hanging_legs if brief is None else brief
+        self._strain.reset()
+        failure = errand.run(self.known.with_client, lambda: self._strain.wait_out(case, is_brief))
+        failure = failure or self._standstill(errand, is_brief)
+        death = self._client.death()
+        if death and -death.code in FAULTS:
+            crash = Failure(FailureKind.CRASH, death.manner, death.site, death.callers)
+            failure = self._reported(crash, any_report=False)
+        elif not failure:
+            self._client.stop()
+            failure = self._strain.spike(case, 0) or self._complaint()
+            if failure and failure.stack and death and death.code and MARKERS[0] in self.harness.journal.tail():
+                failure = failure._replace(kind=FailureKind.CRASH)  # an exception has ended it
+        outcome = (failure and OUTCOMES.get(failure.kind)) or self._outcome(errand, death)
+        return Result(outcome, failure and self._with_output(failure)), death
+
+    def recover(self, hold: bool = False) -> None:
+        self._client.stop()
+        self.harness.hold = hold
+
+    def _standstill(self, errand: Errand, is_brief: bool) -> Failure | None:
+        """A client that usually exits, and now waits for ever although we have hung up."""
+        client, known = self._client, self.known
+        if client.death() or not known.one_shot or self.harness.endpoint.datagrams or not errand.scripts:
+            return None
+        deadline = time.monotonic() + (known.timing.stall if is_brief else known.patience)
+        while client.waits_for_ever() and not client.death(0.02) and not self.out_of_time():
+            if time.monotonic() > deadline:
+                return Failure(FailureKind.HANG, "never exits", provisional=is_brief)
+        return None
+
+    def _outcome(self, errand: Errand, death: Death | None) -> Outcome:
+        """The exit status has the last word, where there is one to go by."""
+        self.lacked, wire = "", errand.serving.outcome
+        if not errand.scripts:
+            return Outcome.REFUSED
+        if death and death.code != self.known.good_exit:
+            return Outcome.REJECTED
+        if self.known.one_shot and not death:
+            return Outcome.REJECTED if wire is Outcome.REJECTED else Outcome.UNANSWERED
+        if not self.known.one_shot and wire is not Outcome.SUCCEEDED:
+            return wire
+        if (evidence := self.harness.evidence).is_wanted:
+            self.lacked = evidence.lacking(errand.ids, self.harness.journal.tail()) or evidence.check(errand.ids[0])
+        return Outcome.UNPROVEN if self.lacked else Outcome.SUCCEEDED

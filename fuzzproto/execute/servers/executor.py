@@ -1,0 +1,129 @@
+"""Runs a case, and finds out whether the server has survived it unharmed."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from fuzzproto.execute.calibration import Calibration
+from fuzzproto.execute.executor import OUTCOMES, Executor, Result
+from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.execute.servers.harness import Harness
+from fuzzproto.execute.servers.liveness import Liveness
+from fuzzproto.execute.strain import Strain
+from fuzzproto.replay.driver import Played
+from fuzzproto.replay.player import Outcome, Player
+from fuzzproto.session.case import Case
+from fuzzproto.target.sites import FAULTS
+
+_MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
+
+
+class ServerExecutor(Executor):
+    harness: Harness
+
+    def __init__(self, harness: Harness, calibration: Calibration, out_of_time: Callable[[], bool]) -> None:
+        super().__init__(harness, calibration, out_of_time)
+        self._process = harness.process
+        self._liveness = Liveness(harness, calibration, out_of_time)
+        self._strain = Strain(harness, calibration, out_of_time)
+        self._mute_cases = 0
+        self._fresh: bool | None = None  # if no case has met this target yet, whether it is held for a debugger
+
+    def run(self, case: Case, brief: bool | None = None) -> Result:
+        started, self._fresh = time.monotonic(), None
+        player, played = self.harness.play(case.session, case.connections, self.known.timing, self.known.watch)
+        failure = self._judge(case, player, played, started, brief)
+        if failure is None:
+            return Result(player.outcome)
+        outcome = player.outcome if player.outcome is Outcome.REFUSED else OUTCOMES.get(failure.kind, player.outcome)
+        return Result(outcome, failure)
+
+    def run_together(self, crowd: Sequence[Case]) -> tuple[list[Outcome], Failure | None]:
+        """Each case has one connection. If anything went wrong, there are no outcomes: it may be another's doing."""
+        started, self._fresh = time.monotonic(), None
+        players = [self.harness.player(case.session, case.connections[0]) for case in crowd]
+        played = self.harness.drive(players, self.known.timing, self.known.watch)
+        outcomes = [player.outcome for player in players]
+        telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)
+        witness = players[outcomes.index(telling) if telling else 0]
+        failure = self._judge(crowd[0], witness, played, started, brief=True)
+        return [] if failure or played.stalled or telling is Outcome.REFUSED else outcomes, failure
+
+    def _judge(self, case: Case, player: Player, played: Played, started: float, brief: bool | None) -> Failure | None:
+        known, process = self.known, self._process
+        failure = None
+        if process is None:
+            doubtful = not player.responsive
+        else:
+            self._mute_cases = 0 if player.first_answer is Outcome.SUCCEEDED else self._mute_cases + 1
+            busy = known.settles and not process.settle(known.timing.stall)
+            if busy:
+                leg = case.leg if player.stalled_at is None else player.stalled_at
+                failure = self._strain.wait_out(case, leg in self.hanging_legs if brief is None else brief)
+            refused = player.outcome is Outcome.REFUSED
+            doubtful = busy or played.stalled or refused or self._mute_cases >= _MOST_MUTE_CASES
+        if doubtful and not failure:
+            failure = self._check(bool(self.hanging_legs) if brief is None else brief, known.allowance(case))
+        spike = self._strain.spike(case, started) if process else None
+        failure = failure or self._crash() or spike or self._complaint() or self._liveness.sickness()
+        return failure and self._with_output(failure)._replace(stalled_at=player.stalled_at)
+
+    def aftermath(self, wait: float) -> Failure | None:
+        if self._process:
+            self._process.death(wait)
+        elif self.harness.settings.watch.log:
+            time.sleep(wait)
+        spike = self._strain.spike(self.probe, 0) if self._process else None
+        failure = self._crash() or spike or self._complaint()
+        return failure and self._with_output(failure)
+
+    def last_check(self, brief: bool = False) -> Failure | None:
+        failure = self._check(brief, 0) or self._complaint() or self._liveness.sickness(now=True)
+        return failure and self._with_output(failure)
+
+    def recover(self, hold: bool = False) -> None:
+        if self._fresh is not None and (self._fresh == hold or not self._process):
+            return
+        started, self._mute_cases = time.monotonic(), 0
+        if self._process:
+            self.harness.launch(hold)
+            self._strain.reset()
+        else:
+            self._liveness.revive()
+        self._fresh = hold
+        self.restart_seconds = max(self.restart_seconds / 2, time.monotonic() - started)
+
+    def _check(self, brief: bool, allowance: float) -> Failure | None:
+        """Patient enough that neither a slow answer nor load on the machine passes for a hang."""
+        known, process = self.known, self._process
+        patience = (2 * known.timing.stall if brief else known.patience) + allowance
+        lag, self._mute_cases = self._mute_cases, 0
+        silence = Failure(FailureKind.HANG, "stopped answering", provisional=brief, lag=lag)
+        if crash := self._crash():
+            return crash
+        if process and known.one_shot:  # a probe would race with its exit
+            if not process.settle(patience):
+                return silence
+            if not (crash := self._crash()):
+                self.harness.launch(keep_output=True)
+            return crash
+        outcome = self._liveness.probe(patience)
+        if process is None and outcome is Outcome.REFUSED:
+            return self._reported(Failure(FailureKind.CRASH, "stopped listening"))
+        if process and outcome is Outcome.REFUSED:
+            process.settle(patience)  # the port closes before the death is known
+        if process and process.death():
+            return self._crash()
+        return None if outcome is Outcome.SUCCEEDED else silence
+
+    def _crash(self) -> Failure | None:
+        if self._process is None or (death := self._process.death()) is None:
+            return None
+        if death.code == 0 and self.known.one_shot:
+            self.harness.launch(keep_output=True)
+            return None
+        is_placeless = death.code < 0 and -death.code not in FAULTS  # SIGPIPE, say, has no one place
+        failure = Failure(FailureKind.CRASH, death.manner, death.site, death.callers, self_evident=is_placeless)
+        return self._reported(failure, any_report=death.code > 0)
+
+    def _complaint(self) -> Failure | None:
+        return (complaint := super()._complaint()) and (self._crash() or complaint)

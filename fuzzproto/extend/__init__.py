@@ -1,0 +1,1 @@
+"""What a protocol model implements, and how installed ones are found."""

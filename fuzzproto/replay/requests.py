@@ -1,0 +1,86 @@
+"""The recorded requests, and which of them a live one is most like."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from fuzzproto.extend.model import Model
+from fuzzproto.replay.player import GREETING
+from fuzzproto.replay.recording import Recording
+from fuzzproto.replay.reply import Reply
+from fuzzproto.session.case import Connection
+
+Cue = tuple[int, int]  # a session, and the leg of ours after which the request came
+
+_COMPARED = 400  # bytes
+_MOST_COMPARED = 500  # distinct requests
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+
+
+class Request(NamedTuple):
+    reply: Reply
+    kind: str
+    answer: Connection
+
+
+class Requests:
+    def __init__(self, recording: Recording, model: Model | None) -> None:
+        self._model = model
+        self.by_cue: dict[Cue, Request] = {}
+        self._by_kind: dict[str, list[Cue]] = {}
+        self._by_example: dict[bytes, list[Cue]] = {}
+        for session, replies in enumerate(recording.replies):
+            for after, reply in replies.items():
+                kind = recording.sessions[session].legs[reply.legs[0][0]].name * bool(model)
+                following = min((leg for leg in replies if leg > after), default=len(recording.layouts[session]))
+                answer = tuple(move for move in recording.clean[session] if after < move.leg <= following)
+                self.by_cue[session, after] = Request(reply, kind, answer)
+                self._by_kind.setdefault(kind, []).append((session, after))
+                self._by_example.setdefault(reply.example, []).append((session, after))
+        self._shapes = [
+            (self.by_cue[cues[0]].reply, _grams(example), cues) for example, cues in self._by_example.items()
+        ][:_MOST_COMPARED]
+        self._datagrams = recording.datagrams
+        self._greetings = [
+            tuple(takewhile(lambda move: move.leg <= min(replies, default=move.leg), moves))  # noqa: B023
+            for moves, replies in zip(recording.clean, recording.replies, strict=True)
+        ]
+        self.client_speaks_first = any(GREETING in replies for replies in recording.replies)
+
+    def greeting(self, session: int) -> Connection:
+        return self._greetings[session]
+
+    def fitting(self, request: bytes, kind: str) -> Sequence[Cue]:
+        """All that fit equally well, in the recording's order. Named ones go by the model's word alone."""
+        if "" not in self._by_kind:
+            return self._by_kind.get(kind, ())
+        if exact := self._by_example.get(request):
+            return exact
+        grams = _grams(request)
+        scores = [
+            (reply.resembles(request), len(grams & theirs) / len(grams | theirs)) for reply, theirs, _ in self._shapes
+        ]
+        best = max(scores)
+        return [cue for (_, _, cues), score in zip(self._shapes, scores, strict=True) if score == best for cue in cues]
+
+    def end(self, data: bytes, packets: int) -> int | None:
+        """Where the first request ends, if all of it is here."""
+        if self._datagrams:
+            return len(data)
+        if self._model:
+            return self._model.message_end(data)
+        if data in self._by_example or not self._shapes:
+            return len(data)
+        reply = self.by_cue[self.fitting(data, "")[0]].reply
+        if reply.extents or data.startswith(reply.example):
+            return reply.end(data, packets)
+        if reply.example.endswith((b"\n\r\n", b"\n\n")):
+            blank = _BLANK_LINE.search(data)
+            return blank and blank.end()
+        is_partial = reply.example.startswith(data) or (reply.example.endswith(b"\n") and not data.endswith(b"\n"))
+        return None if is_partial else reply.end(data, packets) or len(data)
+
+
+def _grams(data: bytes) -> set[bytes]:
+    return {data[at : at + 3] for at in range(min(len(data), _COMPARED))} | {b""}

@@ -1,0 +1,1 @@
+"""The bundled protocol models. They use only the public API, and register through entry points, as your own would."""
