@@ -40,6 +40,16 @@ def sanitized_ledger(tmp_path_factory):
     return compiled(tmp_path_factory, "ledger", "-fsanitize=address,undefined")
 
 
+@pytest.fixture(scope="session")
+def lessee(tmp_path_factory):
+    return compiled(tmp_path_factory, "lessee")
+
+
+@pytest.fixture(scope="session")
+def gauge(tmp_path_factory):
+    return compiled(tmp_path_factory, "gauge")
+
+
 def compiled(tmp_path_factory, name, *flags):
     program = tmp_path_factory.mktemp("built") / name
     subprocess.run(["cc", "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)

@@ -19,6 +19,12 @@ from fuzzproto.session.model import Side, Transport
 
 SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).parent / "targets" / "scripted.py")]
 LEDGER_TALK = (b"<200 ledger\n", b">NAME bob\n", b"<200 hello\n", b">TOTAL\n", b"<200 zero\n")
+GAUGE_TALK = (
+    b">GA\x01\x5c\xe1\x00\x0bwho are you",
+    b"<GA\x81\x5c\xe1\x00\x0aboiler one",
+    b">GA\x02\x93\x2a\x00\x0eread the level",
+    b"<GA\x82\x93\x2a\x00\x04\x00\x17\x01\x04",
+)
 CLIENT, SERVER = "10.0.0.1:40000", "10.0.0.2:7"
 
 
@@ -79,9 +85,13 @@ def report(folder="run"):
     return json.loads(fuzzproto("report", folder, "--json").stdout)
 
 
-def fuzz(*words, status=None, timeout=100):
-    fuzzproto("fuzz", "--out", "run", "--seed", "1", *words, status=status, timeout=timeout)
+def fuzz(*words, status=None, timeout=100, job="fuzz"):
+    fuzzproto(job, "--out", "run", "--seed", "1", *words, status=status, timeout=timeout)
     return report()
+
+
+def serve(*words, **options):
+    return fuzz(*words, job="serve", **options)
 
 
 def fixed(*cases):

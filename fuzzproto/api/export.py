@@ -24,12 +24,14 @@ def write_sessions(sessions: Sequence[Session], name: str) -> None:
 
 def write_report(run: Run, known: Collection[int], form: str, name: str) -> None:
     """`form` is html, junit or sarif. An earlier report of that name is replaced."""
+    from fuzzproto.api.runs import analysis_for_page
     from fuzzproto.report.html import html
     from fuzzproto.report.junit import junit
     from fuzzproto.report.sarif import sarif
 
-    forms: dict[str, Callable[[Run, Collection[int]], str]] = {"html": html, "junit": junit, "sarif": sarif}
-    content, path = forms[form](run, known).encode(), Path(name)
+    forms: dict[str, Callable[[Run, Collection[int]], str]] = {"junit": junit, "sarif": sarif}
+    text = html(run, known, analysis_for_page(run)) if form == "html" else forms[form](run, known)
+    content, path = text.encode(), Path(name)
     if name == "-":
         sys.stdout.buffer.write(content)
         return

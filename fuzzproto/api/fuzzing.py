@@ -149,6 +149,7 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         weights=dict(plan.weights),
         sizes=[plan.sizes.start, plan.sizes[-1], plan.sizes.step],
         fixed_cases=plan.fixed_cases[0].decode() if plan.fixed_cases else None,
+        legs=[[session + 1, leg + 1] for session, leg in start.legs],
         heuristics=start.heuristics,
         log_pattern=options.log_pattern,
         memory_limit=options.memory_limit,

@@ -8,6 +8,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from fuzzproto.api.runs import analysis_for_page
+from fuzzproto.session.model import Side
 from fuzzproto.session.text import harmless
 from fuzzproto.store.folder import FINDINGS, LOG, PAGE, write_private
 from fuzzproto.store.records import Batch, Finding, Hits, Logged, Merged
@@ -57,7 +59,8 @@ class Keeper:
         from fuzzproto.report.html import REFRESH_SECONDS, html
 
         started = time.monotonic()
-        page = html(self.run, known_among(self.run.findings, self._baseline), live)
+        analysis = analysis_for_page(self.run) if not live and self.run.side is Side.SERVER else None
+        page = html(self.run, known_among(self.run.findings, self._baseline), analysis, live)
         self._if_room(write_private, self._folder / PAGE, page.encode())
         self._page_due = started + min(
             60.0, max(REFRESH_SECONDS, (time.monotonic() - started) / _PAGE_SHARE * bool(self._page_due))

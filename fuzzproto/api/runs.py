@@ -7,7 +7,12 @@ from pathlib import Path
 
 from dateutil import parser
 
+from fuzzproto.analyze.analysis import Analysis, analyze
+from fuzzproto.analyze.runs import run_source
+from fuzzproto.analyze.selection import Selection
+from fuzzproto.analyze.transactions import Source
 from fuzzproto.errors import JobError
+from fuzzproto.extend.registry import load_model
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.replay.transcript import Packet
@@ -18,6 +23,7 @@ from fuzzproto.store.schema import FILE_NAME
 from fuzzproto.triage.baseline import Known
 
 _BEFORE, _WITHIN, _AFTER = 10, 40, 2
+_SAMPLE_FOR_PAGE = 4000
 _FURTHEST = 600  # seconds from any case
 
 
@@ -67,8 +73,20 @@ def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[Packet]]:
     return _regenerated(run, [sent])[0], packets
 
 
+def source_of(run: Run) -> Source:
+    return run_source(run, _plan(run), load_model(run.setup.model) if run.setup.model else None)
+
+
+def analysis_for_page(run: Run) -> Analysis:
+    return analyze(source_of(run), Selection(), largest_sample=_SAMPLE_FOR_PAGE)
+
+
+def _plan(run: Run) -> Plan:
+    return Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
+
+
 def _regenerated(run: Run, sent: Sequence[Sent]) -> list[SentCase]:
-    plan = Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
+    plan = _plan(run)
     return [SentCase(plan[item.number]._replace(number=item.number), item.time, item.outcome) for item in sent]
 
 

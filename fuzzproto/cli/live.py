@@ -46,7 +46,7 @@ class Display:
         if start.confirmed is None:
             say(f"Resuming after {counted(run.cases, 'case')} and {counted(len(run.findings), 'finding')}.")
         else:
-            self._tell_lessons(start, run.side)
+            self._tell_lessons(start)
         legs = counted(len(tables.by_leg(run)), "leg")
         doing, sessions = "Fuzzing" if run.side is Side.CLIENT else "Serving on", counted(len(run.sessions), "session")
         say(f"{doing} {start.target} with {legs} of {sessions}, seed {run.setup.seed}; {start.silence}.")
@@ -54,8 +54,8 @@ class Display:
         if self._console.is_interactive:
             self._live.start()
 
-    def _tell_lessons(self, start: Started, side: Side) -> None:
-        sent = (session.legs[leg] for session in start.sessions for leg in session.sent_by(side))
+    def _tell_lessons(self, start: Started) -> None:
+        sent = (start.sessions[session].legs[leg] for session, leg in start.legs)
         if kinds := Counter(leaf.kind for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
             listed = ", ".join(counted(number, kind).replace("echos", "echoes") for kind, number in kinds.most_common())
             seen = f" The target was seen to check {start.confirmed} of them." * bool(start.confirmed)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from fuzzproto import __version__
-from fuzzproto.cli import agent, findings, playing, reading, recording
+from fuzzproto.cli import agent, analyze, findings, playing, reading, recording
 from fuzzproto.errors import JobError, internal_error
 
 
@@ -35,6 +35,7 @@ class _Commands(click.Group):
         findings.report,
         findings.repro,
         findings.triage,
+        analyze.analyze,
         agent.agent,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

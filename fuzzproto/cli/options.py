@@ -76,6 +76,9 @@ def together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Functi
     return decorate
 
 
+port = click.option(
+    "--port", metavar="N", callback=_port, help="Use the flows to this server port, such as 80 or 53/udp."
+)
 no_dissect = click.option(
     "--no-dissect", is_flag=True, help="Find tokens by inference alone, without tshark or a model."
 )
@@ -94,9 +97,7 @@ baseline = click.option(
 def choosing(function: _Function) -> _Function:
     return together(
         click.option("--flow", type=click.IntRange(1), metavar="N", help="Use only this flow, as 'show' numbers them."),
-        click.option(
-            "--port", metavar="N", callback=_port, help="Use the flows to this server port, such as 80 or 53/udp."
-        ),
+        port,
         no_dissect,
     )(function)
 

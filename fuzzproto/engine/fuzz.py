@@ -24,6 +24,7 @@ _LOOPS: dict[type, type[Loop]] = {ServerExecutor: CrowdLoop, VisitorExecutor: Vi
 class Started(NamedTuple):
     target: str
     sessions: list[Session]  # as the experiments left them
+    legs: list[tuple[int, int]]  # those that are mutated, each with its session
     heuristics: list[str]
     cases: int | None  # None when the strategies never run out
     silence: str  # how an unanswered leg is recognised
@@ -52,7 +53,8 @@ class FuzzJob:
             executor, lessons = ready
             harness, calibration = executor.harness, executor.known
             sessions = harness.recording.sessions
-            plan = Plan(Seeds(sessions, self.target.side, self.target.endpoint.datagrams), self.plan)
+            seeds = Seeds(sessions, self.target.side, self.target.endpoint.datagrams)
+            plan = Plan(seeds, self.plan)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
             gc.set_threshold(20_000)
             channel.winds_down = True
@@ -60,6 +62,7 @@ class FuzzJob:
                 Started(
                     str(harness.endpoint),
                     sessions,
+                    [spot.move[:2] for spot in seeds.spots],
                     plan.heuristics,
                     plan.total,
                     calibration.silence,

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
 from fuzzproto.execute.clients.calibrate import first_trial
-from fuzzproto.execute.clients.stand import open_stand
+from fuzzproto.execute.clients.stand import Stand, open_stand
 from fuzzproto.execute.clients.visitors import VisitorExecutor
 from fuzzproto.execute.failure import TargetLost
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet, Transcript
 from fuzzproto.session.model import Session, Side
+
+_MOST_SESSIONS = 5  # that are tried, to find the one that this client plays
 
 
 class Answered(NamedTuple):
@@ -30,17 +32,28 @@ class AnswerJob:
 
     def run(self, channel: Channel) -> None:
         with open_stand(self.sessions, self.target, channel.note) as stand:
-            transcript = stand.transcript = Transcript(Side.SERVER)
             if stand.client:
-                trial = first_trial(stand)
-                is_judged = trial.death or trial.result.failure
-                outcome = trial.result.outcome if is_judged else trial.errand.serving.outcome
-                ending = f"ended with {trial.death}" if trial.death else "was stopped"
-                channel.send(Answered(transcript.packets, outcome, ending, trial.output))
+                for session in range(1 if stand.recording.is_modelled else min(_MOST_SESSIONS, len(self.sessions))):
+                    if (answered := _answer(stand, session)).outcome is Outcome.SUCCEEDED:
+                        break
+                channel.send(answered)
                 return
+            transcript = stand.transcript = Transcript(Side.SERVER)
             cases = list(map(stand.machine.clean_case, range(len(self.sessions))))
             try:
                 outcome = VisitorExecutor(stand, lambda: False).serve(cases, announce_after=0).outcome
             except TargetLost:
                 raise JobError(f"no client came to {stand.endpoint}; start it, or give its command after --") from None
             channel.send(Answered(transcript.packets, outcome))
+
+
+def _answer(stand: Stand, session: int) -> Answered:
+    transcript = stand.transcript = Transcript(Side.SERVER)
+    trial = first_trial(stand, session)
+    outcome, serving = trial.result.outcome, trial.errand.serving
+    if not trial.death and not trial.result.failure:  # then it owes no farewell either
+        is_served = not any(turn.moves for turn in serving.pending)
+        outcome = Outcome.SUCCEEDED if is_served else serving.outcome
+    return Answered(
+        transcript.packets, outcome, f"ended with {trial.death}" if trial.death else "was stopped", trial.output
+    )

@@ -68,7 +68,7 @@ class Seeds:
         self.connections = [moves for moves in clean_moves(sessions, side) if moves]
         self.spots: list[Spot] = []  # without those that an earlier session reaches by the very same bytes
         self.by_leg: dict[tuple[int, int], Spot] = {}
-        histories: dict[tuple[int, tuple[Site, ...]], int] = {}
+        histories: dict[tuple[int, str, tuple[Site, ...]], int] = {}
         for moves in self.connections:
             history = -1
             for position, move in enumerate(moves):
@@ -77,7 +77,8 @@ class Seeds:
                 sizes = {site.token: len(site.shape.data) for site in sites}
                 spot = Spot(moves, position, len(layout.recorded), sites, sizes)
                 self.by_leg[move.session, move.leg] = spot
-                history = histories.setdefault((history, sites), len(self.spots))
+                asked = sessions[move.session].legs[move.leg - 1].name if side is Side.SERVER else ""
+                history = histories.setdefault((history, asked, sites), len(self.spots))
                 if history == len(self.spots):
                     self.spots.append(spot)
 

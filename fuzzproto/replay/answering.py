@@ -72,6 +72,10 @@ class Serving:
         """On the wire. A client need not ask for more than it usually does."""
         return self._deviation or (Outcome.CLOSED if self.pending else Outcome.SUCCEEDED)
 
+    @property
+    def is_over(self) -> bool:
+        return not self.pending or self._deviation is not None
+
     def opens_with(self, cues: Sequence[Cue | None]) -> bool:
         return not self.pending or self.pending[0].cue in cues
 

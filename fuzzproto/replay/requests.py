@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from fuzzproto.extend.model import Model
@@ -30,6 +29,8 @@ class Requests:
         self.by_cue: dict[Cue, Request] = {}
         self._by_kind: dict[str, list[Cue]] = {}
         self._by_example: dict[bytes, list[Cue]] = {}
+        self._answers: dict[Cue, bytes] = {}
+        self._by_answer: dict[bytes, list[Cue]] = {}
         for session, replies in enumerate(recording.replies):
             for after, reply in replies.items():
                 kind = recording.sessions[session].legs[reply.legs[0][0]].name * bool(model)
@@ -38,12 +39,17 @@ class Requests:
                 self.by_cue[session, after] = Request(reply, kind, answer)
                 self._by_kind.setdefault(kind, []).append((session, after))
                 self._by_example.setdefault(reply.example, []).append((session, after))
+                self._answers[session, after] = b"".join(
+                    recording.layouts[session][move.leg].recorded for move in answer
+                )
+                if answer:
+                    self._by_answer.setdefault(self._answers[session, after], []).append((session, after))
         self._shapes = [
             (self.by_cue[cues[0]].reply, _grams(example), cues) for example, cues in self._by_example.items()
         ][:_MOST_COMPARED]
         self._datagrams = recording.datagrams
         self._greetings = [
-            tuple(takewhile(lambda move: move.leg <= min(replies, default=move.leg), moves))  # noqa: B023
+            tuple(move for move in moves if move.leg <= min(replies, default=move.leg))
             for moves, replies in zip(recording.clean, recording.replies, strict=True)
         ]
         self.client_speaks_first = any(GREETING in replies for replies in recording.replies)
@@ -55,11 +61,18 @@ class Requests:
         """All that fit equally well, in the recording's order. Named ones go by the model's word alone."""
         if "" not in self._by_kind:
             return self._by_kind.get(kind, ())
-        if exact := self._by_example.get(request):
-            return exact
+        best = self._by_example.get(request) or self._likest(request)
+        # Requests that begin alike and had the same answer can stand for each other.
+        alike, least = self._by_answer.get(self._answers[best[0]], ()), _agreement(self.by_cue[best[0]].reply, request)
+        return [
+            *best,
+            *(cue for cue in alike if cue not in best and _agreement(self.by_cue[cue].reply, request) >= least),
+        ]
+
+    def _likest(self, request: bytes) -> list[Cue]:
         grams = _grams(request)
         scores = [
-            (reply.resembles(request), len(grams & theirs) / len(grams | theirs)) for reply, theirs, _ in self._shapes
+            (_agreement(reply, request), len(grams & ours) / len(grams | ours)) for reply, ours, _ in self._shapes
         ]
         best = max(scores)
         return [cue for (_, _, cues), score in zip(self._shapes, scores, strict=True) if score == best for cue in cues]
@@ -72,7 +85,7 @@ class Requests:
             return self._model.message_end(data)
         if data in self._by_example or not self._shapes:
             return len(data)
-        reply = self.by_cue[self.fitting(data, "")[0]].reply
+        reply = self.by_cue[self._likest(data)[0]].reply
         if reply.extents or data.startswith(reply.example):
             return reply.end(data, packets)
         if reply.example.endswith((b"\n\r\n", b"\n\n")):
@@ -80,6 +93,14 @@ class Requests:
             return blank and blank.end()
         is_partial = reply.example.startswith(data) or (reply.example.endswith(b"\n") and not data.endswith(b"\n"))
         return None if is_partial else reply.end(data, packets) or len(data)
+
+
+def _agreement(recorded: Reply, request: bytes) -> float:
+    """In the opening bytes that say what a message is. The first count most, and 1 is full agreement."""
+    differing = (
+        rank for rank, at in enumerate(recorded.verdict, 1) if request[at : at + 1] != recorded.example[at : at + 1]
+    )
+    return 1 - sum(0.5**rank for rank in differing)
 
 
 def _grams(data: bytes) -> set[bytes]:

@@ -8,8 +8,9 @@ from typing import Any
 
 import jinja2
 
+from fuzzproto.analyze.analysis import Analysis
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import tables, words
+from fuzzproto.report import analysis_text, tables, words
 from fuzzproto.report.marked import marked_legs
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
@@ -32,7 +33,7 @@ def _template() -> jinja2.Template:
     return environment.from_string((files("fuzzproto.report") / "page.html").read_text("utf-8"))
 
 
-def html(run: Run, known: Collection[int], live: bool = False) -> str:
+def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool = False) -> str:
     """A `live` page reloads itself."""
     totals = tables.totals(run)
     legs = [(tables.leg_label(run, session, leg), row) for (session, leg), row in tables.by_leg(run).items()]
@@ -41,6 +42,8 @@ def html(run: Run, known: Collection[int], live: bool = False) -> str:
         known=known,
         refresh=REFRESH_SECONDS * live,
         words=words,
+        analysis=analysis,
+        analysis_text=analysis_text,
         marked_legs=marked_legs,
         outcomes=[outcome for outcome in Outcome if totals[outcome]],
         tables={"leg": legs[:_MOST_ROWS], "heuristic": list(tables.by_heuristic(run).items())},

@@ -8,15 +8,13 @@ from fuzzproto.store.records import Run
 
 
 def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
-    """Every leg that may be sent, by session and leg, whether or not it has been mutated yet."""
-    rows = {
-        (number, leg): Counter[Outcome]()
-        for number, session in enumerate(run.sessions)
-        for leg in session.sent_by(run.side)
-    }
+    """Every leg that is mutated, by session and leg, whether or not that has happened yet."""
+    rows = defaultdict(
+        Counter[Outcome], {(session - 1, leg - 1): Counter[Outcome]() for session, leg in run.setup.legs}
+    )
     for cell, cases in run.tallies.items():
         rows[cell.session, cell.leg][cell.outcome] += cases
-    return rows
+    return dict(rows)
 
 
 def leg_label(run: Run, session: int, leg: int) -> str:

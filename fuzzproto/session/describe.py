@@ -46,7 +46,9 @@ def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False
         layout = Layout(sessions[move.session].legs[move.leg]) if move.edits else None
         leg = f"leg {_name(move, case.session)}"
         parts += [
-            f"{leg}, {_token(layout, token)}: {verdict or _change(change)}" for token, change in move.edits if layout
+            f"{leg}, {describe_token(layout, token)}: {verdict or _change(change)}"
+            for token, change in move.edits
+            if layout
         ]
         if delivery := describe_delivery(move, unread):
             parts.append(f"{leg} {delivery}")
@@ -58,7 +60,7 @@ def _name(move: Move, own_session: int) -> str:
     return f"{move.leg + 1}" if move.session == own_session else f"{move.leg + 1} of session {move.session + 1}"
 
 
-def _token(layout: Layout, token: int) -> str:
+def describe_token(layout: Layout, token: int) -> str:
     if token == WHOLE_LEG:
         return "all of it"
     number = f" {token}" if token < FIRST_UNNAMED_ID else ""

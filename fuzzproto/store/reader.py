@@ -15,7 +15,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.load import load_sessions
 from fuzzproto.store import schema
-from fuzzproto.store.records import Cell, Run, Setup
+from fuzzproto.store.records import Cell, Heard, Run, Setup
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
 
@@ -24,6 +24,33 @@ class Sent(NamedTuple):
     number: int
     time: float
     outcome: Outcome | None  # None if it was skipped
+
+
+class Played(NamedTuple):
+    number: int
+    outcome: Outcome
+    client: str
+    packed: bytes | None
+
+    def heard(self) -> Heard:
+        return Heard(self.client, schema.unpack_packets(self.packed) if self.packed else ())
+
+
+def played_cases(folder: Path) -> Iterator[Played]:
+    """A stretch at a time, so that a run that is going on can write in between."""
+    done = 0
+    while True:
+        with _reading(folder) as (database, _):
+            query = "SELECT rowid, first_case, outcomes FROM batches WHERE rowid > ? ORDER BY rowid LIMIT 20"
+            if not (batches := database.execute(query, (done,)).fetchall()):
+                return
+            done, span = batches[-1][0], (batches[0][1], batches[-1][1] + len(batches[-1][2]))
+            rows = database.execute("SELECT * FROM transcripts WHERE case_number BETWEEN ? AND ?", span)
+            transcripts = {number: (client, packed) for number, client, packed in rows}
+        for _, first, letters in batches:
+            for number, letter in enumerate(letters, first):
+                if outcome := _OUTCOMES.get(letter):
+                    yield Played(number - 1, outcome, *transcripts.get(number, ("", None)))
 
 
 def read_run(folder: Path) -> Run:

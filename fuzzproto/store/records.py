@@ -103,6 +103,7 @@ class Setup:
     weights: dict[str, float]
     sizes: list[int]
     fixed_cases: str | None
+    legs: list[list[int]]  # those that are mutated, each after its session, counting from 1
     heuristics: list[str]  # those that apply to the sessions
     log_pattern: str | None
     memory_limit: float | None

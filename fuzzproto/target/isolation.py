@@ -44,7 +44,7 @@ def isolate(as_root: bool = False) -> None:
             f"--isolate cannot make a network namespace here ({error.strerror}); allow unprivileged user namespaces, "
             "or leave it out and cut the machine or container off from the network"
         ) from None
-    # Any port can be bound without privileges, and at once again after a crash.
-    for setting in ("ip_unprivileged_port_start", "tcp_max_tw_buckets"):
+    # Any port can be bound without privileges, and at once again after a crash. A client with no route hears us.
+    for setting in ("ip_unprivileged_port_start", "tcp_max_tw_buckets", "conf/all/rp_filter", "conf/default/rp_filter"):
         with suppress(OSError):
             Path("/proc/sys/net/ipv4", setting).write_text("0")

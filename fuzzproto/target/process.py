@@ -142,7 +142,8 @@ class Process:
                 return False
             if state != 83:  # S
                 return self.death() is not None
-        return not self._listen(0) or self._death is not None
+        is_ending = self.traced and self._running and not self._states  # the keeper has yet to say how
+        return not (self._listen(0) or is_ending) or self._death is not None
 
     def settle(self, timeout: float) -> bool:
         started = now = time.monotonic()

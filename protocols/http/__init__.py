@@ -10,6 +10,7 @@ from fuzzproto import Message, Model
 _Sender = Literal["client", "server"]
 _START = re.compile(rb"HTTP/1\.\d \d{3}|[A-Z-]{3,20} [^\r\n]* HTTP/1\.\d\r?\n")
 _STATUS = re.compile(rb"HTTP/\S+ +(\d{3})\b")
+_REQUEST_LINE = re.compile(rb"([^ ]*) (.*) (HTTP/[^ ]*)", re.DOTALL)
 _HEAD_END = re.compile(rb"\n\r?\n")
 _LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,18})[ \t]*\r?\n", re.IGNORECASE)
 _CHUNKED = re.compile(rb"\ntransfer-encoding:[^\n]*chunked", re.IGNORECASE)
@@ -46,8 +47,12 @@ class Http(Model):
     def fields(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         head, *body = _HEAD_END.split(message, maxsplit=1)
         first, *lines = (line.removesuffix(b"\r") for line in head.split(b"\n"))
-        parts = ("version", "status", "reason") if first.startswith(b"HTTP/") else ("method", "path", "version")
-        yield from zip((f"HTTP {part}" for part in parts), first.split(b" ", 2), strict=False)
+        if first.startswith(b"HTTP/"):
+            yield from zip(("HTTP version", "HTTP status", "HTTP reason"), first.split(b" ", 2), strict=False)
+        elif request := _REQUEST_LINE.fullmatch(first):
+            yield from zip(("HTTP method", "HTTP path", "HTTP version"), request.groups(), strict=True)
+        else:
+            yield "HTTP malformed first line", first
         for line in filter(None, lines):
             name, colon, value = line.partition(b":")
             is_header = colon and _HEADER_NAME.fullmatch(name)

@@ -1,5 +1,6 @@
 """Learns from the clean sessions what the client asks for, how long it rests, and whether it exits."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +21,7 @@ _START_UP = 30.0
 _FIRST_REST = 1.5
 _LATER_REST = 0.05
 _SLACK = 3
+_CAREFUL_SECONDS = 4.0  # after this, the remaining sessions are not waited for long
 _REPEATS = 2
 _MOST_SESSIONS = 200
 
@@ -56,10 +58,13 @@ def calibrate_client(stand: Stand, revise: bool) -> tuple[ClientCalibration, Les
     known = _conclude(stand, [first])
     wary = replace(known, timing=replace(known.timing, reply=max(known.timing.reply, _LATER_REST)))
     repeats = [_trial(stand, wary, playable[0]) for _ in range(_REPEATS)]
-    trials = [repeats[-1], *(_trial(stand, wary, session) for session in playable[1:])]
+    trials, is_modelled = repeats[-1:], stand.recording.is_modelled
+    hurry_at = time.monotonic() + _CAREFUL_SECONDS * (not is_modelled)
+    patient = replace(known, timing=replace(known.timing, reply=stand.settings.timeout or _FIRST_REST))
+    trials += [_trial(stand, patient if time.monotonic() < hurry_at else wary, session) for session in playable[1:]]
     for trial in trials:
         stand.machine.unasked.update(turn.cue for turn in trial.errand.serving.pending if turn.cue)
-    known = _conclude(stand, [first, *repeats])
+    known = _conclude(stand, [first, *repeats, *trials * (not is_modelled)])
     _warn(stand, known, repeats[-1])
     lessons = Lessons()
     if revise:
@@ -78,7 +83,9 @@ def _trial(stand: Stand, known: ClientCalibration, session: int) -> Trial:
 def _conclude(stand: Stand, trials: Sequence[Trial]) -> ClientCalibration:
     assert stand.client
     errands, death = [trial.errand for trial in trials], trials[0].death
-    rest = stand.settings.timeout or _SLACK * max(errand.longest_rest for errand in errands)
+    rest = stand.settings.timeout or _SLACK * max(
+        trial.errand.longest_rest(bool(trial.death and death)) for trial in trials
+    )
     stall = max(LEAST_STALL, 2 * _SLACK * max(errand.longest_work for errand in errands))
     waiting = f"has been idle for {rest * 1000:.0f} ms" if rest >= 0.001 else "is idle"
     return ClientCalibration(
@@ -104,10 +111,13 @@ def _warn(stand: Stand, known: ClientCalibration, trial: Trial) -> None:
 def _leave_out_the_unreached(stand: Stand, trials: Sequence[Trial], lessons: Lessons) -> None:
     """Also the sessions on which the client fails as they are, since every case of those would."""
     sessions = list(stand.recording.sessions)
+    whole = {answer for trial in trials if not trial.errand.serving.pending for answer in _answers(stand, trial)}
     for trial in trials:
         serving = trial.errand.serving
+        unreached = [move for turn in serving.pending for move in turn.moves]
         is_fatal = trial.result.outcome in (Outcome.CRASHED, Outcome.HUNG)
-        moves = serving.case.connections[0] if is_fatal else [move for turn in serving.pending for move in turn.moves]
+        is_redundant = serving.pending and _answers(stand, trial) <= whole and not stand.recording.is_modelled
+        moves = serving.case.connections[0] if is_fatal or is_redundant else unreached
         sessions[serving.case.session] = _unsent(sessions[serving.case.session], {move.leg for move in moves})
     before = sum(map(len, stand.recording.clean))
     stand.take_sessions(sessions)
@@ -115,6 +125,13 @@ def _leave_out_the_unreached(stand: Stand, trials: Sequence[Trial], lessons: Les
         raise JobError("the client asks for nothing that the recording answers; record this very command")
     if left < before and not stand.recording.is_modelled:
         lessons.changes.append(f"the client never asks for {before - left} of the {before} recorded answers")
+
+
+def _answers(stand: Stand, trial: Trial) -> set[bytes]:
+    """Those that the client took."""
+    serving = trial.errand.serving
+    taken = set(serving.case.connections[0]).difference(*(turn.moves for turn in serving.pending))
+    return {stand.recording.layouts[move.session][move.leg].recorded for move in taken}
 
 
 def _unsent(session: Session, legs: set[int]) -> Session:

@@ -15,6 +15,7 @@ from fuzzproto.session.case import Case
 
 _SPIN = 0.001
 _DOZE = 0.02
+_RETRY = 0.8  # a client that comes back this long after the case is through has started over
 _MOST_CONNECTIONS = 32  # beyond as many as were recorded
 
 
@@ -33,7 +34,9 @@ class Errand:
         self._stand, self._client, self._host = stand, stand.client, stand.host
         self.serving = Serving(stand.machine, case)
         self.scripts: list[AnsweringScript] = []
-        self.longest_rest = self.longest_work = self.start_up = 0.0  # before something that the client then did
+        self.longest_work = self.start_up = 0.0
+        self._longest_rest = self._needed_rest = self._last_event = 0.0
+        self._owed = len(self.serving.pending)
         self._ports: list[int] = []
         self._has_outstayed = False
 
@@ -42,6 +45,10 @@ class Errand:
         keys = [TransactionId(script.key) for script in self.scripts if script.key]
         numbers = [self._client.launches, *self._ports * (not keys)]
         return [*keys[::-1], *(TransactionId(None, number) for number in numbers)]
+
+    def longest_rest(self, has_exited: bool) -> float:
+        """Of those that had to be waited out. Those that led to no awaited request count only on the way to an exit."""
+        return self._longest_rest if has_exited else self._needed_rest
 
     def run(self, patience: Patience, wait_out: Callable[[], Failure | None]) -> Failure | None:
         """`wait_out` judges a client that stays busy."""
@@ -58,7 +65,8 @@ class Errand:
         while not self._turn(_DOZE):
             if self._client.death() or time.monotonic() > started + self._patience.start:
                 return self._turn(0)
-        self.start_up = time.monotonic() - started
+        self._owed, self._last_event = len(self.serving.pending), time.monotonic()
+        self.start_up = self._last_event - started
         return True
 
     def _attend(self, wait_out: Callable[[], Failure | None]) -> Failure | None:
@@ -67,7 +75,9 @@ class Errand:
         while not self._has_outstayed:
             acted, now = self._turn(wait), time.monotonic()
             if acted or client.death():
-                self.longest_rest = max(self.longest_rest, now - (resting_since or now))
+                self._longest_rest = max(self._longest_rest, now - (resting_since or now))
+                if len(self.serving.pending) < self._owed:
+                    self._owed, self._needed_rest = len(self.serving.pending), self._longest_rest
                 self.longest_work = max(self.longest_work, (resting_since or now) - last)
                 if not acted and not self._turn(0):
                     break
@@ -93,15 +103,17 @@ class Errand:
                     wait = _SPIN
                     continue
             last, resting_since, looks, wait = time.monotonic(), 0.0, 0, 0.0
+            self._last_event = last
         return None
 
     def _turn(self, wait: float) -> bool:
         return self._host.turn(self._welcome, self._timing, wait)
 
     def _welcome(self, address: Any) -> tuple[AnsweringScript, Tap | None]:
-        is_through = bool(self.scripts) and not self.serving.pending and not self._host.visits
+        is_through = bool(self.scripts) and self.serving.is_over and not self._host.visits
         most = len(self._stand.recording.sessions) + _MOST_CONNECTIONS
-        self._has_outstayed = len(self.scripts) >= most or (is_through and not self._patience.outstay)
+        is_retry = time.monotonic() > self._last_event + _RETRY
+        self._has_outstayed = len(self.scripts) >= most or (is_through and (is_retry or not self._patience.outstay))
         self._ports += address[1:2] if isinstance(address, tuple) else ()
         self.scripts.append(AnsweringScript(self._stand.machine, lambda _: self.serving))
         return self.scripts[-1], self._stand.tap()

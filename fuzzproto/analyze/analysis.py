@@ -1,0 +1,83 @@
+"""One pass over the transactions: counts all of them, and ranks features on as many as is affordable."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+from fuzzproto.analyze.factors import Factor, rank
+from fuzzproto.analyze.features import Features
+from fuzzproto.analyze.selection import Selection
+from fuzzproto.analyze.transactions import Source, Transaction
+from fuzzproto.extend.model import Model
+from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.model import Side
+
+LARGEST_SAMPLE = 20_000
+_ANSWERED = (Outcome.SUCCEEDED, Outcome.REJECTED, Outcome.UNPROVEN)  # what is left open in these needs no answer
+
+
+class Requests(NamedTuple):
+    kind: str
+    sent: int
+    unanswered: int
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    outcomes: Counter[Outcome]
+    among: int  # all transactions, selected or not
+    side: Side
+    sampled: int
+    tested: int  # features
+    factors: list[Factor]
+    requests: list[Requests]  # the kinds that sometimes got no answer, the worst first
+
+
+def analyze(
+    source: Source,
+    selection: Selection,
+    each: Sequence[Callable[[Transaction], None]] = (),
+    largest_sample: int = LARGEST_SAMPLE,
+) -> Analysis:
+    """`each` is told of every selected transaction."""
+    outcomes: Counter[Outcome] = Counter()
+    sample: list[Transaction] = []
+    random, among, selected = Random(0), 0, 0
+    for transaction in source.transactions:
+        among += 1
+        if selection.admits(transaction):
+            outcomes[transaction.outcome] += 1
+            for tell in each:
+                tell(transaction)
+            if (selected := selected + 1) <= largest_sample:
+                sample.append(transaction)
+            elif (place := random.randrange(selected)) < largest_sample:
+                sample[place] = transaction
+    features, failed = Features(), 0
+    sent: Counter[str] = Counter()
+    unanswered: Counter[str] = Counter()
+    for transaction in sample:
+        failed |= (transaction.outcome is not Outcome.SUCCEEDED) << features.size
+        features.add(details := transaction.details())
+        for kind, is_answered in _requests(details.messages, source.model) if source.model and details.is_whole else ():
+            sent[kind] += 1
+            unanswered[kind] += not is_answered and transaction.outcome not in _ANSWERED
+    is_edits = source.model is None and not source.is_capture
+    factors, tested = rank(features.all("changed" if is_edits else "present"), failed, features.size)
+    requests = [Requests(kind, sent[kind], count) for kind, count in unanswered.most_common() if count]
+    requests.sort(key=lambda row: row.unanswered < row.sent)
+    return Analysis(outcomes, among, source.side, len(sample), tested, factors, requests)
+
+
+def _requests(messages: Sequence[Packet], model: Model) -> Iterator[tuple[str, bool]]:
+    """Answers come in the order of their requests."""
+    waiting: deque[str] = deque()
+    for at, (_, sender, data) in enumerate(messages):
+        if sender is Side.SERVER and waiting:
+            yield waiting.popleft(), True
+        elif sender is Side.CLIENT and (not at or model.recognises(data)):
+            waiting.append(model.kind(data))
+    yield from ((kind, False) for kind in waiting)

@@ -1,0 +1,116 @@
+"""The transactions in a capture, whoever made it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Literal, NamedTuple
+
+from fuzzproto.analyze.transactions import Details, Fields, Source, Transaction, modelled_fields, split
+from fuzzproto.capture.flow import Flow
+from fuzzproto.extend.model import Model
+from fuzzproto.infer.tokenize import Tokenizer
+from fuzzproto.replay.beacons import Beacons, TransactionId
+from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.extent import label_of
+from fuzzproto.session.model import Kind, Side, Transport, port_of
+from fuzzproto.session.render import Layout
+from fuzzproto.session.text import escaped
+
+_MOST_LEGS, _MOST_LEAVES = 12, 100  # that an unknown protocol's fields come from
+
+
+class _Exchange(NamedTuple):
+    id: TransactionId
+    client: str
+    messages: list[Packet]
+    flow: Flow
+
+
+def beacons_to(port: int, flows: Sequence[Flow]) -> Beacons:
+    beacons = Beacons()
+    for turn in (turn for flow in flows if flow.transport is Transport.UDP for turn in flow.turns):
+        if port_of(turn.dst) == str(port):
+            beacons.add(turn.data)
+    return beacons
+
+
+def capture_source(
+    flows: Sequence[Flow], port: int, model: Model | None, beacons: tuple[int, Beacons] | None, side: Side | None
+) -> Source:
+    """`flows` are those of one service. Unless `side` is given, it is the one that most failures point to."""
+    is_keyed = model and flows[0].transport is Transport.UDP and model.key(flows[0].turns[0].data) is not None
+    exchanges = list(_by_key(flows, port, model) if model and is_keyed else _by_connection(flows, model))
+    outcomes = [_outcome(exchange, model, beacons and beacons[1]) for exchange in exchanges]
+    blamed = Counter(map(_blamed, exchanges, outcomes))
+    side = side or (Side.CLIENT if blamed[Side.CLIENT] > blamed[Side.SERVER] else Side.SERVER)
+    tokenizer = cache(lambda: Tokenizer(flows))
+
+    def details(exchange: _Exchange) -> Details:
+        fields = (
+            modelled_fields(exchange.messages, model, side)
+            if model
+            else _inferred_fields(exchange.flow, side, tokenizer)
+        )
+        beacon = beacons and beacons[1].of(exchange.id)
+        return Details(str(exchange.id), exchange.client, exchange.messages, fields, beacon=beacon)
+
+    transactions = [
+        Transaction(number, outcome, partial(details, exchange))
+        for number, (exchange, outcome) in enumerate(zip(exchanges, outcomes, strict=True), 1)
+    ]
+    return Source(transactions, flows[0].transport, port, side, model, beacons and beacons[0])
+
+
+def _by_connection(flows: Sequence[Flow], model: Model | None) -> Iterator[_Exchange]:
+    for flow in flows:
+        messages = split((Packet(1, turn.sender, turn.data) for turn in flow.turns), model, flow.transport)
+        if messages:
+            yield _Exchange(TransactionId(None, int(port_of(flow.client))), flow.client, messages, flow)
+
+
+def _by_key(flows: Sequence[Flow], port: int, model: Model) -> Iterator[_Exchange]:
+    """Broadcasts belong to no flow in particular, so the ports say who spoke. An answer to nobody is left out."""
+    exchanges: dict[bytes | None, _Exchange] = {}
+    turns = [(turn, flow) for flow in flows for turn in flow.turns]
+    for turn, flow in sorted(turns, key=lambda each: each[0].frames):
+        from_server, to_server = (port_of(end) == str(port) for end in (turn.src, turn.dst))
+        sender = turn.sender if from_server == to_server else Side.SERVER if from_server else Side.CLIENT
+        key = model.key(turn.data)
+        if key not in exchanges and sender is Side.CLIENT:
+            exchanges[key] = _Exchange(TransactionId(key), turn.src, [], flow)
+        if key in exchanges:
+            exchanges[key].messages.append(Packet(1, sender, turn.data))
+    return iter(exchanges.values())
+
+
+def _outcome(exchange: _Exchange, model: Model | None, beacons: Beacons | None) -> Outcome:
+    said: list[tuple[Literal["client", "server"], bytes]] = [
+        ("client" if sender is Side.CLIENT else "server", data) for _, sender, data in exchange.messages
+    ]
+    outcome = Outcome((model or Model()).outcome(said))
+    is_unproven = outcome is Outcome.SUCCEEDED and beacons is not None and beacons.of(exchange.id) is None
+    return Outcome.UNPROVEN if is_unproven else outcome
+
+
+def _blamed(exchange: _Exchange, outcome: Outcome) -> Side | None:
+    last = exchange.messages[-1].sender
+    return {Outcome.UNPROVEN: Side.SERVER, Outcome.UNANSWERED: last, Outcome.REJECTED: last.other}.get(outcome)
+
+
+def _inferred_fields(flow: Flow, side: Side, tokenizer: Callable[[], Tokenizer]) -> list[Fields]:
+    """Text goes by the label in front of it, and the rest by its offset."""
+    shortened = Flow(flow.transport, flow.client, flow.server, flow.turns[:_MOST_LEGS])
+    legs = [leg for leg in tokenizer().session(shortened).legs if leg.sender is side]
+    found = []
+    for number, layout in enumerate(map(Layout, legs[:_MOST_LEGS]), 1):
+        name = f"the {side}'s message {number}"
+        values = [(name, layout.recorded)]
+        for at, leaf in enumerate(layout.leaves[:_MOST_LEAVES]):
+            label = escaped(label_of(layout, at).strip()) if leaf.is_text else ""
+            if leaf.kind is not Kind.DELIMITER:
+                values.append(
+                    (f'the text after "{label}"' if label else f"offset {layout.offsets[at]} of {name}", leaf.data)
+                )
+        found.append(Fields(None, values))
+    return found

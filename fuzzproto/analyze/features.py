@@ -1,0 +1,135 @@
+"""Everything that can be said of a transaction's fields, in words, with the transactions of which it is true."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from fuzzproto.analyze.transactions import Details
+from fuzzproto.session.text import counted, escaped
+
+_SPELLED_OUT = 40  # bytes
+_MOST_THRESHOLDS = 300  # for one field
+_LEAST_SUPPORT = 2
+# Of features that fit equally well, the plainest is named.
+_PRESENT, _ABSENT, _REPEATED, _EMPTY, _VALUE, _SIZE_RANGE, _HIGH, _CONTENT, _SIZE, _RANGE, _HEURISTIC = range(11)
+
+
+class Feature(NamedTuple):
+    name: str
+    plainness: int
+    members: int  # a bit for each transaction
+
+
+class _Value(NamedTuple):
+    """As much of a value as the features need, so that large ones take no memory."""
+
+    size: int
+    start: bytes
+    content: frozenset[int]
+
+
+class Features:
+    def __init__(self) -> None:
+        self.size = 0
+        self._values: dict[str, dict[_Value, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._simple: dict[tuple[str, int], list[int]] = defaultdict(list)
+        self._shapes: dict[str, dict[frozenset[str], list[int]]] = defaultdict(lambda: defaultdict(list))  # by kind
+
+    def add(self, details: Details) -> None:
+        member, self.size = self.size, self.size + 1
+        if details.heuristic:
+            self._simple[f"the heuristic is {details.heuristic}", _HEURISTIC].append(member)
+        for kind, values in details.fields:
+            names = Counter(name for name, _ in values)
+            for name, value in values:
+                self._values[name][_Value(len(value), value[:_SPELLED_OUT], frozenset(set(value)))].append(member)
+            for name in (name for name, times in names.items() if times > 1):
+                self._simple[f"{name} is repeated", _REPEATED].append(member)
+            if kind is not None:
+                self._shapes[kind][frozenset(names)].append(member)
+
+    def all(self, presence: str) -> Iterator[Feature]:
+        """`presence` is what it means that a field is listed."""
+        yield from self._listed(self._simple.items())
+        yield from self._listed(self._absences().items())
+        for name, values in self._values.items():
+            said: dict[tuple[str, int], list[int]] = defaultdict(list)
+            for value, members in values.items():
+                for words, plainness in (("is " + presence, _PRESENT), *_statements(value)):
+                    said[f"{name} {words}", plainness] += members
+            yield from self._listed(said.items())
+            yield from self._ranges(name, values, lambda value: value.size, "has", "byte", _SIZE_RANGE)
+            yield from self._ranges(name, values, _number, "is", "", _RANGE)
+
+    def _absences(self) -> dict[tuple[str, int], list[int]]:
+        """A field is missing from a message only if most messages of that kind have it."""
+        missing: dict[tuple[str, int], list[int]] = defaultdict(list)
+        for shapes in self._shapes.values():
+            having: Counter[str] = Counter()
+            for names, members in shapes.items():
+                having.update(dict.fromkeys(names, len(members)))
+            total = sum(map(len, shapes.values()))
+            usual = [name for name, messages in having.items() if 2 * messages >= total]
+            for names, members in shapes.items():
+                for name in (name for name in usual if name not in names):
+                    missing[f"{name} is missing", _ABSENT] += members
+        return missing
+
+    def _ranges(
+        self,
+        name: str,
+        values: dict[_Value, list[int]],
+        measure: Callable[[_Value], int | None],
+        verb: str,
+        unit: str,
+        plainness: int,
+    ) -> Iterator[Feature]:
+        by_amount: dict[int, list[int]] = defaultdict(list)
+        for value, members in values.items():
+            if (amount := measure(value)) is not None:
+                by_amount[amount] += members
+        amounts = sorted(by_amount)
+        step = -(-len(amounts) // _MOST_THRESHOLDS)
+        for side, order in (("more", amounts[::-1]), ("less", amounts)):
+            within = 0
+            for at in range(0, len(order) - 1, step or 1):
+                stretch = order[at : at + step]
+                within |= self._bits([member for amount in stretch for member in by_amount[amount]])
+                bound = counted(stretch[-1], unit) if unit else f"{stretch[-1]:,}"
+                if at:  # the first has a plainer name
+                    yield Feature(f"{name} {verb} {bound} or {side}", plainness, within)
+
+    def _listed(self, features: Iterable[tuple[tuple[str, int], list[int]]]) -> Iterator[Feature]:
+        return (Feature(*key, self._bits(members)) for key, members in features if len(members) >= _LEAST_SUPPORT)
+
+    def _bits(self, members: Sequence[int]) -> int:
+        bits = bytearray(self.size // 8 + 1)
+        for member in members:
+            bits[member >> 3] |= 1 << (member & 7)
+        return int.from_bytes(bits, "little")
+
+
+def _statements(value: _Value) -> Iterator[tuple[str, int]]:
+    if not value.size:
+        yield "is empty", _EMPTY
+        return
+    if value.size <= _SPELLED_OUT:
+        yield f"is {spelled(value.start)}", _VALUE
+    if max(value.content) > 127:
+        yield "holds bytes above 127", _HIGH
+    yield f"has {counted(value.size, 'byte')}", _SIZE
+    yield from ((f"starts with {spelled(value.start[:size])}", _CONTENT) for size in (1, 2, 4) if size < value.size)
+    yield from ((f"holds {_BYTES[byte]}", _CONTENT) for byte in value.content)
+
+
+def spelled(value: bytes) -> str:
+    return f'"{escaped(value)}"' if value.isascii() and value.decode().isprintable() else f"0x{value.hex()}"
+
+
+def _number(value: _Value) -> int | None:
+    if value.size <= 20 and value.start.removeprefix(b"-").isdigit():
+        return int(value.start)
+    return int.from_bytes(value.start) if value.size in (1, 2, 4) and not value.start.isalpha() else None
+
+
+_BYTES = [spelled(bytes([byte])) for byte in range(256)]

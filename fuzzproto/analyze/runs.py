@@ -1,0 +1,52 @@
+"""The transactions of a run: one for each case that was played."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from fuzzproto.analyze.transactions import Details, Fields, Source, Transaction, modelled_fields, split
+from fuzzproto.extend.model import Model
+from fuzzproto.mutate.plan import Plan
+from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.case import Case
+from fuzzproto.session.describe import describe_case, describe_token
+from fuzzproto.session.model import Side, Transport, port_of
+from fuzzproto.session.render import Layout
+from fuzzproto.store.reader import Played, played_cases
+from fuzzproto.store.records import Run
+
+
+def run_source(run: Run, plan: Plan, model: Model | None) -> Source:
+    transport = Transport.UDP if run.setup.datagrams else Transport.TCP
+    layouts = [[Layout(leg) for leg in session.legs] for session in run.sessions]
+
+    def sent(case: Case) -> Iterator[Packet]:
+        """For a case with no transcript. Echoed values stand as they were recorded."""
+        for number, moves in enumerate(case.connections, 1):
+            yield from (Packet(number, run.side, layouts[move.session][move.leg].render(move.edits)) for move in moves)
+
+    def edited(case: Case) -> Iterator[tuple[str, bytes]]:
+        for move in case.connections[0]:
+            layout, session = layouts[move.session][move.leg], f"session {move.session + 1}, " * (len(layouts) > 1)
+            for token, change in move.edits:
+                name = f"{session}leg {move.leg + 1}, {describe_token(layout, token)}"
+                yield name, change.apply(layout.data(token), layout.tokens[token].codec)
+
+    def details(played: Played) -> Details:
+        case, (client, packets) = plan[played.number], played.heard()
+        messages = split(packets or sent(case), model, transport)
+        fields = modelled_fields(messages, model, run.side) if model else [Fields(None, list(edited(case)))]
+        key = model.key(messages[0].data) if model and messages else None
+        name = key.hex() if key else port_of(client) or str(played.number + 1)
+        is_whole = bool(packets) and run.side is Side.CLIENT
+        return Details(
+            name, client, messages, fields, case.heuristic, describe_case(case, run.sessions), None, is_whole
+        )
+
+    transactions = (
+        Transaction(played.number + 1, played.outcome, partial(details, played))
+        for played in played_cases(Path(run.folder))
+    )
+    port = port_of(run.sessions[0].server)
+    is_port = port.isascii() and port.isdigit() and int(port) < 1 << 16
+    return Source(transactions, transport, int(port) if is_port else 0, run.side, model, is_capture=False)

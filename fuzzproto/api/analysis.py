@@ -1,0 +1,108 @@
+"""Opens a run or a capture for analysis."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzproto.analyze.analysis import Analysis, analyze
+from fuzzproto.analyze.captures import beacons_to, capture_source
+from fuzzproto.analyze.selection import Selection
+from fuzzproto.analyze.transactions import Source, Transaction
+from fuzzproto.api.export import create_private
+from fuzzproto.api.inputs import Notify, Service, read_input
+from fuzzproto.api.listening import beacon_port
+from fuzzproto.api.runs import source_of
+from fuzzproto.capture.flow import Flow
+from fuzzproto.errors import JobError
+from fuzzproto.extend.registry import load_model, recognised
+from fuzzproto.report.transactions import CsvWriter, PcapWriter
+from fuzzproto.session.model import Side, Transport, port_of
+from fuzzproto.store.reader import read_run
+from fuzzproto.store.schema import FILE_NAME
+
+_SERVICES_TRIED = 20
+_MESSAGES_SAMPLED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class AnalysisRequest:
+    name: str
+    selection: Selection
+    beacon: str | None = None
+    service: Service | None = None
+    side: Side | None = None
+    csv: Path | None = None
+    pcap: Path | None = None
+
+
+def analyze_input(request: AnalysisRequest, each: Sequence[Callable[[Transaction], None]], note: Notify) -> Analysis:
+    for path in (request.csv, request.pcap):
+        if path and path.exists():
+            raise JobError(f"{path} already exists, and is not overwritten; remove it, or choose another name")
+    source, writers = _source(request, note), list(each)
+    with ExitStack() as stack:
+        if request.csv:
+            writers.append(CsvWriter(stack.enter_context(create_private(request.csv))))
+        if request.pcap:
+            writers.append(PcapWriter(stack.enter_context(create_private(request.pcap)), source))
+        analysis = analyze(source, request.selection, writers)
+    if request.selection.having and not analysis.outcomes:
+        note(f"no message from the {source.side} has that; --csv shows the fields, and --side chooses the other side's")
+    return analysis
+
+
+def _source(request: AnalysisRequest, note: Notify) -> Source:
+    path, port = Path(request.name), beacon_port(request.beacon) if request.beacon else None
+    if path.is_dir() or path.name == FILE_NAME:
+        if port or request.service or request.side:
+            note("--beacon, --port and --side are for captures; a run's transactions were judged as they were played")
+        return source_of(read_run(path))
+    flows = [item.source for item in read_input(request.name, note) if isinstance(item.source, Flow)]
+    if not flows:
+        raise JobError(f"{request.name} has no traffic to analyze; give a capture or a run's folder")
+    beacons = (port, beacons_to(port, flows)) if port else None
+    if beacons and not beacons[1]:
+        note(f"{request.name} has no datagram to port {port}; was it left out by the capture's filter?")
+    flows = [flow for flow in flows if flow.transport is Transport.TCP or str(port) not in _ports(flow)]
+    service, name = _service(flows, request, note)
+    return capture_source(
+        _of(service, flows), int(service.port), load_model(name) if name else None, beacons, request.side
+    )
+
+
+def _ports(flow: Flow) -> tuple[str, str]:
+    return port_of(flow.server), port_of(flow.client)
+
+
+def _of(service: Service, flows: Sequence[Flow]) -> list[Flow]:
+    """A broadcast answer can look like the start of a flow, so for UDP either end counts."""
+    return [
+        flow
+        for flow in flows
+        if flow.transport is service.transport and service.port in _ports(flow)[: 1 + (flow.transport is Transport.UDP)]
+    ]
+
+
+def _service(flows: Sequence[Flow], request: AnalysisRequest, note: Notify) -> tuple[Service, str | None]:
+    """The busiest one that a model knows, or else the busiest: a long capture holds other traffic too."""
+    wanted = request.service
+    turns: Counter[Service] = Counter()
+    for flow in flows:
+        service = Service(port_of(flow.server), flow.transport)
+        if not wanted or service == Service(wanted.port, wanted.transport or flow.transport):
+            turns[service] += len(flow.turns)
+    if not turns:
+        raise JobError(f"{request.name} has no such service; 'fuzzproto show' lists its flows")
+    known = ((each, _model_of(_of(each, flows))) for each, _ in turns.most_common(_SERVICES_TRIED))
+    service, name = next((each for each in known if each[1]), (turns.most_common(1)[0][0], None))
+    if name and service.port == str((model := load_model(name)).client_port):
+        service = service._replace(port=str(model.port))
+    if not wanted and len(_of(service, flows)) < len(flows):
+        note(f"of several services, this is about port {service.port}/{service.transport}; choose another with --port")
+    return service, name
+
+
+def _model_of(flows: Sequence[Flow]) -> str | None:
+    return recognised([turn.data for flow in flows[:_MESSAGES_SAMPLED] for turn in flow.turns[:4]])

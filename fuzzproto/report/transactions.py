@@ -1,0 +1,73 @@
+"""Writes transactions as CSV or as a capture, one at a time."""
+
+import csv
+from contextlib import suppress
+from io import TextIOWrapper
+from ipaddress import ip_address
+from typing import BinaryIO
+
+from fuzzproto.analyze.features import spelled
+from fuzzproto.analyze.transactions import Source, Transaction
+from fuzzproto.capture.write import PcapConversation, PcapFile
+from fuzzproto.report.analysis_text import transaction_json
+from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.text import counted, harmless
+
+_COLUMNS = ("number", "id", "outcome", "client", "messages", "heuristic", "description", "fields")
+_SPELLED_OUT = 64  # bytes
+_LARGEST_CELL = 32_000  # spreadsheets take no more
+_UNKNOWN_PORT = 49151
+_LARGEST_DATAGRAM = 65507
+
+
+class CsvWriter:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._text = TextIOWrapper(stream, "utf-8", newline="", write_through=True)
+        self._rows = csv.DictWriter(self._text, _COLUMNS)
+        self._rows.writeheader()
+
+    def __call__(self, transaction: Transaction) -> None:
+        values = dict.fromkeys(pair for fields in transaction.details().fields for pair in fields.values)
+        fields = "; ".join(
+            f"{name}={spelled(value) if len(value) <= _SPELLED_OUT else counted(len(value), 'byte')}"
+            for name, value in values
+        )
+        row = {**transaction_json(transaction), "fields": fields}
+        self._rows.writerow({column: _as_text(str(value)) for column, value in row.items()})
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run what starts like a formula."""
+    return ("'" * cell.lstrip().startswith(("=", "+", "-", "@")) + harmless(cell))[:_LARGEST_CELL]
+
+
+class PcapWriter:
+    """The packets are made anew from the messages, with today's times."""
+
+    def __init__(self, stream: BinaryIO, source: Source) -> None:
+        self._file, self._source = PcapFile(stream), source
+
+    def __call__(self, transaction: Transaction) -> None:
+        details, source = transaction.details(), self._source
+        client = self._client(details.client, transaction.number)
+        host = "::1" if ":" in client[0] else "127.0.0.1"
+        conversations: dict[int, PcapConversation] = {}
+        for number, sender, data in details.messages:
+            if number not in conversations:
+                own = client[0], client[1] if not conversations else 1024 + (client[1] + number) % 64_000
+                conversations[number] = PcapConversation(
+                    self._file, source.transport, own, (host, source.port or _UNKNOWN_PORT)
+                )
+            conversations[number].send(sender, data if source.transport is Transport.TCP else data[:_LARGEST_DATAGRAM])
+        for conversation in conversations.values():
+            conversation.close()
+        if details.beacon and source.beacon_port:
+            ends = (client[0], _UNKNOWN_PORT), (host, source.beacon_port)
+            PcapConversation(self._file, Transport.UDP, *ends).send(Side.CLIENT, details.beacon)
+
+    def _client(self, address: str, number: int) -> tuple[str, int]:
+        host, _, port = address.rpartition(":")
+        with suppress(ValueError):
+            return str(ip_address(host.strip("[]").partition("%")[0])), int(port)
+        model = self._source.model
+        return "127.0.0.1", (model and model.client_port) or 50_000 + number % 15_000
