@@ -21,7 +21,7 @@ SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).parent / "targets" / 
 LEDGER_TALK = (b"<200 ledger\n", b">NAME bob\n", b"<200 hello\n", b">TOTAL\n", b"<200 zero\n")
 GAUGE_TALK = (
     b">GA\x01\x5c\xe1\x00\x0bwho are you",
-    b"<GA\x81\x5c\xe1\x00\x0aboiler one",
+    b"<GA\x81\x5c\xe1\x00\x0bboilerhouse",
     b">GA\x02\x93\x2a\x00\x0eread the level",
     b"<GA\x82\x93\x2a\x00\x04\x00\x17\x01\x04",
 )

@@ -108,6 +108,7 @@ def _inferred_fields(flow: Flow, side: Side, tokenizer: Callable[[], Tokenizer])
         values = [(name, layout.recorded)]
         for at, leaf in enumerate(layout.leaves[:_MOST_LEAVES]):
             label = escaped(label_of(layout, at).strip()) if leaf.is_text else ""
+            label = label if label.endswith(("=", ":")) else ""
             if leaf.kind is not Kind.DELIMITER:
                 values.append(
                     (f'the text after "{label}"' if label else f"offset {layout.offsets[at]} of {name}", leaf.data)

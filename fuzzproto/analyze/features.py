@@ -10,6 +10,7 @@ from fuzzproto.session.text import counted, escaped
 _SPELLED_OUT = 40  # bytes
 _MOST_THRESHOLDS = 300  # for one field
 _LEAST_SUPPORT = 2
+_USUAL_SHARE = 0.1
 # Of features that fit equally well, the plainest is named.
 _PRESENT, _ABSENT, _REPEATED, _EMPTY, _VALUE, _SIZE_RANGE, _HIGH, _CONTENT, _SIZE, _RANGE, _HEURISTIC = range(11)
 
@@ -62,14 +63,14 @@ class Features:
             yield from self._ranges(name, values, _number, "is", "", _RANGE)
 
     def _absences(self) -> dict[tuple[str, int], list[int]]:
-        """A field is missing from a message only if most messages of that kind have it."""
+        """A field is missing from a message only if a good share of that kind have it."""
         missing: dict[tuple[str, int], list[int]] = defaultdict(list)
         for shapes in self._shapes.values():
             having: Counter[str] = Counter()
             for names, members in shapes.items():
                 having.update(dict.fromkeys(names, len(members)))
             total = sum(map(len, shapes.values()))
-            usual = [name for name, messages in having.items() if 2 * messages >= total]
+            usual = [name for name, messages in having.items() if messages >= _USUAL_SHARE * total]
             for names, members in shapes.items():
                 for name in (name for name in usual if name not in names):
                     missing[f"{name} is missing", _ABSENT] += members

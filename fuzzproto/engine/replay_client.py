@@ -51,9 +51,8 @@ def _answer(stand: Stand, session: int) -> Answered:
     transcript = stand.transcript = Transcript(Side.SERVER)
     trial = first_trial(stand, session)
     outcome, serving = trial.result.outcome, trial.errand.serving
-    if not trial.death and not trial.result.failure:  # then it owes no farewell either
-        is_served = not any(turn.moves for turn in serving.pending)
-        outcome = Outcome.SUCCEEDED if is_served else serving.outcome
+    if not trial.result.failure and not (trial.death and trial.death.code):  # it owes no farewell
+        outcome = serving.outcome if any(turn.moves for turn in serving.pending) else Outcome.SUCCEEDED
     return Answered(
         transcript.packets, outcome, f"ended with {trial.death}" if trial.death else "was stopped", trial.output
     )

@@ -19,6 +19,12 @@ _CHOICES = {
     "status": [b"%d" % status for status in (100, 101, 204, 205, 206, 301, 304, 307, 401, 407, 416, 503, 999)],
     "method": [b"HEAD", b"POST", b"OPTIONS", b"TRACE", b"PRI"],
     "Transfer-Encoding": [b"chunked, chunked", b"gzip, chunked", b"chunked, gzip", b"identity"],
+    "Transfer-Encoding line": [
+        b"".join(lines[::order])
+        for length in (5, 0, 10**6)
+        for lines in [(b"Content-Length: %d\r\n" % length, b"Transfer-Encoding: chunked\r\n")]
+        for order in (1, -1)
+    ],
     "Content-Encoding": [b"br", b"zstd", b"deflate", b"gzip", b", ".join([b"gzip"] * 200)],
 }
 
@@ -117,7 +123,6 @@ def as_server() -> Iterator[list[Message]]:
         _response(_header("Content-Encoding", b"gzip"), *_sized(_gzip(_PAGE * 4)), tested=_FRAME),
         _response(_header("Content-Encoding", b"deflate"), *_sized(_zlib(_PAGE * 4)), tested=_FRAME),
         _response(*_sized(), before=(_status_line(100, b"Continue", "interim status line"), _END, *hints)),
-        _response("conflicting length" / Const(b"Content-Length: 5\r\n"), *_chunked(), tested=(*_FRAME, "chunks")),
         _response(_header("Content-Disposition", b'attachment; filename="page.txt"'), _END, "body" / _BODY),
         _response(_header("Content-Range", b"bytes 0-25/26"), *_sized(), status=206, reason=b"Partial Content"),
         _response(challenge, *_sized(), status=401, reason=b"Unauthorized"),

@@ -61,7 +61,7 @@ def test_udhcpc_is_fuzzed_in_one_command_without_root():
     assert all(len(row["id"]) == 8 for row in listed)
 
 
-@pytest.mark.parametrize("flow", range(1, 13))
+@pytest.mark.parametrize("flow", range(1, 12))
 def test_curl_reads_each_kind_of_response(flow):
     words = ["http", "--flow", flow, "--listen", LOOPBACK, "--", *CURL, "--compressed", "--max-redirs", 0]
     assert "this-page-is-only-a-test" in fuzzproto("replay", *words, status=0).stdout
@@ -115,7 +115,7 @@ def test_every_fault_of_a_dhcp_client_is_found_and_reduced(lessee):
         *("long_host_name", "option_past_the_end", "no_end", "wide_route", "empty_mask"),
         *("format_in_file", "ack_before_offer", "follow"),
     }
-    assert faults["long_host_name"].endswith("crashes from 65 bytes")
+    assert ", file " in faults["format_in_file"] and all(cause.count("; ") <= 1 for cause in faults.values())
     assert "8 of 8 findings still fail" in fuzzproto("repro", "run", *command, status=1).stdout
 
 

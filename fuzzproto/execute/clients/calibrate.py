@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 def first_trial(stand: Stand, session: int = 0) -> Trial:
     rest = stand.settings.timeout or _FIRST_REST
-    trial = _trial(stand, ClientCalibration(Timing(rest, 0, _START_UP), _START_UP, "", one_shot=True), session)
+    trial = _trial(stand, ClientCalibration(Timing(rest, 0, _START_UP), _START_UP, "", is_tentative=True), session)
     if not any(script.has_begun for script in trial.errand.scripts):
         raise JobError(_why_it_never_asked(stand, trial))
     return trial

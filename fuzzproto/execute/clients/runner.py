@@ -22,10 +22,11 @@ class ClientCalibration(Calibration):
     """Its `timing` holds the patience with a client that rests, and with one that works."""
 
     good_exit: int = 0
+    is_tentative: bool = False  # it is not known yet whether the client exits
 
     @property
     def with_client(self) -> Patience:
-        return Patience(self.patience, self.timing.reply, self.timing.stall, outstay=self.one_shot)
+        return Patience(self.patience, self.timing.reply, self.timing.stall, outstay=self.one_shot or self.is_tentative)
 
 
 class ClientRunner(Executor):
