@@ -2,10 +2,9 @@
 
 It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
 task, gone, spent, death, held, unstartable, untraced and, when no process is left, ended. SIGTERM ends the launch.
-It imports little, because it is forked for every restart.
+It imports little, because it may be forked for every restart.
 """
 
-import ctypes
 import json
 import os
 import resource
@@ -13,14 +12,13 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
 from fuzzproto.target import tracer
 from fuzzproto.target.sites import FAULTS, Site, cpu_time, site_of
+from fuzzproto.target.spawn import PR_SET_PDEATHSIG, Starter, descendants, prctl
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
+_PR_SET_CHILD_SUBREAPER = 36
 _WAIT_FOR_THREADS = 0x40000000  # __WALL
-_prctl = ctypes.CDLL(None).prctl
 
 
 def _tell(*event: object) -> None:
@@ -30,56 +28,42 @@ def _tell(*event: object) -> None:
 
 class _Keeper:
     def __init__(self, output: int, trace: bool) -> None:
-        self._output, self._trace = output, trace
+        self._starter, self._trace = Starter(output, os.getppid()), trace
+        self._has_traced = False
         self._leader = 0
         self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
         self._stopping = self._hold = False
-        self._parent = os.getppid()
 
     def launch(self, command: list[str], variables: dict[str, str], hold: bool) -> None:
         """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger."""
-        self._hold = hold
-        gate, opener = os.pipe()
+        self._hold, self._stopping = hold, False
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-        self._leader = os.fork()
-        if not self._leader:
-            os.close(opener)
-            self._become_target(command, variables, gate)
-        self._stopping = False
-        if self._trace and not tracer.seize(self._leader):
-            _tell("untraced")
-        self._add(self._leader)
+        try:
+            if self._has_traced and self._starter.can_spawn and not hold:  # then only the tracer ends it if we die
+                self._adopt(self._starter.spawn(command, variables))
+            else:
+                self._starter.fork(command, variables, self._attach)
+        except (OSError, ValueError) as error:
+            _tell("unstartable", getattr(error, "strerror", None) or str(error))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
-        os.close(gate)
-        os.close(opener)
         self._watch()
         self._leader = 0
         _tell("ended")
 
-    def _become_target(self, command: list[str], variables: dict[str, str], gate: int) -> NoReturn:
-        events = os.dup(1)
-        try:
-            os.setsid()
-            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-            if self._hold:  # where Yama lets only ancestors attach
-                _prctl(_PR_SET_PTRACER, self._parent, 0, 0, 0)
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            os.read(gate, 1)  # until the tracer is attached
-            # Some servers stop at the end of their input, so give them one that stays open and empty.
-            silent, held_open = os.pipe()
-            os.set_inheritable(held_open, True)
-            for source, standard in ((silent, 0), (self._output, 1), (self._output, 2)):
-                os.dup2(source, standard)
-            os.environ.update(variables)
-            os.execvp(command[0], command)
-        except (OSError, ValueError) as error:
-            os.dup2(events, 1)
-            _tell("unstartable", getattr(error, "strerror", None) or str(error))
-        finally:
-            os._exit(127)
+    def _attach(self, leader: int) -> None:
+        self._leader, self._has_traced = leader, self._trace and tracer.seize(leader)
+        if self._trace and not self._has_traced:
+            _tell("untraced")
+        self._add(leader)
+
+    def _adopt(self, leader: int) -> None:
+        """Also what it has started meanwhile, which may have come back to us as an orphan."""
+        self._leader = leader
+        tracer.seize(leader)
+        self._add(leader)
+        for task in descendants(os.getpid()):
+            if task not in (leader, os.getpid()) and tracer.seize(task):
+                self._add(task)
 
     def _add(self, task: int) -> None:
         if task not in self._tasks:
@@ -157,8 +141,9 @@ def main() -> None:
     os.set_inheritable(output, False)
     keeper = _Keeper(output, bool(trace))
     signal.signal(signal.SIGTERM, keeper.stop)
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
     for line in sys.stdin:
         if os.getppid() == parent:
             keeper.launch(*json.loads(line))
