@@ -51,7 +51,7 @@ def test_the_page_shows_markup_and_escape_codes_as_text(hostile_run, browser, tm
     (article,) = texts("#finding-1")
     assert "\\x1b[2J</pre>]]><script>" in article and "#0 answer" in article and "onerror=alert(1)" in article
     assert "\x1b" not in browser.page_source and len(texts("svg circle")) == 2
-    assert texts("h2") == ["Progress", "Findings", "Outcomes by leg", "Outcomes by heuristic"]
+    assert texts("h2") == ["Progress", "Findings", "Transactions", "Outcomes by leg", "Outcomes by heuristic"]
 
 
 def test_junit_sarif_and_markdown_hold_each_finding_as_text(hostile_run):
