@@ -61,7 +61,7 @@ def analyze(
     unanswered: Counter[str] = Counter()
     for transaction in sample:
         failed |= (transaction.outcome is not Outcome.SUCCEEDED) << features.size
-        features.add(details := transaction.details())
+        features.add(details := transaction.details(), transaction.outcome is Outcome.SUCCEEDED)
         for kind, is_answered in _requests(details.messages, source.model) if source.model and details.is_whole else ():
             sent[kind] += 1
             unanswered[kind] += not is_answered and transaction.outcome not in _ANSWERED

@@ -10,7 +10,7 @@ from fuzzproto.session.text import counted, escaped
 _SPELLED_OUT = 40  # bytes
 _MOST_THRESHOLDS = 300  # for one field
 _LEAST_SUPPORT = 2
-_USUAL_SHARE = 0.1
+_USUAL_SHARE, _UNIVERSAL_SHARE = 0.1, 0.9  # of successful messages: of one kind, and of all kinds
 # Of features that fit equally well, the plainest is named.
 _PRESENT, _ABSENT, _REPEATED, _EMPTY, _VALUE, _SIZE_RANGE, _HIGH, _CONTENT, _SIZE, _RANGE, _HEURISTIC = range(11)
 
@@ -35,9 +35,12 @@ class Features:
         self._values: dict[str, dict[_Value, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._simple: dict[tuple[str, int], list[int]] = defaultdict(list)
         self._shapes: dict[str, dict[frozenset[str], list[int]]] = defaultdict(lambda: defaultdict(list))  # by kind
+        self._successes: set[int] = set()
 
-    def add(self, details: Details) -> None:
+    def add(self, details: Details, succeeded: bool) -> None:
         member, self.size = self.size, self.size + 1
+        if succeeded:
+            self._successes.add(member)
         if details.heuristic:
             self._simple[f"the heuristic is {details.heuristic}", _HEURISTIC].append(member)
         for kind, values in details.fields:
@@ -63,18 +66,26 @@ class Features:
             yield from self._ranges(name, values, _number, "is", "", _RANGE)
 
     def _absences(self) -> dict[tuple[str, int], list[int]]:
-        """A field is missing from a message only if a good share of that kind have it."""
+        """A field is missing only where success says that it belongs. Without its type, a message is of no kind."""
         missing: dict[tuple[str, int], list[int]] = defaultdict(list)
+        universal = self._usual(
+            [shape for shapes in self._shapes.values() for shape in shapes.items()], _UNIVERSAL_SHARE
+        )
         for shapes in self._shapes.values():
-            having: Counter[str] = Counter()
+            expected = universal | self._usual(shapes.items(), _USUAL_SHARE)
             for names, members in shapes.items():
-                having.update(dict.fromkeys(names, len(members)))
-            total = sum(map(len, shapes.values()))
-            usual = [name for name, messages in having.items() if messages >= _USUAL_SHARE * total]
-            for names, members in shapes.items():
-                for name in (name for name in usual if name not in names):
+                for name in sorted(expected - names):
                     missing[f"{name} is missing", _ABSENT] += members
         return missing
+
+    def _usual(self, shapes: Iterable[tuple[frozenset[str], list[int]]], share: float) -> set[str]:
+        having: Counter[str] = Counter()
+        total = 0
+        for names, members in shapes:
+            messages = sum(member in self._successes for member in members)
+            having.update(dict.fromkeys(names, messages))
+            total += messages
+        return {name for name, messages in having.items() if messages and messages >= share * total}
 
     def _ranges(
         self,

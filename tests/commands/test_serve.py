@@ -1,5 +1,6 @@
 """Clients that fuzzproto starts: real ones, and our own with planted faults."""
 
+import html
 import json
 import os
 import shutil
@@ -79,9 +80,11 @@ def test_curl_is_judged_by_its_exit_also_over_tls():
 
 
 def test_curl_survives_and_is_redirected_only_to_us():
-    result = serve("http", "--cases", 250, "--", *CURL, "-L", status=0)
+    result = serve("http", "--cases", 400, "--", *CURL, "-L", status=0)
     assert result["unconfirmed"] == [] and result["outcomes"]["succeeded"] > 50 < result["outcomes"]["rejected"]
     assert "Set-Cookie" in fuzzproto("report", "run", "--case", 3).stdout
+    strongest = json.loads(fuzzproto("analyze", "run", "--json").stdout)["factors"][0]["feature"]
+    assert strongest in html.unescape(Path("run/report.html").read_text())
 
 
 def test_mosquitto_sub_is_served_from_a_recording_alone():
