@@ -40,6 +40,8 @@ def write_report(run: Run, known: Collection[int], form: str, name: str) -> None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            if path.is_file():  # and not a device
+                path.chmod(0o600)
             file.write(content)
     except OSError as error:
         raise JobError(f"cannot write {path}: {error.strerror}; choose another file for --{form}") from None

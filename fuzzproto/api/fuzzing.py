@@ -12,21 +12,20 @@ from typing import Any, Protocol
 
 import fuzzproto
 from fuzzproto.api.inputs import Choice, load_seeds
-from fuzzproto.api.keeping import Keeper
 from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.runs import plan_of
+from fuzzproto.api.scribe import Scribe
 from fuzzproto.api.targets import settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
 from fuzzproto.engine.limits import Earlier, Limits
-from fuzzproto.engine.loop import INTERRUPTED, TARGET_LOST
 from fuzzproto.engine.worker import Note
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.mutate.plan import PlanSettings
 from fuzzproto.session.model import Side
 from fuzzproto.store.folder import check_unused, holds_run
-from fuzzproto.store.records import Finding, Merged, Run, Setup
-from fuzzproto.store.writer import DISK_FULL, RunWriter, create_run, reopen_run
+from fuzzproto.store.records import Ending, Finding, Merged, Run, Setup
+from fuzzproto.store.writer import RunWriter, create_run, reopen_run
 
 JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _OPTION_NAMES = {"strategies": "strategy", "weights": "weight", "fixed_cases": "fixed"}
@@ -62,43 +61,45 @@ def fuzz(request: FuzzRequest, progress: Progress) -> Run:
         if request.folder and request.resume and holds_run(request.folder):
             earlier = stack.enter_context(reopen_run(request.folder))
         job = _resumed_job(request, earlier.run, progress) if earlier else _new_job(request, progress)
-        keeper: Keeper | None = None
-        reason = INTERRUPTED
+        scribe: Scribe | None = None
+        reason = Ending.INTERRUPTED
         worker = stack.enter_context(running(job))
         for event in worker.events():
             if isinstance(event, Note):
                 progress.note(event.text)
             elif isinstance(event, Started):  # only now, so that a run that cannot start leaves no folder
                 writer = earlier or stack.enter_context(create_run(_new_run(request, job, event)))
-                keeper = _begin(writer, request, progress)
-                progress.started(keeper.run, event)
+                if event.digest != writer.run.setup.digest:
+                    progress.note(f"release {writer.run.setup.release} made other cases, so some may be tried again")
+                scribe = _begin(writer, request, progress)
+                progress.started(scribe.run, event)
             elif isinstance(event, Ended):
                 reason = event.reason
-            elif keeper:
-                keeper.take(event)
+            elif scribe:
+                scribe.take(event)
                 progress.tick()
-                if keeper.writer.is_full and not worker.interrupted:
+                if scribe.writer.is_full and not worker.interrupted:
                     worker.interrupt()
-        if keeper is None:
+        if scribe is None:
             raise Interrupted("interrupted before the fuzzing began")
-        keeper.writer.end(DISK_FULL if keeper.writer.is_full else reason)
-        keeper.write_page(live=False)
-    return keeper.run
+        scribe.writer.end(Ending.DISK_FULL if scribe.writer.is_full else reason)
+        scribe.write_page(live=False)
+    return scribe.run
 
 
 def check_finished(run: Run) -> None:
-    if run.ended == DISK_FULL:
+    if run.ended is Ending.DISK_FULL:
         raise JobError(f"the disk is full; {run.folder} is intact, so free some space and go on with --resume")
-    if run.ended == TARGET_LOST and not run.findings:
+    if run.ended is Ending.TARGET_LOST and not run.findings:
         raise JobError("the target failed and did not come back to confirm it; restart it, and run 'fuzzproto triage'")
 
 
-def _begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Keeper:
+def _begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Scribe:
     if writer.run.ended:
-        writer.end("")
-    keeper = Keeper(writer, request.limits.baseline, progress.found)
-    keeper.catch_up()
-    return keeper
+        writer.end(None)
+    scribe = Scribe(writer, request.limits.baseline, progress.found)
+    scribe.catch_up()
+    return scribe
 
 
 def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
@@ -156,6 +157,7 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         cpu_limit=options.cpu_limit,
         side=job.target.side.value,
         model=job.target.model,
+        digest=start.digest,
     )
     return Run(str(request.folder or _dated_folder()), setup, start.sessions)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from fuzzproto.api.inputs import Inputs, Notify
-from fuzzproto.api.keeping import Keeper
 from fuzzproto.api.options import TargetOptions
+from fuzzproto.api.scribe import Scribe
 from fuzzproto.api.targets import agent_endpoint, read_secret, settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.replay import Replayed, ReplayJob
@@ -48,17 +48,17 @@ def repro(run: Run, number: int | None, target: TargetOptions, note: Notify) -> 
 
 def triage(folder: Path, target: TargetOptions, note: Notify, found: Callable[[Finding | Merged], None]) -> Run:
     with reopen_run(folder) as writer:
-        run, keeper = writer.run, Keeper(writer, (), found)
-        keeper.catch_up()
+        run, scribe = writer.run, Scribe(writer, (), found)
+        scribe.catch_up()
         if all(finding.reduced for finding in run.failures.values()):
             note(f"{run.folder} has nothing left to confirm or reduce")
         else:
             settings = settings_for(run, target)
             try:
                 for event in _results(TriageJob(run.sessions, settings, list(run.failures.values())), object, note):
-                    keeper.take(event)
+                    scribe.take(event)
             finally:
-                keeper.write_page(live=False)
+                scribe.write_page(live=False)
         return run
 
 

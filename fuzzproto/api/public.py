@@ -14,7 +14,6 @@ from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.runs import load_baseline
 from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
-from fuzzproto.engine.loop import INTERRUPTED
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.report import words
 from fuzzproto.session.model import Side
@@ -131,13 +130,15 @@ def _run(
 ) -> Report:
     if time is None and cases is None:
         raise JobError("the run needs a bound; give time= or cases=")
-    if any(bound is not None and not bound > 0 for bound in (time, cases)) or (seed or 0) < 0:
-        raise JobError("time= and cases= must be above zero, and seed= not below")
+    _check_amounts(time=time, cases=cases)
+    if not isinstance(cases or 0, int) or not isinstance(seed or 0, int) or not 0 <= (seed or 0) < 2**63:
+        raise JobError("cases= and seed= must be whole numbers, and not below zero")
     names = [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     known = load_baseline(Path(baseline) if baseline else None)
+    options = _options(command, target)
     request = fuzzing.FuzzRequest(
         names,
-        _options(command, target),
+        options,
         Limits(time, cases, baseline=known),
         Choice(side=side),
         plan={} if seed is None else {"seed": seed},
@@ -149,7 +150,7 @@ def _run(
         run = fuzzing.fuzz(request, _Logged())
     except Interrupted:
         raise KeyboardInterrupt from None
-    if run.ended == INTERRUPTED:
+    if run.ended is records.Ending.INTERRUPTED:
         raise KeyboardInterrupt
     fuzzing.check_finished(run)
     return _report(run, known)
@@ -164,6 +165,8 @@ def repro(
         results = list(jobs.repro(stored, finding, _options(command, target), _log.warning))
     except Interrupted:
         raise KeyboardInterrupt from None
+    if unseen := [result.finding.id for result in results if not result.was_watched]:
+        raise JobError(f"finding {unseen[0]} was served, but only the client's command would show how it went")
     return tuple(_finding(result.finding, stored, known=False) for result in results if result.signature)
 
 
@@ -172,7 +175,16 @@ def read_report(run: _Path, *, baseline: _Path | None = None) -> Report:
     return _report(read_run(Path(run)), load_baseline(Path(baseline) if baseline else None))
 
 
+def _check_amounts(**amounts: object) -> None:
+    for name, value in amounts.items():
+        if value is not None and not (isinstance(value, int | float) and 0 < value <= 1e9):
+            raise JobError(f"{name}= must be a number above zero")
+
+
 def _options(command: Sequence[_Path], target: TargetArguments) -> TargetOptions:
+    if unknown := target.keys() - TargetArguments.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    _check_amounts(**{name: target.get(name) for name in ("timeout", "rate", "memory_limit", "cpu_limit")})
     given: dict[str, Any] = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in target.items()
     }

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from fuzzproto.analyze.runs import run_source
 from fuzzproto.analyze.selection import Selection
 from fuzzproto.analyze.transactions import Source
 from fuzzproto.errors import JobError
+from fuzzproto.execute.failure import FailureKind
 from fuzzproto.extend.registry import load_model
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
@@ -35,12 +37,15 @@ def load_baseline(path: Path | None) -> tuple[Known, ...]:
         return tuple(Known(finding.kind, finding.signature) for finding in read_run(path).findings)
     try:
         entries = json.loads(path.read_bytes())["findings"]
-        return tuple(Known(str(entry["kind"]), str(entry["signature"])) for entry in entries)
+        known = tuple(Known(entry["kind"].strip().lower(), entry["signature"].strip()) for entry in entries)
+        if not (odd := {each.kind for each in known}.difference(FailureKind)):
+            return known
+        problem = f"'{min(odd)}' is not one of the kinds {', '.join(FailureKind)}"
     except OSError as error:
-        problem = error.strerror
+        problem = str(error.strerror)
     except json.JSONDecodeError as error:
         problem = f"line {error.lineno}: {error.msg}"
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         problem = "it needs 'findings', each with a 'kind' and a 'signature'"
     raise JobError(f"cannot use {path} as a baseline: {problem}; make one with 'fuzzproto report RUN --json'")
 
@@ -77,12 +82,20 @@ def source_of(run: Run) -> Source:
     return run_source(run, _plan(run), load_model(run.setup.model) if run.setup.model else None)
 
 
-def analysis_for_page(run: Run) -> Analysis:
-    return analyze(source_of(run), Selection(), largest_sample=_SAMPLE_FOR_PAGE)
+def analysis_for_page(run: Run) -> Analysis | None:
+    with suppress(JobError):  # the rest of the page needs neither the plan nor the model
+        return analyze(source_of(run), Selection(), largest_sample=_SAMPLE_FOR_PAGE)
+    return None
 
 
 def _plan(run: Run) -> Plan:
-    return Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
+    plan = Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
+    if plan.digest() != run.setup.digest:
+        raise JobError(
+            f"this release makes other cases than {run.setup.release} did, so only that one can describe "
+            f"the passing cases of {run.folder}; 'report' and 'repro' still work"
+        )
+    return plan
 
 
 def _regenerated(run: Run, sent: Sequence[Sent]) -> list[SentCase]:

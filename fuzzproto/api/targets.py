@@ -43,7 +43,8 @@ def settings_for(run: Run, options: TargetOptions) -> TargetSettings:
 
 
 def _dialling_settings(options: TargetOptions, sessions: Sequence[Session], model: Model | None) -> TargetSettings:
-    options.refuse(("listen", "interface", "client"), "is for testing a client; to test a server, use --target")
+    for_clients = ("listen", "interface", "client", "beacon", "success_pattern", "check")
+    options.refuse(for_clients, "is for testing a client; to test a server, use --target")
     cable = options.wants_cable(model, options.target)
     if cable and model:
         options = replace(options, target=f"udp://{SERVER_ADDRESS}:{model.port}")

@@ -18,7 +18,7 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except BrokenPipeError:  # click would exit with 1, which means findings
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 0
+            return 2
         return status
 
 

@@ -159,7 +159,7 @@ def demo() -> None:
     )
     run, _ = _fuzz(demo_request())
     if len(run.findings) < DEFECTS:
-        raise JobError(f"the demo found {len(run.findings)} of the {DEFECTS} defects before {run.ended}; run it again")
+        raise JobError(f"the demo found {len(run.findings)} of the {DEFECTS} defects before it ended; run it again")
 
 
 @click.command(cls=options.CommandAfterDashes)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from sys import maxsize
-from typing import Any
 
 from fuzzproto.engine.loop import Loop
 from fuzzproto.execute.failure import Failure
@@ -19,8 +18,7 @@ _CALM_CASES = 2000  # without a failure
 class CrowdLoop(Loop):
     _executor: ServerExecutor
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def _set_up(self) -> None:
         self._calm_since = self._played
         self._crowd = 1 if self._keeps_transcripts else 0  # its size; unknown until the first calm spell
         program = self._executor.harness.program
@@ -60,8 +58,11 @@ class CrowdLoop(Loop):
         self._start_afresh()
         for case in crowd:
             self._play(case)
-        # Together, harmless cases can add up to a spike or a stall.
-        if failure and self._calm_since == before and not failure.provisional and not failure.excess:
+        if not failure or self._calm_since != before:
+            return
+        if failure.provisional:  # harmless cases can add up to a stall, but only single ones would show that it is that
+            self._crowd = 1
+        elif not failure.excess:  # and to a spike
             self._history.clear()
             self._history.extend(suspects)
             self._handle(failure)

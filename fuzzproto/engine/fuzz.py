@@ -17,6 +17,7 @@ from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.model import Session
+from fuzzproto.store.records import Ending
 
 _LOOPS: dict[type, type[Loop]] = {ServerExecutor: CrowdLoop, VisitorExecutor: VisitLoop}
 
@@ -26,6 +27,7 @@ class Started(NamedTuple):
     sessions: list[Session]  # as the experiments left them
     legs: list[tuple[int, int]]  # those that are mutated, each with its session
     heuristics: list[str]
+    digest: str
     cases: int | None  # None when the strategies never run out
     silence: str  # how an unanswered leg is recognised
     learned: list[str]
@@ -33,7 +35,7 @@ class Started(NamedTuple):
 
 
 class Ended(NamedTuple):
-    reason: str
+    reason: Ending
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,7 @@ class FuzzJob:
                     sessions,
                     [spot.move[:2] for spot in seeds.spots],
                     plan.heuristics,
+                    plan.digest(),
                     plan.total,
                     calibration.silence,
                     [*calibration.learned, *lessons.changes],

@@ -14,13 +14,11 @@ from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.case import Case
-from fuzzproto.store.records import Logged
+from fuzzproto.store.records import Ending, Logged
 from fuzzproto.triage.baseline import known_among
 from fuzzproto.triage.examine import Triage
 from fuzzproto.triage.steering import Steering
 
-TARGET_LOST = "the target failed and did not come back"
-INTERRUPTED = "it was interrupted"
 _REDUCTION_SHARE = 0.1  # of the time so far; the rest of it waits
 _LAST_WAIT = 0.1
 
@@ -38,8 +36,12 @@ class Loop:
         self._played = earlier.cases
         self._reducing = 0.0  # seconds so far
         self._harness = executor.harness
+        self._set_up()
 
-    def run(self, early: Sequence[tuple[Failure, Case]]) -> str:
+    def _set_up(self) -> None:
+        """For the loops that build on this one."""
+
+    def run(self, early: Sequence[tuple[Failure, Case]]) -> Ending:
         try:
             for seen, trial in early:
                 self._history.append((-1, trial))
@@ -53,10 +55,10 @@ class Loop:
             while self._triage.owed and not self._clock.out_of_time():
                 self._triage.reduce_next()
         except TargetLost:
-            reason = INTERRUPTED if self._channel.stopping and self._triage.confirmed else TARGET_LOST
+            reason = Ending.INTERRUPTED if self._channel.stopping and self._triage.confirmed else Ending.TARGET_LOST
         except JobError as error:  # what the run has found so far still deserves its summary
             self._channel.note(str(error))
-            reason = TARGET_LOST
+            reason = Ending.TARGET_LOST
         self._flush()
         return reason
 
@@ -114,22 +116,22 @@ class Loop:
             self._start_afresh()
             self._reducing += time.monotonic() - now
 
-    def _reason_to_stop(self) -> str | None:
+    def _reason_to_stop(self) -> Ending | None:
         now, limits = time.monotonic(), self._clock.limits
         if now >= self._batches.due:
             self._flush()
             self._reduce_if_affordable(now)
         if self._channel.stopping:
-            return INTERRUPTED
+            return Ending.INTERRUPTED
         if now >= self._clock.deadline:
-            return "the time was up"
+            return Ending.TIME
         if limits.cases and self._played >= limits.cases:
-            return "the number of cases was reached"
+            return Ending.CASES
         if self._batches.next_case == self._plan.total:
-            return "every case was tried"
+            return Ending.EXHAUSTED
         found = self._triage.confirmed if limits.findings else ()
         if limits.findings and len(found) >= limits.findings + len(known_among(found, limits.baseline)):
-            return "the number of findings was reached"
+            return Ending.FINDINGS
         return None
 
     def _flush(self) -> float:

@@ -35,6 +35,9 @@ class ReproJob:
     def run(self, channel: Channel) -> None:
         with prepared(self.sessions, self.target, channel.note, lambda: False) as (executor, _):
             for finding in self.findings:
+                if lacking := executor.lacks(finding.kind, finding.what):
+                    raise JobError(f"finding {finding.id} ({finding.signature}) would pass unseen; give {lacking}")
+            for finding in self.findings:
                 try:
                     channel.send(_reproduce(executor, finding))
                 except TargetLost:

@@ -24,8 +24,7 @@ _MOST_SKIPPED = 1000  # for one transaction
 class VisitLoop(Loop):
     _executor: VisitorExecutor
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def _set_up(self) -> None:
         self._stand, self._reception = self._executor.harness, self._executor.reception
         self._dealt: deque[tuple[Case, Transaction | None]] = deque()  # in order; None for a skipped one
         self._in_play = 0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fuzzproto.target.observed import Frame, Stack
 
 MARKERS = ("Traceback (most recent call last):", "Sanitizer: ", ": runtime error: ")
+LOGGED = "logged "
 _DEEPEST = 64
 _NUMBER = re.compile(r"-?\b(0x[0-9a-f]+|\d+)\b")
 
@@ -52,7 +53,7 @@ def complaints(text: str, pattern: re.Pattern[str] | None = None) -> Iterator[Co
         if MARKERS[0] in lines[number] and (traceback := _traceback(lines, number + 1)):
             yield traceback
     for match in pattern.finditer(text) if pattern else ():
-        yield Complaint(f'logged "{_NUMBER.sub("N", match[0].strip())[:200]}"')
+        yield Complaint(f'{LOGGED}"{_NUMBER.sub("N", match[0].strip())[:200]}"')
 
 
 def _traceback(lines: list[str], first: int) -> Complaint | None:

@@ -53,6 +53,10 @@ class Executor(ABC):
     def can_see(self, failure: FailureKind) -> bool:
         return True
 
+    def lacks(self, kind: FailureKind, what: str) -> str:
+        """What the user has to give, or such a failure would pass unseen."""
+        return ""
+
     def stack(self) -> Stack:
         """Of the failure just seen, if the target was recovered with `hold`."""
         return self.harness.process.stack() if self.harness.process else ()

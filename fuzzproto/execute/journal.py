@@ -2,12 +2,16 @@
 
 import re
 import time
+from os.path import commonprefix
 
-from fuzzproto.execute.complaints import MARKERS, Complaint, complaints
+from fuzzproto.execute.complaints import LOGGED, MARKERS, Complaint, complaints
 from fuzzproto.target.log import Log
 from fuzzproto.target.observed import Target
 
 _TAIL = 1 << 15
+_MOST_UNREAD = 1 << 22
+_MOST_WORDINGS = 20
+_SHARED_WORDS = 3
 _LONGEST_LINE = 1 << 12
 _PAUSE = 0.01
 _MOST_PAUSES = 50
@@ -25,6 +29,7 @@ class Journal:
         self._tail = self._unread = ""
         self._written = 0  # characters
         self._usual: set[Complaint] = set()
+        self._wordings: list[str] = []
         self.logged: list[tuple[float, str]] = []  # what came from the log, and when; for the reader to clear
 
     def tail(self) -> str:
@@ -65,7 +70,20 @@ class Journal:
             return None
         self._read_the_rest()
         text, self._unread = self._unread, ""
-        return next(filter(self._counts, complaints(text, self._pattern)), None)
+        found = next(filter(self._counts, complaints(text, self._pattern)), None)
+        return Complaint(self._first_wording(found.what)) if found and found.what.startswith(LOGGED) else found
+
+    def _first_wording(self, text: str) -> str:
+        """A log statement that quotes its input is one complaint, and its lines begin alike."""
+        for earlier in self._wordings:
+            shared = commonprefix([earlier, text])  # noqa: RUF071
+            is_long = shared.count(" ") > _SHARED_WORDS and 2 * len(shared) >= min(len(earlier), len(text))
+            if is_long or text == earlier:
+                return earlier
+        if len(self._wordings) == _MOST_WORDINGS:
+            return LOGGED + "further matches of the pattern"
+        self._wordings.append(text)
+        return text
 
     def _counts(self, complaint: Complaint) -> bool:
         return complaint not in self._usual and not _OUR_DOING.search(complaint.what)
@@ -86,6 +104,6 @@ class Journal:
             data += logged
         if data:
             text = data.decode(errors="replace").replace("\r\n", "\n")
-            self._tail, self._unread = (self._tail + text)[-_TAIL:], self._unread + text
+            self._tail, self._unread = (self._tail + text)[-_TAIL:], (self._unread + text)[-_MOST_UNREAD:]
             self._written += len(text)
         return bool(data)

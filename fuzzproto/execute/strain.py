@@ -37,6 +37,7 @@ class Strain:
         patience = max(known.patience, 3 * self._cpu_limit) + known.allowance(case)
         deadline = time.monotonic() + patience / _SLOWEST_SHARE
         while not process.settle(_READ_EVERY / 2) and not self._out_of_time():
+            self._harness.journal.position()  # or a loop that logs would fill the memory
             used = self._read()
             if used.memory > _RUNAWAY * self._memory_limit:
                 return self._memory_spike(used)

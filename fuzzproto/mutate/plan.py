@@ -1,5 +1,7 @@
 """Interleaves the chosen strategies into one numbered list of cases."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,12 +13,13 @@ from fuzzproto.mutate.strategies.cyclic import Cyclic
 from fuzzproto.mutate.strategies.fixed import Fixed
 from fuzzproto.mutate.strategies.library import Library
 from fuzzproto.mutate.strategies.stacked import Stacked
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import Case, case_to_json
 
 STRATEGIES = ("library", "cyclic", "fixed", "random")
 DEFAULT_SIZES = range(1, 1101)
 _ENDLESS = 1 << 62
 _MADE_AT_ONCE = 64
+_DIGESTED_SPAN = 100_003
 # Whose turn it is. A strategy that is not chosen, or has run out, leaves its turns to the others.
 _ROTA = (
     "fixed",
@@ -73,6 +76,12 @@ class Plan:
         numbers = range(first, self._phases[-1].end)
         for start in range(0, len(numbers), _MADE_AT_ONCE):
             yield from [self[number] for number in numbers[start : start + _MADE_AT_ONCE]]
+
+    def digest(self) -> str:
+        """Tells whether another release makes the same cases of these settings."""
+        numbers = range(min(self._phases[-1].end, _DIGESTED_SPAN))
+        sample = [case_to_json(self[number]) for number in (*numbers[:100], *numbers[:: len(numbers) // 100 | 1])]
+        return hashlib.sha256(json.dumps(sample).encode()).hexdigest()[:16]
 
     def __getitem__(self, number: int) -> Case:
         for phase in self._phases:

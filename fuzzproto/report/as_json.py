@@ -52,7 +52,7 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         "unconfirmed": [_finding(finding, run) for finding in run.unconfirmed],
         "seed": run.setup.seed,
         "started": run.setup.started,
-        "ended": run.ended or None,
+        "ended": run.ended,
         "target": run.setup.target,
         "outcomes": _outcomes(tables.totals(run)),
         "legs": [

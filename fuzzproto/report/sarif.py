@@ -13,7 +13,7 @@ from fuzzproto.report import words
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
 from fuzzproto.target.observed import Frame
-from fuzzproto.triage.baseline import loosely
+from fuzzproto.triage.baseline import lineless
 
 _RULES = {
     FailureKind.CRASH: "A message crashes the target",
@@ -44,13 +44,21 @@ def _result(finding: Finding, run: Run, is_known: bool) -> dict[str, Any]:
         "level": "error",
         "message": _message(f"{finding.signature}. Cause: {words.cause_of(finding, run)}."),
         "locations": [next(sources, recording)],
-        "partialFingerprints": {"signature/v1": hashlib.sha256(ascii(loosely(finding.signature)).encode()).hexdigest()},
+        "partialFingerprints": {"signature/v1": _fingerprint(finding, run)},
         "baselineState": "unchanged" if is_known else "new",
         "occurrenceCount": max(1, finding.hits),
     }
     if finding.stack:
         result["stacks"] = [{"frames": [{"location": _location(frame)} for frame in finding.stack]}]
     return result
+
+
+def _fingerprint(finding: Finding, run: Run) -> str:
+    """Survives moved lines. Bugs that differ only in their line are told apart by their order."""
+    name = lineless(finding.signature)
+    alike = [each for each in run.findings if lineless(each.signature) == name]
+    alike.sort(key=lambda each: (len(each.signature), each.signature))
+    return hashlib.sha256(ascii((name, alike.index(finding))).encode()).hexdigest()
 
 
 def _location(frame: Frame) -> dict[str, Any]:

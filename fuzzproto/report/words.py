@@ -6,9 +6,19 @@ from typing import NamedTuple
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.model import Side
 from fuzzproto.session.text import counted
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Ending, Finding, Run
 
 _FRAMES = 16
+_ENDINGS = {
+    Ending.TIME: "the time was up",
+    Ending.CASES: "the number of cases was reached",
+    Ending.FINDINGS: "the number of findings was reached",
+    Ending.EXHAUSTED: "every case was tried",
+    Ending.INTERRUPTED: "it was interrupted",
+    Ending.TARGET_LOST: "the target failed and did not come back",
+    Ending.DISK_FULL: "the disk was full",
+    Ending.PLUGIN_FAILED: "a plugin failed",
+}
 
 
 class Excerpt(NamedTuple):
@@ -70,7 +80,7 @@ def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:
     found += f" and {len(run.unconfirmed)} unconfirmed" * bool(run.unconfirmed)
     rate = f" ({run.cases / run.seconds:,.0f}/s)" if run.seconds else ""
     ending = (
-        f"Ended because {run.ended}."
+        f"Ended because {_ENDINGS[run.ended]}."
         if run.ended
         else "It is running."
         if is_live

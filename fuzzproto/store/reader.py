@@ -15,7 +15,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.load import load_sessions
 from fuzzproto.store import schema
-from fuzzproto.store.records import Cell, Heard, Run, Setup
+from fuzzproto.store.records import Cell, Ending, Heard, Run, Setup
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
 
@@ -69,7 +69,7 @@ def read_run(folder: Path) -> Run:
             load_sessions(sessions.encode(), str(path)),
             tallies,
             {finding.id: finding for finding in findings},
-            ended=ended,
+            ended=Ending(ended) if ended else None,
         )
         played = 0
         sizes = "SELECT seconds, length(outcomes), length(replace(outcomes, '-', '')) FROM batches ORDER BY rowid"

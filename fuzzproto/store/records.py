@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzproto.execute.failure import FailureKind
@@ -11,6 +12,19 @@ from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session, Side
 from fuzzproto.target.observed import Stack
+
+
+class Ending(StrEnum):
+    """Why a run has ended. The values are stored and published."""
+
+    TIME = "time"
+    CASES = "cases"
+    FINDINGS = "findings"
+    EXHAUSTED = "exhausted"
+    INTERRUPTED = "interrupted"
+    TARGET_LOST = "target-lost"
+    DISK_FULL = "disk-full"
+    PLUGIN_FAILED = "plugin-failed"
 
 
 class Cell(NamedTuple):
@@ -110,6 +124,7 @@ class Setup:
     cpu_limit: float | None
     side: str  # the one that fuzzproto played
     model: str | None
+    digest: str  # of the plan
 
 
 class Progress:
@@ -140,7 +155,7 @@ class Run:
     progress: Progress = field(default_factory=Progress)
     next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0
-    ended: str = ""  # why; empty while it runs, or if it was killed
+    ended: Ending | None = None  # None while it runs, or if it was killed
 
     @property
     def side(self) -> Side:

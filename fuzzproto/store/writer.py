@@ -12,9 +12,8 @@ from fuzzproto.session.dump import dump_sessions
 from fuzzproto.store import schema
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
-from fuzzproto.store.records import Batch, Finding, Hits, Merged, Run
+from fuzzproto.store.records import Batch, Ending, Finding, Hits, Merged, Run
 
-DISK_FULL = "the disk was full"
 _RESERVE, _RESERVE_SIZE = ".reserve", 1 << 20
 _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
 _ADD_TALLY = (
@@ -66,8 +65,8 @@ class RunWriter:
         self.run.failures[merged.kept.id] = merged.kept
         del self.run.failures[merged.gone]
 
-    def end(self, reason: str) -> None:
-        self._write(("UPDATE run SET ended = ?", [(reason,)]))
+    def end(self, reason: Ending | None) -> None:
+        self._write(("UPDATE run SET ended = ?", [(reason or "",)]))
         self.run.ended = reason
 
     def spend_reserve(self) -> None:

@@ -12,15 +12,20 @@ class Known(NamedTuple):
     signature: str
 
 
-def loosely(signature: str) -> str:
-    """Without the line number, which any edit above it changes, and without the way in which that line failed."""
-    return re.sub(r":\d+\)", ")", signature.partition(" in ")[2] or signature)
+def lineless(signature: str) -> str:
+    """Without the line number, which any edit above it changes."""
+    return re.sub(r":\d+\)", ")", signature)
+
+
+def _placed(signature: str) -> str:
+    """One bug can fail on its line in more than one way."""
+    return re.sub(r"^[\w.-]+ in ", "", lineless(signature))
 
 
 def known_among(findings: Sequence[Finding], baseline: Sequence[Known]) -> set[int]:
     """Each entry excuses one finding, so a second bug in a known function is still new."""
     left, known = list(baseline), set()
-    for view in (str, loosely):
+    for view in (str, lineless, _placed):
         for finding in (finding for finding in findings if finding.id not in known):
             alike = (
                 entry

@@ -19,6 +19,7 @@ from fuzzproto.triage.minimise import minimise, recurrence
 from fuzzproto.triage.signature import marks, signature
 
 _MOST_MISSES = 3  # examinations of like failures that bring nothing new
+_MOST_MISSES_WITH_NEW_CALLERS = 24  # a shared helper is where many bugs end
 _ATTEMPTS = 3
 _QUICK_RESTART = 1.0
 _REDUCTION_SECONDS = 60.0
@@ -49,7 +50,8 @@ class Triage:
     def recognises(self, failure: Failure, case: Case) -> bool:
         """Counts it as a hit, if so."""
         rough, fine = marks(failure, case)
-        if fine not in self._settled and self._misses[rough] < _MOST_MISSES:
+        most = _MOST_MISSES_WITH_NEW_CALLERS if failure.callers and fine not in self._by_mark else _MOST_MISSES
+        if fine not in self._settled and self._misses[rough] < most:
             return False
         if number := self._by_mark[fine if fine in self._settled else rough]:
             self._hits[number] += 1

@@ -33,3 +33,9 @@ def test_a_crash_that_takes_two_cases_at_once_is_kept_as_two_connections(ledger)
     (finding,) = after_a_calm_spell(ledger, "thread", "!guest\\n", "!guest\\n", status=1)["findings"]
     assert [len(case["connections"]) for case in finding["cases"]] == [2]
     fuzzproto("repro", "run", "--", ledger, "{port}", "thread", status=1)
+
+
+@pytest.mark.long
+def test_a_hang_that_builds_up_over_crowds_is_not_lost(ledger):
+    (finding,) = after_a_calm_spell(ledger, "thread", "!tire\\n", *["NAME y\\n"] * 20, status=1)["findings"]
+    assert finding["kind"] == "hang"

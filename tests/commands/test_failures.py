@@ -172,3 +172,9 @@ def test_a_fixed_port_can_be_bound_again_after_each_crash(ledger):
 def test_a_crash_on_the_clean_session_is_an_error(ledger):
     message = refusal("fuzz", session_file(TALK[0], b">!first\n", TALK[2]), "--", ledger, "{port}")
     assert "died with SIGSEGV" in message and "before any fuzzing" in message
+
+
+def test_a_log_line_that_quotes_its_input_is_one_finding(ledger):
+    words = among_harmless("!quote apple", "!quote pear tree", "!warn", "!quote x")
+    findings = fuzz(session_file(*TALK), *words, "--log-pattern", "PANIC.*", "--", ledger, "{port}")["findings"]
+    assert [finding["hits"] for finding in findings] == [3, 1]

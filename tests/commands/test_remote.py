@@ -115,6 +115,7 @@ def test_a_health_check_sees_what_the_protocol_does_not_show(device):
     result = fuzz(session_file(b">PING\n", b"<200 PONG\n"), *among_harmless("!sicken", leg=1), *DEVICE, *watching)
     (finding,) = result["findings"]
     assert (finding["signature"].startswith("failed its health check"), finding["case"]) == (True, 4)
+    assert "would pass unseen; give --health" in refusal("repro", "run", *DEVICE)
 
 
 def test_triage_finishes_what_a_target_that_stayed_down_left_undone(ledger, background):

@@ -41,7 +41,7 @@ def test_ctrl_c_ends_with_the_summary(tmp_path):
     with start(*PLAIN) as process:
         os.killpg(process.pid, signal.SIGINT)
         assert "interrupted" in process.communicate(timeout=20)[0] and process.returncode == 0
-    assert report()["ended"] == "it was interrupted" and processes_in(tmp_path) == []
+    assert report()["ended"] == "interrupted" and processes_in(tmp_path) == []
 
 
 @pytest.mark.parametrize("options", [[], ["--no-trace"]])

@@ -38,7 +38,11 @@ static void copy_label(char *text) {
     strcpy(label, text);
 }
 
+static int weariness;
+
 static const char *answer(char *line) {
+    if ((weariness || !strcmp(line, "!tire\n")) && weariness++ > 40) for (;;) pause();
+    if (!strncmp(line, "!quote", 6)) fprintf(stderr, "PANIC: no such word %s", line + 6);
     if (!strncmp(line, "NAME ", 5)) {
         if (strlen(line) > 200) *nowhere = 1;
         if (strstr(line, "%n")) abort();

@@ -16,3 +16,8 @@ def test_a_known_bug_stays_known_when_its_line_moves():
 
 def test_a_second_bug_in_a_known_function_is_new():
     assert known("SIGSEGV in parse (a.c:30) < main", "SIGSEGV in parse (a.c:10) < main") == {1}
+
+
+def test_a_logged_text_is_compared_whole():
+    finding = Finding(0, FailureKind.ERROR, "", 'logged "heap corruption in worker"', "", False, True, ())
+    assert known_among([finding], [Known("error", 'logged "cache miss in worker"')]) == set()

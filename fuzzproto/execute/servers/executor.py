@@ -7,7 +7,7 @@ from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.executor import OUTCOMES, Executor, Result
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.servers.harness import Harness
-from fuzzproto.execute.servers.liveness import Liveness
+from fuzzproto.execute.servers.liveness import UNHEALTHY, Liveness
 from fuzzproto.execute.strain import Strain
 from fuzzproto.replay.driver import Played
 from fuzzproto.replay.player import Outcome, Player
@@ -46,6 +46,8 @@ class ServerExecutor(Executor):
         telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)
         witness = players[outcomes.index(telling) if telling else 0]
         failure = self._judge(crowd[0], witness, played, started, brief=True)
+        if failure and failure.provisional and self._process and self._process.settle(self.known.timing.stall):
+            return [], self.last_check()  # it is not just working the crowd off, so be patient
         return [] if failure or played.stalled or telling is Outcome.REFUSED else outcomes, failure
 
     def _judge(self, case: Case, player: Player, played: Played, started: float, brief: bool | None) -> Failure | None:
@@ -79,6 +81,14 @@ class ServerExecutor(Executor):
     def last_check(self, brief: bool = False) -> Failure | None:
         failure = self._check(brief, 0) or self._complaint() or self._liveness.sickness(now=True)
         return failure and self._with_output(failure)
+
+    def lacks(self, kind: FailureKind, what: str) -> str:
+        watch = self.harness.settings.watch
+        if what == UNHEALTHY:
+            return "" if watch.health else "--health"
+        if self._process or kind.is_fatal or (kind is FailureKind.ERROR and watch.log):
+            return ""
+        return "the target's command or --agent" + ", or --log" * (kind is FailureKind.ERROR)
 
     def recover(self, hold: bool = False) -> None:
         if self._fresh is not None and (self._fresh == hold or not self._process):

@@ -10,6 +10,7 @@ from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome
 
+UNHEALTHY = "failed its health check"
 _CHECK_EVERY = 1.0
 _CHECK_SHARE = 0.1  # of the run, at most
 
@@ -53,7 +54,7 @@ class Liveness:
         problem, output = self._harness.check_health()
         lag = self._unchecked_cases
         self._postpone_check(time.monotonic() - started)
-        return Failure(FailureKind.ERROR, "failed its health check", output=output, lag=lag) if problem else None
+        return Failure(FailureKind.ERROR, UNHEALTHY, output=output, lag=lag) if problem else None
 
     def revive(self) -> None:
         harness = self._harness

@@ -20,7 +20,7 @@ _LARGEST_LOG = 100 << 20
 _PAGE_SHARE = 0.01  # of the time, at most
 
 
-class Keeper:
+class Scribe:
     def __init__(self, writer: RunWriter, baseline: Sequence[Known], tell: Callable[[Finding | Merged], None]) -> None:
         self.writer, self.run = writer, writer.run
         self._baseline, self._tell, self._folder = baseline, tell, Path(writer.run.folder)
@@ -44,6 +44,7 @@ class Keeper:
             case Merged():
                 writer.merge(event)
                 shutil.rmtree(self._folder / FINDINGS / str(event.gone), ignore_errors=True)
+                self._if_room(self._write_bundle, event.kept)
                 self._tell(event)
             case Finding():
                 before = self.run.failures.get(event.id)
