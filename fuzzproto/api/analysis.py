@@ -48,8 +48,11 @@ def analyze_input(request: AnalysisRequest, each: Sequence[Callable[[Transaction
         if request.pcap:
             writers.append(PcapWriter(stack.enter_context(create_private(request.pcap)), source))
         analysis = analyze(source, request.selection, writers)
+    remedy = "--csv shows the fields" + ", and --side chooses the other side's" * source.is_capture
     if request.selection.having and not analysis.outcomes:
-        note(f"no message from the {source.side} has that; --csv shows the fields, and --side chooses the other side's")
+        note(f"no message from the {source.side} has what --with names; {remedy}")
+    elif request.selection.lacking and analysis.outcomes.total() == analysis.among:
+        note(f"no message from the {source.side} has what --without names; {remedy}")
     return analysis
 
 

@@ -90,6 +90,8 @@ def fuzz(request: FuzzRequest, progress: Progress) -> Run:
 def check_finished(run: Run) -> None:
     if run.ended is Ending.DISK_FULL:
         raise JobError(f"the disk is full; {run.folder} is intact, so free some space and go on with --resume")
+    if run.ended is Ending.TIME and run.side is Side.SERVER and not run.setup.command and not run.cases:
+        raise JobError(f"no client came to {run.setup.target} with a request that a case fits; point yours at it")
     if run.ended is Ending.TARGET_LOST and not run.findings:
         raise JobError("the target failed and did not come back to confirm it; restart it, and run 'fuzzproto triage'")
 

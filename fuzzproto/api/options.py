@@ -103,6 +103,8 @@ def split_command(command: str | None, option: str) -> tuple[str, ...]:
         words = tuple(shlex.split(command or ""))
     except ValueError as error:
         raise JobError(f"cannot split {option} into words: {str(error).lower()}") from None
+    if command is not None and not words:
+        raise JobError(f"{option} is empty; give a command")
     if any(word in _SHELL_OPERATORS or (word.endswith(";") and " " not in word) for word in words):
         raise JobError(f"{option} runs without a shell; write it as \"sh -c '...'\"")
     return words

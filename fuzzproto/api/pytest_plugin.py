@@ -30,7 +30,7 @@ class Fuzzer:
         return self._run(api.serve, inputs, command, options)
 
     def repro(self, run: _Path, command: Sequence[_Path] = (), **options: Any) -> None:
-        _fail_on(api.repro(run, command, **options), f"of {Path(run)} came back")
+        _fail_on(api.repro(run, command, **options), f"came back, of the findings in {Path(run)}")
 
     def _run(self, job: "Callable[..., Report]", inputs: object, command: object, options: dict[str, Any]) -> "Report":
         bound = {} if "time" in options else {"cases": 2000}

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -19,6 +19,7 @@ from fuzzproto.session.case import Case
 from fuzzproto.session.model import Side
 
 _MOST_SKIPPED = 1000  # for one transaction
+_LAST_TIMEOUTS = 15  # that a client has to be away, when the run ends
 
 
 class VisitLoop(Loop):
@@ -111,7 +112,7 @@ class VisitLoop(Loop):
                 regular.last,
             )
 
-    def _give_up_on(self, is_gone: Any) -> None:
+    def _give_up_on(self, is_gone: Callable[[Regular], bool]) -> None:
         for regular, (number, last) in list(self._missed.items()):
             if regular.last != last:
                 del self._missed[regular]  # it came back, so the finding stays unconfirmed
@@ -133,7 +134,17 @@ class VisitLoop(Loop):
 
     def _wind_down(self) -> None:
         self._finish_open()
+        self._clock.stop()
+        if self._missed:
+            self._channel.note("a client has gone quiet; waiting to see whether it comes back")
+        while self._missed and not self._clock.out_of_time() and not self._channel.stopping:
+            self._reception.attend(self._greet)
+            now, longest = time.monotonic(), _LAST_TIMEOUTS * self._reception.timeout
+            self._give_up_on(lambda regular: now - regular.last > longest)  # noqa: B023
         self._give_up_on(lambda regular: True)
+
+    def _greet(self, transaction: Transaction, cues: Sequence[Cue | None]) -> None:
+        self._regulars.came(self._identity(transaction), time.monotonic())
 
 
 def _spelled(address: Any) -> str:

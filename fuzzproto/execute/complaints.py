@@ -14,6 +14,8 @@ _NUMBER = re.compile(r"-?\b(0x[0-9a-f]+|\d+)\b")
 
 _PYTHON_FRAME = re.compile(r'(?P<margin>.{0,200}?)  File "(?P<path>[^"]*)", line (?P<line>\d+), in (?P<function>.+)')
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?=:|$)")
+_CHAINED = ("another exception occurred:", "the following exception:")
+_LOG_LEVEL = re.compile(r"\b(WARNING|ERROR|CRITICAL)\b")
 _PYTHON_LIBRARY = re.compile(r"/lib(64)?/python[\d.]+/(?!site-packages|dist-packages)|^<")
 
 _SANITIZER = re.compile(r"(?P<level>ERROR|WARNING): (?!Leak)\w+Sanitizer: (?P<what>.+)")
@@ -54,6 +56,16 @@ def complaints(text: str, pattern: re.Pattern[str] | None = None) -> Iterator[Co
             yield traceback
     for match in pattern.finditer(text) if pattern else ():
         yield Complaint(f'{LOGGED}"{_NUMBER.sub("N", match[0].strip())[:200]}"')
+
+
+def is_uncaught(text: str) -> bool:
+    """Whether the last traceback comes from the interpreter, rather than from a handler that logs it."""
+    starts = [found.start() for found in re.finditer(re.escape(MARKERS[0]), text)]
+    chain = next((at for at in reversed(starts) if not text[:at].rstrip().endswith(_CHAINED)), 0)
+    heading = text[:chain].rstrip("\n").rpartition("\n")[2]
+    outermost = _PYTHON_FRAME.search(text, starts[-1]) if starts else None
+    is_whole = outermost and outermost["function"] in ("<module>", "_run_module_as_main")
+    return heading.startswith("Exception in thread") or bool(is_whole and not _LOG_LEVEL.search(heading))
 
 
 def _traceback(lines: list[str], first: int) -> Complaint | None:

@@ -130,6 +130,12 @@ class AnsweringScript:
         return bool(self._messages)
 
     @property
+    def is_understood(self) -> bool:
+        model = self._machine.model
+        is_judge = model and type(model).recognises is not Model.recognises
+        return any(map(model.recognises, self._messages[:1])) if model and is_judge else True
+
+    @property
     def key(self) -> bytes | None:
         return self._machine.model.key(self._messages[0]) if self._machine.model and self._messages else None
 
@@ -157,7 +163,7 @@ class AnsweringScript:
             if wait.data:
                 turn, moves = self._answer(wait.data)
                 is_planned = is_planned or bool(turn)
-            elif is_owed and self.serving and self.fell_silent:
+            elif is_owed and self.serving and self.serving.pending and self.fell_silent:
                 self.serving.deviate(Outcome.UNANSWERED)
                 if not self.serving.is_delivered:
                     return

@@ -37,7 +37,7 @@ _CHOICES = {
     "option 224 code": [bytes([code]) for code in range(1, 255)],  # every option, known or not, in a wrong size
     **{name: [text * (wire.HEADER[name] // 2) for text in (b"AA", b"%n")] for name in ("sname", "file")},
 }
-_COMMON = (*wire.HEADER, "end", *(f"whole option {code}" for code in (wire.TYPE, 54, wire.LEASE, 1)))
+_COMMON = (*wire.HEADER, "end", *(f"whole option {code}" for code in (wire.TYPE, 54, wire.LEASE, 1, 3)))
 
 
 def _answer(kind: str, *parts: Part, tests_all: bool = False, **header: Part) -> Message:
@@ -59,8 +59,8 @@ def as_server() -> Iterator[list[Message]]:
     overloaded = {"file": options(_NETWORK[2]), "sname": options(_NETWORK[0])}
     for last in (
         _answer("ACK", *_LEASE, *_NETWORK, *_EXTRAS, tests_all=True),
-        _answer("ACK", *_LEASE, _SEARCH, _ROUTES),
-        _answer("ACK", *_LEASE, *_VENDOR, *_BOOTING, sname=Const(b"boot"), file=Const(b"image")),
+        _answer("ACK", *_LEASE, _NETWORK[0], _SEARCH, _ROUTES),
+        _answer("ACK", *_LEASE, _NETWORK[0], *_VENDOR, *_BOOTING, sname=Const(b"boot"), file=Const(b"image")),
         _answer("ACK", *_LEASE, option(15, b"exam"), _NETWORK[0], option(15, b"ple.test")),
         _answer("ACK", *_LEASE, option(wire.OVERLOAD, number(3)), **overloaded),
         refusal,

@@ -184,6 +184,8 @@ def test_success_can_need_evidence(option, script):
         (["http", "--", "curl"], "where will the client connect"),
         (["http", "--success-pattern", "absent", "--", *CURL], "--success-pattern did not match"),
         (["http", "--listen", "tls://127.0.0.1:{port}", "--", "curl", "https://127.0.0.1:{port}"], "--cert"),
+        (["http", "--", "curl", "-m1", "https://127.0.0.1:{port}"], "give --listen tls://"),
+        (["http", "--time", 0.2], "no client came"),
         (["http", "--beacon", "tcp:1"], "udp:1337"),
         (["dhcp"], "--interface NAME --client MAC"),
         (["dhcp", "--interface", "lo"], "name yours with --client"),
@@ -194,3 +196,12 @@ def test_success_can_need_evidence(option, script):
 )
 def test_mistakes_are_named(words, message):
     assert message in refusal("serve", *words)
+
+
+@pytest.mark.parametrize(("handler", "findings"), [("logging.exception('no'); sys.exit(1)", 0), ("raise", 1)])
+def test_only_an_uncaught_exception_is_a_crash(handler, findings):
+    fetch = "urllib.request.urlopen('http://127.0.0.1:' + sys.argv[1]).read()"
+    Path("get.py").write_text(f"import logging, sys, urllib.request\ntry: {fetch}\nexcept Exception: {handler}\n")
+    client = ["--", sys.executable, "-I", "-S", "get.py", "{port}"]
+    result = serve("http", "--flow", 1, *fixed("leg: 2, text: nonsense"), *client, status=findings)
+    assert [finding["kind"] for finding in result["findings"]] == ["crash"] * findings

@@ -92,7 +92,9 @@ def test_dhcp_transactions_go_by_their_xid_and_need_their_beacon(background):
 
 
 def test_a_client_that_goes_quiet_for_good_is_a_finding(background):
-    server = serving(background, "http", *fixed(*[HARMLESS] * 5, "leg: 2, text: die", HARMLESS), "--time", 7)
+    server = serving(
+        background, "http", *fixed(*[HARMLESS] * 5, "leg: 2, text: die", HARMLESS), "--time", 7, "--timeout", 0.5
+    )
     background(sys.executable, "-c", POLLER)
     assert server.wait(30) == 1
     (finding,) = report()["findings"]

@@ -20,6 +20,7 @@ from fuzzproto.target.program import last_words
 _START_UP = 30.0
 _FIRST_REST = 1.5
 _LATER_REST = 0.05
+_LONG_REST = 0.5
 _SLACK = 3
 _CAREFUL_SECONDS = 4.0  # after this, the remaining sessions are not waited for long
 _REPEATS = 2
@@ -66,6 +67,10 @@ def calibrate_client(stand: Stand, revise: bool) -> tuple[ClientCalibration, Les
         stand.machine.unasked.update(turn.cue for turn in trial.errand.serving.pending if turn.cue)
     known = _conclude(stand, [first, *repeats, *trials * (not is_modelled)])
     _warn(stand, known, repeats[-1])
+    for trial in (trial for trial in trials if trial.lacked):
+        stand.note(
+            f"even without a mutation, session {trial.errand.serving.case.session + 1} is unproven: {trial.lacked}"
+        )
     lessons = Lessons()
     if revise:
         lessons.failures += [(each.result.failure, each.errand.serving.case) for each in trials if each.result.failure]
@@ -104,8 +109,12 @@ def _warn(stand: Stand, known: ClientCalibration, trial: Trial) -> None:
             f"the clean conversation went through, but {trial.lacked}; check that option{last_words(trial.output)}"
         )
     if trial.death and trial.death.code:
-        meaning = "so that counts as success" if known.good_exit else "so it may not take much of any case"
-        stand.note(f"the client ends with {trial.death} on the clean conversation, {meaning}{last_words(trial.output)}")
+        ending, words = f"the client ends with {trial.death} on the clean conversation", last_words(trial.output)
+        if not known.good_exit and not any(script.is_understood for script in trial.errand.scripts):
+            raise JobError(f"{ending}, and speaks another protocol; for TLS, give --listen tls://...{words}")
+        stand.note(f"{ending}, {'so that counts as success' if known.good_exit else 'so it may take little'}{words}")
+    if known.timing.reply > _LONG_REST and not stand.settings.timeout:
+        stand.note(f"the client pauses, so a case can take {known.timing.reply:.1f} s; a lower --timeout goes faster")
 
 
 def _leave_out_the_unreached(stand: Stand, trials: Sequence[Trial], lessons: Lessons) -> None:

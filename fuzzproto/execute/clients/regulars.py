@@ -24,10 +24,11 @@ class Regular:
     gaps: deque[float] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     leaves: deque[float] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))  # how long it was told to stay away
     is_missed: bool = False
+    longest_absence: float = 0.0  # from which it came back
 
     @property
     def patience(self) -> float:
-        return max(LEAST_QUIET, _SLACK * max(self.gaps, default=0))
+        return max(LEAST_QUIET, _SLACK * max(self.gaps, default=0), 2 * self.longest_absence)
 
     def is_excused(self, now: float) -> bool:
         """It was given longer leave than usual, such as a mutated lease time, and that has not run out."""
@@ -40,7 +41,9 @@ class Regulars:
 
     def came(self, client: Hashable, now: float) -> Regular:
         regular = self._known[client] = self._known.pop(client) if client in self._known else Regular(now)
-        if not regular.is_missed:
+        if regular.is_missed:
+            regular.longest_absence = max(regular.longest_absence, now - regular.last)
+        else:
             regular.gaps.append(now - regular.last)
         regular.last, regular.is_missed = now, False
         if len(self._known) > _MOST_CLIENTS:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.clients.errand import Errand, Patience
 from fuzzproto.execute.clients.stand import Stand
-from fuzzproto.execute.complaints import MARKERS
+from fuzzproto.execute.complaints import MARKERS, is_uncaught
 from fuzzproto.execute.executor import OUTCOMES, Executor, Result
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.strain import Strain
@@ -15,6 +15,8 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Death
 from fuzzproto.target.sites import FAULTS
+
+_LAST_WAIT = 0.01  # a wrapper such as `timeout` looks idle while its child's death is on the way to it
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +52,18 @@ class ClientRunner(Executor):
         self._strain.reset()
         failure = errand.run(self.known.with_client, lambda: self._strain.wait_out(case, is_brief))
         failure = failure or self._standstill(errand, is_brief)
-        death = self._client.death()
+        death = self._client.death(_LAST_WAIT * self.known.one_shot)
         if death and -death.code in FAULTS:
             crash = Failure(FailureKind.CRASH, death.manner, death.site, death.callers)
             failure = self._reported(crash, any_report=False)
         elif not failure:
             self._client.stop()
             failure = self._strain.spike(case, 0) or self._complaint()
-            if failure and failure.stack and death and death.code and MARKERS[0] in self.harness.journal.tail():
-                failure = failure._replace(kind=FailureKind.CRASH)  # an exception has ended it
+            if failure and failure.stack and MARKERS[0] in (output := self.harness.journal.tail()):
+                if not is_uncaught(output):
+                    failure = None  # that is how a client turns a bad answer down
+                elif death and death.code:
+                    failure = failure._replace(kind=FailureKind.CRASH)
         outcome = (failure and OUTCOMES.get(failure.kind)) or self._outcome(errand, death)
         return Result(outcome, failure and self._with_output(failure)), death
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import Peer, Steps
@@ -73,16 +73,21 @@ def serve(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], broad
     port = str(listener.getsockname()[1]) if listener.family != socket.AF_UNIX else ""
     command = [word.replace("{port}", port) for word in options.command]
     trouble = ""
-    for (steps,) in rounds:
+    for connections in rounds:
         with tempfile.TemporaryFile() as errors:
-            client = subprocess.Popen(command, stderr=errors) if command else None
+            try:
+                client = subprocess.Popen(command, stderr=errors) if command else None
+            except OSError as error:
+                print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
+                return 2
             listener.settimeout(PATIENCE if client else None)
-            with suppress(OSError):
-                caller = Caller(listener, options)
-                caller.play(steps)
+            with suppress(OSError), ExitStack() as hang_up:
+                for steps in connections:
+                    caller = Caller(listener, options)
+                    if not datagrams:
+                        hang_up.enter_context(caller.sock)
+                    caller.play(steps)
                 time.sleep(0.1)
-                if not datagrams:
-                    caller.sock.close()
             trouble = fate(client) if client else ""
             errors.seek(0)
             said = errors.read().decode(errors="replace")

@@ -15,7 +15,7 @@ from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.turns import Turn, turns
 from fuzzproto.report.words import cause_of
 from fuzzproto.session import numbers, places, sums
-from fuzzproto.session.case import Connection, Delivery
+from fuzzproto.session.case import Case, Connection, Delivery
 from fuzzproto.session.model import Checksum, Echo, Length, Side, Token
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
@@ -63,7 +63,7 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
         line
         for case in finding.cases
         for line in _listed(
-            line for moves in case.connections for line in _listed(_steps(recording, case.session, moves))
+            line for each in _connections(finding, case, recording) for line in _listed(_steps(recording, *each))
         )
     ]
     body = _indented(rounds)
@@ -94,6 +94,14 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
         code="\n\n\n".join(_IMPORT.sub("", source).strip() for source in sources) + "\n",
         call=call,
     )
+
+
+def _connections(finding: Finding, case: Case, recording: Recording) -> list[tuple[int, Connection]]:
+    """A client may come to the mutated session only after the recording's earlier ones."""
+    made = len({packet.connection for packet in finding.packets}) // len(finding.cases)
+    is_late = recording.side is Side.SERVER and not recording.is_modelled and made > 1
+    earlier = [(session, recording.clean[session]) for session in range(case.session)][1 - made :] * is_late
+    return [*earlier, *((case.session, moves) for moves in case.connections)]
 
 
 def _source(module: ModuleType) -> str:

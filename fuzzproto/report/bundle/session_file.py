@@ -10,7 +10,7 @@ from fuzzproto.report.bundle.turns import turns
 from fuzzproto.session.bake import literal
 from fuzzproto.session.case import Connection, Delivery
 from fuzzproto.session.dump import dump_sessions
-from fuzzproto.session.model import Echo, Leg, Session, Span, Token, joined, walk
+from fuzzproto.session.model import Echo, Leg, Session, Side, Span, Token, joined, walk
 from fuzzproto.store.records import Finding
 
 _MOST_SESSIONS = 100
@@ -20,6 +20,8 @@ _CAVEAT = "# This finding also depends on timing or on further connections, whic
 def session_file(finding: Finding, recording: Recording) -> str:
     connections = [(case.session, moves) for case in finding.cases for moves in case.connections]
     sessions = [_session(recording, number, moves) for number, moves in connections[:_MOST_SESSIONS] if moves]
+    if recording.side is Side.SERVER and not recording.is_modelled:  # the client may need the others to get there
+        sessions += [each for at, each in enumerate(recording.sessions[:_MOST_SESSIONS]) if at != connections[0][0]]
     is_plain = len(connections) == 1 and not any(
         move.cuts or move.delivery is Delivery.UNREAD for move in connections[0][1]
     )
