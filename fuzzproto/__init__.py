@@ -8,18 +8,35 @@ from typing import TYPE_CHECKING
 
 from fuzzproto.errors import JobError
 
-__all__ = ["Finding", "JobError", "Message", "Model", "Report", "__version__", "fuzz", "read_report", "repro", "serve"]
+__all__ = [
+    "Finding",
+    "JobError",
+    "Message",
+    "Model",
+    "Outgoing",
+    "Plugin",
+    "Report",
+    "Sender",
+    "__version__",
+    "fuzz",
+    "read_report",
+    "repro",
+    "serve",
+]
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from fuzzproto.api.public import Finding, Report, fuzz, read_report, repro, serve
-    from fuzzproto.extend.model import Message, Model
+    from fuzzproto.extend.model import Message, Model, Sender
+    from fuzzproto.extend.plugin import Outgoing, Plugin
 else:
+    _HOMES = {
+        **dict.fromkeys(("Message", "Model", "Sender"), "extend.model"),
+        **dict.fromkeys(("Outgoing", "Plugin"), "extend.plugin"),
+    }
 
     def __getattr__(name: str) -> object:
         """Imports late, so that --help is instant."""
         if name not in __all__:
             raise AttributeError(f"module 'fuzzproto' has no attribute {name!r}")
-        return getattr(
-            import_module("fuzzproto.extend.model" if name in ("Message", "Model") else "fuzzproto.api.public"), name
-        )
+        return getattr(import_module(f"fuzzproto.{_HOMES.get(name, 'api.public')}"), name)

@@ -50,6 +50,11 @@ def gauge(tmp_path_factory):
     return compiled(tmp_path_factory, "gauge")
 
 
+@pytest.fixture(scope="session")
+def filer(tmp_path_factory):
+    return compiled(tmp_path_factory, "filer")
+
+
 def compiled(tmp_path_factory, name, *flags):
     program = tmp_path_factory.mktemp("built") / name
     subprocess.run(["cc", "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)

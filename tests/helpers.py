@@ -17,7 +17,8 @@ from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Side, Transport
 
-SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).parent / "targets" / "scripted.py")]
+TARGETS = Path(__file__).parent / "targets"
+SCRIPTED = [sys.executable, "-I", "-S", str(TARGETS / "scripted.py")]
 LEDGER_TALK = (b"<200 ledger\n", b">NAME bob\n", b"<200 hello\n", b">TOTAL\n", b"<200 zero\n")
 GAUGE_TALK = (
     b">GA\x01\x5c\xe1\x00\x0bwho are you",

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+IKE_PSK = "correct horse"
 CAPTURES = Path(__file__).resolve().parent.parent / "captures"
 
 
@@ -61,3 +62,35 @@ def dnsmasq(folder: Path) -> Peer:
         "--mx-host=office.test,printer.office.test"
     )
     return Peer(CAPTURES / "dns.pcap", "udp://127.0.0.1:{port}", ["dnsmasq", *options.split()])
+
+
+def charon(folder: Path, proposal: str = "default", settings: str = "dos_protection = no") -> Peer:
+    """strongSwan, with the pre-shared key IKE_PSK. It gets a /run of its own, for its fixed pid file."""
+    (folder / "swanctl.conf").write_text(
+        f"""connections {{ fuzz {{
+            version = 2
+            mobike = no
+            proposals = {proposal}
+            local {{ auth = psk \n id = server }}
+            remote {{ auth = psk }}
+            children {{ net {{ esp_proposals = aes128-sha256 }} }}
+        }} }}
+        secrets {{ ike {{ secret = "{IKE_PSK}" }} }}
+        """
+    )
+    plugins = "random nonce aes sha1 sha2 hmac kdf gcm openssl x509 pem kernel-netlink socket-default vici"
+    (folder / "strongswan.conf").write_text(
+        f"""charon {{
+            load = {plugins}
+            threads = 8
+            {settings}
+            start-scripts {{ load = swanctl --load-all --file {folder}/swanctl.conf }}
+            filelog {{ log {{ path = {folder}/charon.log \n default = 1 \n enc = 2 \n flush_line = yes
+                time_format = %s \n time_add_ms = yes }} }}
+            plugins {{ vici {{ socket = unix://{folder}/vici }} }}
+        }}
+        swanctl {{ load = random \n socket = unix://{folder}/vici }}
+        """
+    )
+    start = 'mount -t tmpfs tmpfs /run && STRONGSWAN_CONF="$0" exec /usr/lib/ipsec/charon'
+    return Peer(Path("ikev2"), "udp://127.0.0.1:500", ["unshare", "-m", "sh", "-c", start, f"{folder}/strongswan.conf"])

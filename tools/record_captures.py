@@ -1,4 +1,4 @@
-"""Records the example captures in captures/ with real clients. Needs tcpdump, curl, mosquitto-clients and dig."""
+"""Records the example captures in captures/ with real clients. Needs tcpdump, mosquitto-clients, dig, strongSwan."""
 
 import os
 import signal
@@ -48,6 +48,13 @@ def main(folder: Path) -> None:
     with recording("dns.pcap", peers.dnsmasq(folder).command, 53):
         client("dig @127.0.0.1 printer.office.test A")
         client("dig @127.0.0.1 +noedns office.test MX")
+    with recording("ikev2.pcap", peers.charon(folder, "aes128-sha256-ecp256").command, 500):
+        client("ip address add 127.0.0.2/8 dev lo")  # it is its own initiator, from there
+        responder = (folder / "swanctl.conf").read_text()
+        ends = "{ out { local_addrs = 127.0.0.2 \n remote_addrs = 127.0.0.1"
+        (folder / "swanctl.conf").write_text(responder + responder.replace("{ fuzz {", ends))
+        for action in (f"--load-all --file {folder}/swanctl.conf", "--initiate --ike out", "--terminate --ike-id 1"):
+            client(f"env STRONGSWAN_CONF={folder}/strongswan.conf swanctl {action}")
     practice = [sys.executable, str(peers.CAPTURES.parent / "fuzzproto/practice/server.py"), "{port}"]
     with recording("practice.pcap", practice, 7070), socket.create_connection(("127.0.0.1", 7070)) as connection:
         connection.recv(100)

@@ -71,14 +71,15 @@ def _by_connection(flows: Sequence[Flow], model: Model | None) -> Iterator[_Exch
 
 def _by_key(flows: Sequence[Flow], port: int, model: Model) -> Iterator[_Exchange]:
     """Broadcasts belong to no flow in particular, so the ports say who spoke. An answer to nobody is left out."""
-    exchanges: dict[bytes | None, _Exchange] = {}
+    exchanges: dict[tuple[bytes | None, str], _Exchange] = {}
     turns = [(turn, flow) for flow in flows for turn in flow.turns]
     for turn, flow in sorted(turns, key=lambda each: each[0].frames):
         from_server, to_server = (port_of(end) == str(port) for end in (turn.src, turn.dst))
         sender = turn.sender if from_server == to_server else Side.SERVER if from_server else Side.CLIENT
-        key = model.key(turn.data)
+        client = "" if model.client_port else turn.src if sender is Side.CLIENT else turn.dst  # short ids collide
+        key = model.key(turn.data), client
         if key not in exchanges and sender is Side.CLIENT:
-            exchanges[key] = _Exchange(TransactionId(key), turn.src, [], flow)
+            exchanges[key] = _Exchange(TransactionId(key[0]), turn.src, [], flow)
         if key in exchanges:
             exchanges[key].messages.append(Packet(1, sender, turn.data))
     return iter(exchanges.values())

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fuzzproto.analyze.analysis import Analysis, analyze
@@ -11,12 +11,12 @@ from fuzzproto.analyze.captures import beacons_to, capture_source
 from fuzzproto.analyze.selection import Selection
 from fuzzproto.analyze.transactions import Source, Transaction
 from fuzzproto.api.export import create_private
-from fuzzproto.api.inputs import Notify, Service, read_input
+from fuzzproto.api.inputs import Choice, Notify, Service, read_input
 from fuzzproto.api.listening import beacon_port
 from fuzzproto.api.runs import source_of
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
-from fuzzproto.extend.registry import load_model, recognised
+from fuzzproto.extend.registry import Extensions
 from fuzzproto.report.transactions import CsvWriter, PcapWriter
 from fuzzproto.session.model import Side, Transport, port_of
 from fuzzproto.store.reader import read_run
@@ -35,6 +35,7 @@ class AnalysisRequest:
     side: Side | None = None
     csv: Path | None = None
     pcap: Path | None = None
+    extensions: Extensions = field(default_factory=Extensions)
 
 
 def analyze_input(request: AnalysisRequest, each: Sequence[Callable[[Transaction], None]], note: Notify) -> Analysis:
@@ -61,8 +62,12 @@ def _source(request: AnalysisRequest, note: Notify) -> Source:
     if path.is_dir() or path.name == FILE_NAME:
         if port or request.service or request.side:
             note("--beacon, --port and --side are for captures; a run's transactions were judged as they were played")
-        return source_of(read_run(path))
-    flows = [item.source for item in read_input(request.name, note) if isinstance(item.source, Flow)]
+        return source_of(read_run(path), request.extensions)
+    flows = [
+        item.source
+        for item in read_input(request.name, note, Choice(extensions=request.extensions))
+        if isinstance(item.source, Flow)
+    ]
     if not flows:
         raise JobError(f"{request.name} has no traffic to analyze; give a capture or a run's folder")
     beacons = (port, beacons_to(port, flows)) if port else None
@@ -71,7 +76,7 @@ def _source(request: AnalysisRequest, note: Notify) -> Source:
     flows = [flow for flow in flows if flow.transport is Transport.TCP or str(port) not in _ports(flow)]
     service, name = _service(flows, request, note)
     return capture_source(
-        _of(service, flows), int(service.port), load_model(name) if name else None, beacons, request.side
+        _of(service, flows), int(service.port), request.extensions.model(name) if name else None, beacons, request.side
     )
 
 
@@ -98,14 +103,14 @@ def _service(flows: Sequence[Flow], request: AnalysisRequest, note: Notify) -> t
             turns[service] += len(flow.turns)
     if not turns:
         raise JobError(f"{request.name} has no such service; 'fuzzproto show' lists its flows")
-    known = ((each, _model_of(_of(each, flows))) for each, _ in turns.most_common(_SERVICES_TRIED))
+    known = ((each, _model_of(_of(each, flows), request.extensions)) for each, _ in turns.most_common(_SERVICES_TRIED))
     service, name = next((each for each in known if each[1]), (turns.most_common(1)[0][0], None))
-    if name and service.port == str((model := load_model(name)).client_port):
+    if name and service.port == str((model := request.extensions.model(name)).client_port):
         service = service._replace(port=str(model.port))
     if not wanted and len(_of(service, flows)) < len(flows):
         note(f"of several services, this is about port {service.port}/{service.transport}; choose another with --port")
     return service, name
 
 
-def _model_of(flows: Sequence[Flow]) -> str | None:
-    return recognised([turn.data for flow in flows[:_MESSAGES_SAMPLED] for turn in flow.turns[:4]])
+def _model_of(flows: Sequence[Flow], extensions: Extensions) -> str | None:
+    return extensions.recognised([turn.data for flow in flows[:_MESSAGES_SAMPLED] for turn in flow.turns[:4]])

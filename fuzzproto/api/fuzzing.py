@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import fuzzproto
-from fuzzproto.api.inputs import Choice, load_seeds
+from fuzzproto.api.grammars import grammar_text
+from fuzzproto.api.inputs import Choice
 from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.runs import plan_of
 from fuzzproto.api.scribe import Scribe
+from fuzzproto.api.seeds import load_seeds
 from fuzzproto.api.targets import settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
@@ -88,6 +90,8 @@ def fuzz(request: FuzzRequest, progress: Progress) -> Run:
 
 
 def check_finished(run: Run) -> None:
+    if run.ended is Ending.PLUGIN_FAILED:
+        raise JobError(f"the plugin failed as shown above; {run.folder} is intact, so fix it and go on with --resume")
     if run.ended is Ending.DISK_FULL:
         raise JobError(f"the disk is full; {run.folder} is intact, so free some space and go on with --resume")
     if run.ended is Ending.TIME and run.side is Side.SERVER and not run.setup.command and not run.cases:
@@ -109,8 +113,10 @@ def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
         raise JobError(f"{request.folder} holds no run to resume; give an INPUT to start one")
     if request.folder:
         check_unused(request.folder)
-    sessions, model = load_seeds(request.inputs, request.choice, progress.note)
-    plan = PlanSettings(**{"seed": random.randrange(1_000_000), **request.plan})
+    sessions, model, grammar = load_seeds(request.inputs, request.choice, progress.note)
+    plan = PlanSettings(**{"seed": random.randrange(1_000_000), "grammar": grammar, **request.plan})
+    if not grammar and plan.strategies == ("grammar", "fixed"):
+        raise JobError("--strategy grammar needs the grammar; add --grammar FILE")
     target = target_settings(request.target, sessions, request.choice.side, model)
     return FuzzJob(sessions, target, plan, request.limits, request.transcripts)
 
@@ -124,6 +130,10 @@ def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
         if value[0] != stored[0] if name == "fixed_cases" and stored else value != stored:
             option = _OPTION_NAMES.get(name, name)
             raise JobError(f"{run.folder} was started with another --{option}; leave that out, or start a new run")
+    if (given := request.choice.grammar) and grammar_text(given, request.choice.extensions)[0] not in (
+        plan.grammar or ()
+    ):
+        raise JobError(f"{run.folder} was started with another --grammar; leave that out, or start a new run")
     if request.inputs and [Path(name).name for name in request.inputs] != [
         Path(name).name for name in run.setup.inputs
     ]:
@@ -146,7 +156,7 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         target=start.target,
         datagrams=job.target.endpoint.datagrams,
         options=options.as_arguments(),
-        command=list(options.command),
+        command=start.command,
         seed=plan.seed,
         strategies=list(plan.strategies),
         weights=dict(plan.weights),
@@ -160,6 +170,9 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         side=job.target.side.value,
         model=job.target.model,
         digest=start.digest,
+        grammar=list(plan.grammar) if plan.grammar else None,
+        rules=start.rules,
+        added=start.added,
     )
     return Run(str(request.folder or _dated_folder()), setup, start.sessions)
 

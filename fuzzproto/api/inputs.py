@@ -1,4 +1,4 @@
-"""Opens an INPUT, which is a capture, a session file or a model, and picks the conversations that are meant."""
+"""Opens an INPUT (a capture, a session file, a model or a grammar), and picks the conversations that are meant."""
 
 import gzip
 import sys
@@ -6,15 +6,15 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from io import BufferedIOBase, BufferedReader, RawIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fuzzproto.api.grammars import is_grammar, sample_sessions
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
-from fuzzproto.extend.registry import load_model, model_names, recognised
+from fuzzproto.extend.registry import Extensions
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Session, Side, Transport, port_of
 from fuzzproto.session.text import counted
@@ -24,7 +24,6 @@ Notify = Callable[[str], None]
 _CAPTURE_MAGICS = (b"\xa1\xb2\xc3\xd4", b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x4d\x3c\xb2\xa1", b"\n\r\r\n")
 _LARGEST_SESSION_FILE = 256 << 20
 _SERVICES_LISTED = 15
-_SESSIONS_SAMPLED = 200
 
 
 class Service(NamedTuple):
@@ -38,14 +37,22 @@ class Choice:
     service: Service | None = None
     dissect: bool = True
     side: Side = Side.CLIENT  # the one that we play
+    extensions: Extensions = field(default_factory=Extensions)
+    grammar: str | None = None
 
     @staticmethod
-    def of(flow: int | None, port: tuple[str, str | None] | None, no_dissect: bool, side: str = "client") -> "Choice":
+    def of(
+        flow: int | None,
+        port: tuple[str, str | None] | None,
+        no_dissect: bool,
+        side: str = "client",
+        plugin: Sequence[str] = (),
+        grammar: str | None = None,
+    ) -> "Choice":
         if flow and port:
             raise JobError("give either --flow or --port, not both")
-        return Choice(
-            flow, port and Service(port[0], Transport(port[1]) if port[1] else None), not no_dissect, Side(side)
-        )
+        service = port and Service(port[0], Transport(port[1]) if port[1] else None)
+        return Choice(flow, service, not no_dissect, Side(side), Extensions(tuple(plugin)), grammar)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,23 +61,27 @@ class Conversation:
 
     number: int
     source: Flow | Session
+    is_modelled: bool = False
 
     @property
     def service(self) -> Service:
         return Service(port_of(self.source.server), self.source.transport)
 
 
-def is_model(name: str) -> bool:
+def is_model(name: str, extensions: Extensions) -> bool:
     """A file of that name comes first."""
-    return name.isidentifier() and not Path(name).is_file() and name in model_names()
+    return name.isidentifier() and not Path(name).is_file() and name in extensions.model_names()
 
 
-def read_input(name: str, note: Notify, side: Side = Side.CLIENT) -> list[Conversation]:
+def read_input(name: str, note: Notify, choice: Choice) -> list[Conversation]:
     """A model has other conversations for each side that we may play."""
-    if is_model(name):
-        from fuzzproto.infer.layouts import model_sessions
+    if is_model(name, choice.extensions):
+        from fuzzproto.infer.layouts.conversations import model_sessions
 
-        return [Conversation(*each) for each in enumerate(model_sessions(load_model(name), side), 1)]
+        sessions = model_sessions(choice.extensions.model(name), choice.side, name)
+        return [Conversation(*each, is_modelled=True) for each in enumerate(sessions, 1)]
+    if is_grammar(name):
+        return [Conversation(*each) for each in enumerate(sample_sessions(name, choice.side), 1)]
     label = "standard input" if name == "-" else name
     try:
         with _opened(name) as (head, stream):
@@ -84,7 +95,7 @@ def read_input(name: str, note: Notify, side: Side = Side.CLIENT) -> list[Conver
     except OSError as error:
         raise JobError(
             f"cannot read {label}: {error.strerror}; "
-            f"give a capture, a session file, or one of the models: {', '.join(model_names())}"
+            f"give a capture, a session file, or one of the models: {', '.join(choice.extensions.model_names())}"
         ) from None
     return [Conversation(number, source) for number, source in enumerate(found, 1)]
 
@@ -149,28 +160,6 @@ def _read_session_file(head: bytes, stream: BufferedIOBase, label: str) -> Seque
     return load_sessions(content, label)
 
 
-def sessions_of(
-    chosen: Sequence[Conversation], among: Sequence[Conversation], dissect: bool, note: Notify
-) -> Iterator[Session]:
-    """Tokenizes the chosen ones, with what all the conversations of their service have to teach."""
-    flows = [(item.service, item.source) for item in chosen if isinstance(item.source, Flow)]
-    if not flows:
-        yield from (item.source for item in chosen if isinstance(item.source, Session))
-        return
-    from fuzzproto.infer.dissect import dissect as run_dissectors
-    from fuzzproto.infer.tokenize import Tokenizer
-
-    services: dict[Service, list[Flow]] = {}
-    for item in among:
-        if isinstance(item.source, Flow):
-            services.setdefault(item.service, []).append(item.source)
-    tokenizer = cache(lambda service: Tokenizer(services[service]))
-    hints = (
-        run_dissectors(((flow, tokenizer(service).messages(flow)) for service, flow in flows), note) if dissect else {}
-    )
-    yield from (tokenizer(service).session(flow, hints) for service, flow in flows)
-
-
 def by_number(conversations: Sequence[Conversation], number: int, name: str) -> Conversation:
     if number > len(conversations):
         raise JobError(
@@ -179,12 +168,7 @@ def by_number(conversations: Sequence[Conversation], number: int, name: str) -> 
     return conversations[number - 1]
 
 
-def load_chosen(name: str, choice: Choice, note: Notify) -> list[Session]:
-    found = read_input(name, note, choice.side)
-    return list(sessions_of(_choose(found, choice, name), found, choice.dissect, note))
-
-
-def _choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> Sequence[Conversation]:
+def choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> Sequence[Conversation]:
     """All the conversations with one service. A session that names no server goes with any."""
     if choice.flow:
         return [by_number(conversations, choice.flow, name)]
@@ -208,33 +192,3 @@ def _choose(conversations: Sequence[Conversation], choice: Choice, name: str) ->
         f"{name} {problem}; "
         f"choose one with --port, or one flow with --flow N ('fuzzproto show' lists them):{''.join(listing)}"
     )
-
-
-class Inputs(NamedTuple):
-    sessions: list[Session]
-    model: str | None
-
-
-def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
-    """The sessions to play: those in which our side has something to send, without exact repeats."""
-    side = choice.side
-    distinct: dict[tuple[Any, ...], Session] = {}
-    for name in names:
-        for session in load_chosen(name, choice, note):
-            if ours := session.sent_by(side):  # a server's answers are told apart by their requests too
-                telling = ours if side is Side.CLIENT else range(len(session.legs))
-                distinct.setdefault(tuple((index, session.legs[index].tokens) for index in telling), session)
-    if not distinct:
-        raise JobError(
-            f"{', '.join(names)}: the {side} has no whole leg that may be sent; "
-            "record the conversation from its start, and in full"
-        )
-    sessions = list(distinct.values())
-    model = next(filter(is_model, names), None)
-    if not model and choice.dissect:
-        model = recognised([session.legs[0].data for session in sessions[:_SESSIONS_SAMPLED]])
-    if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
-        from fuzzproto.infer.mirrors import with_mirrors
-
-        sessions = with_mirrors(sessions)
-    return Inputs(sessions, model)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from fuzzproto.api.inputs import Inputs, Notify
+from fuzzproto.api.inputs import Notify
 from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.scribe import Scribe
+from fuzzproto.api.seeds import Inputs
 from fuzzproto.api.targets import agent_endpoint, read_secret, settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.replay import Replayed, ReplayJob

@@ -42,6 +42,7 @@ class TargetOptions:
     beacon: str | None = None
     success_pattern: str | None = None
     check: str | None = None
+    plugin: tuple[str, ...] = ()
 
     def names(self, placeholder: str) -> bool:
         return any(placeholder in word for word in self.command)

@@ -53,6 +53,7 @@ class TargetArguments(TypedDict, total=False):
     beacon: str
     success_pattern: str
     check: str
+    plugin: _Path | Sequence[_Path]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,10 +95,11 @@ def fuzz(
     out: _Path | None = None,
     resume: bool = False,
     baseline: _Path | None = None,
+    grammar: _Path | None = None,
     **target: Unpack[TargetArguments],
 ) -> Report:
     """Fuzzes a server for `time` seconds or so many `cases`. Raises JobError if that cannot be done."""
-    return _run(Side.CLIENT, inputs, command, time, cases, seed, out, resume, baseline, target)
+    return _run(Side.CLIENT, inputs, command, time, cases, seed, out, resume, baseline, grammar, target)
 
 
 def serve(
@@ -110,10 +112,11 @@ def serve(
     out: _Path | None = None,
     resume: bool = False,
     baseline: _Path | None = None,
+    grammar: _Path | None = None,
     **target: Unpack[TargetArguments],
 ) -> Report:
     """The same for a client, by playing its server."""
-    return _run(Side.SERVER, inputs, command, time, cases, seed, out, resume, baseline, target)
+    return _run(Side.SERVER, inputs, command, time, cases, seed, out, resume, baseline, grammar, target)
 
 
 def _run(
@@ -126,6 +129,7 @@ def _run(
     out: _Path | None,
     resume: bool,
     baseline: _Path | None,
+    grammar: _Path | None,
     target: TargetArguments,
 ) -> Report:
     if time is None and cases is None:
@@ -140,7 +144,7 @@ def _run(
         names,
         options,
         Limits(time, cases, baseline=known),
-        Choice(side=side),
+        Choice.of(None, None, False, side, options.plugin, os.fspath(grammar) if grammar else None),
         plan={} if seed is None else {"seed": seed},
         folder=Path(out) if out else None,
         resume=resume,
@@ -188,8 +192,9 @@ def _options(command: Sequence[_Path], target: TargetArguments) -> TargetOptions
     given: dict[str, Any] = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in target.items()
     }
-    clients = given.get("client", ())
-    given["client"] = (clients,) if isinstance(clients, str) else tuple(clients)
+    for name in ("client", "plugin"):
+        values = given.get(name, ())
+        given[name] = (values,) if isinstance(values, str) else tuple(map(os.fspath, values))
     return TargetOptions(
         command=tuple(shlex.split(command) if isinstance(command, str) else map(str, command)), **given
     )

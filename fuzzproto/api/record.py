@@ -10,8 +10,9 @@ from threading import Event as Flag
 from typing import BinaryIO, Protocol
 
 from fuzzproto.api.export import create_private
-from fuzzproto.api.inputs import Conversation, sessions_of
+from fuzzproto.api.inputs import Choice, Conversation
 from fuzzproto.api.options import TargetOptions
+from fuzzproto.api.seeds import sessions_of
 from fuzzproto.api.targets import tls_settings
 from fuzzproto.capture.flow import address
 from fuzzproto.capture.packets import Decoder
@@ -63,7 +64,7 @@ def record(source: Source, out: Path, dissect: bool, listener: Listener) -> int:
         if len({item.service for item in found}) > 1:
             listener.note("the recording holds several services; choose one with --port when you use it")
         if not is_capture:
-            file.write(dump_sessions(sessions_of(found, found, dissect, listener.note)).encode())
+            file.write(dump_sessions(sessions_of(found, found, Choice(dissect=dissect), listener.note)).encode())
     return len(found)
 
 

@@ -14,7 +14,7 @@ from fuzzproto.analyze.selection import Selection
 from fuzzproto.analyze.transactions import Source
 from fuzzproto.errors import JobError
 from fuzzproto.execute.failure import FailureKind
-from fuzzproto.extend.registry import load_model
+from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.replay.transcript import Packet
@@ -54,7 +54,8 @@ def plan_of(run: Run) -> PlanSettings:
     setup = run.setup
     first, last, step = setup.sizes
     fixed = None if setup.fixed_cases is None else (setup.fixed_cases.encode(), run.folder)
-    return PlanSettings(setup.seed, tuple(setup.strategies), setup.weights, range(first, last + 1, step), fixed)
+    grammar, sizes = (setup.grammar[0], setup.grammar[1]) if setup.grammar else None, range(first, last + 1, step)
+    return PlanSettings(setup.seed, tuple(setup.strategies), setup.weights, sizes, fixed, grammar, setup.added)
 
 
 def cases_at(run: Run, text: str) -> tuple[float, list[SentCase]]:
@@ -78,13 +79,16 @@ def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[Packet]]:
     return _regenerated(run, [sent])[0], packets
 
 
-def source_of(run: Run) -> Source:
-    return run_source(run, _plan(run), load_model(run.setup.model) if run.setup.model else None)
+def source_of(run: Run, extensions: Extensions) -> Source:
+    """What a plugin has wrapped is of no use to a model, so such a run goes by the tokens that it changed."""
+    name = run.setup.model
+    is_readable = name in extensions.model_names() and not any(session.plugins for session in run.sessions)
+    return run_source(run, _plan(run), extensions.model(name) if name and is_readable else None)
 
 
 def analysis_for_page(run: Run) -> Analysis | None:
     with suppress(JobError):  # the rest of the page needs neither the plan nor the model
-        return analyze(source_of(run), Selection(), largest_sample=_SAMPLE_FOR_PAGE)
+        return analyze(source_of(run, Extensions()), Selection(), largest_sample=_SAMPLE_FOR_PAGE)
     return None
 
 

@@ -10,7 +10,7 @@ from fuzzproto.api.options import TargetOptions, watch_settings
 from fuzzproto.errors import JobError
 from fuzzproto.execute.settings import AgentSettings, TargetSettings
 from fuzzproto.extend.model import Model
-from fuzzproto.extend.registry import load_model
+from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.seeds import LARGEST_DATAGRAM
 from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint, parse_url, resolve
 from fuzzproto.replay.tls import TlsSettings
@@ -28,7 +28,11 @@ def target_settings(
 ) -> TargetSettings:
     """`side` is the one that we play."""
     make = _dialling_settings if side is Side.CLIENT else listening_settings
-    settings = replace(make(options, sessions, load_model(model) if model else None), model=model)
+    extensions = Extensions(options.plugin).including(
+        (name for each in sessions for name in each.plugins), "this input"
+    )
+    settings = make(options, sessions, extensions.model(model) if model else None)
+    settings = replace(settings, model=model, extensions=extensions)
     if settings.endpoint.datagrams and any(
         len(session.legs[leg].data) > LARGEST_DATAGRAM for session in sessions for leg in session.sent_by(side)
     ):

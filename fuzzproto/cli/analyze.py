@@ -16,6 +16,7 @@ _FILE = click.Path(path_type=Path)
 @click.argument("name", metavar="RUN|CAPTURE")
 @options.beacon
 @options.port
+@options.plugin
 @click.option(
     "--side",
     type=click.Choice(["client", "server"]),
@@ -46,6 +47,7 @@ def analyze(
     csv: Path | None,
     pcap: Path | None,
     as_json: bool,
+    plugin: tuple[str, ...],
     **selection: Any,
 ) -> None:
     """Count which transactions failed, and say what those have in common.
@@ -70,8 +72,8 @@ def analyze(
         else:
             console.show([transaction_line(transaction)])
 
-    service = Choice.of(None, port, False).service
-    request = AnalysisRequest(name, Selection(**selection), beacon, service, Side(side) if side else None, csv, pcap)
+    choice, whose = Choice.of(None, port, False, plugin=plugin), Side(side) if side else None
+    request = AnalysisRequest(name, Selection(**selection), beacon, choice.service, whose, csv, pcap, choice.extensions)
     analysis = analyze_input(request, [tell] * listing, console.warn)
     if as_json:
         print(json.dumps(analysis_json(analysis) | ({"list": listed} if listing else {}), indent=2))

@@ -13,7 +13,7 @@ from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
 from fuzzproto.report import tables
 from fuzzproto.report.run_text import leg_table, news_text
-from fuzzproto.session.model import Side, leaves
+from fuzzproto.session.model import Calculated, Session, Side, Token, leaves
 from fuzzproto.session.text import counted
 from fuzzproto.store.folder import PAGE
 from fuzzproto.store.records import Finding, Merged, Run
@@ -21,6 +21,20 @@ from fuzzproto.store.records import Finding, Merged, Run
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 5.0
 _LESSONS_SHOWN = 10
+
+
+def _places(sessions: list[Session], side: Side) -> str:
+    from fuzzproto.mutate.grammar.attach import grammar_places
+
+    places = [
+        f"leg {f'{session + 1}.' * (len(sessions) > 1)}{leg + 1}" + f" token {token}" * (token >= 0)
+        for session, leg, token, _ in grammar_places(sessions, side)
+    ]
+    return ", ".join(places[:_LESSONS_SHOWN] + ["..."] * (len(places) > _LESSONS_SHOWN))
+
+
+def _sort_of(derived: Token) -> str:
+    return "computed value" if isinstance(derived.rule, Calculated) else derived.kind
 
 
 class Display:
@@ -56,10 +70,12 @@ class Display:
 
     def _tell_lessons(self, start: Started) -> None:
         sent = (start.sessions[session].legs[leg] for session, leg in start.legs)
-        if kinds := Counter(leaf.kind for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
+        if kinds := Counter(_sort_of(leaf) for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
             listed = ", ".join(counted(number, kind).replace("echos", "echoes") for kind, number in kinds.most_common())
             seen = f" The target was seen to check {start.confirmed} of them." * bool(start.confirmed)
             say(f"Repairing {listed}.{seen}")
+        if start.rules:
+            say(f"Generating from {counted(len(start.rules), 'rule')} in {_places(start.sessions, self._run.side)}.")
         for lesson in start.learned[:_LESSONS_SHOWN]:
             say(f"Learned: {lesson}.")
         if len(start.learned) > _LESSONS_SHOWN:

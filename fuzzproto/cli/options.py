@@ -56,14 +56,13 @@ def parse_sizes(ctx: click.Context, param: click.Parameter, value: str | None) -
 
 
 def parse_weights(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
-    from fuzzproto.mutate.heuristics import HEURISTICS
-
     weights: dict[str, float] = {}
     for value in values:
         name, _, number = value.partition("=")
-        if name not in (*HEURISTICS, "all") or not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", number):
-            raise click.BadParameter(f"write NAME=NUMBER, where NAME is all or one of: {', '.join(HEURISTICS)}")
-        weights |= dict.fromkeys(HEURISTICS if name == "all" else [name], float(number))
+        if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", number):
+            raise click.BadParameter("write NAME=NUMBER, where NAME is a heuristic, all, or a grammar's rule:NAME")
+        overridden = [each for each in weights if name == "all" and not each.startswith("rule:")]
+        weights = {each: weights[each] for each in weights if each not in overridden} | {name: float(number)}
     return weights
 
 
@@ -84,6 +83,9 @@ no_dissect = click.option(
 )
 
 
+plugin = click.option(
+    "--plugin", multiple=True, metavar="NAME|FILE", help="Use this plugin, or the plugins and models in a Python file."
+)
 no_trace = click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can.")
 secret_file = click.option("--secret-file", metavar="FILE", help="The agent's secret.  [default: $FUZZPROTO_SECRET]")
 baseline = click.option(
@@ -114,6 +116,7 @@ _running = together(
     amount("--timeout", "SECONDS", "Wait this long for the other side, instead of learning how long."),
     amount("--rate", "N", "Play at most N conversations a second."),
     no_trace,
+    plugin,
 )
 reaching = together(
     click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),

@@ -29,7 +29,7 @@ _run_options = options.together(
         "--strategy",
         "strategies",
         multiple=True,
-        type=click.Choice(["library", "cyclic", "fixed", "random"]),
+        type=click.Choice(["library", "cyclic", "fixed", "random", "grammar"]),
         help="Use only this strategy. Can be repeated.",
     ),
     click.option(
@@ -40,12 +40,15 @@ _run_options = options.together(
     ),
     click.option("--fixed", type=click.File("rb"), metavar="FILE", help="Also try the cases in this YAML file."),
     click.option(
+        "--grammar", metavar="FILE[:RULE]", help="Also generate messages from this ABNF grammar, or from ftp's."
+    ),
+    click.option(
         "--weight",
         "weights",
         multiple=True,
-        metavar="HEURISTIC=N",
+        metavar="NAME=N",
         callback=options.parse_weights,
-        help="Weigh a heuristic; 0 turns it off. Can be repeated.",
+        help="Weigh a heuristic, or a grammar's rule:NAME; 0 turns it off. Can be repeated.",
     ),
 )
 
@@ -59,8 +62,9 @@ _run_options = options.together(
 def fuzz(**given: Any) -> int:
     """Fuzz a server with a recorded conversation.
 
-    INPUT is a capture, a session file, or a protocol model: http or dhcp. COMMAND starts the server, and {port} in it
-    becomes a free loopback port. For a server that is already running, give --target instead.
+    INPUT is a capture, a session file, or a protocol model: dhcp, dns, ftp, http or ikev2. COMMAND starts the
+    server, and {port} in it becomes a free loopback port.
+    For a server that is already running, give --target instead.
 
     Mutated messages act on real files and data, so use a scratch copy.
 
@@ -78,8 +82,8 @@ def fuzz(**given: Any) -> int:
 def serve(**given: Any) -> int:
     """Fuzz a client, by playing its server.
 
-    INPUT is a capture, a session file, or a protocol model: http or dhcp. COMMAND starts the client, once for each
-    case, and {port} in it becomes the port to connect to. Without COMMAND, whichever clients come are served.
+    INPUT is a capture, a session file, or a protocol model: dhcp, dns or http. COMMAND starts the client, once for
+    each case, and {port} in it becomes the port to connect to. Without COMMAND, whichever clients come are served.
 
     \b
         fuzzproto serve http --time 60 --isolate -- curl -sS http://127.0.0.1:{port}/
@@ -107,6 +111,7 @@ def _run(
     sizes: range | None,
     fixed: BinaryIO | None,
     weights: dict[str, float],
+    grammar: str | None,
     **target: Any,
 ) -> int:
     from fuzzproto.api.fuzzing import FuzzRequest, check_finished
@@ -127,7 +132,8 @@ def _run(
         "fixed_cases": (fixed.read(), fixed.name) if fixed else None,
     }
     plan = {name: value for name, value in chosen.items() if value is not None}
-    limits, choice = Limits(seconds, cases, findings, load_baseline(baseline)), Choice.of(flow, port, no_dissect, side)
+    limits = Limits(seconds, cases, findings, load_baseline(baseline))
+    choice = Choice.of(flow, port, no_dissect, side, target["plugin"], grammar)
     run, new = _fuzz(FuzzRequest(inputs, TargetOptions(**target), limits, choice, plan, out, resume, transcripts))
     check_finished(run)
     return int(bool(new))
@@ -174,13 +180,14 @@ def replay(name: str, flow: int | None, port: tuple[str, str | None] | None, no_
     new each time. With --listen it plays the server instead, for one client, and exits with 1 unless that succeeds.
     """
     from fuzzproto.api import jobs
-    from fuzzproto.api.inputs import Choice, load_seeds
+    from fuzzproto.api.inputs import Choice
     from fuzzproto.api.options import TargetOptions
+    from fuzzproto.api.seeds import load_seeds
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import answered_text, replay_text
 
     side = "server" if target["listen"] or target["interface"] else "client"
-    inputs = load_seeds([name], Choice.of(flow, port, no_dissect, side), console.warn)
+    inputs = load_seeds([name], Choice.of(flow, port, no_dissect, side, target["plugin"]), console.warn)
     if side == "server":
         answered = jobs.answer(inputs, TargetOptions(**target), console.warn)
         console.show(answered_text(answered))

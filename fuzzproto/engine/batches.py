@@ -24,6 +24,8 @@ class Batches:
         """With no outcome, the case was skipped."""
         if outcome:
             self._cells.append((case.session, case.leg, case.heuristic, outcome))
+            if case.rules:
+                self._rules.update(case.rules)
         if transcript:
             self._transcripts[self.next_case] = Heard(client, transcript.packets)
         self._outcomes.append(outcome)
@@ -35,7 +37,7 @@ class Batches:
         rate = len(self._cells) / (time.monotonic() - self.due + _SECONDS)
         tallies = Counter({Cell(*cell): cases for cell, cases in Counter(self._cells).items()})
         first = self.next_case - len(self._outcomes)
-        self._send(Batch(first, self._outcomes, self._times, tallies, seconds, self._transcripts))
+        self._send(Batch(first, self._outcomes, self._times, tallies, seconds, self._transcripts, self._rules))
         self._begin()
         return rate
 
@@ -43,5 +45,6 @@ class Batches:
         self.due = time.monotonic() + _SECONDS
         self._cells: list[tuple[int, int, str, Outcome]] = []
         self._outcomes: list[Outcome | None] = []
+        self._rules: Counter[str] = Counter()
         self._times: list[float] = []
         self._transcripts: dict[int, Heard] = {}

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fuzzproto.engine.crowds import CrowdLoop
@@ -14,6 +14,8 @@ from fuzzproto.execute.clients.visitors import VisitorExecutor
 from fuzzproto.execute.prepare import prepared
 from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.execute.settings import TargetSettings
+from fuzzproto.extend.secrets import redacted
+from fuzzproto.mutate.heuristics.added import Added, ask_plugins
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.model import Session
@@ -27,6 +29,9 @@ class Started(NamedTuple):
     sessions: list[Session]  # as the experiments left them
     legs: list[tuple[int, int]]  # those that are mutated, each with its session
     heuristics: list[str]
+    added: Added
+    rules: list[str]
+    command: list[str]  # without any secret
     digest: str
     cases: int | None  # None when the strategies never run out
     silence: str  # how an unanswered leg is recognised
@@ -56,7 +61,9 @@ class FuzzJob:
             harness, calibration = executor.harness, executor.known
             sessions = harness.recording.sessions
             seeds = Seeds(sessions, self.target.side, self.target.endpoint.datagrams)
-            plan = Plan(seeds, self.plan)
+            chain = None if self.earlier else harness.chain(self.plan.seed)
+            settings = replace(self.plan, added=ask_plugins(chain.plugins, seeds)) if chain else self.plan
+            plan = Plan(seeds, settings)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
             gc.set_threshold(20_000)
             channel.winds_down = True
@@ -66,6 +73,9 @@ class FuzzJob:
                     sessions,
                     [spot.move[:2] for spot in seeds.spots],
                     plan.heuristics,
+                    settings.added,
+                    plan.rules,
+                    list(map(redacted, self.target.command)),
                     plan.digest(),
                     plan.total,
                     calibration.silence,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fuzzproto.engine.batches import Batches
 from fuzzproto.engine.limits import Clock, Earlier
 from fuzzproto.engine.worker import Channel
-from fuzzproto.errors import JobError
+from fuzzproto.errors import JobError, extension_error
 from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
 from fuzzproto.mutate.plan import Plan
@@ -56,9 +56,11 @@ class Loop:
                 self._triage.reduce_next()
         except TargetLost:
             reason = Ending.INTERRUPTED if self._channel.stopping and self._triage.confirmed else Ending.TARGET_LOST
-        except JobError as error:  # what the run has found so far still deserves its summary
-            self._channel.note(str(error))
-            reason = Ending.TARGET_LOST
+        except Exception as error:  # what the run has found so far still deserves its summary
+            if not (blamed := extension_error(error)) and not isinstance(error, JobError):
+                raise
+            self._channel.note(str(blamed or error))
+            reason = Ending.PLUGIN_FAILED if blamed else Ending.TARGET_LOST
         self._flush()
         return reason
 

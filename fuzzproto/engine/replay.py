@@ -53,7 +53,8 @@ class ReplayJob:
                     raise silence_error(harness, session, take)
                 found, later = divergences(recorded, take, []), []
                 if harness.recording.is_modelled:  # a model only guesses at what the replies say
-                    found = divergences({leg: recorded[leg] for leg in recorded.keys() - take.answered}, take, [])
+                    unanswered = {recorded[leg].legs[0][0] for leg in recorded.keys() - take.answered}
+                    found = [each for each in found if each.is_certain or each.leg in unanswered]
                 elif found and take.answered and not death:  # it may only be a value that is new each time
                     later = [rehearse(harness, session, timing) for _ in range(2)]
                     found = divergences(recorded, take, later)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from fuzzproto.errors import JobError, internal_error
+from fuzzproto.extend.secrets import redacted
 
 _TICK = 0.25
 
@@ -41,7 +42,7 @@ class Channel:
         self._connection.send(event)
 
     def note(self, text: str) -> None:
-        self.send(Note(text))
+        self.send(Note(redacted(text)))
 
     def on_stop(self, *_: object) -> None:
         self.stopping = True
@@ -134,9 +135,9 @@ def main() -> None:
     try:
         connection.recv().run(channel)
     except JobError as error:
-        result = _Failed(str(error))
+        result = _Failed(redacted(str(error)))
     except Exception as error:
-        result = _Failed(internal_error(error))
+        result = _Failed(redacted(internal_error(error)))
     signal.setitimer(signal.ITIMER_REAL, 0)
     channel.winds_down = True
     with suppress(OSError):

@@ -5,6 +5,7 @@ import time
 from os.path import commonprefix
 
 from fuzzproto.execute.complaints import LOGGED, MARKERS, Complaint, complaints
+from fuzzproto.extend.secrets import redacted
 from fuzzproto.target.log import Log
 from fuzzproto.target.observed import Target
 
@@ -34,7 +35,7 @@ class Journal:
 
     def tail(self) -> str:
         self._read()
-        return self._tail
+        return redacted(self._tail)  # a secret may have come in two pieces, or before it was known
 
     def position(self) -> int:
         self._read()
@@ -100,10 +101,10 @@ class Journal:
     def _read(self) -> bool:
         data = self._target.news() if self._target else b""
         if self._log and (logged := self._log.news()):
-            self.logged.append((time.time(), logged.decode(errors="replace")))
+            self.logged.append((time.time(), redacted(logged.decode(errors="replace"))))
             data += logged
         if data:
-            text = data.decode(errors="replace").replace("\r\n", "\n")
+            text = redacted(data.decode(errors="replace").replace("\r\n", "\n"))
             self._tail, self._unread = (self._tail + text)[-_TAIL:], (self._unread + text)[-_MOST_UNREAD:]
             self._written += len(text)
         return bool(data)

@@ -9,6 +9,8 @@ from functools import partial
 from fuzzproto.errors import JobError
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.settings import TargetSettings
+from fuzzproto.extend.chain import Chain
+from fuzzproto.infer.layouts.digests import plugins_of
 from fuzzproto.replay.endpoint import Endpoint
 from fuzzproto.replay.player import Tap
 from fuzzproto.replay.recording import Recording
@@ -35,6 +37,7 @@ class Rig(ABC):
         self.process = process
         self.transcript: Transcript | None = None  # while set, it gets all that is played
         self._next_turn = 0.0
+        self._plugins = plugins_of(settings.extensions, settings.model, recording.sessions)
 
     @property
     @abstractmethod
@@ -43,6 +46,13 @@ class Rig(ABC):
     @abstractmethod
     def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
         """Starts the target afresh, held for a debugger as it last was unless `hold` says otherwise."""
+
+    def chain(self, seed: int | None = None, connection: int = 0) -> Chain | None:
+        """For a new connection."""
+        if not self._plugins:
+            return None
+        text = None if seed is None else f"{seed} {connection}"
+        return Chain(self._plugins, self.recording.side, self.endpoint.port or 0, text)
 
     def tap(self) -> Tap | None:
         """For a new connection."""

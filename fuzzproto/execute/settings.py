@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from fuzzproto.extend.registry import Extensions
 from fuzzproto.replay.endpoint import Endpoint
 from fuzzproto.replay.wire import DialSettings
 from fuzzproto.session.model import Side
@@ -38,6 +39,7 @@ class TargetSettings:
     endpoint: Endpoint  # the server's: the target's, or our own
     side: Side = Side.CLIENT  # the one that we play
     model: str | None = None
+    extensions: Extensions = field(default_factory=Extensions)
     command: tuple[str, ...] = ()  # empty when the target is already running, or an agent runs it
     agent: AgentSettings | None = None
     isolate: bool = False

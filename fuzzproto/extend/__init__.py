@@ -1,1 +1,1 @@
-"""What a protocol model implements, and how installed ones are found."""
+"""What plugins and protocol models implement, and how they are found."""

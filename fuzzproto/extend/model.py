@@ -1,11 +1,18 @@
 """The base class of protocol models, and the messages that they describe. Both are public."""
 
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Interface
+from os import PathLike
 from typing import Any, Literal
 
 Sender = Literal["client", "server"]
+
+
+def _caller() -> tuple[str, int]:
+    frame = sys._getframe(2)
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,13 +21,15 @@ class Message:
 
     sender: Sender
     kind: str
-    layout: Any  # from construct
-    value: Any = None
+    layout: Any  # a construct, or a scapy layer or packet
+    value: Any = None  # bytes stand for the message itself
     echoes: Mapping[str, str] = field(default_factory=dict)  # from the other side's first message with that field
-    lengths: Mapping[str, str] = field(default_factory=dict)  # written as text; each counts the next such field
+    lengths: Mapping[str, str] = field(default_factory=dict)  # each counts the field around it, or else the next
     weights: Mapping[str, float] = field(default_factory=dict)  # zero for what another conversation tests
     choices: Mapping[str, Sequence[bytes]] = field(default_factory=dict)
+    grammars: Mapping[str, str] = field(default_factory=dict)  # rules; the empty name stands for the whole message
     frozen: Collection[str] = ()
+    _origin: tuple[str, int] = field(default_factory=_caller, init=False, repr=False, compare=False)
 
 
 class Model:
@@ -29,10 +38,16 @@ class Model:
     transport: Literal["tcp", "udp"] = "tcp"
     port = 0
     client_port: int | None = None  # set where clients have no address yet, and are answered by broadcast
+    plugins: Sequence[str] = ()  # installed ones, that its conversations need
+    grammar: str | PathLike[str] | None = None  # an ABNF file, with the rules that its messages name
 
     def conversations(self, sender: Sender) -> Iterable[Sequence[Message]]:
         """Good conversations for fuzzproto to play as this side, the plainest first."""
-        raise NotImplementedError
+        return ()
+
+    def layout(self, message: bytes) -> Any:
+        """The construct or scapy layer that reads a recorded message; None leaves that to inference."""
+        return None
 
     def recognises(self, message: bytes) -> bool:
         """Whether a recorded message is of this protocol."""

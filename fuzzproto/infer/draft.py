@@ -86,6 +86,31 @@ class Draft:
         self._cuts.difference_update(range(start + 1, end))
         return True
 
+    def carve(self, start: int, end: int, name: str, as_leaf: bool) -> None:
+        """Makes one named token of a range of a finished leg, whatever stood in the way."""
+
+        def crosses(first: int, last: int) -> bool:
+            return first < start < last < end or start < first < end < last
+
+        def is_in_the_way(leaf: Field) -> bool:
+            spans = (leaf.rule.first, leaf.rule.last) if isinstance(leaf.rule, Span) else (0, 0)
+            is_split = leaf.start < start < leaf.end or leaf.start < end < leaf.end
+            is_inside = start <= leaf.start < end or any(start < at < end for at in spans)
+            return is_split or crosses(*spans) or (as_leaf and is_inside)
+
+        for leaf in list(filter(is_in_the_way, self.leaves.values())):
+            del self.leaves[leaf[:2]]
+            is_text = leaf.origin and leaf.origin.is_text
+            self._use[leaf.start : leaf.end] = bytes([_TEXT if is_text else _FREE]) * (leaf.end - leaf.start)
+        self._groups = [group for group in self._groups if not crosses(*group[:2])]
+        self._cuts.update((start, end))
+        self._names[start, end] = name
+        if as_leaf:
+            self._cuts.difference_update(range(start + 1, end))
+            self._put(Field(start, end, Kind.BLOB if as_text(self.data[start:end]) is None else Kind.STRING))
+        else:
+            self._groups.append(Field(start, end, Kind.GROUP, name=name))
+
     def cut(self, at: int) -> None:
         if self._can_cut(at):
             self._cuts.add(at)
@@ -122,7 +147,9 @@ class Draft:
     def build(self) -> tuple[Token, ...]:
         groups = nested([group for group in self._groups if self._can_cut(group.start) and self._can_cut(group.end)])
         cuts = self._cuts.union(*(group[:2] for group in groups))
-        by_range = {group[:2]: group for group in groups if group[:2] != (0, len(self.data)) or group.origin}
+        by_range = {
+            group[:2]: group for group in groups if group[:2] != (0, len(self.data)) or group.origin or group.name
+        }
         by_range |= {leaf[:2]: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
         by_range |= self.leaves
         for bounds in self._names.keys() & by_range.keys():

@@ -1,11 +1,11 @@
 """Changes to the relations of a finished leg, for what experiments on the live target show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
 from fuzzproto.infer.draft import Draft
 from fuzzproto.infer.tree import Field
-from fuzzproto.session.model import Kind, Leg, Length, Token
+from fuzzproto.session.model import Kind, Leg, Length, Span, Token, joined, walk
 from fuzzproto.session.numbers import U8, Codec
 from fuzzproto.session.render import Layout
 
@@ -25,6 +25,25 @@ def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
 def underived(token: Token) -> Token:
     kind = Kind.NUMBER if token.codec else Kind.STRING if token.is_text else Kind.BLOB
     return replace(token, kind=kind, rule=None)
+
+
+def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
+    """Joins the leaves of each group that has one of these names."""
+    gone: dict[int, int] = {}
+
+    def join(token: Token) -> Token:
+        if token.name not in names or not token.children:
+            return replace(token, children=tuple(map(join, token.children)))
+        gone.update((inner.id, token.id) for inner in walk(token.children))
+        return replace(token, kind=Kind.STRING if token.is_text else Kind.BLOB, data=joined([token]), children=())
+
+    def repointed(leaf: Token) -> Token:
+        if not isinstance(rule := leaf.rule, Span):
+            return leaf
+        first, last = (gone.get(end, end) for end in (rule.first, rule.last))
+        return replace(leaf, rule=replace(rule, first=first, last=last))
+
+    return with_tokens(replace(leg, tokens=tuple(map(join, leg.tokens))), repointed)
 
 
 def with_missed_length(leg: Leg, token: int) -> Iterator[Leg]:

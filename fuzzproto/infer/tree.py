@@ -81,7 +81,7 @@ class _Tree:
             first, last = self._covering(rule.first, rule.last, bool(several))
             rule = replace(rule, first=first, last=last)
         if origin:
-            return replace(origin, kind=kind, children=children, codec=codec, rule=rule)
+            return replace(origin, kind=kind, children=children, codec=codec, rule=rule, name=name)
         return Token(branch.id, kind, data, children, codec, rule, name)
 
     def _covering(self, start: int, end: int, several: bool) -> tuple[int, int]:

@@ -8,6 +8,8 @@ from typing import Protocol
 
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.heuristics import HEURISTICS
+from fuzzproto.mutate.heuristics.added import Added, added_heuristics
+from fuzzproto.mutate.heuristics.base import TokenHeuristic
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.mutate.strategies.cyclic import Cyclic
 from fuzzproto.mutate.strategies.fixed import Fixed
@@ -15,25 +17,17 @@ from fuzzproto.mutate.strategies.library import Library
 from fuzzproto.mutate.strategies.stacked import Stacked
 from fuzzproto.session.case import Case, case_to_json
 
-STRATEGIES = ("library", "cyclic", "fixed", "random")
+STRATEGIES = ("library", "cyclic", "fixed", "random", "grammar")
+RULE_PREFIX = "rule:"
 DEFAULT_SIZES = range(1, 1101)
-_ENDLESS = 1 << 62
+_ENDLESS = 1 << 56
+_SEED_MASK = (1 << 53) - 1  # what any reader of JSON keeps exact
 _MADE_AT_ONCE = 64
 _DIGESTED_SPAN = 100_003
 # Whose turn it is. A strategy that is not chosen, or has run out, leaves its turns to the others.
 _ROTA = (
-    "fixed",
-    "library",
-    "library",
-    "fixed",
-    "library",
-    "random",
-    "fixed",
-    "library",
-    "cyclic",
-    "fixed",
-    "library",
-    "random",
+    *("fixed", "grammar", "library", "library", "grammar", "fixed", "library", "grammar", "random"),
+    *("fixed", "grammar", "library", "cyclic", "fixed", "grammar", "library", "grammar", "random"),
 )
 
 
@@ -44,6 +38,8 @@ class PlanSettings:
     weights: Mapping[str, float] = field(default_factory=dict)  # zero also takes a heuristic out of the library
     sizes: range = DEFAULT_SIZES
     fixed_cases: tuple[bytes, str] | None = None  # the file's content and name
+    grammar: tuple[str, str] | None = None  # likewise
+    added: Added = field(default_factory=dict)
 
 
 class _Strategy(Protocol):
@@ -52,12 +48,20 @@ class _Strategy(Protocol):
 
 class Plan:
     def __init__(self, seeds: Seeds, settings: PlanSettings) -> None:
-        weights = {name: settings.weights.get(name, heuristic.weight) for name, heuristic in HEURISTICS.items()}
+        heuristics = {each.name: each for each in added_heuristics(settings.added)} | HEURISTICS
+        chosen = settings.weights
+        for name in chosen.keys() - {*heuristics, "all"}:
+            if not (name.startswith(RULE_PREFIX) and settings.grammar):
+                raise JobError(f"--weight {name} is not all, a grammar's rule:NAME, or one of: {', '.join(heuristics)}")
+        weights = {name: chosen.get(name, chosen.get("all", each.weight)) for name, each in heuristics.items()}
+        active = {heuristics[name]: weight for name, weight in weights.items() if weight > 0}
+        self._seed = settings.seed
+        self.rules: list[str] = []  # those of the grammar that can be used
         self._strategies: dict[str, _Strategy] = {}
         sizes: dict[str, int] = {}
         self.heuristics: list[str] = []  # those that apply to these sessions
         if {"library", "random"} & set(settings.strategies):
-            library = Library(seeds, [HEURISTICS[name] for name, weight in weights.items() if weight > 0])
+            library = Library(seeds, active)
             self.heuristics = list(dict.fromkeys(lane.heuristic.name for lane in library.lanes))
             self._strategies |= {"library": library, "random": Stacked(seeds, library.lanes, weights, settings.seed)}
             sizes |= {"library": len(library), "random": _ENDLESS if library.lanes else 0}
@@ -66,10 +70,19 @@ class Plan:
         if settings.fixed_cases:
             self._strategies["fixed"] = fixed = Fixed(seeds, *settings.fixed_cases)
             sizes["fixed"] = len(fixed)
+        if settings.grammar and "grammar" in settings.strategies:
+            from fuzzproto.mutate.grammar.read import read_grammar
+            from fuzzproto.mutate.strategies.generated import NAMES, Generated
+
+            rules = {name.removeprefix(RULE_PREFIX).lower(): chosen[name] for name in chosen.keys() - {*weights, "all"}}
+            on_tokens = {each: weight for each, weight in active.items() if isinstance(each, TokenHeuristic)}
+            generated = Generated(seeds, read_grammar(*settings.grammar), rules, on_tokens, settings.seed)
+            self._strategies["grammar"], sizes["grammar"], self.rules = generated, _ENDLESS, generated.rules
+            self.heuristics += NAMES
         self._phases = _phases({name: size for name, size in sizes.items() if size and name in settings.strategies})
         if not self._phases:
             raise JobError("the chosen strategies and weights leave no case to try on this input; choose others")
-        self.total = None if "random" in self._phases[-1].rota else self._phases[-1].end
+        self.total = None if self._phases[-1].end >= _ENDLESS else self._phases[-1].end
 
     def cases(self, first: int = 0) -> Iterator[Case]:
         """Makes them some at a time, which is twice as fast as one between each two conversations."""
@@ -89,7 +102,8 @@ class Plan:
                 rounds, turn = divmod(number - phase.start, len(phase.rota))
                 name = phase.rota[turn]
                 index = phase.done[name] + rounds * phase.rota.count(name) + phase.rota[:turn].count(name)
-                return self._strategies[name][index]
+                case = self._strategies[name][index]
+                return Case(*case[:5], (self._seed << 32 ^ number) & _SEED_MASK, case.rules)
         raise IndexError(number)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fuzzproto.session.case import Case, Connection, Move, clean_moves
 from fuzzproto.session.edits import WHOLE_LEG, Edit
-from fuzzproto.session.model import Kind, Length, Session, Side, walk
+from fuzzproto.session.model import Kind, Length, Session, Side, Token, walk
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import Layout
 
@@ -27,6 +27,7 @@ class Shape(NamedTuple):
     room: int  # how much it can grow and still be sent
     fit: int  # how much it can grow before a length that counts it overflows
     dictionary: tuple[bytes, ...]
+    name: str
 
 
 class Site(NamedTuple):
@@ -64,7 +65,7 @@ class Spot(NamedTuple):
 
 class Seeds:
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
-        self.side, self.datagrams = side, datagrams
+        self.sessions, self.side, self.datagrams = sessions, side, datagrams
         self.connections = [moves for moves in clean_moves(sessions, side) if moves]
         self.spots: list[Spot] = []  # without those that an earlier session reaches by the very same bytes
         self.by_leg: dict[tuple[int, int], Spot] = {}
@@ -73,7 +74,7 @@ class Seeds:
             history = -1
             for position, move in enumerate(moves):
                 layout = Layout(sessions[move.session].legs[move.leg])
-                sites = _sites(layout, datagrams)
+                sites = sites_of(layout, datagrams)
                 sizes = {site.token: len(site.shape.data) for site in sites}
                 spot = Spot(moves, position, len(layout.recorded), sites, sizes)
                 self.by_leg[move.session, move.leg] = spot
@@ -90,7 +91,7 @@ def _room(size: int, datagrams: bool) -> int:
     return LARGEST_DATAGRAM - size if datagrams else LARGEST_GROWTH
 
 
-def _sites(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
+def sites_of(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
     room = _room(len(layout.recorded), datagrams)
     spare = [
         (
@@ -104,7 +105,7 @@ def _sites(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
     weights = _weights(layout)
     sites = []
     for number, token in layout.tokens.items():
-        if not weights[number]:
+        if not weights[number] or (_is_doubled(layout, token) and not token.dictionary):
             continue
         start, end = layout.spans[number]
         inside, data = layout.leaves[start:end], layout.data(number)
@@ -124,10 +125,18 @@ def _sites(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
             room=room,
             fit=min([room, *(left for low, high, left in spare if low <= start and end <= high)]),
             dictionary=token.dictionary,
+            name=token.name,
         )
         sites.append(Site(number, shape, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
     return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
+
+
+def _is_doubled(layout: Layout, token: Token) -> bool:
+    """Whether it is a group that only gives another token a second name."""
+    if token.id == WHOLE_LEG or not token.children:
+        return False
+    return len(token.children) == 1 or layout.spans[token.id] == layout.spans[WHOLE_LEG]
 
 
 def _weights(layout: Layout) -> dict[int, float]:

@@ -9,6 +9,7 @@ from ipaddress import IPv4Interface
 from itertools import pairwise
 from typing import NamedTuple
 
+from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.model import Model
 from fuzzproto.replay.player import GREETING, Outcome, Step
 from fuzzproto.replay.recording import Recording, Sender
@@ -64,7 +65,7 @@ class Serving:
 
     def __init__(self, machine: Machine, case: Case) -> None:
         self.case, self.pending = case, machine.turns(case)
-        self.is_delivered = False
+        self.is_delivered, self.connections = False, 0
         self._deviation: Outcome | None = None
 
     @property
@@ -117,9 +118,10 @@ Chooser = Callable[[Sequence[Cue | None]], Serving]
 class AnsweringScript:
     keeps_surplus = True
 
-    def __init__(self, machine: Machine, choose: Chooser) -> None:
+    def __init__(self, machine: Machine, choose: Chooser, chain: Chain | None = None) -> None:
         self._machine, self._choose = machine, choose
-        self._sender = Sender(machine.recording)
+        self.chain, self.datagrams = chain, machine.recording.datagrams
+        self._sender = Sender(machine.recording, chain)
         self._messages: list[bytes] = []
         self._steps = self._converse()
         self.serving: Serving | None = None
@@ -150,7 +152,7 @@ class AnsweringScript:
         is_planned = False  # whether the case is being played on this connection
         moves: Connection = ()
         if not requests.client_speaks_first:
-            self.serving = self._choose([None])
+            self.serving = self._begin([None])
             turn = self.serving.take([None])
             is_planned, moves = bool(turn), turn.moves if turn else requests.greeting(self.serving.case.session)
         for _ in range(len(requests.by_cue) + _MOST_EXTRA_REQUESTS):
@@ -172,6 +174,13 @@ class AnsweringScript:
                 return
             self.fell_silent = False
 
+    def _begin(self, cues: Sequence[Cue | None]) -> Serving:
+        serving = self._choose(cues)
+        if self.chain and serving.case.seed is not None:
+            self.chain.reseed(f"{serving.case.seed} {serving.connections}")
+        serving.connections += 1
+        return serving
+
     def _answer(self, request: bytes) -> tuple[Turn | None, Connection]:
         machine, kind = self._machine, ""
         self._messages.append(request)
@@ -179,7 +188,7 @@ class AnsweringScript:
             kind, self._sender.values = machine.model.answer(self._messages, machine.own)
         if not (cues := machine.requests.fitting(request, kind)):
             return None, ()
-        serving = self.serving = self.serving or self._choose(cues)
+        serving = self.serving = self.serving or self._begin(cues)
         turn = serving.take(cues)
         answerable = (cue for cue in cues if machine.requests.by_cue[cue].answer)
         cue = (turn and turn.cue) or next(answerable, cues[0])

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple, Protocol
 
+from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.plugin import Verdict
+
 GREETING = -1  # the leg of a step that waits for the peer to speak first
 _LARGEST_SURPLUS = 1 << 18  # a reply is read this far past its usual size, and then counts as whole
 _KEPT_OF_A_REPLY = 4096
@@ -49,6 +52,8 @@ class Step(NamedTuple):
 
 class Script(Protocol):
     keeps_surplus: bool  # what follows a whole message is the start of the next, rather than noise
+    chain: Chain | None
+    datagrams: bool
 
     def next_step(self) -> Step | None: ...
 
@@ -75,6 +80,7 @@ class Exchange(NamedTuple):
     received: bytes
     packets: int
     outcome: Outcome
+    verdict: Verdict | None = None  # a plugin's
 
 
 class Player:
@@ -118,10 +124,14 @@ class Player:
         reply = self._step.reply
         limit = _LARGEST_SURPLUS + len(reply.example) if reply else _KEPT_OF_A_REPLY
         if len(self._buffer) < limit:
-            self._buffer += data
-            self._packet_ends.append(len(self._buffer))
             if self._tap:
                 self._tap(False, data)
+            if (chain := self._script.chain) and chain.unwrappers:
+                data = b"".join(chain.unwrapped(data, self._script.datagrams))
+                if not data:
+                    return None
+            self._buffer += data
+            self._packet_ends.append(len(self._buffer))
         if reply is None:
             return None
         end = len(self._buffer) if len(self._buffer) >= limit else reply.end(self._buffer, len(self._packet_ends))
@@ -148,20 +158,25 @@ class Player:
 
     def _conclude(self, reply: Expected, end: int, lacking: Outcome) -> None:
         leg, sent, _, _ = self._step
-        data = self._buffer
+        data, verdict = self._buffer, None
         if not data:
             outcome = lacking
             self._silences += 1
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:
-            outcome = Outcome.SUCCEEDED if reply.resembles(data, sent or b"") else Outcome.REJECTED
+            is_usual = reply.resembles(data, sent or b"")
+            if self._script.chain and (
+                verdict := self._script.chain.read(data[:end] if self._script.keeps_surplus else data)
+            ):
+                is_usual = verdict.word != "reject"
+            outcome = Outcome.SUCCEEDED if is_usual else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
             if outcome is Outcome.SUCCEEDED or self._thorough:
                 self._script.heard(reply, data, self._packet_ends)
         self._deviate(outcome)
         self.responsive = bool(data)
         kept = data if self._thorough else data[:_KEPT_OF_A_REPLY]
-        self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome))
+        self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict))
         self._buffer, self._packet_ends = data[end:], []
 
     def _deviate(self, outcome: Outcome) -> None:

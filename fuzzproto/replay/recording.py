@@ -4,11 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from fuzzproto.extend.chain import Chain
 from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Connection, Delivery, clean_moves
 from fuzzproto.session.model import Echo, Leg, Session, Side
 from fuzzproto.session.render import Layout
+
+_MOST_RESENDS = 4
 
 
 class Recording:
@@ -56,15 +59,16 @@ class Recording:
                 replies[leg] = Reply.recorded(theirs, self.datagrams, echoes)
         return replies
 
-    def script(self, session: int, moves: Connection) -> "RecordedScript":
-        return RecordedScript(self, session, moves)
+    def script(self, session: int, moves: Connection, chain: Chain | None = None) -> "RecordedScript":
+        return RecordedScript(self, session, moves, chain)
 
 
 class RecordedScript:
     keeps_surplus = False
 
-    def __init__(self, recording: Recording, session: int, moves: Connection) -> None:
-        self._sender = Sender(recording)
+    def __init__(self, recording: Recording, session: int, moves: Connection, chain: Chain | None) -> None:
+        self.chain, self.datagrams = chain, recording.datagrams
+        self._sender = Sender(recording, chain)
         self._steps = self._sender.steps(moves, recording.replies[session].get(GREETING))
 
     def next_step(self) -> Step | None:
@@ -78,24 +82,27 @@ class RecordedScript:
 class Sender:
     """Turns moves into steps, with what one connection has taught so far."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, chain: Chain | None) -> None:
         self.echoed: dict[Echo, bytes] = {}
         self.values: Mapping[str, bytes] | None = None  # for named tokens, from a model
-        self._recording, self._numbered = recording, 0
+        self._recording, self._chain, self._numbered = recording, chain, 0
 
     def steps(self, moves: Connection, greeting: Reply | None = None) -> Iterator[Step]:
         """Renders each leg only when its turn comes, since it may echo the answer before it."""
         if greeting:
             yield Step(GREETING, None, greeting)
-        recording, held = self._recording, b""
+        recording, chain, held = self._recording, self._chain, b""
         owed: list[Step] = []
         for move in moves:
             session, leg, edits, delivery, cuts, times, omitted = move
             edits = move.changes if omitted else edits
             layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
-            for _ in range(times):
+            for _ in _with_resends(times, chain) if chain else range(times):
                 drift = self._numbered - recording.ordinals[session].get(leg, 0) if layout.serials else 0
-                data = layout.render(edits, self.echoed, drift, self.values)
+                if chain:
+                    data = chain.render(layout, edits, self.echoed, drift, self.values)
+                else:
+                    data = layout.render(edits, self.echoed, drift, self.values)
                 self._numbered += bool(layout.serials)
                 if delivery is Delivery.MERGED:
                     held += data
@@ -118,3 +125,11 @@ class Sender:
                 held = b""
         if owed:
             yield owed[0]._replace(data=held)
+
+
+def _with_resends(times: int, chain: Chain) -> Iterator[None]:
+    for _ in range(times):
+        yield
+        for _ in range(_MOST_RESENDS):
+            if chain.wants_resend:
+                yield

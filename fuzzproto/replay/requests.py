@@ -59,7 +59,7 @@ class Requests:
 
     def fitting(self, request: bytes, kind: str) -> Sequence[Cue]:
         """All that fit equally well, in the recording's order. Named ones go by the model's word alone."""
-        if "" not in self._by_kind:
+        if "" not in self._by_kind and self._model and type(self._model).kind is not Model.kind:
             return self._by_kind.get(kind, ())
         best = self._by_example.get(request) or self._likest(request)
         # Requests that begin alike and had the same answer can stand for each other.

@@ -63,6 +63,7 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
             {"name": name, "cases": row.total(), "outcomes": _outcomes(row)}
             for name, row in tables.by_heuristic(run).items()
         ],
+        "rules": [{"name": name, "cases": run.rules[name]} for name in run.setup.rules],
     }
 
 

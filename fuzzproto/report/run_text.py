@@ -11,6 +11,7 @@ from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
+from fuzzproto.session.model import needs_plugin
 from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
 from fuzzproto.store.records import Finding, Merged, Run
@@ -80,10 +81,12 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
             yield from output_tail(finding.output)
         yield Text()
     yield Text(harmless(words.summary_of(run, len(known))), "bold")
+    files = "a bug report and pcap" if needs_plugin(run.sessions) else "a bug report, script and pcap"
     hints = {
         "Skipped": f"{counted(run.skipped, 'more case')}, {words.why_skipped(run)}" * bool(run.skipped),
+        "Grammar": words.coverage_of(run) * bool(run.setup.rules),
         "Report": str(Path(run.folder, PAGE)),
-        "Files": f"{Path(run.folder, FINDINGS)} has a bug report, script and pcap for each" * bool(run.findings),
+        "Files": f"{Path(run.folder, FINDINGS)} has {files} for each" * bool(run.findings),
         "Reproduce": words.command_for("repro", run, str(failures[0].id)) if failures else "",
         "Finish": words.command_for("triage", run) * any(not finding.reduced for finding in failures),
     }

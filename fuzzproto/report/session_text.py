@@ -73,6 +73,10 @@ def conversation(session: Session) -> Iterator[Text]:
 def _remarks(token: Token) -> Iterator[str]:
     if token.rule:
         yield describe_rule(token.rule)
+    if token.wrapped:
+        yield "wrapped by a plugin"
+    if token.grammar:
+        yield f"generated as {harmless(token.grammar)}"
     if token.frozen:
         yield "frozen"
     if token.weight != 1:

@@ -9,6 +9,7 @@ from fuzzproto.session.text import counted
 from fuzzproto.store.records import Ending, Finding, Run
 
 _FRAMES = 16
+_RULES_LISTED = 12
 _ENDINGS = {
     Ending.TIME: "the time was up",
     Ending.CASES: "the number of cases was reached",
@@ -73,6 +74,13 @@ def command_for(job: str, run: Run, *words: str) -> str:
 def why_skipped(run: Run) -> str:
     has_visitors = run.side is Side.SERVER and not run.setup.command
     return "since no request called for them" if has_visitors else "as too like known failures"
+
+
+def coverage_of(run: Run) -> str:
+    rules = run.setup.rules
+    unused = [name for name in rules if not run.rules[name]]
+    listed = ", ".join(unused[:_RULES_LISTED] + ["..."] * (len(unused) > _RULES_LISTED))
+    return f"{len(rules) - len(unused)} of {counted(len(rules), 'rule')} used" + f"; not {listed}" * bool(unused)
 
 
 def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:

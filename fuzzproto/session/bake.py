@@ -3,13 +3,15 @@
 The result is a flat list that renders to the same bytes. A derived token stays derived wherever it still can be.
 """
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count, groupby
 from typing import NamedTuple
 
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.edits import Change, Edit, Repeat, Shift, Splice
-from fuzzproto.session.model import Checksum, Echo, Kind, Length, Token
+from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
+from fuzzproto.session.model import Calculated, Checksum, Echo, Kind, Length, Token
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import Computed, Layout
 from fuzzproto.session.text import as_text
@@ -23,8 +25,8 @@ class _Piece(NamedTuple):
     copy: tuple[int, ...] = ()  # which copy it is of each repeated group around it, innermost first
 
 
-def bake(layout: Layout, edits: Sequence[Edit], drift: int = 0) -> tuple[Token, ...]:
-    """Each token's id is its index."""
+def bake(layout: Layout, edits: Sequence[Edit], drift: int = 0, for_plugins: bool = False) -> tuple[Token, ...]:
+    """Each leaf's id is its index. Plugins need the named groups too."""
     ordered = layout.in_order(edits)
     cells = [[_Piece(leaf, at)] for at, leaf in enumerate(layout.leaves)]
     untouched = set(range(len(cells)))
@@ -43,7 +45,26 @@ def bake(layout: Layout, edits: Sequence[Edit], drift: int = 0) -> tuple[Token, 
     refresh(len(ordered), range(len(cells)))
     pieces = [piece for cell in cells for piece in cell if piece.token.data] or [_Piece(literal(b""), 0)]
     computed = {item.at: item for item in layout.computed}
-    return tuple(replace(_related(piece, pieces, computed), id=at) for at, piece in enumerate(pieces))
+    flat = [replace(_related(piece, pieces, computed), id=at) for at, piece in enumerate(pieces)]
+    return _regrouped(layout, flat, pieces, count(len(flat))) if for_plugins else tuple(flat)
+
+
+def _regrouped(layout: Layout, flat: list[Token], pieces: list[_Piece], ids: Iterator[int]) -> tuple[Token, ...]:
+    def inside(token: Token, places: list[int]) -> list[Token]:
+        """The tokens for a run of pieces that came from this token."""
+        ends = [layout.spans[child.id][1] for child in token.children]
+        runs = groupby(places, key=lambda at: bisect_right(ends, pieces[at].origin))
+        own = (
+            [each for child, run in runs for each in inside(token.children[child], list(run))]
+            if ends
+            else [flat[at] for at in places]
+        )
+        is_named = token.name and not (len(own) == 1 and own[0].name == token.name and not token.wrapped)
+        if not is_named or isinstance(token.rule, Calculated):  # an edit has pinned it
+            return own
+        return [Token(next(ids), Kind.GROUP, children=tuple(own), name=token.name, wrapped=token.wrapped)]
+
+    return tuple(inside(layout.tokens[WHOLE_LEG], list(range(len(flat)))))
 
 
 def literal(data: bytes) -> Token:
@@ -84,7 +105,7 @@ def _slice(pieces: list[_Piece], start: int, end: int) -> list[_Piece]:
 def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed]) -> Token:
     """Points a length or checksum at the pieces that now stand for what it covered, if that gives its value."""
     token, rule = piece.token, piece.token.rule
-    if rule is None or isinstance(rule, Echo):
+    if rule is None or isinstance(rule, Echo | Calculated):
         return token
     item, depth = computed.get(piece.origin), len(piece.copy)
     covered = [

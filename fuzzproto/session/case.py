@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from fuzzproto.session.edits import Change, Edit, Repeat, Shift, Splice
-from fuzzproto.session.model import Session, Side
+from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.edits import Change, Edit, Repeat, Shift, Splice, replace
+from fuzzproto.session.graft import Graft
+from fuzzproto.session.load import load_sessions
+from fuzzproto.session.model import Leg, Session, Side, Transport
 
 
 class Delivery(StrEnum):
@@ -42,6 +45,8 @@ class Case(NamedTuple):
     leg: int
     heuristic: str
     number: int = -1  # its place in the run, once it is a suspect
+    seed: int | None = None  # for plugins; without one, their values are new each time
+    rules: tuple[str, ...] = ()  # of the grammar, that made it
 
 
 def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
@@ -62,20 +67,22 @@ def case_to_json(case: Case) -> dict[str, Any]:
         "session": case.session + 1,
         "leg": case.leg + 1,
         "heuristic": case.heuristic,
+        "seed": case.seed,
         "connections": [[_move_to_json(move) for move in moves] for moves in case.connections],
     }
 
 
 def case_from_json(stored: dict[str, Any]) -> Case:
     connections = tuple(tuple(map(_move_from_json, moves)) for moves in stored["connections"])
-    return Case(connections, stored["session"] - 1, stored["leg"] - 1, stored["heuristic"], stored["number"] - 1)
+    place = stored["session"] - 1, stored["leg"] - 1
+    return Case(connections, *place, stored["heuristic"], stored["number"] - 1, stored["seed"])
 
 
 def _move_to_json(move: Move) -> dict[str, Any]:
     return {
         "session": move.session + 1,
         "leg": move.leg + 1,
-        "edits": [{"token": token, **_change_to_json(change)} for token, change in move.edits],
+        "edits": _edits_to_json(move.edits),
         "delivery": move.delivery.value,
         "cuts": list(move.cuts),
         "times": move.times,
@@ -84,13 +91,25 @@ def _move_to_json(move: Move) -> dict[str, Any]:
 
 
 def _move_from_json(stored: dict[str, Any]) -> Move:
-    edits = tuple(Edit(edit["token"], _change_from_json(edit)) for edit in stored["edits"])
+    edits = _edits_from_json(stored["edits"])
     delivery, cuts, omitted = Delivery(stored["delivery"]), tuple(stored["cuts"]), tuple(stored["omitted"])
     return Move(stored["session"] - 1, stored["leg"] - 1, edits, delivery, cuts, stored["times"], omitted)
 
 
+def _edits_to_json(edits: Sequence[Edit]) -> list[dict[str, Any]]:
+    return [{"token": token, **_change_to_json(change)} for token, change in edits]
+
+
+def _edits_from_json(stored: Sequence[dict[str, Any]]) -> tuple[Edit, ...]:
+    return tuple(Edit(edit["token"], _change_from_json(edit)) for edit in stored)
+
+
 def _change_to_json(change: Change) -> dict[str, Any]:
     match change:
+        case Graft(tree=tree, mutations=mutations, trims=trims):
+            derivation = dump_sessions([Session(Transport.TCP, (Leg(Side.CLIENT, (tree,)),))])
+            inner = {"derivation": derivation, "mutations": _edits_to_json(mutations), "trims": _edits_to_json(trims)}
+            return _change_to_json(replace(change.pattern)) | inner
         case Splice(pattern, size, start, end):
             return {"splice": pattern.hex(), "size": size, "start": start, "end": end}
         case Repeat(times):
@@ -100,6 +119,9 @@ def _change_to_json(change: Change) -> dict[str, Any]:
 
 
 def _change_from_json(stored: dict[str, Any]) -> Change:
+    if "derivation" in stored:
+        (tree,) = load_sessions(stored["derivation"].encode(), "a stored derivation")[0].legs[0].tokens
+        return Graft.of(tree, _edits_from_json(stored["mutations"]), _edits_from_json(stored["trims"]))
     if "splice" in stored:
         return Splice(bytes.fromhex(stored["splice"]), stored["size"], stored["start"], stored["end"])
     return Repeat(stored["repeat"]) if "repeat" in stored else Shift(stored["shift"])

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
-from fuzzproto.session.model import FIRST_UNNAMED_ID, Checksum, Count, Echo, Rule, Serial, Session
+from fuzzproto.session.graft import Graft
+from fuzzproto.session.model import FIRST_UNNAMED_ID, Calculated, Checksum, Count, Echo, Rule, Serial, Session
 from fuzzproto.session.render import Layout
 from fuzzproto.session.text import counted, quoted
 
@@ -12,6 +13,8 @@ _MOVES_LISTED = 12
 
 
 def describe_rule(rule: Rule) -> str:
+    if isinstance(rule, Calculated):
+        return "computed by a plugin"
     if isinstance(rule, Serial):
         return f"counter that rises by {rule.step}"
     if isinstance(rule, Echo):
@@ -46,7 +49,9 @@ def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False
         layout = Layout(sessions[move.session].legs[move.leg]) if move.edits else None
         leg = f"leg {_name(move, case.session)}"
         parts += [
-            f"{leg}, {describe_token(layout, token)}: {verdict or _change(change)}"
+            f"{leg} generated as {_generated(change)}"
+            if isinstance(change, Graft) and token == WHOLE_LEG
+            else f"{leg}, {describe_token(layout, token)}: {verdict or _change(change)}"
             for token, change in move.edits
             if layout
         ]
@@ -67,8 +72,14 @@ def describe_token(layout: Layout, token: int) -> str:
     return f"{layout.tokens[token].name or layout.tokens[token].kind}{number} {quoted(layout.data(token), 24)}"
 
 
+def _generated(graft: Graft) -> str:
+    return quoted(graft.pattern, 60)
+
+
 def _change(change: Change) -> str:
     match change:
+        case Graft():
+            return f"generated as {_generated(change)}"
         case Repeat(times):
             return f"sent {times:,} times" if times else "dropped"
         case Shift(delta):

@@ -4,7 +4,21 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from fuzzproto.session.load import VERSION
-from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Session, Side, Span, Token, joined
+from fuzzproto.session.model import (
+    Calculated,
+    Checksum,
+    Count,
+    Echo,
+    Kind,
+    Leg,
+    Length,
+    Serial,
+    Session,
+    Side,
+    Span,
+    Token,
+    joined,
+)
 from fuzzproto.session.numbers import DECIMAL
 from fuzzproto.session.text import as_text, quoted
 
@@ -21,6 +35,7 @@ def dump_sessions(sessions: Iterable[Session]) -> str:
             for key, value in (("client", session.client), ("server", session.server))
             if value
         ]
+        lines += [f"  plugins: [{', '.join(map(_quote, session.plugins))}]"] * bool(session.plugins)
         lines.append("  legs:")
         for number, leg in enumerate(session.legs, 1):
             lines += ["", *_leg(session, number, leg)]
@@ -32,6 +47,7 @@ def _leg(session: Session, number: int, leg: Leg) -> Iterator[str]:
     src, dst = (session.client, session.server) if leg.sender is Side.CLIENT else (session.server, session.client)
     unusual = {
         "name": leg.name and _quote(leg.name),
+        "grammar": leg.grammar and _quote(leg.grammar),
         "frame": leg.frame,
         "src": leg.src != src and _quote(leg.src),
         "dst": leg.dst != dst and _quote(leg.dst),
@@ -57,6 +73,12 @@ def _tokens(tokens: Iterable[Token], indent: str) -> Iterator[str]:
 def _remarks(token: Token) -> Iterator[str]:
     if token.name:
         yield f"name: {_quote(token.name)}"
+    if token.grammar:
+        yield f"grammar: {_quote(token.grammar)}"
+    if isinstance(token.rule, Calculated):
+        yield "computed: true"
+    if token.wrapped:
+        yield "wrapped: true"
     if token.frozen:
         yield "frozen: true"
     if token.weight != 1:
@@ -83,7 +105,7 @@ def _leaf(token: Token, indent: str) -> list[str]:
         algorithm = [f"algorithm: {rule.algorithm}"] if isinstance(rule, Checksum) else []
         return [f"{token.kind}: {covered}", *written, *algorithm, *plus]
     if codec and (decoded := codec.decode(token.data)):
-        step = [f"step: {rule.step}"] if rule and rule.step != 1 else []
+        step = [f"step: {rule.step}"] if isinstance(rule, Serial) and rule.step != 1 else []
         return [f"{token.kind}: {text if codec.is_text else decoded[0]}", *written * (codec != DECIMAL), *step]
     if token.kind is Kind.BLOB or text is None:
         return [f"blob: {_hex(token.data, indent)}"]

@@ -10,6 +10,7 @@ from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.document import Node
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
+    Calculated,
     Checksum,
     Count,
     Echo,
@@ -30,19 +31,20 @@ from fuzzproto.session.render import with_derived_values
 VERSION = 1
 
 _OPTIONS = {
-    Kind.STRING: (),
-    Kind.DELIMITER: (),
-    Kind.BLOB: (),
-    Kind.GROUP: (),
-    Kind.NUMBER: ("as",),
+    Kind.STRING: ("computed",),
+    Kind.DELIMITER: ("computed",),
+    Kind.BLOB: ("computed",),
+    Kind.GROUP: ("wrapped",),
+    Kind.NUMBER: ("as", "computed"),
     Kind.LENGTH: ("as", "plus"),
     Kind.COUNT: ("as", "plus"),
     Kind.CHECKSUM: ("as", "algorithm"),
     Kind.ECHO: ("text", "hex", "as", "plus"),
     Kind.COUNTER: ("as", "step"),
 }
-_COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary")
-_TOKEN_KEYS = (*Kind, *_COMMON_KEYS, "as", "plus", "step", "algorithm", "text", "hex")
+_COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary", "grammar")
+_TOKEN_KEYS = (*Kind, *_COMMON_KEYS, "as", "plus", "step", "algorithm", "text", "hex", "computed", "wrapped")
+_LEG_KEYS = ("from", "name", "tokens", "send", "grammar", "src", "dst", "frame", "missing")
 _RANGE = re.compile(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?")
 _SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
 
@@ -52,16 +54,17 @@ def load_sessions(content: bytes, origin: str) -> list[Session]:
 
 
 def _session(node: Node) -> Session:
-    fields = node.fields(("transport", "client", "server", "legs"), ("transport", "legs"))
+    fields = node.fields(("transport", "client", "server", "plugins", "legs"), ("transport", "legs"))
     client, server = _text(fields, "client"), _text(fields, "server")
     legs: list[Leg] = []
     for leg in fields["legs"].items():
         legs.append(_leg(leg, legs, client, server))
-    return Session(Transport(fields["transport"].choice(list(Transport))), tuple(legs), client, server)
+    plugins = tuple(item.text() for item in fields["plugins"].items()) if "plugins" in fields else ()
+    return Session(Transport(fields["transport"].choice(list(Transport))), tuple(legs), client, server, plugins)
 
 
 def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
-    fields = node.fields(("from", "name", "tokens", "send", "src", "dst", "frame", "missing"), ("from", "tokens"))
+    fields = node.fields(_LEG_KEYS, ("from", "tokens"))
     sender = Side(fields["from"].choice(list(Side)))
     src, dst = (client, server) if sender is Side.CLIENT else (server, client)
     tree = _Tree()
@@ -76,6 +79,7 @@ def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
         missing=fields["missing"].integer() if "missing" in fields else 0,
         send="send" not in fields or fields["send"].flag(),
         name=_text(fields, "name"),
+        grammar=_text(fields, "grammar"),
     )
     return with_derived_values(leg)
 
@@ -103,9 +107,12 @@ class _Tree:
         if number in self._places:
             node.fail(f"id {number} is used twice in this leg; give another, or none")
         self._places[number], self._lists[number] = node, listing
-        frozen = "frozen" in fields and fields["frozen"].flag()
+        frozen, computed, wrapped = (key in fields and fields[key].flag() for key in ("frozen", "computed", "wrapped"))
+        if (computed or wrapped) and "name" not in fields:
+            node.fail("a plugin knows a token by its name; give it one")
         weight = fields["weight"].amount() if "weight" in fields else 1.0
-        token = Token(number, kind, name=_text(fields, "name"), frozen=frozen, weight=weight)
+        token = Token(number, kind, name=_text(fields, "name"), frozen=frozen, weight=weight, wrapped=wrapped)
+        token = replace(token, grammar=_text(fields, "grammar"), rule=Calculated() if computed else None)
         token = replace(token, children=self.read(fields[kind])) if kind is Kind.GROUP else _leaf(token, node, fields)
         if "dictionary" in fields:
             token = replace(token, dictionary=tuple(_entry(token, entry) for entry in fields["dictionary"].items()))

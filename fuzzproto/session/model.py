@@ -79,8 +79,13 @@ class Serial:
     step: int = 1
 
 
+@dataclass(frozen=True, slots=True)
+class Calculated:
+    """A plugin computes it, and knows it by its name."""
+
+
 Span = Length | Count | Checksum  # the rules that cover other tokens of their own leg
-Rule = Span | Echo | Serial
+Rule = Span | Echo | Serial | Calculated
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +102,8 @@ class Token:
     frozen: bool = False  # never mutated
     weight: float = 1.0
     dictionary: tuple[bytes, ...] = ()
+    wrapped: bool = False  # a group that is held and mutated as plain text, and that a plugin then encodes
+    grammar: str = ""  # the rule that generates what may stand in its place
 
     @property
     def is_text(self) -> bool:
@@ -117,6 +124,7 @@ class Leg:
     missing: int = 0  # bytes that were sent, but are not in the capture
     send: bool = True
     name: str = ""  # the kind of message, according to a protocol model
+    grammar: str = ""
 
     @property
     def data(self) -> bytes:
@@ -131,6 +139,7 @@ class Session:
     legs: tuple[Leg, ...]
     client: str = ""
     server: str = ""
+    plugins: tuple[str, ...] = ()  # those without which it cannot be played
 
     @property
     def complete(self) -> bool:
@@ -155,6 +164,13 @@ def leaves(tokens: Iterable[Token]) -> list[Token]:
 
 def joined(tokens: Iterable[Token]) -> bytes:
     return b"".join([token.data for token in walk(tokens)])
+
+
+def needs_plugin(sessions: Iterable[Session]) -> bool:
+    return any(
+        session.plugins or any(isinstance(token.rule, Calculated) for leg in session.legs for token in walk(leg.tokens))
+        for session in sessions
+    )
 
 
 def port_of(address: str) -> str:

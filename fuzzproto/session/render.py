@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift
-from fuzzproto.session.model import Checksum, Count, Echo, Kind, Leg, Length, Serial, Span, Token
+from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift
+from fuzzproto.session.model import Calculated, Checksum, Count, Echo, Kind, Leg, Length, Serial, Span, Token, walk
 from fuzzproto.session.numbers import Codec
 
 _MOST_PASSES = 4
@@ -27,6 +28,7 @@ class Layout:
     """A leg flattened once, so that rendering a case is a list copy and a join."""
 
     def __init__(self, leg: Leg) -> None:
+        self.name = leg.name
         self.leaves: list[Token] = []
         self.tokens: dict[int, Token] = {}
         self.spans: dict[int, tuple[int, int]] = {}  # token id -> its range of leaves
@@ -45,11 +47,11 @@ class Layout:
             ),
             key=lambda item: (isinstance(item.rule, Checksum), item.end - item.start),
         )
-        self._elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
+        self.elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
         # An edit waits for every edit beneath it, and one on a derived token for those on what it covers.
-        self._reach = {token: end - start for token, (start, end) in self.spans.items()}
+        self.reach = {token: end - start for token, (start, end) in self.spans.items()}
         for item in self.computed:
-            self._reach[self.leaves[item.at].id] = max(item.end, item.at + 1) - min(item.start, item.at)
+            self.reach[self.leaves[item.at].id] = max(item.end, item.at + 1) - min(item.start, item.at)
 
     def _flatten(self, token: Token) -> None:
         start = len(self.leaves)
@@ -60,6 +62,16 @@ class Layout:
             self.leaves.append(token)
         self.tokens[token.id] = token
         self.spans[token.id] = (start, len(self.leaves))
+
+    @cached_property
+    def named(self) -> dict[str, Token]:
+        """The first and outermost token of each name."""
+        return {token.name: token for token in reversed(list(walk([self.tokens[WHOLE_LEG]]))) if token.name}
+
+    @cached_property
+    def for_plugins(self) -> list[Token]:
+        """Inner ones first."""
+        return [token for token in self.tokens.values() if token.wrapped or isinstance(token.rule, Calculated)]
 
     def siblings(self, rule: Count) -> list[int]:
         ids = [child.id for child in self.parents[rule.first].children]
@@ -75,7 +87,7 @@ class Layout:
         return self.offsets[start], self.offsets[end]
 
     def in_order(self, edits: Sequence[Edit]) -> list[Edit]:
-        return sorted(edits, key=lambda edit: self._reach[edit.token])
+        return sorted(edits, key=lambda edit: self.reach[edit.token])
 
     def render(
         self,
@@ -97,38 +109,54 @@ class Layout:
         values: Mapping[str, bytes] | None = None,
     ) -> list[bytes]:
         """The bytes of each leaf. An edited group's bytes all stand in its first leaf."""
-        pieces = [values.get(leaf.name, leaf.data) for leaf in self.leaves] if values else self.pieces.copy()
-        for at, echo in self.echoes:
-            if echoed and (value := echoed.get(echo)) is not None:
-                pieces[at] = Shift(echo.plus).apply(value, self.leaves[at].codec) if echo.plus else value
-        for at, serial in self.serials if drift else ():
-            pieces[at] = Shift(drift * serial.step).apply(pieces[at], self.leaves[at].codec)
-        live = self.computed
-        copies: dict[int, int] = {}
+        rendering = Rendering(self, echoed, drift, values)
         for token, change in self.in_order(edits) if len(edits) > 1 else edits:
-            start, end = self.spans[token]
-            if live:
-                unpinned = [item for item in live if _survives(item, start, end)]
-                if len(unpinned) < len(live):
-                    self._compute(live, pieces, copies)
-                    live = unpinned
-                if isinstance(change, Repeat):
-                    copies[token] = copies.get(token, 1) * change.times
-            edited = change.apply(b"".join(pieces[start:end]), self.tokens[token].codec)
-            pieces[start:end] = [edited] + [b""] * (end - start - 1)
-        if live:
-            self._compute(live, pieces, copies)
-        return pieces
+            rendering.edit(token, change)
+        rendering.settle()
+        return rendering.pieces
 
-    def _compute(self, live: list[Computed], pieces: list[bytes], copies: dict[int, int]) -> None:
+
+class Rendering:
+    """A leg on its way to bytes. Edits must come in the layout's order."""
+
+    __slots__ = ("_copies", "_layout", "_live", "pieces")
+
+    def __init__(
+        self, layout: Layout, echoed: Mapping[Echo, bytes] | None, drift: int, values: Mapping[str, bytes] | None
+    ) -> None:
+        leaves = layout.leaves
+        pieces = [values.get(leaf.name, leaf.data) for leaf in leaves] if values else layout.pieces.copy()
+        for at, echo in layout.echoes:
+            if echoed and (value := echoed.get(echo)) is not None:
+                pieces[at] = Shift(echo.plus).apply(value, leaves[at].codec) if echo.plus else value
+        for at, serial in layout.serials if drift else ():
+            pieces[at] = Shift(drift * serial.step).apply(pieces[at], leaves[at].codec)
+        self.pieces, self._layout, self._live = pieces, layout, layout.computed
+        self._copies: dict[int, int] = {}
+
+    def edit(self, token: int, change: Change) -> None:
+        (start, end), pieces = self._layout.spans[token], self.pieces
+        if self._live:
+            unpinned = [item for item in self._live if _survives(item, start, end)]
+            if len(unpinned) < len(self._live):
+                self.settle()
+                self._live = unpinned
+            if isinstance(change, Repeat):
+                self._copies[token] = self._copies.get(token, 1) * change.times
+        edited = change.apply(b"".join(pieces[start:end]), self._layout.tokens[token].codec)
+        pieces[start:end] = [edited] + [b""] * (end - start - 1)
+
+    def settle(self) -> None:
+        """Computes the lengths, counts and checksums that no edit has pinned."""
+        pieces = self.pieces
         for _ in range(_MOST_PASSES):  # a number that gains a digit changes the lengths that count it
             settled = True
-            for at, start, end, rule, codec in live:
+            for at, start, end, rule, codec in self._live:
                 size = len(pieces[at])
                 if isinstance(rule, Length):
                     value = sum(map(len, pieces[start:end])) + rule.plus
                 elif isinstance(rule, Count):
-                    value = sum(copies.get(element, 1) for element in self._elements[at]) + rule.plus
+                    value = sum(self._copies.get(element, 1) for element in self._layout.elements[at]) + rule.plus
                 else:
                     pieces[at] = codec.encode(0)
                     value = CHECKSUMS[rule.algorithm].compute(b"".join(pieces[start:end]))

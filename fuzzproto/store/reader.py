@@ -68,6 +68,7 @@ def read_run(folder: Path) -> Run:
             Setup(**json.loads(setup)),
             load_sessions(sessions.encode(), str(path)),
             tallies,
+            Counter(dict(database.execute("SELECT * FROM rules"))),
             {finding.id: finding for finding in findings},
             ended=Ending(ended) if ended else None,
         )

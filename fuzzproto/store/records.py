@@ -1,7 +1,7 @@
 """What a run produces."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -50,6 +50,7 @@ class Batch(NamedTuple):
     tallies: Counter[Cell]
     seconds: float
     transcripts: dict[int, Heard]
+    rules: Counter[str]  # how many cases used each rule of the grammar
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +126,9 @@ class Setup:
     side: str  # the one that fuzzproto played
     model: str | None
     digest: str  # of the plan
+    grammar: list[str] | None  # its text and its file's name
+    rules: list[str]  # those that can be used
+    added: Mapping[str, Mapping[str, Sequence[str]]]  # the plugins' heuristics
 
 
 class Progress:
@@ -151,6 +155,7 @@ class Run:
     setup: Setup
     sessions: list[Session]
     tallies: Counter[Cell] = field(default_factory=Counter)
+    rules: Counter[str] = field(default_factory=Counter)
     failures: dict[int, Finding] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
     next_case: int = 0  # skipped cases have numbers too

@@ -30,6 +30,7 @@ CREATE TABLE tallies (
     session INTEGER, leg INTEGER, heuristic TEXT, outcome TEXT, cases INTEGER NOT NULL,
     PRIMARY KEY (session, leg, heuristic, outcome)
 ) WITHOUT ROWID;
+CREATE TABLE rules (name TEXT PRIMARY KEY, cases INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE findings (
     id INTEGER PRIMARY KEY, kind TEXT NOT NULL, signature TEXT NOT NULL, confirmed INTEGER NOT NULL,
     hits INTEGER NOT NULL, details TEXT NOT NULL, packets BLOB NOT NULL

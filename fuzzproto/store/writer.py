@@ -20,6 +20,7 @@ _ADD_TALLY = (
     "INSERT INTO tallies VALUES (?, ?, ?, ?, ?) "
     "ON CONFLICT (session, leg, heuristic, outcome) DO UPDATE SET cases = cases + excluded.cases"
 )
+_ADD_RULE = "INSERT INTO rules VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET cases = cases + excluded.cases"
 
 _Statement = tuple[str, Iterable[Sequence[object]]]
 
@@ -43,10 +44,12 @@ class RunWriter:
         self._write(
             ("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", [row]),
             (_ADD_TALLY, tallies),
+            (_ADD_RULE, list(batch.rules.items())),
             ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts * (not self.is_full)),
         )
         run = self.run
         run.tallies.update(batch.tallies)
+        run.rules.update(batch.rules)
         run.seconds, run.next_case = batch.seconds, batch.first + len(letters)
         run.progress.add(run.seconds, run.cases)
 

@@ -11,6 +11,7 @@ from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint
 from fuzzproto.target.ports import free_port, is_free, is_listening, listening_elsewhere
 from fuzzproto.target.process import Process, filled_in
 
+_LOADING_SECONDS = 2.0
 _START_UP_SECONDS = 30
 _PATIENT_START = 5  # after this, a server that listens in another way is taken to be ready
 _TIME_WAIT_SECONDS = 70
@@ -26,6 +27,7 @@ class Program(Process):
         self._command, self._interface = command, interface
         self._port: int | None = None
         self._has_run = self._needs_free_port = False
+        self._comes_to_rest = True
 
     def launch(self, endpoint: Endpoint, hold: bool) -> int | None:
         self.stop()
@@ -72,6 +74,8 @@ class Program(Process):
             else:
                 continue
             raise JobError(f"the target {problem}{last_words(self.news().decode(errors='replace'))}")
+        # It may listen before it has loaded its settings. One that never rests is not waited for again.
+        self._comes_to_rest = self._comes_to_rest and self.settle(_LOADING_SECONDS)
 
     def _is_ready(self, endpoint: Endpoint) -> bool:
         self.settle(0.02)  # a server that has come to rest is usually waiting for us

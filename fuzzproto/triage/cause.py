@@ -9,6 +9,7 @@ from fuzzproto.execute.failure import FailureKind
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.edits import Edit, Repeat, Splice
+from fuzzproto.session.graft import Graft
 from fuzzproto.session.model import Kind, Session
 from fuzzproto.session.render import Layout
 from fuzzproto.session.text import counted
@@ -49,6 +50,8 @@ def edits_of(cases: Sequence[Case]) -> list[tuple[Move, Edit]]:
 def is_size(move: Move, edit: Edit, layouts: Layouts) -> bool:
     """Whether the edit only makes its token larger."""
     change = edit.change
+    if isinstance(change, Graft):
+        return False
     growth = change.growth(len(layouts[move.session][move.leg].data(edit.token)))
     return growth > 0 and (change.pattern == FILLER if isinstance(change, Splice) else isinstance(change, Repeat))
 

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import cast
 
 from fuzzproto.session.case import Case, Connection, Delivery, Move
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
+from fuzzproto.session.graft import Graft
 from fuzzproto.session.model import Kind, Token, walk
 from fuzzproto.session.render import Layout
 from fuzzproto.triage.cause import FILLER, Layouts, edits_of, is_size
+from fuzzproto.triage.prune import prune, shortened, values
+from fuzzproto.triage.search import fewest, smallest
 
 Cases = tuple[Case, ...]
-_Item = TypeVar("_Item")
 _Address = tuple[int, int, int]  # a case, one of its connections, and one of that one's moves
 
 _SPELLED_OUT = 64  # a longer run keeps its pattern
@@ -36,6 +38,7 @@ class Reducer:
                 self._reduce_case(number)
             for address in self._addresses():
                 self._reduce_move(address)
+            self._shorten_generated_values()
 
     def larger(self) -> Cases | None:
         """If the size of one token is the cause, the cases with that token one step larger."""
@@ -83,12 +86,30 @@ class Reducer:
         def current() -> Edit:
             return self._move(address).edits[index]
 
+        if isinstance(current().change, Graft):
+            prune(lambda: cast(Graft, current().change), lambda graft: accept(current()._replace(change=graft)))
+            return
         layout = self._layout(address)
         for simpler in (_on_a_leaf, _as_filler):
             any(map(accept, simpler(layout, current())))
         token = current().token
         is_fixed = bool((codec := layout.tokens[token].codec) and not codec.is_text)
         _shrink(lambda: current().change, lambda change: accept(Edit(token, change)), is_fixed)
+
+    def _shorten_generated_values(self) -> None:
+        grafts = [edit.change for _, edit in edits_of(self.best) if isinstance(edit.change, Graft)]
+        for value in dict.fromkeys(value for graft in grafts for value in values(graft).values()):
+            smallest(1, len(value), partial(self._accept_shorter, self.best, value))
+
+    def _accept_shorter(self, cases: Cases, value: bytes, size: int) -> bool:
+        def shorter(move: Move) -> Move:
+            changes = (shortened(each, value, size) if isinstance(each, Graft) else each for _, each in move.edits)
+            return move._replace(edits=tuple(map(Edit, (token for token, _ in move.edits), changes)))
+
+        changed = tuple(
+            case._replace(connections=tuple(tuple(map(shorter, moves)) for moves in case.connections)) for case in cases
+        )
+        return changed != cases and self._accept(changed)
 
     def _accept(self, cases: Cases) -> bool:
         if cases == self.best:
@@ -125,27 +146,6 @@ class Reducer:
 
     def _layout(self, address: _Address) -> Layout:
         return self._layouts[self._move(address).session][self._move(address).leg]
-
-
-def fewest(items: tuple[_Item, ...], accept: Callable[[tuple[_Item, ...]], bool]) -> None:
-    """Takes out ever smaller stretches, the later ones first, since those depend on the earlier."""
-    stretch = len(items)
-    while items and stretch:
-        end = len(items)
-        while end:
-            start = max(0, end - stretch)
-            if accept(items[:start] + items[end:]):
-                items = items[:start] + items[end:]
-            end = start
-        stretch = 0 if stretch == 1 else (min(stretch, len(items)) + 1) // 2
-
-
-def smallest(low: int, high: int, accept: Callable[[int], bool]) -> None:
-    """`high` is known to be accepted. One less is tried first, which settles an exact size at once."""
-    trial = high - 1
-    while low < high:
-        low, high = (low, trial) if accept(trial) else (trial + 1, high)
-        trial = min((low + high) // 2, 4 * low + 16)
 
 
 def _shrink(current: Callable[[], Change], accept: Callable[[Change], bool], is_fixed: bool) -> None:

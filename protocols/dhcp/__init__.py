@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Interface
-from typing import Literal
+from typing import Any, Literal
 
-from fuzzproto import Message, Model
+from fuzzproto import Message, Model, Sender
 
 from . import wire
 from .leases import Leases
 
-_Sender = Literal["client", "server"]
 _UNTELLING = ("xid", "secs")  # an id, and a clock that runs on because of a failure
 
 
@@ -21,10 +20,15 @@ class Dhcp(Model):
     def __init__(self) -> None:
         self._leases = Leases()
 
-    def conversations(self, sender: _Sender) -> Iterable[Sequence[Message]]:
+    def conversations(self, sender: Sender) -> Iterable[Sequence[Message]]:
         from . import conversations  # construct is needed only here
 
         return conversations.as_server() if sender == "server" else conversations.as_client()
+
+    def layout(self, message: bytes) -> Any:
+        from . import layout
+
+        return layout.RECORDED
 
     def recognises(self, message: bytes) -> bool:
         return wire.field(message, "magic cookie") == wire.COOKIE
@@ -47,7 +51,7 @@ class Dhcp(Model):
             if not is_whole:
                 yield "DHCP overlong option", bytes([code])
 
-    def outcome(self, messages: Sequence[tuple[_Sender, bytes]]) -> Literal["succeeded", "rejected", "unanswered"]:
+    def outcome(self, messages: Sequence[tuple[Sender, bytes]]) -> Literal["succeeded", "rejected", "unanswered"]:
         """An answer to a REQUEST completes it, whatever a fuzzer has made of that answer's type."""
         outcome: Literal["succeeded", "rejected", "unanswered"] = "unanswered"
         asked = ""

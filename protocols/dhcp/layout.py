@@ -1,9 +1,24 @@
-"""DHCP messages as construct layouts that hold their own values."""
+"""DHCP messages as construct layouts that hold their own values, and one that reads any recorded message."""
 
 from ipaddress import IPv4Address
 from typing import Any
 
-from construct import Const, Int8ub, Int16ub, Int32ub, Padded, Prefixed, Sequence
+from construct import (
+    Bytes,
+    Const,
+    GreedyBytes,
+    GreedyRange,
+    Int8ub,
+    Int16ub,
+    Int32ub,
+    NoneOf,
+    Optional,
+    Padded,
+    Prefixed,
+    Select,
+    Sequence,
+    Struct,
+)
 
 from . import wire
 
@@ -59,3 +74,11 @@ def message(kind: str, *parts: Part, **header: Part) -> Part:
 
 def _zero(name: str, size: int) -> Part:
     return number(0, size) if name in _NUMERIC_FIELDS else Const(bytes(size))
+
+
+_OPTION = Struct("option code" / NoneOf(Int8ub, (wire.PAD, wire.END)), "option" / Prefixed(Int8ub, GreedyBytes))
+RECORDED = Struct(
+    *(name / (_NUMBERS[size] if name in _NUMERIC_FIELDS else Bytes(size)) for name, size in wire.HEADER.items()),
+    "options" / GreedyRange(Select(_OPTION, "pad" / Const(wire.PAD, Int8ub))),
+    "end" / Optional(Const(wire.END, Int8ub)),
+)

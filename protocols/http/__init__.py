@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Interface
 from typing import Literal
 
-from fuzzproto import Message, Model
+from fuzzproto import Message, Model, Sender
 
-_Sender = Literal["client", "server"]
 _START = re.compile(rb"HTTP/1\.\d \d{3}|[A-Z-]{3,20} [^\r\n]* HTTP/1\.\d\r?\n")
 _STATUS = re.compile(rb"HTTP/\S+ +(\d{3})\b")
 _REQUEST_LINE = re.compile(rb"([^ ]*) (.*) (HTTP/[^ ]*)", re.DOTALL)
@@ -21,7 +20,7 @@ _HEADER_NAME = re.compile(rb"[\w-]{1,40}")
 class Http(Model):
     port = 80
 
-    def conversations(self, sender: _Sender) -> Iterable[Sequence[Message]]:
+    def conversations(self, sender: Sender) -> Iterable[Sequence[Message]]:
         from . import conversations  # construct is needed only here
 
         return conversations.as_server() if sender == "server" else conversations.as_client()
@@ -61,7 +60,7 @@ class Http(Model):
             )
         yield from (("HTTP body", content) for content in body)
 
-    def outcome(self, messages: Sequence[tuple[_Sender, bytes]]) -> Literal["succeeded", "rejected", "unanswered"]:
+    def outcome(self, messages: Sequence[tuple[Sender, bytes]]) -> Literal["succeeded", "rejected", "unanswered"]:
         statuses = [_status(message) for sender, message in messages if sender == "server"]
         final = [status for status in statuses if not 100 <= status < 200]
         requests = sum(sender == "client" and self.recognises(message) for sender, message in messages)

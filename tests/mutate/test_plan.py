@@ -125,8 +125,10 @@ def test_a_case_depends_only_on_its_number_and_the_seed():
 
 
 def test_the_default_mix_holds_the_whole_library_and_sweep():
-    alone = [Counter(plan([BINARY], strategies=(name,), sizes=range(1, 90)).cases()) for name in ("library", "cyclic")]
-    assert Counter(plan([BINARY], strategies=("library", "cyclic"), sizes=range(1, 90)).cases()) == alone[0] + alone[1]
+    def cases(*strategies):
+        return Counter(case[:4] for case in plan([BINARY], strategies=strategies, sizes=range(1, 90)).cases())
+
+    assert cases("library", "cyclic") == cases("library") + cases("cyclic")
 
 
 @given(st.lists(st.integers(0, 6), max_size=6))

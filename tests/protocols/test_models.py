@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scapy.layers.dhcp import BOOTP, DHCP
 
 from fuzzproto.capture.write import PcapConversation, PcapFile
-from fuzzproto.extend.registry import load_model, model_names
-from fuzzproto.infer.layouts import model_sessions
+from fuzzproto.extend.registry import Extensions
+from fuzzproto.infer.layouts.conversations import model_sessions
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.dump import dump_sessions
@@ -17,8 +17,14 @@ from fuzzproto.session.model import Side
 from fuzzproto.session.render import Layout
 
 OWN = IPv4Interface("192.0.2.1/24")
-MODELS = {name: load_model(name) for name in model_names()}
-SESSIONS = {(name, side): model_sessions(model, side) for name, model in MODELS.items() for side in Side}
+load_model = Extensions().model
+MODELS = {name: load_model(name) for name in Extensions().model_names()}
+SESSIONS = {
+    (name, side): model_sessions(model, side)
+    for name, model in MODELS.items()
+    for side in Side
+    if list(model.conversations(side))
+}
 MESSAGES = [leg.data for sessions in SESSIONS.values() for session in sessions for leg in session.legs]
 
 
@@ -39,7 +45,7 @@ def test_conversations_survive_a_session_file_and_are_well_formed_to_tshark(name
         command = ["tshark", "-n", "-r", tmp_path / "model.pcap", "-Y", which]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
 
-    assert len(frames(name)) >= len(sessions) and frames("_ws.malformed") == []
+    assert len(frames({"ikev2": "isakmp"}.get(name, name))) >= len(sessions) and frames("_ws.malformed") == []
 
 
 @given(st.sampled_from(MESSAGES), st.integers(0, 400), st.binary(max_size=8), st.booleans())

@@ -11,7 +11,8 @@ from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Splice
 from fuzzproto.session.model import Side
 from fuzzproto.triage.cause import state_cause
-from fuzzproto.triage.reduce import Reducer, fewest, smallest
+from fuzzproto.triage.reduce import Reducer
+from fuzzproto.triage.search import fewest, smallest
 from helpers import one_less, session
 
 TALK = session(b">USER bob\r\n", b"<331\r\n", b">PUT a.txt 5\r\nhello\r\n", b"<200\r\n", b">QUIT\r\n", b"<221\r\n")

@@ -2,9 +2,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import fuzzing, growth, reading, serving
+from benchmark import depth, fuzzing, growth, reading, serving
 
-_PARTS = {"fuzzing": fuzzing.measure, "growth": growth.measure, "reading": reading.measure, "serving": serving.measure}
+_PARTS = {part.__name__.rpartition(".")[2]: part.measure for part in (depth, fuzzing, growth, reading, serving)}
 
 with tempfile.TemporaryDirectory() as folder:
     met = [_PARTS[name](Path(folder)) for name in sys.argv[1:] or _PARTS]

@@ -12,7 +12,6 @@ from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.rig import Rig, open_journal
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.extend.model import Model
-from fuzzproto.extend.registry import load_model
 from fuzzproto.replay.answering import Machine
 from fuzzproto.replay.driver import new_reactor
 from fuzzproto.replay.endpoint import Endpoint
@@ -62,7 +61,7 @@ class Stand(Rig):
 
 @contextmanager
 def open_stand(sessions: Sequence[Session], settings: TargetSettings, note: Callable[[str], None]) -> Iterator[Stand]:
-    model = load_model(settings.model) if settings.model else None
+    model = settings.extensions.model(settings.model) if settings.model else None
     if settings.isolate:
         isolate(as_root=settings.cable)
     with ExitStack() as stack:

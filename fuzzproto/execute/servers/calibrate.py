@@ -64,7 +64,8 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
         turns = range(0 if hurried or not first.answered else _REPEATS)
         later = [_checked(harness, rehearse(harness, session, timing, thorough=not turn)) for turn in turns]
         diverged = divergences(recorded, first, later) or divergences(recorded, (later or [first])[-1], later)
-        for leg, problem in diverged[: not recording.is_modelled]:  # a model only guesses at the replies
+        certain = [each for each in diverged if each.is_certain or not recording.is_modelled]  # a model only guesses
+        for leg, problem, _ in certain[:1]:
             warnings.append(
                 f"{recording.name(session, leg)}: {problem}. Likely cause: {likely_cause(harness, session, leg, later)}"
             )

@@ -30,7 +30,8 @@ class ServerExecutor(Executor):
 
     def run(self, case: Case, brief: bool | None = None) -> Result:
         started, self._fresh = time.monotonic(), None
-        player, played = self.harness.play(case.session, case.connections, self.known.timing, self.known.watch)
+        known = self.known
+        player, played = self.harness.play(case.session, case.connections, known.timing, known.watch, seed=case.seed)
         failure = self._judge(case, player, played, started, brief)
         if failure is None:
             return Result(player.outcome)
@@ -40,7 +41,9 @@ class ServerExecutor(Executor):
     def run_together(self, crowd: Sequence[Case]) -> tuple[list[Outcome], Failure | None]:
         """Each case has one connection. If anything went wrong, there are no outcomes: it may be another's doing."""
         started, self._fresh = time.monotonic(), None
-        players = [self.harness.player(case.session, case.connections[0]) for case in crowd]
+        players = [
+            self.harness.player(case.session, case.connections[0], self.harness.chain(case.seed)) for case in crowd
+        ]
         played = self.harness.drive(players, self.known.timing, self.known.watch)
         outcomes = [player.outcome for player in players]
         telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.rig import Rig, open_journal
 from fuzzproto.execute.settings import TargetSettings
-from fuzzproto.extend.registry import load_model
+from fuzzproto.extend.chain import Chain
 from fuzzproto.replay.driver import Driver, Played, new_reactor
 from fuzzproto.replay.endpoint import Endpoint
 from fuzzproto.replay.link import Timing
@@ -48,14 +48,15 @@ class Harness(Rig):
         timing: Timing,
         watch: bool = False,
         thorough: bool = False,
+        seed: int | None = None,
     ) -> tuple[Player, Played]:
         """Returns the first connection's player."""
         self.pace()
-        players = [self.player(session, moves, thorough) for moves in connections]
+        players = [self.player(session, moves, self.chain(seed, at), thorough) for at, moves in enumerate(connections)]
         return players[0], self.drive(players, timing, watch)
 
-    def player(self, session: int, moves: Connection, thorough: bool = False) -> Player:
-        return Player(self.recording.script(session, moves), thorough, self.tap())
+    def player(self, session: int, moves: Connection, chain: Chain | None, thorough: bool = False) -> Player:
+        return Player(self.recording.script(session, moves, chain), thorough, self.tap())
 
     def drive(self, players: Sequence[Player], timing: Timing, watch: bool) -> Played:
         return self._driver.play(players, timing, self.program.silent if watch and self.program else None)
@@ -77,7 +78,7 @@ def open_harness(
     if settings.isolate:
         isolate(as_root=settings.cable)
     recording = Recording(sessions, Side.CLIENT, settings.endpoint.datagrams)
-    is_broadcast = bool(settings.model and load_model(settings.model).client_port)
+    is_broadcast = bool(settings.model and settings.extensions.model(settings.model).client_port)
     dialer = Dialer(settings.endpoint, settings.dial, roaming=is_broadcast or any(map(_changes_port, sessions)))
     with ExitStack() as stack:
         process = stack.enter_context(_target(settings, note)) if settings.command or settings.agent else None

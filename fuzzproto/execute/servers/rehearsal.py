@@ -9,7 +9,7 @@ from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.text import quoted
+from fuzzproto.session.text import harmless, quoted
 from fuzzproto.target.observed import Death, Usage
 
 _UNKNOWN_TARGET = Timing(reply=2.0, pause=0.02, stall=5.0, after_silence=0.2)
@@ -39,6 +39,7 @@ class Take(NamedTuple):
 class Divergence(NamedTuple):
     leg: int  # the first recorded leg of the answer
     problem: str
+    is_certain: bool = False  # it does not rest on what the answer was expected to say
 
 
 def cautious_timing(harness: Harness) -> Timing:
@@ -78,6 +79,11 @@ def divergences(recorded: dict[int, Reply], first: Take, later: Sequence[Take]) 
     found = []
     for leg, reply in recorded.items():
         exchange = first.exchanges.get(leg)
+        if exchange and (verdict := exchange.verdict):
+            if verdict.word != "accept":
+                problem = f"the plugin rejects the answer: {verdict.reason or 'it keeps asking to resend'}"
+                found.append(Divergence(reply.legs[0][0], harmless(problem), is_certain=True))
+            continue
         if exchange and exchange.received:
             if reply.ignoring([take.answer(leg) for take in later]).resembles(exchange.received, exchange.sent):
                 continue
@@ -86,13 +92,19 @@ def divergences(recorded: dict[int, Reply], first: Take, later: Sequence[Take]) 
             live = "the target stayed silent"
         else:
             live = "the target had closed the connection"
-        found.append(Divergence(reply.legs[0][0], f"the recording has {quoted(reply.example)}, but {live}"))
+        first_leg, layout = reply.legs[0]
+        wanted = f"{harmless(layout.name)} is due" if layout.name else f"the recording has {quoted(reply.example)}"
+        found.append(Divergence(first_leg, f"{wanted}, but {live}"))
     return found
 
 
 def likely_cause(harness: Harness, session: int, diverged: int, takes: Sequence[Take]) -> str:
     """Why a session goes otherwise from leg `diverged` on."""
     recording = harness.recording
+    if harness.chain():
+        return "the target's accounts or settings may differ from the plugin's secret or from the session"
+    if (name := harness.settings.model) and harness.settings.extensions.model(name).plugins:
+        return f"{name} cannot be replayed; give '{name}' as the input instead"
     sent = [recording.layouts[session][move.leg].recorded for move in recording.clean[session] if move.leg < diverged]
     if sent and (sent[0].startswith(_ENCRYPTED_OPENINGS) or any(map(_looks_encrypted, sent))):
         return "it seems to be encrypted; record the plain text with 'fuzzproto record', and give a tls:// target"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from fuzzproto.report import words
 from fuzzproto.report.marked import MarkedLeg, Stretch, marked_legs
-from fuzzproto.session.model import Side
+from fuzzproto.session.model import Side, needs_plugin
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Finding, Run
 
@@ -14,7 +14,7 @@ _MARKS = {"changed": "^", "repaired": "~"}
 
 
 def bug_report(finding: Finding, run: Run) -> str:
-    setup, is_server = run.setup, run.side is Side.SERVER
+    setup = run.setup
     lines = [
         f"# {finding.kind.upper() if finding.kind == 'cpu' else finding.kind.capitalize()}: {_span(finding.signature)}",
         "",
@@ -25,9 +25,7 @@ def bug_report(finding: Finding, run: Run) -> str:
         "",
         "## To reproduce",
         "",
-        f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",
-        "",
-        *_block([f"python3 repro.py {setup.target.partition('://')[0]}://HOST:PORT{' -- CLIENT ...' * is_server}"]),
+        *_how(finding, run),
         "It sends the following. `^` marks the mutation and `~` a repaired length or checksum. Tickets and other",
         "echoed values are taken from the live messages.",
         "",
@@ -41,6 +39,22 @@ def bug_report(finding: Finding, run: Run) -> str:
     return "\n".join(
         [*lines, "`traffic.pcap` has the whole exchange, and `session.yaml` is for `fuzzproto replay`.", ""]
     )
+
+
+def _how(finding: Finding, run: Run) -> list[str]:
+    if needs_plugin(run.sessions):
+        command = words.command_for("repro", run, str(finding.id))
+        return [
+            "It takes a plugin's calculations, so legs are shown as plain text. With the run's folder:",
+            "",
+            *_block([command]),
+        ]
+    is_server, scheme = run.side is Side.SERVER, run.setup.target.partition("://")[0]
+    return [
+        f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",
+        "",
+        *_block([f"python3 repro.py {scheme}://HOST:PORT{' -- CLIENT ...' * is_server}"]),
+    ]
 
 
 def _leg(leg: MarkedLeg) -> list[str]:

@@ -47,9 +47,12 @@ def _session(recording: Recording, number: int, moves: Connection) -> Session:
         move, tokens = turn.move, turn.tokens
         if move.delivery is Delivery.UNFINISHED:
             tokens = (literal(joined(tokens)[: move.cuts[0]]),)
-        held += [_moved(token, len(held), heard, legs) for token in tokens]
+        offset = len(list(walk(held)))
+        held += [_moved(token, offset, heard, legs) for token in tokens]
         if move.delivery is not Delivery.MERGED or turn is played[-1]:
-            legs.append(replace(recording.sessions[move.session].legs[move.leg], tokens=tuple(held), frame=None))
+            legs.append(
+                replace(recording.sessions[move.session].legs[move.leg], tokens=tuple(held), frame=None, grammar="")
+            )
             held = []
         for reply in turn.replies:
             hear(
@@ -69,4 +72,5 @@ def _moved(token: Token, offset: int, heard: dict[int, int], legs: list[Leg]) ->
         if rule.leg not in heard or all(source.id != rule.token for source in walk(legs[heard[rule.leg]].tokens)):
             return replace(underived(token), id=token.id + offset)
         rule = replace(rule, leg=heard[rule.leg])
-    return replace(token, id=token.id + offset, rule=rule)
+    children = tuple(_moved(child, offset, heard, legs) for child in token.children)
+    return replace(token, id=token.id + offset, rule=rule, children=children)

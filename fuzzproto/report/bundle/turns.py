@@ -8,7 +8,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.bake import bake
 from fuzzproto.session.case import Connection, Delivery, Move
-from fuzzproto.session.model import Token
+from fuzzproto.session.model import Token, needs_plugin
 
 
 class Turn(NamedTuple):
@@ -18,7 +18,7 @@ class Turn(NamedTuple):
 
 
 def turns(recording: Recording, moves: Connection) -> Iterator[Turn]:
-    baked = cache(bake)
+    baked, for_plugins = cache(bake), needs_plugin(recording.sessions)
     numbered = 0
     owed: list[Reply] = []
     for move in moves:
@@ -28,7 +28,7 @@ def turns(recording: Recording, moves: Connection) -> Iterator[Turn]:
             numbered += bool(layout.serials)
             owed += [reply] if reply and move.delivery in (Delivery.NORMAL, Delivery.MERGED) else []
             is_held = move.delivery is Delivery.MERGED
-            yield Turn(move, baked(layout, move.changes, drift), () if is_held else tuple(owed))
+            yield Turn(move, baked(layout, move.changes, drift, for_plugins), () if is_held else tuple(owed))
             owed = owed if is_held else []
             if move.delivery is Delivery.UNFINISHED:
                 return

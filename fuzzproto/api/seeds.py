@@ -1,0 +1,120 @@
+"""Makes sessions of the chosen conversations, with what plugins, models and dissectors know of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from fuzzproto.api.grammars import is_grammar, with_grammar
+from fuzzproto.api.inputs import Choice, Conversation, Notify, Service, choose, is_model, read_input
+from fuzzproto.capture.flow import Flow
+from fuzzproto.errors import JobError
+from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.model import Model
+from fuzzproto.extend.registry import Extensions
+from fuzzproto.infer.plugged import as_flow, marked, unwrapped
+from fuzzproto.session.model import Session, Side
+
+_SAMPLED = 200  # conversations, to recognise a model by
+
+
+class Inputs(NamedTuple):
+    sessions: list[Session]
+    model: str | None
+    grammar: tuple[str, str] | None  # its text and its file's name
+
+
+def load_chosen(name: str, choice: Choice, note: Notify) -> list[Session]:
+    found = read_input(name, note, choice)
+    return list(sessions_of(choose(found, choice, name), found, choice, note))
+
+
+def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
+    """The sessions to play: those in which our side has something to send, without exact repeats."""
+    side, extensions = choice.side, choice.extensions
+    distinct: dict[tuple[Any, ...], Session] = {}
+    for name in names:
+        for session in load_chosen(name, choice, note):
+            if ours := session.sent_by(side):  # a server's answers are told apart by their requests too
+                telling = ours if side is Side.CLIENT else range(len(session.legs))
+                distinct.setdefault(tuple((index, session.legs[index].tokens) for index in telling), session)
+    if not distinct:
+        raise JobError(
+            f"{', '.join(names)}: the {side} has no whole leg that may be sent; "
+            "record the conversation from its start, and in full"
+        )
+    sessions = list(distinct.values())
+    named = model = next((name for name in names if is_model(name, extensions)), None)
+    is_plain_text = extensions.including(sessions[0].plugins, names[0]).unwraps and not sessions[0].legs[0].name
+    if not model and choice.dissect and not is_plain_text:
+        model = extensions.recognised([session.legs[0].data for session in sessions[:_SAMPLED]])
+    if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
+        from fuzzproto.infer.mirrors import with_mirrors
+
+        sessions = with_mirrors(sessions)
+    grammar = choice.grammar or next(filter(is_grammar, names), None)
+    grammar = grammar or (named if named and extensions.model(named).grammar else None)
+    sessions, text = with_grammar(sessions, side, grammar, extensions, note) if grammar else (sessions, None)
+    return Inputs(sessions, model, text)
+
+
+def sessions_of(
+    chosen: Sequence[Conversation], among: Sequence[Conversation], choice: Choice, note: Notify
+) -> Iterator[Session]:
+    """A session file's own plugins run only when it is played."""
+    extensions = choice.extensions
+    if isinstance(first := chosen[0].source, Session) and (chosen[0].is_modelled or extensions.plugins()):
+        extensions = extensions.including(first.plugins, "the input")
+    if extensions.unwraps:
+        plain = {item.number: _unwrapped(item, extensions, choice.side) for item in among}
+        chosen, among = [plain[item.number] for item in chosen], list(plain.values())
+    for session in _tokenized(chosen, among, extensions if choice.dissect and not extensions.unwraps else None, note):
+        if plugins := extensions.plugins():
+            session = replace(marked(session, Chain(plugins, choice.side, 0), choice.side), plugins=extensions.labels())
+        yield session
+
+
+def _unwrapped(item: Conversation, extensions: Extensions, side: Side) -> Conversation:
+    source = item.source
+    if isinstance(source, Session) and (source.plugins or item.is_modelled):
+        return item
+    port = int(item.service.port) if item.service.port.isdecimal() else 0
+    flow = unwrapped(
+        as_flow(source) if isinstance(source, Session) else source, Chain(extensions.plugins(), side, port)
+    )
+    return replace(item, source=flow) if flow.turns else item
+
+
+def _tokenized(
+    chosen: Sequence[Conversation], among: Sequence[Conversation], dissectors: Extensions | None, note: Notify
+) -> Iterator[Session]:
+    """With what all the conversations of their service have to teach."""
+    if not (flows := [(item.service, item.source) for item in chosen if isinstance(item.source, Flow)]):
+        yield from (item.source for item in chosen if isinstance(item.source, Session))
+        return
+    from fuzzproto.infer.dissect import dissect
+    from fuzzproto.infer.layouts.refine import refined
+    from fuzzproto.infer.tokenize import Tokenizer
+
+    services: dict[Service, list[Flow]] = {}
+    for item in among:
+        if isinstance(item.source, Flow):
+            services.setdefault(item.service, []).append(item.source)
+    tokenizer = cache(lambda service: Tokenizer(services[service]))
+    model = cache(lambda service: dissectors and _with_layouts(dissectors, services[service]))
+    unknown = [(service, flow) for service, flow in flows if dissectors and not model(service)]
+    hints = dissect(((flow, tokenizer(service).messages(flow)) for service, flow in unknown), note) if unknown else {}
+    for item in chosen:
+        service, source = item.service, item.source
+        if isinstance(source, Session):
+            yield source
+        elif known := model(service):
+            yield refined(source, known, lambda flow: tokenizer(service).session(flow))  # noqa: B023
+        else:
+            yield tokenizer(service).session(source, hints)
+
+
+def _with_layouts(extensions: Extensions, flows: Sequence[Flow]) -> Model | None:
+    name = extensions.recognised([flow.turns[0].data for flow in flows[:_SAMPLED]])
+    model = extensions.model(name) if name else None
+    return model if model and type(model).layout is not Model.layout else None

@@ -1,0 +1,92 @@
+"""The base class of plugins, and the leg that they are shown. Both are public."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from random import Random
+from typing import Literal, NamedTuple, Protocol
+
+from fuzzproto.extend.model import Sender
+from fuzzproto.extend.secrets import read_secret
+
+
+class Outgoing(Protocol):
+    """A leg on its way out, as mutated so far. A name stands for the first token that has it."""
+
+    @property
+    def kind(self) -> str:
+        """What its model calls it; empty for a recorded leg."""
+
+    def __contains__(self, name: str) -> bool: ...
+
+    def __getitem__(self, name: str) -> bytes: ...
+
+    def __bytes__(self) -> bytes: ...
+
+    def before(self, name: str) -> bytes: ...
+
+    def after(self, name: str) -> bytes: ...
+
+
+class Verdict(NamedTuple):
+    word: Literal["accept", "reject", "resend"]
+    reason: str = ""
+
+
+class Plugin:
+    """Calculates what a recording cannot. Each connection of each case gets a new instance.
+
+    Every method is optional, and must cope with any bytes at all.
+    """
+
+    computes: Sequence[str] = ()  # names of tokens, in the order in which they are computed
+    wraps: Sequence[str] = ()  # names of groups
+
+    # These are set before __init__ runs.
+    random: Random  # from the case's seed
+    side: Sender  # the one that fuzzproto plays
+    port: int  # the server's
+
+    _verdict: Verdict | None = None
+
+    def fields(self, message: bytes) -> Mapping[str, slice]:
+        """Names stretches of a recorded message, after `unwrap`."""
+        return {}
+
+    def heuristics(self, name: str, value: bytes) -> Mapping[str, Iterable[bytes]]:
+        """For a recorded token: under a heuristic's name, values to try in its place."""
+        return {}
+
+    def compute(self, name: str, leg: Outgoing) -> bytes:
+        return leg[name]
+
+    def wrap(self, name: str, leg: Outgoing) -> bytes:
+        """What to send for a group, whose plain text is `leg[name]`."""
+        return leg[name]
+
+    def sending(self, leg: Outgoing) -> bytes:
+        """The last word on a leg."""
+        return bytes(leg)
+
+    def message_end(self, data: bytes) -> int | None:
+        """On a stream, where the first message for `unwrap` ends; None if it is not all there."""
+        return len(data)
+
+    def unwrap(self, message: bytes, sender: Sender) -> bytes:
+        """The plain text of a live message from the target, or of a recorded one from either side."""
+        return message
+
+    def received(self, message: bytes) -> None:
+        """Reads what the target has sent, after `unwrap`. It may call `accept`, `reject` or `resend`."""
+
+    def accept(self) -> None:
+        self._verdict = Verdict("accept")
+
+    def reject(self, reason: str) -> None:
+        self._verdict = Verdict("reject", reason or "no reason given")
+
+    def resend(self) -> None:
+        """Has the last leg rendered and sent again, with the same mutations."""
+        self._verdict = Verdict("resend")
+
+    def secret(self, name: str) -> bytes:
+        """From FUZZPROTO_<name>, or from the file in FUZZPROTO_<name>_FILE. It is kept out of reports."""
+        return read_secret(name)

@@ -1,0 +1,113 @@
+"""Makes sessions of a model's conversations."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NoReturn
+
+from fuzzproto.errors import ExtensionError, JobError, extension_error
+from fuzzproto.extend.model import Message, Model
+from fuzzproto.extend.registry import fault_of
+from fuzzproto.infer.layouts.parts import parts_of, tokens_of
+from fuzzproto.infer.revise import as_one_leaf
+from fuzzproto.session.model import Echo, Kind, Leg, Length, Session, Side, Token, Transport, joined, walk
+from fuzzproto.session.numbers import DECIMAL, Codec
+
+
+def model_sessions(model: Model, side: Side, name: str = "this model") -> list[Session]:
+    sessions = [_session(model, messages) for messages in conversations_of(model, side)]
+    if not sessions:
+        raise JobError(f"{name} has no conversations in which fuzzproto is the {side}; give a capture instead")
+    return sessions
+
+
+def conversations_of(model: Model, side: Side) -> Iterator[Sequence[Message]]:
+    for messages in model.conversations(side.value) or ():
+        if (
+            not isinstance(messages, Sequence)
+            or not messages
+            or not all(isinstance(each, Message) for each in messages)
+        ):
+            raise fault_of(model.conversations, "each conversation must be a list of Message; use 'yield [...]'")
+        yield messages
+
+
+def built(message: Message) -> bytes:
+    if isinstance(message.value, bytes):
+        return message.value
+    if hasattr(message.layout, "fields_desc"):
+        return bytes(message.layout(**message.value or {}) if isinstance(message.layout, type) else message.layout)
+    return bytes(message.layout.build(message.value))
+
+
+def _session(model: Model, messages: Sequence[Message]) -> Session:
+    ends = {"client": f"client:{model.client_port or 0}", "server": f"server:{model.port}"}
+    legs: list[Leg] = []
+    for message in messages:
+        try:
+            sender, data = Side(message.sender), built(message)
+            tokens = tokens_of(parts_of(message.layout, data), data)
+        except Exception as error:
+            raise extension_error(error) or _fault(message, f"{type(error).__name__}: {error}") from None
+        leg = Leg(sender, tokens, ends[sender], ends[sender.other], name=message.kind or "message")
+        legs.append(_Settings(message, legs).applied(leg))
+    return Session(Transport(model.transport), tuple(legs), ends["client"], ends["server"], tuple(model.plugins))
+
+
+def _fault(message: Message, problem: str) -> ExtensionError:
+    return ExtensionError(*message._origin, f"in the message '{message.kind}': {problem}")
+
+
+class _Settings:
+    """What a message says of its fields, by their names."""
+
+    def __init__(self, message: Message, earlier: Sequence[Leg]) -> None:
+        self._message = message
+        self._order: list[Token] = []
+        self._theirs = [
+            (at, token) for at, leg in enumerate(earlier) if leg.sender != message.sender for token in walk(leg.tokens)
+        ]
+
+    def applied(self, leg: Leg) -> Leg:
+        message = self._message
+        names = {token.name for token in walk(leg.tokens)}
+        for name in (name for name in (*message.echoes, *message.grammars) if name and name not in names):
+            self._fail(f"it has no field '{name}'")
+        leg = as_one_leaf(leg, message.echoes)
+        self._order = list(walk(leg.tokens))
+        tokens = tuple(self._token(token, "") for token in leg.tokens)
+        return replace(leg, tokens=tokens, grammar=message.grammars.get("", ""))
+
+    def _token(self, token: Token, outer: str) -> Token:
+        message, name = self._message, token.name
+        related = self._related(token) if not token.children else token
+        token = replace(related, children=tuple(self._token(child, name) for child in token.children))
+        if name == outer:  # it only bears the name of the field around it
+            return token
+        choices = tuple(message.choices.get(name, ()))
+        if not all(isinstance(choice, bytes) for choice in choices):
+            self._fail(f"the choices for '{name}' must be bytes")
+        if token.kind is Kind.NUMBER and not token.is_text and any(len(each) != len(token.data) for each in choices):
+            token = replace(token, kind=Kind.BLOB, codec=None)
+        weight, grammar = float(message.weights.get(name, 1)), message.grammars.get(name, "") if name else ""
+        return replace(token, weight=weight, dictionary=choices, frozen=name in message.frozen, grammar=grammar)
+
+    def _related(self, leaf: Token) -> Token:
+        if source := self._message.echoes.get(leaf.name):
+            at, token = next((each for each in self._theirs if each[1].name == source), None) or self._fail(
+                f"no earlier message from the other side has a field '{source}'"
+            )
+            return replace(leaf, kind=Kind.ECHO, rule=Echo(at, token.id))
+        if source := self._message.lengths.get(leaf.name):
+            at = self._order.index(leaf)
+            around = [token for token in self._order[:at] if token.name == source and leaf in walk([token])]
+            counted = next((token for token in (*around[::-1], *self._order[at:]) if token.name == source), None)
+            counted = counted or self._fail(f"no field '{source}' holds or follows '{leaf.name}'")
+            size = len(joined([counted]))
+            is_hex = leaf.data != DECIMAL.encode(size) and leaf.data == Codec("hex").encode(size)
+            codec = Codec("hex") if is_hex else leaf.codec or self._fail(f"'{leaf.name}' is not a number")
+            plus = (codec.decode(leaf.data) or (size,))[0] - size
+            return replace(leaf, kind=Kind.LENGTH, codec=codec, rule=Length(counted.id, counted.id, plus))
+        return leaf
+
+    def _fail(self, problem: str) -> NoReturn:
+        raise _fault(self._message, problem)

@@ -1,0 +1,72 @@
+"""Prepares recordings for plugins: unwraps them, and names and marks the tokens that plugins work on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+from fuzzproto.capture.flow import Flow, Turn
+from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.plugin import Plugin
+from fuzzproto.extend.registry import fault_of
+from fuzzproto.infer.draft import Draft
+from fuzzproto.infer.revise import as_one_leaf, underived, with_tokens
+from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, Transport, walk
+
+
+def as_flow(session: Session) -> Flow:
+    turns = [Turn(leg.sender, leg.src, leg.dst, leg.data, ((0, leg.frame or 0),), leg.missing) for leg in session.legs]
+    return Flow(session.transport, session.client, session.server, turns)
+
+
+def unwrapped(flow: Flow, chain: Chain) -> Flow:
+    """Each message becomes a turn."""
+    turns = [
+        turn._replace(data=message, frames=turn.frames[:1])
+        for turn in flow.turns
+        for message in chain.unwrapped(turn.data, flow.transport is Transport.UDP, turn.sender)
+        if message
+    ]
+    return replace(flow, turns=turns)
+
+
+def marked(session: Session, chain: Chain, side: Side) -> Session:
+    """Only the legs of the side that we play are changed."""
+    legs = [_marked(leg, chain) if leg.sender is side else leg for leg in session.legs]
+    ids = [{token.id for token in walk(leg.tokens)} for leg in legs]
+
+    def mended(leaf: Token) -> Token:
+        return underived(leaf) if isinstance(leaf.rule, Echo) and leaf.rule.token not in ids[leaf.rule.leg] else leaf
+
+    return replace(session, legs=tuple(with_tokens(leg, mended) for leg in legs))
+
+
+def _marked(leg: Leg, chain: Chain) -> Leg:
+    known = {token.name for token in walk(leg.tokens)}
+    if fields := [each for plugin in chain.plugins for each in _fields(plugin, leg.data) if each[2] not in known]:
+        draft = Draft.of(leg)
+        for start, end, name in fields:
+            draft.carve(start, end, name, as_leaf=name in chain.computers)
+        leg = replace(leg, tokens=draft.build())
+    ids = count(max(token.id for token in walk(leg.tokens)) + 1)
+
+    def mark(token: Token, outer: str) -> Token:
+        if token.name in chain.computers:
+            return replace(underived(token), rule=Calculated())
+        token = replace(token, children=tuple(mark(child, token.name) for child in token.children))
+        if token.name == outer or token.name not in chain.wrappers:  # leaves bear the name of the field around them
+            return token
+        if token.children:
+            return replace(token, wrapped=True)
+        return Token(token.id, Kind.GROUP, children=(replace(token, id=next(ids)),), name=token.name, wrapped=True)
+
+    return replace(leg, tokens=tuple(mark(token, "") for token in as_one_leaf(leg, chain.computers).tokens))
+
+
+def _fields(plugin: Plugin, message: bytes) -> Iterator[tuple[int, int, str]]:
+    fields = plugin.fields(message)
+    if not hasattr(fields, "items") or not all(isinstance(where, slice) for where in fields.values()):
+        raise fault_of(plugin.fields, "it must return a mapping from names to slices")
+    for name, where in fields.items():
+        start, end, _ = where.indices(len(message))
+        if start < end:
+            yield start, end, name

@@ -1,0 +1,1 @@
+"""Generates trees of tokens from ABNF."""

@@ -1,0 +1,231 @@
+"""Reads ABNF as RFCs print it, with the remarks in its comments. docs/grammars.md describes both."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NoReturn
+
+import abnf
+from abnf.parser import ABNFGrammarRule
+
+from fuzzproto.errors import JobError
+from fuzzproto.mutate.grammar.rules import (
+    Choice,
+    Derived,
+    Grammar,
+    Node,
+    Range,
+    Reference,
+    Repetition,
+    Rule,
+    Series,
+    Text,
+)
+from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.model import Kind
+from fuzzproto.session.numbers import NAMES, Codec
+
+_DEEPEST, _LARGEST = 60, 30_000  # of a rule's least derivation
+_HEAD = re.compile(r"\s*[A-Za-z][A-Za-z0-9-]*\s*=")
+_PAGE_BREAK = re.compile(r"\S.*\[Page \d+\]\s*$|RFC \d+\s.*\s\d{4}\s*$|\s*(```|~~~|<CODE (BEGINS|ENDS)>)")
+_CODE = re.compile(r'(?:"[^"]*"|<[^>]*>|[^;])*')
+_REMARK = re.compile(r"(?<!\S)@([a-z]+)([^@]*)")
+_NUMBER = re.compile(r"[0-9]{1,6}(\.[0-9]+)?")
+_CORE = """
+ALPHA = %x41-5A / %x61-7A
+BIT = %x30-31
+CHAR = %x01-7F
+CR = %x0D
+LF = %x0A
+CRLF = %x0D.0A
+CTL = %x00-1F / %x7F
+DIGIT = %x30-39
+DQUOTE = %x22
+HEXDIG = %x30-39 / %x41-46 / %x61-66
+HTAB = %x09
+SP = %x20
+WSP = %x20 / %x09
+LWSP = *([%x0D.0A] (%x20 / %x09))
+OCTET = %x00-FF
+VCHAR = %x21-7E
+"""
+
+
+@dataclass(slots=True)
+class _Definition:
+    line: int
+    code: list[tuple[int, str]]
+    remarks: list[tuple[int, str, list[str]]]
+
+
+@cache
+def read_grammar(text: str, origin: str) -> Grammar:
+    return _Reader(origin).read(text)
+
+
+def check_usable(grammar: Grammar, start: str) -> None:
+    """Only what a rule can come to has to be whole, since an RFC's grammar often leans on another's."""
+    reader, rule = _Reader(grammar.origin), grammar.rules.get(start.lower())
+    if rule is None:
+        raise JobError(f"{grammar.origin} has no rule '{start}'")
+    for node in grammar.routes(start.lower()):
+        if isinstance(node, Reference) and node.name not in grammar.rules:
+            problem = f"{node.name} is prose" if node.name.startswith("<") else f"'{node.name}' is not defined"
+            reader.fail(node.line, f"{problem}; write a rule for it")
+    for each in grammar.reached(start.lower())[::-1]:
+        depth, size = grammar.costs[each.body]
+        if depth == math.inf:
+            reader.fail(each.line, f"'{each.name}' never ends; give it an alternative that does not recur")
+        if depth > _DEEPEST or size > _LARGEST:
+            reader.fail(each.line, f"'{each.name}' needs more than {_DEEPEST} levels or {_LARGEST:,} bytes")
+
+
+class _Reader:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._rules: dict[str, Rule] = {}
+
+    def fail(self, line: int, problem: str) -> NoReturn:
+        raise JobError(f"{self._origin}, line {line}: {problem}")
+
+    def read(self, text: str) -> Grammar:
+        definitions = list(self._definitions(text))
+        if not definitions:
+            raise JobError(f'{self._origin} has no rule, such as: greeting = "HELLO" SP 1*ALPHA CRLF')
+        for definition in definitions:
+            self._define(definition)
+        for core in self._definitions(_CORE):
+            name, _, body = self._parsed(core)
+            self._rules.setdefault(name.lower(), Rule(name, 0, body))
+        for rule in self._rules.values():
+            if rule.derived and rule.derived.source not in self._rules:
+                self.fail(rule.line, f"'{rule.derived.source}' is not defined")
+            if rule.uses and all(other.defines != rule.uses for other in self._rules.values()):
+                self.fail(rule.line, f"no rule has '@defines {rule.uses}'")
+        return Grammar(self._origin, self._rules, "".join(_joined(each) for each in definitions))
+
+    def _definitions(self, text: str) -> Iterator[_Definition]:
+        """A rule starts wherever a line has a name and an equals sign, however the page is indented."""
+        current: _Definition | None = None
+        waiting: list[tuple[int, str, list[str]]] = []  # remarks on lines of their own belong to what follows
+        for number, line in enumerate(re.split(r"\r\n?|\n", text.replace("\f", "").replace("\xa0", " ")), 1):
+            found = _CODE.match(line)
+            code = found[0] if found and not _PAGE_BREAK.match(line) else ""
+            comment = line[len(code) + 1 :].strip() if line[len(code) :].startswith(";") else ""
+            remarks = _REMARK.findall(comment) if comment.startswith("@") else ()
+            waiting += [(number, word, rest.split()) for word, rest in remarks]
+            if _HEAD.match(code):
+                yield from [current] if current else ()
+                current = _Definition(number, [], [])
+            if code.strip():
+                current = current or self.fail(number, "expected a rule, such as: name = 1*ALPHA")
+                current.code.append((number, code.strip()))
+                current.remarks, waiting = current.remarks + waiting, []
+        if waiting:
+            self.fail(waiting[0][0], f"no rule follows @{waiting[0][1]}")
+        yield from [current] if current else ()
+
+    def _parsed(self, definition: _Definition) -> tuple[str, bool, Choice]:
+        try:
+            tree = ABNFGrammarRule("rule").parse_all(_joined(definition))
+            name, sign, elements = tree.children[:3]
+            return name.value, "/" in sign.value, self._choice(elements.children[0], definition)
+        except RecursionError:
+            self.fail(definition.line, "this rule is nested too deep")
+        except abnf.ParseError:
+            hint = "check its quotes and brackets, and that alternatives are divided by /"
+            self.fail(_line_of_error(definition), f"this is not ABNF; {hint}")
+
+    def _define(self, definition: _Definition) -> None:
+        name, is_addition, body = self._parsed(definition)
+        rule = self._rules.get(name.lower())
+        if rule and not is_addition:
+            self.fail(definition.line, f"'{name}' is defined in line {rule.line} too; add alternatives with =/")
+        rule = rule or self._rules.setdefault(name.lower(), Rule(name, definition.line, Choice([], [])))
+        for line, word, arguments in definition.remarks:
+            self._remark(rule, body, line, word, arguments)
+        rule.body.items += body.items
+        rule.body.weights += body.weights
+
+    def _remark(self, rule: Rule, body: Choice, line: int, word: str, arguments: list[str]) -> None:
+        match word, arguments:
+            case "weight", [number] if _NUMBER.fullmatch(number):
+                rule.weight = float(number)
+            case "weights", numbers if len(numbers) == len(body.items) and all(map(_NUMBER.fullmatch, numbers)):
+                body.weights = list(map(float, numbers))
+            case "weights", _:
+                self.fail(line, f"@weights needs a number for each of the {len(body.items)} alternatives")
+            case "defines", [table]:
+                rule.defines = table
+            case "uses", [table]:
+                rule.uses = table
+            case "length" | "count", [source, *form] if len(form) < 2:
+                rule.derived = Derived(Kind(word), source.lower(), self._codec(line, *form))
+            case "checksum", [source, algorithm, form] if algorithm in CHECKSUMS:
+                rule.derived = Derived(Kind.CHECKSUM, source.lower(), self._codec(line, form), algorithm)
+            case _:
+                self.fail(
+                    line,
+                    "expected @weight N, @weights N..., @defines TABLE, @uses TABLE, @length RULE [FORMAT], "
+                    "@count RULE [FORMAT] or @checksum RULE ALGORITHM FORMAT",
+                )
+
+    def _codec(self, line: int, name: str = "decimal") -> Codec:
+        return Codec.named(name) or self.fail(line, f"unknown format '{name[:40]}'; use {NAMES}")
+
+    def _choice(self, alternation: abnf.Node, definition: _Definition) -> Choice:
+        items: list[Node] = []
+        for concatenation in _named(alternation, "concatenation"):
+            series = [self._repetition(each, definition) for each in _named(concatenation, "repetition")]
+            items.append(series[0] if len(series) == 1 else Series(series))
+        return Choice(items, [1.0] * len(items))
+
+    def _repetition(self, repetition: abnf.Node, definition: _Definition) -> Node:
+        item = self._element(repetition.children[-1].children[0], definition)
+        for repeat in _named(repetition, "repeat"):
+            least, star, most = repeat.value.partition("*")
+            if most and int(least or 0) > int(most):
+                self.fail(definition.line, f"in {repeat.value}, the least is more than the most")
+            return Repetition(item, int(least or 0), int(most or least) if most or not star else math.inf)
+        return item
+
+    def _element(self, element: abnf.Node, definition: _Definition) -> Node:
+        text = element.value
+        line = next((number for number, code in definition.code if text in code), definition.line)
+        if element.name in ("group", "option"):
+            inner = self._choice(_named(element, "alternation")[0], definition)
+            return Repetition(inner, 0, 1) if element.name == "option" else inner
+        if element.name == "char-val":
+            return Text(tuple(map(ord, text[text.index('"') + 1 : -1])), any_case=not text.lower().startswith("%s"))
+        if element.name == "num-val":
+            points = [int(digits, {"b": 2, "d": 10, "x": 16}[text[1].lower()]) for digits in re.split("[-.]", text[2:])]
+            if max(points) > 0x10FFFF or ("-" in text and points[0] > points[1]):
+                self.fail(line, f"{text} is not a range of characters")
+            return Range(*points) if "-" in text else Text(tuple(points))
+        is_name = re.fullmatch(r"<[A-Za-z][\w-]*>", text)  # RFC 5234 allows these brackets around a name
+        return Reference((text[1:-1] if is_name else text).lower(), line)
+
+
+def _named(node: abnf.Node, name: str) -> list[abnf.Node]:
+    return [child for child in node.children if child.name == name]
+
+
+def _joined(definition: _Definition) -> str:
+    return " ".join(code for _, code in definition.code) + "\r\n"
+
+
+def _line_of_error(definition: _Definition) -> int:
+    """Where the longest readable start of the rule ends."""
+    text = _joined(definition)
+    at = len(text) - len(text.partition("=")[2].lstrip("/ "))
+    try:
+        at = ABNFGrammarRule("alternation").parse(text, at)[1]
+    except (abnf.ParseError, RecursionError):
+        return definition.line
+    at = len(text) - len(text[at:].lstrip("/ "))
+    for number, code in definition.code:
+        if (at := at - len(code) - 1) < 0:
+            return number
+    return definition.code[-1][0]

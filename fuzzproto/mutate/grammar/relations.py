@@ -1,0 +1,48 @@
+"""Ties the lengths, counts and checksums of a derivation to the nearest instances of the rules that they name."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fuzzproto.infer.revise import with_tokens
+from fuzzproto.mutate.grammar.rules import Derived
+from fuzzproto.session.graft import layout_of
+from fuzzproto.session.model import Checksum, Count, Kind, Leg, Length, Side, Span, Token
+from fuzzproto.session.render import Layout, with_derived_values
+
+
+def related(tree: Token, derived: Mapping[int, Derived]) -> Token:
+    layout = layout_of(tree)
+
+    def relate(leaf: Token) -> Token:
+        rule = _rule(layout, leaf, derived[leaf.id]) if leaf.id in derived else None
+        return replace(leaf, kind=derived[leaf.id].kind, rule=rule) if rule else leaf
+
+    return with_derived_values(with_tokens(Leg(Side.CLIENT, (tree,)), relate)).tokens[0]
+
+
+def _rule(layout: Layout, leaf: Token, derived: Derived) -> Span | None:
+    """Looks in ever wider groups around the leaf, and prefers what follows it."""
+    scope, at = leaf, layout.spans[leaf.id][0]
+    while scope.id in layout.parents:
+        scope = layout.parents[scope.id]
+        if found := _outermost(scope, derived.source):
+            break
+    else:
+        return None
+    if derived.kind is Kind.COUNT:
+        while len(holders := [child for child in scope.children if _outermost(child, derived.source)]) == 1:
+            if len(found) == 1:
+                break
+            scope = holders[0]
+        ids = [child.id for child in scope.children]
+        return Count(
+            holders[0].id, holders[-1].id, len(found) - (ids.index(holders[-1].id) - ids.index(holders[0].id) + 1)
+        )
+    source = next((token for token in found if layout.spans[token.id][1] > at), found[-1]).id
+    return Length(source, source) if derived.kind is Kind.LENGTH else Checksum(source, source, derived.algorithm)
+
+
+def _outermost(token: Token, name: str) -> list[Token]:
+    if token.name.lower() == name:
+        return [token]
+    return [each for child in token.children for each in _outermost(child, name)]

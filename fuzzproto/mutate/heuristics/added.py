@@ -1,0 +1,43 @@
+"""The heuristics that plugins add. They are kept as data, so that a run can be read without its plugins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from fuzzproto.extend.plugin import Plugin
+from fuzzproto.extend.registry import fault_of
+from fuzzproto.mutate.heuristics.base import TokenHeuristic
+from fuzzproto.mutate.seeds import Seeds, Shape
+from fuzzproto.session.edits import Change, replace
+
+Added = Mapping[str, Mapping[str, Sequence[str]]]  # by heuristic and token, the values in hex
+_WEIGHT = 3
+_MOST_VALUES = 1000  # for one token
+
+
+def ask_plugins(plugins: Sequence[Plugin], seeds: Seeds) -> Added:
+    added: dict[str, dict[str, list[str]]] = {}
+    eager = [plugin for plugin in plugins if type(plugin).heuristics is not Plugin.heuristics]
+    shapes = {_key(site.shape): site.shape for spot in seeds.spots * bool(eager) for site in spot.sites}
+    for plugin in eager:
+        for key, shape in shapes.items():
+            offered = plugin.heuristics(shape.name, shape.data) or {}
+            is_mapping = isinstance(offered, Mapping)
+            lists = {str(name): list(islice(offered[name], _MOST_VALUES)) for name in offered} if is_mapping else {}
+            if not is_mapping or not all(isinstance(value, bytes) for values in lists.values() for value in values):
+                raise fault_of(plugin.heuristics, "it must return a mapping from names to lists of bytes")
+            for name, values in lists.items():
+                added.setdefault(name, {}).setdefault(key, []).extend(value.hex() for value in values)
+    return added
+
+
+def added_heuristics(added: Added) -> Iterator[TokenHeuristic]:
+    for name, values in added.items():
+
+        def changes(shape: Shape, values: Mapping[str, Sequence[str]] = values) -> Iterator[Change]:
+            return (replace(bytes.fromhex(value)) for value in values.get(_key(shape), ()))
+
+        yield TokenHeuristic(name, _WEIGHT, lambda shape: True, changes)
+
+
+def _key(shape: Shape) -> str:
+    return f"{shape.name} {len(shape.data)} {shape.data[:64].hex()}"

@@ -1,0 +1,117 @@
+"""The initiator's calculations for the model ikev2: RFC 7296, with the pre-shared key in FUZZPROTO_IKE_PSK."""
+
+import os
+from ipaddress import ip_address
+
+from fuzzproto import Outgoing, Plugin, Sender
+
+from . import payloads as wire
+from .keys import ECP_256, GROUPS, NO_KEYS, KeyExchange, Keys
+
+_INIT = "IKE_SA_INIT"
+_PLAIN_PORT, _MARKER = 500, bytes(4)  # on any other port, the marker tells IKE from ESP
+_LARGEST_DATAGRAM = 65507
+# These say that a child SA was understood, but that policy or the kernel stands against it.
+_DECLINED = (14, 17, 34, 35, 36, 37, 38, 43, 44)
+_IPV4, _NAME, _EMAIL, _IPV6 = 1, 2, 3, 5
+
+
+class Initiator(Plugin):
+    computes = (
+        *("initiator SPI", "responder SPI", "message ID", "DH group", "public value", "nonce"),
+        *("own ID type", "own ID", "authentication", "integrity check"),
+    )
+    wraps = ("encrypted payloads",)
+
+    def __init__(self) -> None:
+        self._psk = b""
+        self._spi, self._their_spi, self._nonce = self.random.randbytes(8), bytes(8), self.random.randbytes(32)
+        self._exchange: KeyExchange | None = None
+        self._group, self._cookie = ECP_256, b""
+        self._opening = self._their_opening = self._their_nonce = b""
+        self._keys, self._message_id = NO_KEYS, 0
+
+    def compute(self, name: str, leg: Outgoing) -> bytes:
+        is_init = leg.kind == _INIT
+        match name:
+            case "initiator SPI":
+                return self._spi
+            case "responder SPI":
+                return bytes(8) if is_init else self._their_spi
+            case "message ID":
+                return (0 if is_init else self._message_id).to_bytes(4)
+            case "DH group":
+                return self._group.to_bytes(2)
+            case "public value":
+                self._exchange = self._exchange or KeyExchange(self._group, self.random)
+                return self._exchange.public
+            case "nonce":
+                return self._nonce if is_init else self.random.randbytes(32)
+            case "own ID type" | "own ID":
+                return _identity(os.environ.get("FUZZPROTO_IKE_ID") or "fuzzproto")[name == "own ID"]
+            case "authentication":
+                identity = leg["initiator ID"]
+                return self._keys.proof(self._keys.ours, self._psk, self._opening, self._their_nonce, identity)
+        return self._keys.ours.check(leg.before("encrypted payloads"), leg["encrypted payloads"])
+
+    def wrap(self, name: str, leg: Outgoing) -> bytes:
+        return self._keys.ours.encrypt(leg[name][: _LARGEST_DATAGRAM - 200], self.random)
+
+    def sending(self, leg: Outgoing) -> bytes:
+        message, self._psk = bytes(leg), self.secret("IKE_PSK")
+        if leg.kind == _INIT:
+            message = self._opening = wire.with_cookie(message, self._cookie) if self._cookie else message
+        else:
+            self._message_id += 1
+        return (_MARKER * (self.port != _PLAIN_PORT) + message)[:_LARGEST_DATAGRAM]
+
+    def unwrap(self, message: bytes, sender: Sender) -> bytes:
+        message = message.removeprefix(_MARKER)
+        header, body = message[: wire.HEADER + 4], message[wire.HEADER + 4 :]
+        plain = self._keys.theirs.decrypt(header, body) if message[16:17] == bytes([wire.ENCRYPTED]) else None
+        return message if plain is None else header[:30] + (4 + len(plain)).to_bytes(2) + plain
+
+    def received(self, message: bytes) -> None:
+        found, notes = dict(wire.payloads(message)), wire.notifications(message)
+        group = int.from_bytes(notes.get(wire.INVALID_KE_PAYLOAD, b""))
+        is_protected = wire.ENCRYPTED in found
+        errors = [kind for kind in notes if kind < wire.FIRST_STATUS and not (is_protected and kind in _DECLINED)]
+        if not is_protected and wire.COOKIE in notes:
+            self._cookie = notes[wire.COOKIE][:64]
+            self.resend()
+        elif not is_protected and group in GROUPS and group != self._group:
+            self._group, self._exchange = group, None
+            self.resend()
+        elif errors:
+            self.reject(wire.ERRORS.get(errors[0], f"error {errors[0]}"))
+        elif not is_protected:
+            self._agree(message, found)
+        elif wire.AUTH in found and found[wire.AUTH][4:] != self._their_proof(found.get(wire.RESPONDER_ID, b"")):
+            self.reject("the responder has not proved that it knows the pre-shared key")
+        else:
+            self.accept()
+
+    def _agree(self, answer: bytes, found: dict[int, bytes]) -> None:
+        """From what was really sent, so that a conversation goes on after a mutated SPI or nonce."""
+        self._nonce = dict(wire.payloads(self._opening)).get(wire.NONCE, self._nonce)
+        self._spi, self._their_spi, self._message_id = answer[:8], answer[8:16], 1
+        self._their_opening, self._their_nonce = answer, found.get(wire.NONCE, b"")
+        try:
+            shared = (self._exchange or KeyExchange(self._group, self.random)).shared(found.get(wire.KE, b"")[4:])
+            chosen = wire.transforms(found.get(wire.SA, b""))
+            self._keys = Keys(chosen, shared, self._nonce + self._their_nonce, answer[:16])
+        except ValueError as error:
+            self.reject(f"no keys can be agreed: {error}")
+        else:
+            self.accept()
+
+    def _their_proof(self, identity: bytes) -> bytes:
+        return self._keys.proof(self._keys.theirs, self._psk, self._their_opening, self._nonce, identity)
+
+
+def _identity(text: str) -> tuple[bytes, bytes]:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return bytes([_EMAIL if "@" in text.lstrip("@") else _NAME]), os.fsencode(text.lstrip("@"))
+    return bytes([_IPV4 if address.version == 4 else _IPV6]), address.packed

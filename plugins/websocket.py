@@ -1,0 +1,71 @@
+"""WebSocket (RFC 6455), for either side.
+
+In plain text a frame is its first byte, a length of four bytes, and the payload without its mask.
+"""
+
+import base64
+import hashlib
+import re
+
+from fuzzproto import Outgoing, Plugin, Sender
+
+_HANDSHAKE = re.compile(rb"GET |HTTP/")  # no frame starts like this
+_VALUE = re.compile(rb"(?im)^Sec-WebSocket-(Key|Accept): *(\S+)")
+_GUID = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+_CLOSE, _MASKED = 8, 0x80
+
+
+class WebSocket(Plugin):
+    computes = ("key", "accept")
+    wraps = ("frame",)
+
+    def __init__(self) -> None:
+        self._key = b""
+
+    def fields(self, message: bytes) -> dict[str, slice]:
+        if not _HANDSHAKE.match(message):
+            return {"frame": slice(None)}
+        return {found[1].decode().lower(): slice(*found.span(2)) for found in _VALUE.finditer(message)}
+
+    def compute(self, name: str, leg: Outgoing) -> bytes:
+        return base64.b64encode(
+            self.random.randbytes(16) if name == "key" else hashlib.sha1(self._key + _GUID).digest()
+        )
+
+    def wrap(self, name: str, leg: Outgoing) -> bytes:
+        """A length that was made wrong on purpose stays wrong."""
+        frame, mask = leg["frame"], self.random.randbytes(4) if self.side == "client" else b""
+        size = int.from_bytes(frame[1:5])
+        short, width = (size, 0) if size < 126 else (126, 2) if size < 1 << 16 else (127, 8)
+        length = bytes([short | _MASKED * bool(mask)]) + (size.to_bytes(width) if width else b"")
+        return frame[:1] + length + mask + _masked(frame[5:], mask)
+
+    def message_end(self, data: bytes) -> int | None:
+        if _HANDSHAKE.match(data):
+            return data.index(b"\r\n\r\n") + 4 if b"\r\n\r\n" in data else None
+        return sum(_header(data)) if len(data) >= _header(data)[0] else None
+
+    def unwrap(self, message: bytes, sender: Sender) -> bytes:
+        if _HANDSHAKE.match(message):
+            return message
+        start, _ = _header(message)
+        payload = _masked(message[start:], message[start - 4 : start] if message[1] & _MASKED else b"")
+        return message[:1] + len(payload).to_bytes(4) + payload
+
+    def received(self, message: bytes) -> None:
+        if found := _VALUE.search(message):
+            self._key = found[2]
+        if message[0] & 0x0F == _CLOSE and not _HANDSHAKE.match(message) and int.from_bytes(message[5:7]) > 1001:
+            self.reject(f"closed with status {int.from_bytes(message[5:7])}")
+
+
+def _header(frame: bytes) -> tuple[int, int]:
+    """Its size, and the payload's."""
+    second = int.from_bytes(frame[1:2])
+    width = {126: 2, 127: 8}.get(second & 0x7F, 0)
+    return 2 + width + 4 * bool(second & _MASKED), int.from_bytes(frame[2 : 2 + width]) if width else second & 0x7F
+
+
+def _masked(payload: bytes, mask: bytes) -> bytes:
+    size = len(payload)
+    return (int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])).to_bytes(size)

@@ -1,0 +1,45 @@
+"""IKEv2: RFC 7296. The plugin of the same name does its calculations."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from fuzzproto import Message, Model, Sender
+
+_MARKER = bytes(4)  # in front of each message, except on port 500
+_EXCHANGES = {34: "IKE_SA_INIT", 35: "IKE_AUTH", 36: "CREATE_CHILD_SA", 37: "INFORMATIONAL"}
+_HEADER = {"first payload": 16, "version": 17, "exchange": 18, "flags": 19}
+
+
+class Ikev2(Model):
+    transport = "udp"
+    port = 500
+    plugins = ("ikev2",)
+
+    def conversations(self, sender: Sender) -> Iterable[Sequence[Message]]:
+        from . import conversations  # construct is needed only here
+
+        return conversations.as_initiator() if sender == "client" else ()
+
+    def layout(self, message: bytes) -> Any:
+        from . import layout
+
+        return layout.RECORDED
+
+    def recognises(self, message: bytes) -> bool:
+        message = message.removeprefix(_MARKER)
+        return message[17:18] == b"\x20" and int.from_bytes(message[24:28]) == len(message) >= 28
+
+    def kind(self, message: bytes) -> str:
+        return _EXCHANGES.get(sum(message.removeprefix(_MARKER)[18:19]), "unknown exchange")
+
+    def key(self, message: bytes) -> bytes:
+        return message.removeprefix(_MARKER)[:8]
+
+    def fields(self, message: bytes) -> Iterator[tuple[str, bytes]]:
+        message = message.removeprefix(_MARKER)
+        yield from ((f"IKE {name}", message[at : at + 1]) for name, at in _HEADER.items())
+        kind, at = sum(message[16:17]), 28
+        while kind and at + 4 <= len(message):
+            end = at + max(4, int.from_bytes(message[at + 2 : at + 4]))
+            yield f"IKE payload {kind}", message[at + 4 : end]
+            kind, at = message[at], end

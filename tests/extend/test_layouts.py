@@ -1,0 +1,180 @@
+"""A grown field must still parse with the definition that the tokens came from."""
+
+import hashlib
+import zlib
+
+import construct as c
+import pytest
+from scapy import fields as f
+from scapy.contrib.mqtt import MQTT, MQTTPublish
+from scapy.layers.inet import ICMP, IP
+from scapy.packet import Packet, Raw
+
+from fuzzproto import JobError, Message, Model
+from fuzzproto.extend.chain import Chain
+from fuzzproto.infer.layouts.conversations import model_sessions
+from fuzzproto.infer.layouts.digests import plugins_of
+from fuzzproto.infer.layouts.refine import refined
+from fuzzproto.session.edits import Edit, Repeat, append
+from fuzzproto.session.model import Kind, Side, leaves, walk
+from fuzzproto.session.render import Layout
+from helpers import flow, session
+
+TEXT = "text" / c.GreedyBytes
+BODY = c.Struct("kind" / c.Byte, "text" / c.Prefixed(c.Byte, c.GreedyBytes))
+VALUE = {"kind": 1, "text": b"word"}
+
+
+def model_of(*messages):
+    return type("Own", (Model,), {"conversations": lambda self, sender: [list(messages)]})()
+
+
+def sent(layout, value, name="text", change=append(b"s" * 9)):  # noqa: B008
+    """The message after a change to the innermost token of that name."""
+    model = model_of(Message(sender="client", kind="only", layout=layout, value=value))
+    sessions = model_sessions(model, Side.CLIENT)
+    extensions = type("Only", (), {"plugins": lambda self: [], "model": lambda self, name: model})()
+    leg = sessions[0].legs[0]
+    token = [token for token in walk(leg.tokens) if token.name == name][-1]
+    chain = Chain(plugins_of(extensions, "own", sessions), Side.CLIENT, 0)
+    return chain.render(Layout(leg), [Edit(token.id, change)], None, 0, None)
+
+
+def summed(field, function):
+    return c.Struct("body" / c.RawCopy(BODY), "sum" / c.Checksum(field, function, c.this.body.data))
+
+
+@pytest.mark.parametrize(
+    ("layout", "value"),
+    [
+        (BODY, VALUE),
+        (c.Struct("text" / c.Prefixed(c.VarInt, c.GreedyBytes, includelength=False)), VALUE),
+        (c.Struct("text" / c.Prefixed(c.Int24ul, c.GreedyBytes, includelength=True)), VALUE),
+        (c.Struct("text" / c.PascalString(c.Int16ub, "utf8")), {"text": "word"}),
+        (c.Struct("text" / c.CString("utf8"), "kind" / c.Byte), {"text": "word", "kind": 1}),
+        (c.Struct("n" / c.Rebuild(c.Byte, c.len_(c.this.text)), "kind" / c.Byte, "text" / c.Bytes(c.this.n)), VALUE),
+        (c.Struct("n" / c.Int16ul, "text" / c.Bytes(lambda this: this.n - 2)), {"n": 6, **VALUE}),
+        (
+            c.Struct("head" / c.Struct("n" / c.Byte), "x" / c.Struct("text" / c.Bytes(c.this._.head.n))),
+            {"head": {"n": 4}, "x": VALUE},
+        ),
+        (
+            c.Struct(
+                "n" / c.Rebuild(c.Byte, lambda this: len(BODY.build(this.body))), "body" / c.FixedSized(c.this.n, BODY)
+            ),
+            {"body": VALUE},
+        ),
+        (
+            c.Struct(
+                "bits" / c.BitStruct("a" / c.Nibble, "b" / c.BitsInteger(12)),
+                c.Peek(c.Byte),
+                "swapped" / c.ByteSwapped(c.Int16ub),
+                *BODY.subcons,
+            ),
+            {"bits": {"a": 1, "b": 2}, "swapped": 3, **VALUE},
+        ),
+        (
+            c.Struct("kind" / c.Enum(c.Byte, one=1), "x" / c.Switch(c.this.kind, {"one": BODY})),
+            {"kind": "one", "x": VALUE},
+        ),
+        (BODY.compile(), VALUE),
+        (summed(c.Int32ul, zlib.crc32), {"body": {"value": VALUE}}),
+        (summed(c.Bytes(32), lambda data: hashlib.sha256(data).digest()), {"body": {"value": VALUE}}),
+        (summed(c.Byte, lambda data: sum(data) * 7 % 251), {"body": {"value": VALUE}}),
+    ],
+)
+def test_construct_lengths_and_checksums_are_repaired(layout, value):
+    data = sent(layout, value)
+    assert (
+        "wordsssssssss" in str(c.Struct("all" / layout, c.Terminated).parse(data))
+        and len(data) == len(layout.build(value)) + 9
+    )
+
+
+def test_a_rebuilt_field_that_nothing_reads_is_repaired_too():
+    layout = c.Struct(
+        "n" / c.Rebuild(c.Byte, lambda this: len(this.text) + 1),
+        "crc" / c.Rebuild(c.Int32ub, lambda this: zlib.crc32(this.text)),
+        TEXT,
+    )
+    assert sent(layout, VALUE) == layout.build({"text": b"wordsssssssss"})
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        c.Struct("entries" / c.PrefixedArray(c.Byte, "entry" / BODY)),
+        c.Struct("n" / c.Rebuild(c.Byte, c.len_(c.this.entries)), "entries" / c.GreedyRange("entry" / BODY)),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 2])
+def test_counts_follow_repeated_elements(layout, size):
+    assert sent(layout, {"entries": [VALUE] * size}, "entry", Repeat(3)) == layout.build(
+        {"entries": [VALUE] * (size + 2)}
+    )
+
+
+class Item(Packet):
+    fields_desc = (
+        f.FieldLenField("size", None, length_of="text", fmt="<H"),
+        f.StrLenField("text", "", length_from=lambda item: item.size),
+    )
+
+    def extract_padding(self, rest):
+        return b"", rest
+
+
+class Items(Packet):
+    fields_desc = (
+        f.BitField("version", 1, 4),
+        f.BitField("flags", 0, 4),
+        f.FieldLenField("number", None, count_of="entries"),
+        f.PacketListField("entries", [], Item, count_from=lambda items: items.number),
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda text: Items(entries=[Item(text=b"one"), Item(text=text)]), "text"),
+        (lambda text: IP(src="192.0.2.1", dst="192.0.2.2") / ICMP() / Raw(text), "load"),
+        (lambda text: MQTT() / MQTTPublish(topic=text, value=b"21"), "topic"),
+    ],
+)
+def test_a_scapy_layer_comes_out_as_scapy_would_build_it(make, name):
+    assert sent(make(b"word"), None, name, append(b"s" * 150)) == bytes(make(b"word" + b"s" * 150))
+
+
+def test_a_scapy_count_follows_repeated_elements():
+    assert sent(Items(entries=[Item(text=b"a")]), None, "Item", Repeat(3)) == bytes(
+        Items(entries=[Item(text=b"a")] * 3)
+    )
+
+
+def test_a_layout_splits_a_stream_finds_echoes_and_leaves_the_rest_to_inference():
+    model = type("Own", (Model,), {"layout": lambda self, message: BODY})()
+    talk = flow(b">\1\2hi\2\3you", b"<\3\4\x9a\x17\xc4\xe2", b">\4\4\x9a\x17\xc4\xe2", b"<not this")
+    legs = refined(talk, model, lambda part: session(b"<" + part.turns[0].data)).legs
+    assert [[leaf.kind for leaf in leaves(leg.tokens)][-2:] for leg in legs] == [
+        *[[Kind.LENGTH, Kind.STRING]] * 2,
+        [Kind.LENGTH, Kind.BLOB],
+        [Kind.LENGTH, Kind.ECHO],
+        [Kind.DELIMITER, Kind.STRING],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"value": {"kind": 1, "text": "str"}}, "Error"),
+        ({"sender": "srv"}, "'srv'"),
+        ({"echoes": {"txet": "text"}}, "no field 'txet'"),
+        ({"echoes": {"text": "txet"}}, "has a field 'txet'"),
+        ({"choices": {"text": ["str"]}}, "must be bytes"),
+    ],
+)
+def test_a_mistake_in_a_message_is_named_with_its_line(mistake, message):
+    asked = Message(sender="client", kind="ask", layout=BODY, value=VALUE)
+    told = Message(**{"sender": "server", "kind": "tell", "layout": BODY, "value": VALUE, **mistake})
+    with pytest.raises(JobError, match=rf"test_layouts.py, line \d+: in the message 'tell': .*{message}"):
+        model_sessions(model_of(asked, told), Side.SERVER)

@@ -1,0 +1,144 @@
+import json
+import zlib
+from collections import Counter
+from importlib.resources import files
+from random import Random
+
+import abnf
+import pytest
+
+from fuzzproto.errors import JobError
+from fuzzproto.mutate.grammar.derive import Deriver
+from fuzzproto.mutate.grammar.odds import Odds
+from fuzzproto.mutate.grammar.read import check_usable, read_grammar
+from fuzzproto.session.case import Case, Move, case_from_json, case_to_json
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
+from fuzzproto.session.graft import Graft
+from fuzzproto.session.model import joined, walk
+from fuzzproto.session.render import Layout
+from fuzzproto.triage.reduce import Reducer
+from helpers import session
+
+FTP = (files("fuzzproto.protocols.ftp") / "ftp.abnf").read_text()
+JSON = """
+   value  = %s"null" / number / string   ; as an RFC's page has it
+            / array
+
+Someone                      Standards Track                    [Page 7]
+\f
+RFC 9999                          Values                    January 2031
+
+   value  =/ object
+   number = ["-"] ("0" / %x31-39 *DIGIT) ["." 1*DIGIT]
+   string = DQUOTE *(%x20-21 / %x23-5B / %x5D-10FFFF / "\\" (DQUOTE / %x6E)) DQUOTE
+   array  = "[" [value *("," value)] "]"
+   object = "{" [member *("," member)] "}"
+   member = string ":" value
+"""
+
+
+def derived(text, times=200, weights=None):
+    grammar = read_grammar(text, "test.abnf")
+    start = next(iter(grammar.rules))
+    check_usable(grammar, start)
+    odds = Odds(grammar, weights or {})
+    return [Deriver(grammar, odds, Random(seed)).message(start) for seed in range(times)]
+
+
+def test_ftp_commands_parse_with_an_independent_parser():
+    class Ftp(abnf.Rule):
+        pass
+
+    code = (line.partition(" ; ")[0].strip() for line in FTP.splitlines() if not line.startswith(";"))
+    Ftp.load_grammar("\r\n".join(filter(None, code)))
+    lines = [joined([tree]).decode() for tree in derived(FTP, 400)]
+    assert all(Ftp("command").parse_all(line).value == line for line in lines) and len(set(lines)) > 250
+
+
+@pytest.mark.parametrize("text", [JSON, JSON.replace("\n", "\r\n"), JSON.replace("   ", "\t")])
+def test_json_parses_and_stays_bounded(text):
+    documents = [joined([tree]) for tree in derived(text, weights={"array": 50})]
+    assert {type(json.loads(each)) for each in documents} >= {list, dict, str}
+    assert 500 < max(map(len, documents)) < 6000
+
+
+def share(rule, **options):
+    trees = derived(options.pop("text", FTP), 600, options)
+    return sum(any(token.name == rule for token in walk([tree])) for tree in trees) / len(trees)
+
+
+def test_a_weight_moves_the_share_of_a_rule_even_a_deep_one():
+    assert share("fact", fact=20) > 5 * share("fact") > 0 == share("fact", fact=0)
+    assert share("restart", restart=10) > 4 * share("restart")
+    text = '; @weights 9 1\ns = aa / bb\naa = "aa"\nbb = "bb"\n'
+    assert 0.85 < share("aa", text=text) < 0.95
+
+
+def test_every_alternative_can_be_aimed_at():
+    grammar = read_grammar(FTP, "ftp")
+    odds, used = Odds(grammar, {}), Counter()
+    for way in odds.aims("command"):
+        deriver = Deriver(grammar, odds, Random(0))
+        used.update([joined([deriver.message("command", way)])[:4].upper(), *deriver.rules])
+    assert all(used[rule.name] for rule in grammar.reached("command")) and used[b"REIN"] and used[b"XMKD"]
+
+
+FRAMED = """
+frame = size how-many items check
+size = 2OCTET       ; @length items u16be
+how-many = 1*DIGIT  ; @count item u8
+items = item *("," item)
+item = 1*4ALPHA
+check = 4OCTET      ; @checksum items crc32 u32le
+"""
+
+
+def test_derived_tokens_in_rules_hold_also_after_a_mutation():
+    for tree in derived(FRAMED, 50):
+        last = next(token for token in walk([tree]) if token.name == "items").children[-1]
+        for data in (joined([tree]), Graft.of(tree, (Edit(last.id, Repeat(3)),) * bool(last.children)).pattern):
+            items = data[3:-4]
+            assert data[:3] + data[-4:] == b"".join(
+                (len(items).to_bytes(2), bytes([items.count(b",") + 1]), zlib.crc32(items).to_bytes(4, "little"))
+            )
+
+
+def test_a_derivation_is_stored_and_reduced_on_its_tree():
+    def fails(cases):
+        try:
+            edits = [edit for move in cases[0].connections[0] for edit in move.edits]
+            return any("{'" in str(json.loads(edit.change.pattern)) for edit in edits)
+        except ValueError:
+            return False
+
+    cases = (Case(((Move(0, 0, (Edit(WHOLE_LEG, Graft.of(tree)),)),),), 0, 0, "grammar") for tree in derived(JSON))
+    case = max((case for case in cases if fails([case])), key=lambda case: case.connections[0][0].edits[0].change.size)
+    stored = case_from_json(json.loads(json.dumps(case_to_json(case))))
+    reducer = Reducer([stored], [[Layout(session(b">1").legs[0])]], fails)
+    reducer.reduce()
+    sizes = [each.connections[0][0].edits[0].change.size for each in (case, stored, reducer.best[0])]
+    assert sizes[0] == sizes[1] > 100 and sizes[2] <= len('{"":null}') and fails(reducer.best)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a = "x"\n  / ("y"\n  / "z"', "line 2: this is not ABNF"),
+        ('a = "x"\n  | "y"', "line 2: this is not ABNF"),
+        ("Some prose.\na = b", "line 1: expected a rule"),
+        ('a = "x"\na = "y"', "line 2: 'a' is defined in line 1 too"),
+        ('a = "x"\n  <any text>', "line 2: <any text> is prose"),
+        ('a = b\nb = "(" b ")"', "line 2: 'b' never ends"),
+        ('a = 999999999"x"', "line 1: 'a' needs more than"),
+        ("a = %x39-30", "line 1: %x39-30 is not a range"),
+        ('a = "x" / "y" ; @weights 1', "line 1: @weights needs a number for each of the 2"),
+        ('a = "x"\n; @wieght 2\nb = "y"', "line 2: expected @weight N"),
+        ('a = "x" ; @uses names', "line 1: no rule has '@defines names'"),
+        ("a = " + "(" * 2000 + '"x"' + ")" * 2000, "line 1: this"),
+        ("; nothing", "has no rule"),
+    ],
+)
+def test_a_broken_grammar_is_named_with_its_line(text, message):
+    with pytest.raises(JobError) as caught:
+        derived(text, 1)
+    assert str(caught.value).startswith("test.abnf") and message in str(caught.value)
