@@ -10,6 +10,8 @@ from fuzzproto import __version__
 from fuzzproto.cli import agent, analyze, findings, playing, reading, recording
 from fuzzproto.errors import JobError, internal_error
 
+_ONLY_TELL = ("show", "import", "analyze")
+
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -18,7 +20,7 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except BrokenPipeError:  # click would exit with 1, which means findings
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 2
+            return 0 if ctx.invoked_subcommand in _ONLY_TELL else 2  # a lost verdict must not pass for a good one
         return status
 
 
