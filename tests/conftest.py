@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=400)
 settings.load_profile("seeded")
 
 TARGETS = Path(__file__).parent / "targets"

@@ -10,6 +10,8 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
+import pytest
+
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.capture.read import read_capture
 from fuzzproto.infer.tokenize import Tokenizer
@@ -27,6 +29,10 @@ GAUGE_TALK = (
     b"<GA\x82\x93\x2a\x00\x04\x00\x17\x01\x04",
 )
 CLIENT, SERVER = "10.0.0.1:40000", "10.0.0.2:7"
+
+
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def flow(*messages, transport=Transport.TCP):

@@ -22,15 +22,18 @@ need_packages() {
     $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
 }
 
+need_venv() {
+    [ ! -x .venv/bin/pip ] || return 0
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fuzzproto needs Python 3.11 or later")'
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv .venv
+}
+
 # Installs fuzzproto into .venv, with the extras given as in '[dev]'.
 need_fuzzproto() {
     stamp=".venv/installed${1:-}"
     ! cmp -s setup.cfg "$stamp" || return 0
-    if [ ! -x .venv/bin/pip ]; then
-        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fuzzproto needs Python 3.11 or later")'
-        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-        python3 -m venv .venv
-    fi
+    need_venv
     echo "Installing fuzzproto${1:-} into .venv" >&2
     .venv/bin/pip install -q -e ".${1:-}"
     cp setup.cfg "$stamp"

@@ -37,6 +37,7 @@ def standalone(background):
     return run
 
 
+@pytest.mark.slow
 def test_each_script_of_the_practice_server_raises_its_own_exception(standalone):
     command = [*BARE_PYTHON, str(CAPTURES.parent / "fuzzproto/practice/server.py"), "{port}"]
     findings = fuzz(CAPTURES / "practice.pcap", "--findings", 6, "--time", 90, "--", *command, timeout=150)["findings"]
@@ -50,11 +51,13 @@ def test_each_script_of_the_practice_server_raises_its_own_exception(standalone)
 @pytest.mark.parametrize(
     "words", [["!lock", "hello", "!force"], ["!fuse"], ["!on-close"], pytest.param(["!block"], marks=LONG)], ids=str
 )
+@pytest.mark.slow
 def test_a_script_reproduces_sequences_late_crashes_and_hangs(ledger, standalone, words):
     fuzz(session_file(*TALK), *among_harmless(*words, after=6), "--", ledger, "{port}", status=1)
     assert standalone(1, ledger, "{port}")[0] == 1
 
 
+@pytest.mark.slow
 def test_a_script_sends_datagrams_and_passes_once_the_bug_is_fixed(ledger, standalone):
     Path("once").touch()
     rearm = ["sh", "-c", 'touch once; exec "$@"', "-"]
@@ -70,7 +73,7 @@ def with_ticket_and_checksum(wanted):
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[LONG] * (at > 1)) for at, seed in enumerate(with_ticket_and_checksum(10))]
+    "seed", [pytest.param(seed, marks=[LONG] * (at > 0)) for at, seed in enumerate(with_ticket_and_checksum(10))]
 )
 def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
     protocol, turns = Protocol(seed), []

@@ -14,6 +14,7 @@ def after_a_calm_spell(ledger, mode, *lines, status):
 
 
 @pytest.mark.parametrize("mode", ["plain", "thread"])
+@pytest.mark.slow
 def test_a_case_that_keeps_the_server_waiting_does_not_silence_the_others(ledger, mode):
     result = after_a_calm_spell(ledger, mode, "no end of line", "odd\\n", status=0)
     assert {name: cases for name, cases in result["outcomes"].items() if cases} == {
@@ -29,6 +30,7 @@ def test_a_crash_in_a_crowd_is_put_on_its_case(ledger):
     assert (result["outcomes"]["succeeded"], result["outcomes"]["crashed"], result["unconfirmed"]) == (2025, 1, [])
 
 
+@pytest.mark.slow
 def test_a_crash_that_takes_two_cases_at_once_is_kept_as_two_connections(ledger):
     (finding,) = after_a_calm_spell(ledger, "thread", "!guest\\n", "!guest\\n", status=1)["findings"]
     assert [len(case["connections"]) for case in finding["cases"]] == [2]

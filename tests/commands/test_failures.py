@@ -10,7 +10,7 @@ from fuzzproto.session.model import Transport
 from fuzzproto.store.reader import read_run
 from fuzzproto.store.writer import reopen_run
 from helpers import LEDGER_TALK as TALK
-from helpers import SCRIPTED, among_harmless, fixed, fuzz, fuzzproto, one_less, refusal, session_file
+from helpers import SCRIPTED, among_harmless, fixed, fuzz, fuzzproto, one_less, refusal, session_file, slow
 
 pytestmark = pytest.mark.usefixtures("network")
 PING = (b">PING\n", b"<200 PONG\n")
@@ -23,7 +23,7 @@ def only_finding(*words, talk=TALK):
     return finding
 
 
-@pytest.mark.parametrize("mode", ["plain", "fork", "thread", "daemon", "udp"])
+@pytest.mark.parametrize("mode", ["fork", *slow("plain", "thread", "daemon", "udp")])
 def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
     recording = session_file(*TALK[1:], transport=Transport.UDP) if mode == "udp" else session_file(*TALK)
     command = ["--", ledger, "{port}", mode]
@@ -40,15 +40,15 @@ def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
 @pytest.mark.parametrize(
     ("word", "mode", "kind", "name"),
     [
-        ("!on-close", "plain", "crash", "SIGSEGV in converse"),
+        pytest.param("!on-close", "plain", "crash", "SIGSEGV in converse", marks=pytest.mark.slow),
         ("!exit", "plain", "crash", "exit status 3"),
-        ("!recurse", "plain", "crash", "in the recursion of descend"),
+        pytest.param("!recurse", "plain", "crash", "in the recursion of descend", marks=pytest.mark.slow),
         pytest.param("!spin", "plain", "hang", "endless loop in answer", marks=pytest.mark.long),
-        ("!spin", "fork", "hang", "endless loop in answer"),
+        pytest.param("!spin", "fork", "hang", "endless loop in answer", marks=pytest.mark.slow),
         pytest.param("!spin", "thread", "hang", "endless loop in answer", marks=pytest.mark.long),
         ("!block", "plain", "hang", "stopped answering in answer"),
-        ("!hog", "plain", "memory", "memory spike"),
-        ("!hog", "fork", "memory", "memory spike"),
+        pytest.param("!hog", "plain", "memory", "memory spike", marks=pytest.mark.slow),
+        pytest.param("!hog", "fork", "memory", "memory spike", marks=pytest.mark.slow),
         ("!grind", "plain", "cpu", "CPU spike"),
         ("!warn", "plain", "error", 'logged "PANIC: table N"'),
     ],
@@ -102,12 +102,14 @@ def test_a_reduced_finding_is_lost_without_any_one_leg_or_edit(ledger):
     assert f"1 of {len(lesser) + 1} findings" in fuzzproto("repro", "run", "--", ledger, "{port}").stdout
 
 
+@pytest.mark.slow
 def test_a_crash_that_comes_later_is_kept_with_the_cases_that_lead_to_it(ledger):
     finding = only_finding(*among_harmless("!fuse", after=6), "--", ledger, "{port}")
     assert finding["case"] == 4 and "!fuse" in finding["cause"]
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
+@pytest.mark.slow
 def test_a_crash_from_a_timer_is_narrowed_to_its_case(ledger):
     finding = only_finding(*among_harmless("!later", after=12), "--rate", 40, "--", ledger, "{port}")
     assert (finding["case"], len(finding["cases"])) == (4, 1)
@@ -115,6 +117,7 @@ def test_a_crash_from_a_timer_is_narrowed_to_its_case(ledger):
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
+@pytest.mark.slow
 def test_a_crash_that_comes_and_goes_says_how_often(ledger):
     finding = only_finding(*among_harmless("!race"), "--", ledger, "{port}")
     assert 0 < finding["recurred"] < finding["replays"] and "!race" in finding["cause"]
@@ -128,6 +131,7 @@ def test_a_crash_that_does_not_come_back_is_no_finding(ledger):
     assert "did not come back" in fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=0).stdout
 
 
+@pytest.mark.slow
 def test_crashes_inside_the_c_library_are_told_apart_by_their_callers(ledger):
     result = fuzz(session_file(*TALK), *among_harmless("!first", "!second", "!first"), "--", ledger, "{port}")
     assert [(finding["signature"].split()[2], finding["hits"]) for finding in result["findings"]] == [
@@ -136,11 +140,13 @@ def test_crashes_inside_the_c_library_are_told_apart_by_their_callers(ledger):
     ]
 
 
+@pytest.mark.slow
 def test_an_overflow_that_wrecks_the_stack_is_one_finding(ledger):
     talk = (TALK[0], b">LABEL red\n", b"<200 labelled\n")
     assert "crashes from" in only_finding("--cases", 300, "--", ledger, "{port}", talk=talk)["cause"]
 
 
+@pytest.mark.slow
 def test_spikes_from_one_field_of_two_like_legs_are_one_finding(ledger):
     talk = (TALK[0], b">ROOM 12\n", b"<200 reserved\n", b">ROOM 7\n", b"<200 reserved\n")
     cases = fixed('leg: 2, token: 2, text: "1000"', 'leg: 4, token: 2, text: "5000"')
@@ -164,6 +170,7 @@ def test_the_targets_output_stays_text(ledger):
     assert "\\x1b[2J[bold]gotcha" in fuzzproto("report", "run", status=1).stdout
 
 
+@pytest.mark.slow
 def test_a_fixed_port_can_be_bound_again_after_each_crash(ledger):
     options = ["--target", "tcp://127.0.0.1:7400", "--cases", 300, "--isolate"]
     assert fuzz(session_file(*TALK), *options, "--", ledger, "7400", status=1)["outcomes"]["crashed"] > 5

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("network")
 FTP = (files("fuzzproto.protocols.ftp") / "ftp.abnf").read_text()
 
 
+@pytest.mark.slow
 def test_a_fault_that_needs_an_earlier_name_is_found_only_with_symbol_tables(filer):
     Path("forgetful.abnf").write_text(re.sub(r"; @(defines|uses).*", "", FTP))
     budget = ["--cases", 1500, "--findings", 1, "--", filer, "{port}"]

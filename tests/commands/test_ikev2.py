@@ -55,6 +55,7 @@ def test_port_4500_a_longer_mac_a_key_from_a_file_and_another_identity(establish
     assert "[4500]" in listed
 
 
+@pytest.mark.slow
 def test_a_cookie_is_answered_even_before_another_group_is_asked_for(established):
     def leave_one_half_open():
         fuzzproto("replay", peers.CAPTURES / "ikev2.pcap", "--target", "udp://127.0.0.1:500", "--timeout", 0.1)
@@ -64,6 +65,7 @@ def test_a_cookie_is_answered_even_before_another_group_is_asked_for(established
     assert "N(COOKIE) SA KE No" in Path("charon.log").read_text()
 
 
+@pytest.mark.slow
 def test_every_conversation_is_well_formed_to_charon_and_tshark(tmp_path):
     target = peers.charon(tmp_path, "aes128gcm16-prfsha256-ecp256").arguments()
     assert fuzzproto("replay", "ikev2", *target, status=0).stdout.count("went as recorded") == 6
@@ -82,6 +84,7 @@ def test_mutated_payloads_are_decrypted_and_refused_by_the_parser(tmp_path):
     assert peers.IKE_PSK.encode() not in Path("run/run.db").read_bytes()
 
 
+@pytest.mark.slow
 def test_mistakes_are_named(tmp_path, monkeypatch):
     target = peers.charon(tmp_path).arguments()
     assert (

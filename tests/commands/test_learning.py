@@ -26,6 +26,7 @@ def told(habit, *messages):
     return fuzzproto("fuzz", session_file(*messages), "--cases", 60, "--seed", 1, "--out", "run", *picky(habit)).stderr
 
 
+@pytest.mark.slow
 def test_a_wrong_length_does_not_hide_the_bug_behind_it():
     assert "is not the length of" in told("false-length", b">\x90\x00\x05alice", FINE)
     assert len(report()["findings"]) == 1
@@ -46,6 +47,7 @@ def test_types_that_happen_to_rise_are_no_counter():
 
 
 @pytest.mark.parametrize("habit", ["handle", "rising-handle"])
+@pytest.mark.slow
 def test_a_handle_too_short_to_recognise_is_learned_from_the_replay(habit):
     lessons = told(habit, b">OPEN\n", b"<200 handle 7\n", b">USE 7\n", FINE)
     assert '"7" in leg 2 changes, and is echoed in leg 3' in lessons and "diverges" not in lessons
@@ -60,6 +62,7 @@ def test_a_handle_too_short_to_recognise_is_learned_from_the_replay(habit):
         ((b">\x16\x03\x01\x00\x02\x01\x00", b"<\x16\x03\x03\x00\x01\x02"), "'fuzzproto record'"),
     ],
 )
+@pytest.mark.slow
 def test_a_divergence_names_its_likely_cause(messages, cause):
     assert cause in fuzzproto("replay", session_file(*messages), *picky("handle"), status=1).stdout
 

@@ -50,6 +50,7 @@ def recorded(background, server, client):
     return "talk.pcap"
 
 
+@pytest.mark.slow
 def test_a_fault_behind_a_mac_is_found_reduced_and_reproduced(talk):
     assert fuzz(talk, "--cases", 60, *SEALED, status=0)["findings"] == []
     Path("run").rename("blind")
@@ -137,6 +138,12 @@ def test_websocket_talks_to_a_real_server_and_client(background):
     assert "welcome" in fuzzproto("replay", capture, *plugin, *server, status=0).stdout
     listening = ["--listen", "tcp://127.0.0.1:{port}", "--", *CHATTER, "client", "{port}"]
     assert fuzzproto("replay", capture, *plugin, *listening, status=0).stdout.count('| {"status": "welcome"}') == 2
+
+
+@pytest.mark.slow
+def test_a_fault_inside_a_masked_frame_is_found_and_reduced(background):
+    capture = recorded(background, [*CHATTER, "server", "{port}"], [*CHATTER, "client", "{port}"])
+    server, plugin = ["--", *CHATTER, "server", "{port}"], ["--plugin", "websocket"]
     only = ["--strategy", "library", "--weight", "all=0", "--weight", "long-run=1"]
     (finding,) = fuzz(capture, *plugin, *only, "--findings", 1, *server, status=1)["findings"]
     assert '"alice": crashes from 201 bytes' in finding["cause"]
@@ -155,6 +162,7 @@ def test_a_model_in_a_file_serves_fuzzes_and_refines():
     assert "--plugin" in refusal("serve", "--resume", "--out", "run", "--", "true", "{port}")
 
 
+@pytest.mark.slow
 def test_dns_is_served_to_nslookup_and_sent_to_dnsmasq(tmp_path):
     nslookup = ["--", "busybox", "nslookup", "-type=mx", "other.name.test", "127.0.0.1:{port}"]
     words = ["dns", "--flow", 4, "--listen", "udp://127.0.0.1:{port}", *nslookup]

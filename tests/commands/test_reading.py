@@ -32,6 +32,7 @@ def test_json_has_tokens_that_tile_each_leg():
         assert [token["offset"] for token in leg["tokens"]] == [0, *ends[:-1]] and ends[-1] * 2 == len(leg["hex"])
 
 
+@pytest.mark.slow
 def test_standard_input_gzip_and_an_imported_file_all_give_the_same():
     fuzzproto("import", CAPTURES / "http.pcap", "--out", "http.yaml", status=0)
     assert stat.S_IMODE(Path("http.yaml").stat().st_mode) == 0o600

@@ -72,6 +72,7 @@ def test_an_agent_needs_a_secret_and_takes_no_command_from_the_fuzzer(monkeypatc
 
 
 @pytest.mark.parametrize("transport", list(Transport))
+@pytest.mark.slow
 def test_a_running_target_is_probed_and_waited_for(ledger, background, transport):
     background("sh", "-c", f"while :; do {ledger} 7401 {transport}; sleep 0.1; done", stderr=subprocess.DEVNULL)
     eventually(lambda: is_listening(7401))
@@ -110,6 +111,7 @@ def test_a_device_is_restarted_and_its_log_is_followed(ledger, device):
     assert "cannot read the time" in refusal("report", "run", "--at", "teatime")
 
 
+@pytest.mark.slow
 def test_a_health_check_sees_what_the_protocol_does_not_show(device):
     watching = [*device(*SCRIPTED, "plain", 7401), "--health", "sh -c '! test -e sick-$(cat pid)'"]
     result = fuzz(session_file(b">PING\n", b"<200 PONG\n"), *among_harmless("!sicken", leg=1), *DEVICE, *watching)
@@ -118,6 +120,7 @@ def test_a_health_check_sees_what_the_protocol_does_not_show(device):
     assert "would pass unseen; give --health" in refusal("repro", "run", *DEVICE)
 
 
+@pytest.mark.slow
 def test_triage_finishes_what_a_target_that_stayed_down_left_undone(ledger, background):
     background(ledger, 7401)
     eventually(lambda: is_listening(7401))

@@ -75,6 +75,7 @@ def test_junit_sarif_and_markdown_hold_each_finding_as_text(hostile_run):
     assert any("onerror=alert(1)>```" in token.content for token in tokens)
 
 
+@pytest.mark.slow
 def test_a_baseline_lets_only_new_findings_fail(ledger):
     target = ["--", ledger, "{port}"]
     Path("known.json").write_text(json.dumps(fuzz(session_file(*TALK), *among_harmless("!first"), *target)), "utf-16")
@@ -97,6 +98,7 @@ def test_the_python_api_fuzzes_reads_and_reproduces(ledger):
         api.fuzz("session.yaml", command)
 
 
+@pytest.mark.slow
 def test_the_pytest_fixture_fails_a_users_test_on_a_finding(ledger):
     session_file(*TALK)
     Path("test_server.py").write_text(f"""

@@ -14,7 +14,7 @@ import pytest
 
 import fuzzproto as api
 from helpers import LEDGER_TALK as TALK
-from helpers import SCRIPTED, eventually, fuzz, fuzzproto, processes_in, refusal, report, session_file
+from helpers import SCRIPTED, eventually, fuzz, fuzzproto, processes_in, refusal, report, session_file, slow
 
 pytestmark = pytest.mark.usefixtures("network")
 PING = (b">PING\n", b"<200 PONG\n")
@@ -29,11 +29,12 @@ def stored():
     return run.cases, {finding.id: finding.signature for finding in run.findings}
 
 
-def test_a_run_killed_at_twenty_random_moments_resumes_each_time(ledger, background, tmp_path):
+@pytest.mark.parametrize("kills", [2, *slow(20)])
+def test_a_run_killed_at_random_moments_resumes_each_time(kills, ledger, background, tmp_path):
     words = ["fuzz", session_file(*TALK), "--out", "run", "--resume", "--seed", 1]
     command = ["--", ledger, "{port}", "fork"]
     moments, cases, findings = Random(4), 0, {}
-    for _ in range(20):
+    for _ in range(kills):
         process = background("fuzzproto", *words, "--time", 60, *command, **QUIET)
         if moments.random() < 0.8:  # the others strike while it starts
             assert any("Ctrl-C" in line for line in process.stderr)
@@ -56,6 +57,7 @@ def test_a_run_killed_at_twenty_random_moments_resumes_each_time(ledger, backgro
     assert [first for first, _ in batches[1:]] == [first + size for first, size in batches[:-1]]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_plays_the_cases_that_an_unbroken_one_would():
     whole = fuzz(session_file(*PING), "--cases", 200, *PLAIN)
     fuzzproto("fuzz", "session.yaml", "--out", "parts", "--seed", 1, "--cases", 77, *PLAIN, status=0)
@@ -75,6 +77,7 @@ def test_a_second_process_is_refused_but_may_read(background):
     assert 'http-equiv="refresh"' in Path("run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_with_its_findings_intact(ledger, background):
     Path("disk").mkdir()
     holder = background("unshare", "-m", "sh", "-c", "mount -t tmpfs -o size=8m none disk && exec sleep 100")

@@ -102,13 +102,19 @@ def test_a_terminal_gets_a_live_table():
         (["--", "./absent", "{port}"], "cannot run './absent': No such file"),
         (["--", "sh", "-c", "echo bad config; exit 4", "{port}"], "exit status 4 before it listened"),
         (["--target", "tcp://127.0.0.1:7499"], "connection refused"),
-        (["--target", "udp://127.0.0.1:7499"], "connection refused"),
-        (["--target", "unix://absent"], "cannot connect"),
+        pytest.param(["--target", "udp://127.0.0.1:7499"], "connection refused", marks=pytest.mark.slow),
+        pytest.param(["--target", "unix://absent"], "cannot connect", marks=pytest.mark.slow),
         (["--target", "tcp://127.0.0.1:7499", "--isolate"], "give the target's command"),
-        (["--target", "tcp://127.0.0.1:7499", "--source", "10.9.9.9"], "--source must be"),
+        pytest.param(
+            ["--target", "tcp://127.0.0.1:7499", "--source", "10.9.9.9"], "--source must be", marks=pytest.mark.slow
+        ),
         (["--time", "nan", *PLAIN], "above zero"),
-        (["--weight", "nope=1", *PLAIN], "long-run"),
-        (["--weight", "all=0", "--strategy", "library", "--timeout", "0.05", *PLAIN], "no case to try"),
+        pytest.param(["--weight", "nope=1", *PLAIN], "long-run", marks=pytest.mark.slow),
+        pytest.param(
+            ["--weight", "all=0", "--strategy", "library", "--timeout", "0.05", *PLAIN],
+            "no case to try",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_job_that_cannot_start_names_the_cause(words, message):

@@ -63,6 +63,7 @@ def test_udhcpc_is_fuzzed_in_one_command_without_root():
 
 
 @pytest.mark.parametrize("flow", range(1, 12))
+@pytest.mark.slow
 def test_curl_reads_each_kind_of_response(flow):
     words = ["http", "--flow", flow, "--listen", LOOPBACK, "--", *CURL, "--compressed", "--max-redirs", 0]
     assert "this-page-is-only-a-test" in fuzzproto("replay", *words, status=0).stdout
@@ -79,6 +80,7 @@ def test_curl_is_judged_by_its_exit_also_over_tls():
     ]
 
 
+@pytest.mark.slow
 def test_curl_survives_and_is_redirected_only_to_us():
     result = serve("http", "--cases", 400, "--", *CURL, "-L", status=0)
     assert result["unconfirmed"] == [] and result["outcomes"]["succeeded"] > 50 < result["outcomes"]["rejected"]
@@ -111,6 +113,7 @@ def faults_in(result):
     return {finding["stack"][0]["function"]: finding["cause"] for finding in result["findings"]}
 
 
+@pytest.mark.slow
 def test_every_fault_of_a_dhcp_client_is_found_and_reduced(lessee):
     command = ["--isolate", "--", lessee, "{interface}"]
     faults = faults_in(serve("dhcp", "--findings", 8, "--time", 80, *command, status=1, timeout=150))
@@ -147,6 +150,7 @@ def named(*names):
         pytest.param(b"!spin", "hang", "endless loop", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.slow
 def test_other_failures_of_a_client(gauge, name, kind, what):
     (finding,) = serve(*named(b"fine", name, b"good"), "--", gauge, "{port}", status=1)["findings"]
     assert (finding["kind"], finding["case"]) == (kind, 2) and finding["signature"].startswith(what)
@@ -171,6 +175,7 @@ def test_a_client_that_never_exits_is_stopped_once_idle(gauge):
         ),
     ],
 )
+@pytest.mark.slow
 def test_success_can_need_evidence(option, script):
     cases = fixed(*(f"{named_token('http', 1, 2, name)}, text: other" for name in ("reason", "body")))
     client = ["bash", "-c", f"{' '.join(CURL)} -o page; {script}"]
@@ -184,7 +189,9 @@ def test_success_can_need_evidence(option, script):
         (["http", "--", "curl"], "where will the client connect"),
         (["http", "--success-pattern", "absent", "--", *CURL], "--success-pattern did not match"),
         (["http", "--listen", "tls://127.0.0.1:{port}", "--", "curl", "https://127.0.0.1:{port}"], "--cert"),
-        (["http", "--", "curl", "-m1", "https://127.0.0.1:{port}"], "give --listen tls://"),
+        pytest.param(
+            ["http", "--", "curl", "-m1", "https://127.0.0.1:{port}"], "give --listen tls://", marks=pytest.mark.slow
+        ),
         (["http", "--time", 0.2], "no client came"),
         (["http", "--beacon", "tcp:1"], "udp:1337"),
         (["dhcp"], "--interface NAME --client MAC"),
@@ -199,6 +206,7 @@ def test_mistakes_are_named(words, message):
 
 
 @pytest.mark.parametrize(("handler", "findings"), [("logging.exception('no'); sys.exit(1)", 0), ("raise", 1)])
+@pytest.mark.slow
 def test_only_an_uncaught_exception_is_a_crash(handler, findings):
     fetch = "urllib.request.urlopen('http://127.0.0.1:' + sys.argv[1]).read()"
     Path("get.py").write_text(f"import logging, sys, urllib.request\ntry: {fetch}\nexcept Exception: {handler}\n")

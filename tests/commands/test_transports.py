@@ -47,11 +47,13 @@ def test_transports(url, habit, address, transport):
     assert result["outcomes"]["succeeded"] > 20 and not result["unconfirmed"]
 
 
+@pytest.mark.slow
 def test_a_unix_socket_is_cleared_for_the_restart():
     result = fuzz(session_file(*PING), *whole_legs("!die", "PING"), "--target", "unix://s", *scripted("plain", "s"))
     assert (len(result["findings"]), result["outcomes"]["succeeded"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_tls_with_a_server_name_and_a_client_certificate(tmp_path):
     server, client = certificate(tmp_path, "server"), certificate(tmp_path, "client")
     target = ["--target", "tls://127.0.0.1:{port}", *scripted("plain", "{port}", server, client)]
@@ -77,6 +79,7 @@ def test_a_server_that_sleeps_before_an_error_is_waited_for():
     assert fuzz(session_file(*PING), *whole_legs(*["!slow"] * 5), *scripted("plain"))["outcomes"]["rejected"] == 5
 
 
+@pytest.mark.slow
 def test_a_server_that_still_answers_errors_but_no_good_request_has_hung():
     (finding,) = fuzz(session_file(*PING), *whole_legs("PING", "!jam", "x", "y"), *scripted("plain"), status=1)[
         "findings"
@@ -89,6 +92,7 @@ def test_a_protocol_without_replies_is_fuzzed():
     assert result["outcomes"]["succeeded"] == 100 < len(heard().splitlines())
 
 
+@pytest.mark.slow
 def test_a_server_that_exits_after_each_conversation_is_not_crashing():
     result = fuzz(session_file(*PING), *whole_legs("PING", "x", "PING"), *scripted("one-shot"), status=0)
     assert (result["outcomes"]["succeeded"], result["unconfirmed"]) == (2, [])
@@ -119,6 +123,7 @@ def test_an_echo_written_by_hand_carries_the_live_ticket():
     assert "went as recorded" in fuzzproto("replay", "s.yaml", *scripted("ticket"), status=0).stdout
 
 
+@pytest.mark.slow
 def test_later_replies_that_differ_fail_a_replay_but_only_warn_a_run():
     recording = session_file(*PING, b">OTHER\n", b"<200 fine\n")
     assert "diverges from the recording at leg 4" in fuzzproto("replay", recording, *scripted("plain"), status=1).stdout

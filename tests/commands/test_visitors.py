@@ -38,6 +38,7 @@ def transactions():
     return json.loads(fuzzproto("analyze", "run", "--list", "--json").stdout)["list"]
 
 
+@pytest.mark.slow
 def test_several_clients_at_once_each_get_a_case_of_their_own(background):
     server = serving(background, "http", "--cases", 40)
     clients = [socket.create_connection(("127.0.0.1", PORT)) for _ in range(40)]
@@ -91,6 +92,7 @@ def test_dhcp_transactions_go_by_their_xid_and_need_their_beacon(background):
     ]
 
 
+@pytest.mark.slow
 def test_a_client_that_goes_quiet_for_good_is_a_finding(background):
     server = serving(
         background, "http", *fixed(*[HARMLESS] * 5, "leg: 2, text: die", HARMLESS), "--time", 7, "--timeout", 0.5

@@ -17,7 +17,7 @@ from fuzzproto.session.graft import Graft
 from fuzzproto.session.model import joined, walk
 from fuzzproto.session.render import Layout
 from fuzzproto.triage.reduce import Reducer
-from helpers import session
+from helpers import session, slow
 
 FTP = (files("fuzzproto.protocols.ftp") / "ftp.abnf").read_text()
 JSON = """
@@ -55,7 +55,9 @@ def test_ftp_commands_parse_with_an_independent_parser():
     assert all(Ftp("command").parse_all(line).value == line for line in lines) and len(set(lines)) > 250
 
 
-@pytest.mark.parametrize("text", [JSON, JSON.replace("\n", "\r\n"), JSON.replace("   ", "\t")])
+@pytest.mark.parametrize(
+    "text", [JSON, *slow(JSON.replace("\n", "\r\n"), JSON.replace("   ", "\t"))], ids=["lf", "crlf", "tabs"]
+)
 def test_json_parses_and_stays_bounded(text):
     documents = [joined([tree]) for tree in derived(text, weights={"array": 50})]
     assert {type(json.loads(each)) for each in documents} >= {list, dict, str}

@@ -1,14 +1,15 @@
 """From one conversation of a protocol that nobody has described, with no help from a live target."""
 
+import pytest
+
 from fuzzproto.replay.player import Player
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import Edit, insert
 from fuzzproto.session.model import Side
-from helpers import session
+from helpers import session, slow
 from invented import Protocol, Refused
 
-PROTOCOLS = 200
 ADDED = b"+" * 20
 
 
@@ -40,7 +41,8 @@ def grown_field_is_accepted(seed):
         return False
 
 
-def test_a_grown_field_is_accepted_by_nine_protocols_in_ten():
-    failed = [seed for seed in range(PROTOCOLS) if not grown_field_is_accepted(seed)]
-    print(f"{PROTOCOLS - len(failed)} of {PROTOCOLS} accepted")
-    assert len(failed) <= PROTOCOLS // 10, failed
+@pytest.mark.parametrize("count", [30, *slow(200)])
+def test_a_grown_field_is_accepted_by_nine_protocols_in_ten(count):
+    failed = [seed for seed in range(count) if not grown_field_is_accepted(seed)]
+    print(f"{count - len(failed)} of {count} accepted")
+    assert len(failed) <= count // 10, failed

@@ -2,7 +2,7 @@ from functools import reduce
 from operator import xor
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.replay.recording import Recording
@@ -170,7 +170,6 @@ pieces = st.sampled_from(
 )
 
 
-@settings(max_examples=400)
 @given(st.lists(st.lists(pieces, min_size=1, max_size=14).map(b"".join), min_size=1, max_size=6))
 def test_whatever_is_inferred_computes_the_recorded_bytes_and_can_be_stored(payloads):
     inferred = session(*(b"><"[number % 2 :][:1] + payload for number, payload in enumerate(payloads)))

@@ -1,7 +1,7 @@
 """A standalone script computes the bytes that fuzzproto would send."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.mutate.plan import Plan, PlanSettings
@@ -28,7 +28,6 @@ PLAN = Plan(Seeds([FRAME], Side.CLIENT, True), PlanSettings(seed=1))
 NAMES = {**vars(runtime), "SUMS": SUMS}
 
 
-@settings(max_examples=300)
 @given(st.integers(0, 5000))
 def test_edits_baked_into_tokens_or_a_script_give_the_same_bytes(number):
     for move in PLAN[number].connections[0]:

@@ -1,6 +1,6 @@
 """The reducer against predicates on the bytes that would be sent."""
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.execute.failure import FailureKind
@@ -35,7 +35,6 @@ def token(leg, data):
     return next(leaf.id for leaf in RECORDING.layouts[0][leg].leaves if leaf.data == data)
 
 
-@settings(max_examples=60)
 @given(st.lists(st.integers(0, 10_000), min_size=1, max_size=4), st.data())
 def test_no_case_connection_leg_or_edit_of_a_reduced_failure_can_be_dropped(numbers, data):
     cases = tuple(PLAN[number] for number in numbers)
