@@ -46,7 +46,7 @@ def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
         pytest.param("!spin", "plain", "hang", "endless loop in answer", marks=pytest.mark.long),
         pytest.param("!spin", "fork", "hang", "endless loop in answer", marks=pytest.mark.slow),
         pytest.param("!spin", "thread", "hang", "endless loop in answer", marks=pytest.mark.long),
-        ("!block", "plain", "hang", "stopped answering in answer"),
+        pytest.param("!block", "plain", "hang", "stopped answering in answer", marks=pytest.mark.slow),
         pytest.param("!hog", "plain", "memory", "memory spike", marks=pytest.mark.slow),
         pytest.param("!hog", "fork", "memory", "memory spike", marks=pytest.mark.slow),
         ("!grind", "plain", "cpu", "CPU spike"),
@@ -84,6 +84,7 @@ def test_a_server_that_rightly_waits_for_more_input_has_not_hung():
     assert (result["outcomes"]["unanswered"], result["unconfirmed"]) == (20, [])
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_two_connections_is_kept_as_just_those(ledger):
     finding = only_finding(*among_harmless("!lock", *["hello"] * 40, "!force"), "--", ledger, "{port}")
     assert [case["number"] for case in finding["cases"]] == [4, 45]
@@ -123,6 +124,7 @@ def test_a_crash_that_comes_and_goes_says_how_often(ledger):
     assert 0 < finding["recurred"] < finding["replays"] and "!race" in finding["cause"]
 
 
+@pytest.mark.slow
 def test_a_crash_that_does_not_come_back_is_no_finding(ledger):
     Path("once").touch()
     result = fuzz(session_file(*TALK), *among_harmless("!once"), "--", ledger, "{port}", status=0)

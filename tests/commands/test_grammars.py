@@ -35,6 +35,7 @@ def test_a_real_ftp_server_gets_every_rule():
     assert len(list(Path("root").iterdir())) > 10
 
 
+@pytest.mark.slow
 def test_a_token_of_a_recording_is_generated_and_its_length_repaired():
     Path("list.abnf").write_text('list = "[" item *("," item) "]"\nitem = 1*3DIGIT / list\n')
     talk = session_file(b">PING /a\r\nContent-Length: 13\r\n\r\n[10,[20],300]", b"<200 PONG\n")

@@ -76,6 +76,7 @@ def test_every_conversation_is_well_formed_to_charon_and_tshark(tmp_path):
     assert "CREATE_CHILD_SA" in shown and "Malformed" not in shown
 
 
+@pytest.mark.slow
 def test_mutated_payloads_are_decrypted_and_refused_by_the_parser(tmp_path):
     result = fuzz("ikev2", "--cases", 300, *peers.charon(tmp_path).arguments(), status=0)
     assert result["unconfirmed"] == [] and all(row["outcomes"]["succeeded"] for row in result["legs"][1:3])

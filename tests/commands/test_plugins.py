@@ -109,7 +109,8 @@ def test_a_plugin_that_fails_during_a_run_is_no_finding(talk):
     assert fuzz("--resume", "--plugin", "picky.py", "--cases", 80, *SEALED, status=0)["cases"] == 80
 
 
-def test_digest_logs_in_to_lighttpd_under_fuzzing(background, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("cases", "paths"), [(300, 0), pytest.param(2500, 5, marks=pytest.mark.slow)])
+def test_digest_logs_in_to_lighttpd_under_fuzzing(cases, paths, background, tmp_path, monkeypatch):
     Path("users").write_text("alice:wonderland\n")
     rules = '"method" => "digest", "algorithm" => "SHA-256", "realm" => "test", "require" => "valid-user"'
     extra = f"""server.modules = ("mod_auth", "mod_authn_file", "mod_accesslog")
@@ -124,10 +125,10 @@ def test_digest_logs_in_to_lighttpd_under_fuzzing(background, tmp_path, monkeypa
     monkeypatch.setenv("FUZZPROTO_DIGEST_PASSWORD", "guess")
     assert "login was refused" in fuzzproto("replay", capture, "--plugin", "digest", *peer.arguments(), status=1).stdout
     monkeypatch.setenv("FUZZPROTO_DIGEST_PASSWORD", "wonderland")
-    result = fuzz(capture, "--plugin", "digest", "--cases", 2500, "--timeout", 0.02, *peer.arguments(), status=0)
-    assert result["legs"][1]["outcomes"]["succeeded"] > 100
+    result = fuzz(capture, "--plugin", "digest", "--cases", cases, "--timeout", 0.02, *peer.arguments(), status=0)
+    assert result["legs"][1]["outcomes"]["succeeded"] > cases / 25
     # A mutated path got past the login, which only a new response can do.
-    assert len(set(re.findall(r"^alice 404 .*", Path("access").read_text(errors="replace"), re.MULTILINE))) > 5
+    assert len(set(re.findall(r"^alice 404 .*", Path("access").read_text(errors="replace"), re.MULTILINE))) > paths
 
 
 def test_websocket_talks_to_a_real_server_and_client(background):

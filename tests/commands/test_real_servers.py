@@ -7,7 +7,7 @@ import pytest
 
 import peers
 from fuzzproto.mutate.heuristics import HEURISTICS
-from helpers import fuzz, fuzzproto, report
+from helpers import fuzz, fuzzproto, report, slow
 
 pytestmark = pytest.mark.usefixtures("network")
 # Each with the heuristics that cannot apply to its capture.
@@ -22,7 +22,7 @@ SERVERS = {
 @pytest.mark.parametrize(
     "limit", [("--cases", 400), pytest.param(("--time", 60), marks=pytest.mark.long)], ids=["short", "minute"]
 )
-@pytest.mark.parametrize("name", SERVERS)
+@pytest.mark.parametrize("name", ["http", "mqtt", "dns", *slow("https")])
 def test_every_leg_and_heuristic_is_tried_and_nothing_false_is_found(name, limit, tmp_path):
     set_up, inapplicable = SERVERS[name]
     peer = set_up(tmp_path)

@@ -64,6 +64,7 @@ def fuzzes_cleanly(name, peer):
     return result["outcomes"]["succeeded"] > 10 and not result["unconfirmed"]
 
 
+@pytest.mark.slow
 def test_curl_to_lighttpd_over_tls(tmp_path):
     peer = peers.lighttpd(tmp_path, tls=True)
     route = ["--listen", "tls://127.0.0.1:7511", "--target", "tls://127.0.0.1:7510"]

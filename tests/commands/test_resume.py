@@ -68,6 +68,7 @@ def test_a_resumed_run_plays_the_cases_that_an_unbroken_one_would():
     assert "another --seed" in refusal("fuzz", "--out", "parts", "--resume", "--seed", 2, *PLAIN)
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused_but_may_read(background):
     process = background("fuzzproto", "fuzz", session_file(*PING), "--out", "run", "--time", 60, *PLAIN, **QUIET)
     assert any("Ctrl-C" in line for line in process.stderr)

@@ -43,6 +43,7 @@ def named_token(model, session, leg, name):
         (5, "via 192.0.2.1, example.test"),
     ],
 )
+@pytest.mark.slow
 def test_udhcpc_gets_its_lease(flow, given):
     write_script()
     words = ["dhcp", "--flow", flow, "--listen", "udp://0.0.0.0:67", "--isolate", "--", *UDHCPC]
@@ -97,6 +98,7 @@ def test_mosquitto_sub_is_served_from_a_recording_alone():
     assert outcomes_of(*words, *cases, *client)[:2] == ["succeeded", "rejected"]
 
 
+@pytest.mark.slow
 def test_dnsmasq_and_lighttpd_are_fuzzed_from_the_models(tmp_path):
     options = "--no-daemon --conf-file=/dev/null --port=0 --no-ping --leasefile-ro --dhcp-range=192.0.2.50,192.0.2.200"
     dnsmasq = ["--isolate", "--", "dnsmasq", "-i", "{interface}", *options.split()]
