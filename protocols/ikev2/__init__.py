@@ -21,9 +21,9 @@ class Ikev2(Model):
         return conversations.as_initiator() if sender == "client" else ()
 
     def layout(self, message: bytes) -> Any:
-        from . import layout
+        from .recorded import layout_of
 
-        return layout.RECORDED
+        return layout_of(message)
 
     def recognises(self, message: bytes) -> bool:
         message = message.removeprefix(_MARKER)

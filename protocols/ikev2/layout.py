@@ -1,9 +1,9 @@
-"""IKEv2 messages as construct layouts that hold their own values, and one that reads any recorded message."""
+"""IKEv2 messages as construct layouts that hold their own values."""
 
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
-from construct import Bytes, Const, FixedSized, GreedyRange, Int8ub, Int16ub, Int32ub, Optional, Sequence, Struct, this
+from construct import Const, Int8ub, Int16ub, Int32ub, Sequence
 
 Part = Any
 _NUMBERS = {1: Int8ub, 2: Int16ub, 4: Int32ub}
@@ -14,7 +14,6 @@ class Payload(NamedTuple):
     kind: int
     name: str
     body: Part
-    critical: bool = False
 
 
 def number(name: str, value: int, size: int = 1) -> Part:
@@ -32,12 +31,12 @@ def _sized(name: str, head: list[Part], body: list[Part], width: int = 2) -> Par
     return name / Sequence(*head, number(f"{name} length", size, width), *body)
 
 
-def chain(payloads: list[Payload], last: int = 0) -> list[Part]:
+def chain(payloads: list[Payload]) -> list[Part]:
     """Each payload has the type of the next."""
-    following = [*(payload.kind for payload in payloads[1:]), last]
+    following = [*(payload.kind for payload in payloads[1:]), 0]
     return [
-        _sized(f"{name} payload", [number("next payload", kind), number("critical", 0x80 * critical)], [name / body])
-        for (_, name, body, critical), kind in zip(payloads, following, strict=False)
+        _sized(f"{name} payload", [number("next payload", kind), number("critical", 0)], [name / body])
+        for (_, name, body), kind in zip(payloads, following, strict=False)
     ]
 
 
@@ -111,20 +110,3 @@ def configuration(*attributes: tuple[int, bytes]) -> Payload:
         for kind, value in attributes
     ]
     return Payload(47, "configuration", Sequence(number("configuration type", 1), blank("reserved", 3), *listed))
-
-
-RECORDED = Struct(
-    "marker" / Optional(Const(bytes(4))),
-    "initiator SPI" / Bytes(8),
-    "responder SPI" / Bytes(8),
-    *(name / Int8ub for name in ("first payload", "version", "exchange", "flags")),
-    "message ID" / Int32ub,
-    "message length" / Int32ub,
-    "payloads"
-    / FixedSized(
-        this["message length"] - 28,
-        GreedyRange(
-            Struct("next payload" / Int8ub, "critical" / Int8ub, "length" / Int16ub, "body" / Bytes(this.length - 4))
-        ),
-    ),
-)
