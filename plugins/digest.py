@@ -2,38 +2,43 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 
 from fuzzproto import Outgoing, Plugin
 
 _HASHES = {b"SHA-256": "sha256", b"SHA-512-256": "sha512_256"}
+_PARAMETER = re.compile(rb'([\w*-]+)(?:="((?:[^"\\]|\\.)*)"|=([^\s,"]+))?')
 
 
 class Digest(Plugin):
-    computes = ("nonce", "opaque", "uri", "response")
+    computes = ("realm", "nonce", "opaque", "uri", "response")
 
     def __init__(self) -> None:
-        self._challenge: dict[str, bytes] = {}
+        self._challenges: list[dict[str, bytes]] = []
         self._has_signed = False
 
     def fields(self, message: bytes) -> dict[str, slice]:
-        return {name: where for name, where in _parameters(message, b"Authorization").items() if name in self.computes}
+        found = next(_parameters(message, b"Authorization"), {})
+        return {name: where for name, where in found.items() if name in self.computes}
 
     def received(self, message: bytes) -> None:
-        challenge = {name: message[where] for name, where in _parameters(message, b"WWW-Authenticate").items()}
-        if challenge and self._has_signed and not self._challenge:
-            self.resend()  # the recording had its challenge on another connection
-        elif challenge and self._has_signed:
+        challenges = _values(message, b"WWW-Authenticate")
+        is_stale = any(challenge.get("stale", b"").lower() == b"true" for challenge in challenges)
+        if challenges and self._has_signed and (is_stale or not self._challenges):
+            self.resend()  # the recording may have had its challenge on another connection
+        elif challenges and self._has_signed:
             self.reject("the login was refused; check FUZZPROTO_DIGEST_PASSWORD")
-        self._challenge = challenge or self._challenge
+        self._challenges = challenges or self._challenges
 
     def compute(self, name: str, leg: Outgoing) -> bytes:
         request = bytes(leg)
         method, target, *_ = *request.split(b" ", 2), b""
+        said, *_ = *_values(request, b"Authorization"), {}
+        algorithm = _algorithm(said)
         if name != "response":
-            return target if name == "uri" else self._challenge.get(name, leg[name])
+            challenge = min(self._challenges, key=lambda each: _algorithm(each) != algorithm, default={})
+            return target if name == "uri" else challenge.get(name, leg[name])
         self._has_signed = True
-        said = {key: request[where] for key, where in _parameters(request, b"Authorization").items()}
-        algorithm = said.get("algorithm", b"").upper()
 
         def digest(*parts: bytes) -> bytes:
             return (
@@ -41,7 +46,7 @@ class Digest(Plugin):
             )
 
         def values(*keys: str) -> list[bytes]:
-            return [said.get(key, b"") for key in keys]
+            return [re.sub(rb"\\(.)", rb"\1", said.get(key, b"")) for key in keys]
 
         user = digest(*values("username", "realm"), self.secret("DIGEST_PASSWORD"))
         user = digest(user, *values("nonce", "cnonce")) if algorithm.endswith(b"-SESS") else user
@@ -49,7 +54,21 @@ class Digest(Plugin):
         return digest(user, *fresh, digest(method, *values("uri")))
 
 
-def _parameters(message: bytes, header: bytes) -> dict[str, slice]:
-    line = re.search(rb"(?im)^%s: *Digest (.*)" % header, message)
-    pairs = re.compile(rb'\b(\w{1,20})=(?:"([^"]*)"|([^\s,"]+))').finditer(message, *line.span(1)) if line else ()
-    return {pair[1].decode().lower(): slice(*pair.span(pair.lastindex or 0)) for pair in pairs}
+def _algorithm(values: dict[str, bytes]) -> bytes:
+    return values.get("algorithm", b"MD5").upper()
+
+
+def _values(message: bytes, header: bytes) -> list[dict[str, bytes]]:
+    return [{name: message[where] for name, where in found.items()} for found in _parameters(message, header)]
+
+
+def _parameters(message: bytes, header: bytes) -> Iterator[dict[str, slice]]:
+    """For each use of the scheme in these headers. A word without a value starts another scheme."""
+    for line in re.finditer(rb"(?im)^%s:(.*)" % header, message):
+        schemes: list[tuple[bytes, dict[str, slice]]] = [(b"", {})]
+        for found in _PARAMETER.finditer(message, *line.span(1)):
+            if found.lastindex == 1:
+                schemes.append((found[1].lower(), {}))
+            else:
+                schemes[-1][1][found[1].decode().lower()] = slice(*found.span(found.lastindex or 0))
+        yield from (parameters for scheme, parameters in schemes if scheme == b"digest")

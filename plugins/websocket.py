@@ -1,6 +1,7 @@
 """WebSocket (RFC 6455), for either side.
 
-In plain text a frame is its first byte, a length of four bytes, and the payload without its mask.
+In plain text a frame is its first byte, a byte of quirks, a length of four bytes, and the payload without its mask.
+The quirks are zero until they are mutated.
 """
 
 import base64
@@ -13,6 +14,7 @@ _HANDSHAKE = re.compile(rb"GET |HTTP/")  # no frame starts like this
 _VALUE = re.compile(rb"(?im)^Sec-WebSocket-(Key|Accept): *(\S+)")
 _GUID = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 _CLOSE, _MASKED = 8, 0x80
+_QUIRKS = _WRONG_MASKING, _WIDE, _WIDEST, _HUGE, _NEGATIVE = 1, 2, 4, 8, 16
 
 
 class WebSocket(Plugin):
@@ -24,7 +26,7 @@ class WebSocket(Plugin):
 
     def fields(self, message: bytes) -> dict[str, slice]:
         if not _HANDSHAKE.match(message):
-            return {"frame": slice(None)}
+            return {"frame": slice(None), "quirks": slice(1, 2)}
         return {found[1].decode().lower(): slice(*found.span(2)) for found in _VALUE.finditer(message)}
 
     def compute(self, name: str, leg: Outgoing) -> bytes:
@@ -32,13 +34,24 @@ class WebSocket(Plugin):
             self.random.randbytes(16) if name == "key" else hashlib.sha1(self._key + _GUID).digest()
         )
 
+    def heuristics(self, name: str, value: bytes) -> dict[str, list[bytes]]:
+        return {"odd-frame": [bytes([quirk]) for quirk in _QUIRKS]} if name == "quirks" else {}
+
     def wrap(self, name: str, leg: Outgoing) -> bytes:
+        plain = leg["frame"]
+        first = plain[: 6 + int.from_bytes(plain[2:6])]
+        times = len(plain) // len(first) if plain else 0
+        return self._frame(first) * times if plain == first * times else self._frame(plain)
+
+    def _frame(self, plain: bytes) -> bytes:
         """A length that was made wrong on purpose stays wrong."""
-        frame, mask = leg["frame"], self.random.randbytes(4) if self.side == "client" else b""
-        size = int.from_bytes(frame[1:5])
-        short, width = (size, 0) if size < 126 else (126, 2) if size < 1 << 16 else (127, 8)
+        quirks, size = sum(plain[1:2]), int.from_bytes(plain[2:6])
+        size |= bool(quirks & _HUGE) << 32 | bool(quirks & _NEGATIVE) << 63
+        mask = self.random.randbytes(4) if (self.side == "client") != bool(quirks & _WRONG_MASKING) else b""
+        width = 8 if size >= 1 << 16 or quirks & _WIDEST else 2 if size >= 126 or quirks & _WIDE else 0
+        short = {0: size, 2: 126, 8: 127}[width]
         length = bytes([short | _MASKED * bool(mask)]) + (size.to_bytes(width) if width else b"")
-        return frame[:1] + length + mask + _masked(frame[5:], mask)
+        return plain[:1] + length + mask + _masked(plain[6:], mask)
 
     def message_end(self, data: bytes) -> int | None:
         if _HANDSHAKE.match(data):
@@ -50,13 +63,13 @@ class WebSocket(Plugin):
             return message
         start, _ = _header(message)
         payload = _masked(message[start:], message[start - 4 : start] if message[1] & _MASKED else b"")
-        return message[:1] + len(payload).to_bytes(4) + payload
+        return message[:1] + b"\0" + len(payload).to_bytes(4) + payload
 
     def received(self, message: bytes) -> None:
         if found := _VALUE.search(message):
             self._key = found[2]
-        if message[0] & 0x0F == _CLOSE and not _HANDSHAKE.match(message) and int.from_bytes(message[5:7]) > 1001:
-            self.reject(f"closed with status {int.from_bytes(message[5:7])}")
+        if message[0] & 0x0F == _CLOSE and not _HANDSHAKE.match(message) and int.from_bytes(message[6:8]) > 1001:
+            self.reject(f"closed with status {int.from_bytes(message[6:8])}")
 
 
 def _header(frame: bytes) -> tuple[int, int]:

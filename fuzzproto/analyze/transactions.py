@@ -69,7 +69,7 @@ def modelled_fields(messages: Iterable[Packet], model: Model, side: Side) -> lis
     """Nothing counts as missing from a fragment that the model does not know for a message."""
     ours = [message.data for message in messages if message.sender is side]
     return [
-        Fields(model.kind(data) if model.recognises(data) else None, list(islice(model.fields(data), _MOST_FIELDS)))
+        Fields(model.kind(data) if model.recognises(data) else None, list(islice(model.features(data), _MOST_FIELDS)))
         for at, data in enumerate(ours)
         if model.transport == "udp" or not at or model.recognises(data)
     ]

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -23,7 +23,7 @@ from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
 from fuzzproto.engine.limits import Earlier, Limits
 from fuzzproto.engine.worker import Note
 from fuzzproto.errors import Interrupted, JobError
-from fuzzproto.mutate.plan import PlanSettings
+from fuzzproto.mutate.plan import PlanSettings, rule_weights
 from fuzzproto.session.model import Side
 from fuzzproto.store.folder import check_unused, holds_run
 from fuzzproto.store.records import Ending, Finding, Merged, Run, Setup
@@ -113,7 +113,8 @@ def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
         raise JobError(f"{request.folder} holds no run to resume; give an INPUT to start one")
     if request.folder:
         check_unused(request.folder)
-    sessions, model, grammar = load_seeds(request.inputs, request.choice, progress.note)
+    choice = replace(request.choice, rule_weights=rule_weights(request.plan.get("weights", {})))
+    sessions, model, grammar = load_seeds(request.inputs, choice, progress.note)
     plan = PlanSettings(**{"seed": random.randrange(1_000_000), "grammar": grammar, **request.plan})
     if not grammar and plan.strategies == ("grammar", "fixed"):
         raise JobError("--strategy grammar needs the grammar; add --grammar FILE")

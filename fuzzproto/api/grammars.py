@@ -1,7 +1,7 @@
 """Opens a grammar, and says where in the sessions it generates."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
@@ -52,7 +52,7 @@ def with_grammar(
     return attached(sessions, side, *_opened(text, origin, rule)), (text, origin)
 
 
-def sample_sessions(name: str, side: Side) -> list[Session]:
+def sample_sessions(name: str, side: Side, weights: Mapping[str, float]) -> list[Session]:
     """For a grammar with no recording: the client speaks first, and gets one answer."""
     from fuzzproto.mutate.grammar.derive import Deriver
     from fuzzproto.mutate.grammar.odds import Odds
@@ -60,7 +60,7 @@ def sample_sessions(name: str, side: Side) -> list[Session]:
 
     grammar, start = _opened(*grammar_text(name, Extensions()))
     check_usable(grammar, start)
-    deriver = Deriver(grammar, Odds(grammar, {}), Random(0))
+    deriver = Deriver(grammar, Odds(grammar, weights), Random(0))
     theirs = Leg(side.other, (Token(0, Kind.DELIMITER, b"\n"),), name="anything")
     samples = (Leg(side, (deriver.message(start),), name=start, grammar=start) for _ in range(_SAMPLES))
     return [Session(Transport.TCP, (ours, theirs) if side is Side.CLIENT else (theirs, ours)) for ours in samples]

@@ -4,7 +4,7 @@ import gzip
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from io import BufferedIOBase, BufferedReader, RawIOBase
@@ -39,6 +39,7 @@ class Choice:
     side: Side = Side.CLIENT  # the one that we play
     extensions: Extensions = field(default_factory=Extensions)
     grammar: str | None = None
+    rule_weights: Mapping[str, float] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -81,7 +82,7 @@ def read_input(name: str, note: Notify, choice: Choice) -> list[Conversation]:
         sessions = model_sessions(choice.extensions.model(name), choice.side, name)
         return [Conversation(*each, is_modelled=True) for each in enumerate(sessions, 1)]
     if is_grammar(name):
-        return [Conversation(*each) for each in enumerate(sample_sessions(name, choice.side), 1)]
+        return [Conversation(*each) for each in enumerate(sample_sessions(name, choice.side, choice.rule_weights), 1)]
     label = "standard input" if name == "-" else name
     try:
         with _opened(name) as (head, stream):

@@ -12,8 +12,8 @@ from fuzzproto.errors import JobError
 from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.registry import Extensions
-from fuzzproto.infer.plugged import as_flow, marked, unwrapped
-from fuzzproto.session.model import Session, Side
+from fuzzproto.infer.plugged import as_flow, marked, unused_names, unwrapped
+from fuzzproto.session.model import Session, Side, walk
 
 _SAMPLED = 200  # conversations, to recognise a model by
 
@@ -44,6 +44,8 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
             "record the conversation from its start, and in full"
         )
     sessions = list(distinct.values())
+    for warning in unused_names(Chain(extensions.plugins(), side, 0), sessions, side):
+        note(warning)
     named = model = next((name for name in names if is_model(name, extensions)), None)
     is_plain_text = extensions.including(sessions[0].plugins, names[0]).unwraps and not sessions[0].legs[0].name
     if not model and choice.dissect and not is_plain_text:
@@ -55,6 +57,9 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
     grammar = choice.grammar or next(filter(is_grammar, names), None)
     grammar = grammar or (named if named and extensions.model(named).grammar else None)
     sessions, text = with_grammar(sessions, side, grammar, extensions, note) if grammar else (sessions, None)
+    legs = (leg for session in sessions for leg in session.legs if leg.sender is side)
+    if not grammar and any(leg.grammar or any(token.grammar for token in walk(leg.tokens)) for leg in legs):
+        note("the input names rules of a grammar, but nothing is generated without --grammar FILE")
     return Inputs(sessions, model, text)
 
 
@@ -70,17 +75,21 @@ def sessions_of(
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
     for session in _tokenized(chosen, among, extensions if choice.dissect and not extensions.unwraps else None, note):
         if plugins := extensions.plugins():
-            session = replace(marked(session, Chain(plugins, choice.side, 0), choice.side), plugins=extensions.labels())
+            chain = Chain(plugins, choice.side, _port(chosen[0]))
+            session = replace(marked(session, chain, choice.side), plugins=extensions.labels())
         yield session
+
+
+def _port(item: Conversation) -> int:
+    return int(item.service.port) if item.service.port.isdecimal() else 0
 
 
 def _unwrapped(item: Conversation, extensions: Extensions, side: Side) -> Conversation:
     source = item.source
     if isinstance(source, Session) and (source.plugins or item.is_modelled):
         return item
-    port = int(item.service.port) if item.service.port.isdecimal() else 0
     flow = unwrapped(
-        as_flow(source) if isinstance(source, Session) else source, Chain(extensions.plugins(), side, port)
+        as_flow(source) if isinstance(source, Session) else source, Chain(extensions.plugins(), side, _port(item))
     )
     return replace(item, source=flow) if flow.turns else item
 

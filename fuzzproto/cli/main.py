@@ -8,7 +8,7 @@ import click
 
 from fuzzproto import __version__
 from fuzzproto.cli import agent, analyze, findings, playing, reading, recording
-from fuzzproto.errors import JobError, internal_error
+from fuzzproto.errors import JobError, extension_error, internal_error
 
 _ONLY_TELL = ("show", "import", "analyze")
 
@@ -63,6 +63,8 @@ def main() -> NoReturn:
         status = _fail("interrupted")
     except JobError as error:
         status = _fail(str(error))
+    except SystemExit as error:
+        status = _fail(str(blamed)) if (blamed := extension_error(error)) else error.code
     except OSError as error:
         status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror}")
     except Exception as error:

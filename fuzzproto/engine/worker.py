@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from fuzzproto.errors import JobError, internal_error
+from fuzzproto.errors import JobError, extension_error, internal_error
 from fuzzproto.extend.secrets import redacted
 
 _TICK = 0.25
@@ -136,6 +136,10 @@ def main() -> None:
         connection.recv().run(channel)
     except JobError as error:
         result = _Failed(redacted(str(error)))
+    except SystemExit as error:
+        if not (blamed := extension_error(error)) or channel.stopping:
+            raise
+        result = _Failed(redacted(str(blamed)))
     except Exception as error:
         result = _Failed(redacted(internal_error(error)))
     signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,6 +1,7 @@
 """The plugins of one connection, as one. Legs pass through them in order, and replies in reverse."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from random import Random
 from typing import Any
 
@@ -21,10 +22,9 @@ class Chain:
         for plugin in self.plugins:
             plugin.random, plugin.side, plugin.port = self._random, side.value, port
             type(plugin).__init__(plugin)
-        self.computers = {name: plugin for plugin in self.plugins for name in _names(plugin, "computes")}
-        self.wrappers = {name: plugin for plugin in self.plugins for name in _names(plugin, "wraps")}
+        self.computers, self.wrappers = _owners(self.plugins, "computes"), _owners(self.plugins, "wraps")
         self.unwrappers = [plugin for plugin in self.plugins[::-1] if type(plugin).unwrap is not Plugin.unwrap]
-        self.wants_resend = False
+        self.wants_resend = self.has_heard = False
         self._partial: dict[tuple[int, Side], bytes] = {}
 
     def reseed(self, seed: str) -> None:
@@ -55,6 +55,8 @@ class Chain:
             due = max((at + 1 for at, each in enumerate(owed) if start <= layout.spans[each.id][0] < end), default=0)
             self._compute(owed[:due], leg)
             owed = owed[due:]
+            for length in (item for item in layout.computed if start <= item.at < end):  # the edit is about to pin it
+                self._compute([each for each in owed if length.start <= layout.spans[each.id][0] < length.end], leg)
             if change is None:
                 name = (leg.focus(layout.tokens[number])).name
                 change = replace(_checked(self.wrappers[name].wrap, name, leg))
@@ -95,12 +97,13 @@ class Chain:
             data = data[end or len(data) :]
         self._partial[stream] = data
 
-    def read(self, message: bytes) -> Verdict | None:
-        verdict = None
-        for plugin in self.plugins[::-1]:
+    def read(self, messages: Sequence[bytes]) -> Verdict | None:
+        """The last verdict counts, except that none undoes a rejection."""
+        verdict, self.has_heard = None, True
+        for message, plugin in product(messages, self.plugins[::-1]):
             plugin._verdict = None
             plugin.received(message)
-            verdict = plugin._verdict or verdict
+            verdict = verdict if verdict and verdict.word == "reject" else plugin._verdict or verdict
         self.wants_resend = bool(verdict and verdict.word == "resend")
         return verdict
 
@@ -133,12 +136,19 @@ class _Outgoing:
         return b"".join(self.rendering.pieces[self._span(name)[1] :])
 
     def _span(self, name: str) -> tuple[int, int]:
+        if name not in self.layout.named:
+            raise KeyError(f"this leg has no {name!r}, only: {', '.join(self.layout.named) or 'unnamed tokens'}")
         return self.layout.spans[(self._own if self._own and self._own.name == name else self.layout.named[name]).id]
 
 
-def _names(plugin: Plugin, attribute: str) -> Sequence[str]:
-    names: Sequence[str] = getattr(plugin, attribute)
-    return [names] if isinstance(names, str) else names  # ("mac") is an easy slip for ("mac",)
+def _owners(plugins: Sequence[Plugin], attribute: str) -> dict[str, Plugin]:
+    owners: dict[str, Plugin] = {}
+    for plugin in plugins:
+        names: Sequence[str] = getattr(plugin, attribute)
+        for name in [names] if isinstance(names, str) else names:  # ("mac") is an easy slip for ("mac",)
+            if owners.setdefault(name, plugin) is not plugin:
+                raise fault_of(type(plugin), f"{type(owners[name]).__name__} has '{name}' in its {attribute} too")
+    return owners
 
 
 def _checked(method: Callable[..., Any], *arguments: object) -> bytes:

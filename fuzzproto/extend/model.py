@@ -67,7 +67,7 @@ class Model:
     def hardware_address(self, request: bytes) -> bytes | None:
         return None
 
-    def fields(self, message: bytes) -> Iterable[tuple[str, bytes]]:
+    def features(self, message: bytes) -> Iterable[tuple[str, bytes]]:
         """Names and values, for analysis."""
         return ()
 

@@ -60,14 +60,21 @@ class Extensions:
 
     def including(self, needed: Iterable[str], whose: str) -> "Extensions":
         """Adds installed plugins, unless a subclass is given. A file is code, and runs only if the user names it."""
-        added, own = [], self.plugins()
-        for name in dict.fromkeys(needed):
-            if name not in _installed(_PLUGINS):
-                if not own:
-                    raise JobError(f"{whose} needs the plugin {name}; give it with --plugin")
-            elif not any(issubclass(each, _classes(name)[0]) for each in own):
-                added.append(name)
-        return Extensions((*added, *self.given))
+        ordered, left = [], list(self.given)
+        needed = list(dict.fromkeys(needed))
+        for name in needed:
+            labels = {each: Extensions((each,)).labels() for each in left}
+            if name in _installed(_PLUGINS):
+                base = _classes(name)[0]
+                fitting = [each for each in left if any(issubclass(own, base) for own in _classes(each))] or [name]
+            else:  # it may have been renamed
+                spare = [each for each in left if labels[each] and labels[each][0] not in needed]
+                fitting = [each for each in left if name in labels[each]] + spare
+            if not fitting:
+                raise JobError(f"{whose} needs the plugin {name}; give it with --plugin")
+            ordered.append(fitting[0])
+            left = [each for each in left if each != fitting[0]]
+        return Extensions((*ordered, *left))
 
     def _own_models(self) -> dict[str, type[Model]]:
         return {

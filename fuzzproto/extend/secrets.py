@@ -1,11 +1,14 @@
 """Reads a plugin's secrets, and keeps them out of what fuzzproto writes."""
 
 import os
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from fuzzproto.errors import JobError
 
 _SHORTEST_HIDDEN = 4  # hiding anything shorter would wreck the text around it
+_DUMP_ROW = 16
 _known: dict[str, bytes] = {}
 
 
@@ -17,7 +20,9 @@ def read_secret(name: str) -> bytes:
                 content = Path(file).read_bytes()
             except OSError as error:
                 raise JobError(f"cannot read {file}, which {variable}_FILE names: {error.strerror}") from None
-            secret = content.removeprefix("\ufeff".encode()).rstrip(b"\r\n")
+            secret = content  # a binary key may well end in a line feed
+            with suppress(UnicodeDecodeError):
+                secret = content.decode("utf-8-sig").rstrip("\r\n").encode()
         else:
             secret = os.fsencode(os.environ.get(variable, ""))
         if not secret:
@@ -28,6 +33,15 @@ def read_secret(name: str) -> bytes:
 
 def redacted(text: str) -> str:
     for secret in _known.values():
-        for spelling in (secret.decode(errors="replace"), secret.hex(), secret.hex().upper()):
-            text = text.replace(spelling, "[secret]") if len(secret) >= _SHORTEST_HIDDEN else text
+        for spelling in _spellings(secret):
+            text = text.replace(spelling, "[secret]")
     return text
+
+
+@cache
+def _spellings(secret: bytes) -> list[str]:
+    """As text and as hex, whole and in the rows of a dump."""
+    rows = (secret[at : at + _DUMP_ROW] for at in range(0, len(secret), _DUMP_ROW))
+    pieces = [piece for piece in dict.fromkeys((secret, *rows)) if len(piece) >= _SHORTEST_HIDDEN]
+    digits = [form for piece in pieces for form in (piece.hex(), piece.hex(" "), piece.hex(":"))]
+    return [*(piece.decode(errors="replace") for piece in pieces), *digits, *map(str.upper, digits)]

@@ -1,8 +1,8 @@
 """Prepares recordings for plugins: unwraps them, and names and marks the tokens that plugins work on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import combinations, count
 
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.extend.chain import Chain
@@ -66,7 +66,21 @@ def _fields(plugin: Plugin, message: bytes) -> Iterator[tuple[int, int, str]]:
     fields = plugin.fields(message)
     if not hasattr(fields, "items") or not all(isinstance(where, slice) for where in fields.values()):
         raise fault_of(plugin.fields, "it must return a mapping from names to slices")
-    for name, where in fields.items():
-        start, end, _ = where.indices(len(message))
-        if start < end:
-            yield start, end, name
+    spans = sorted((*where.indices(len(message))[:2], name) for name, where in fields.items())
+    for (start, end, name), (inner, outer, other) in combinations(spans, 2):
+        if start < inner < end < outer:
+            raise fault_of(plugin.fields, f"'{name}' and '{other}' overlap; one must hold the other, or follow it")
+    yield from (span for span in spans if span[0] < span[1])
+
+
+def unused_names(chain: Chain, sessions: Sequence[Session], side: Side) -> Iterator[str]:
+    """Warns of a plugin that would do nothing. Some of its names may rightly be absent, but hardly all."""
+    legs = (leg for session in sessions for leg in session.legs if leg.sender is side)
+    known = {token.name for leg in legs for token in walk(leg.tokens)}
+    for plugin in chain.plugins:
+        for method, owners in (("compute", chain.computers), ("wrap", chain.wrappers)):
+            names = [name for name, owner in owners.items() if owner is plugin]
+            if bool(names) == (getattr(type(plugin), method) is getattr(Plugin, method)):
+                raise fault_of(type(plugin), f"it needs both '{method}s' and the method '{method}', or neither")
+            if names and known.isdisjoint(names):
+                yield f"{type(plugin).__name__}.{method} is never called: no leg has a field named {', '.join(names)}"

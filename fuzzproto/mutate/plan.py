@@ -42,6 +42,10 @@ class PlanSettings:
     added: Added = field(default_factory=dict)
 
 
+def rule_weights(weights: Mapping[str, float]) -> dict[str, float]:
+    return {name[len(RULE_PREFIX) :].lower(): weights[name] for name in weights if name.startswith(RULE_PREFIX)}
+
+
 class _Strategy(Protocol):
     def __getitem__(self, number: int) -> Case: ...
 
@@ -74,9 +78,10 @@ class Plan:
             from fuzzproto.mutate.grammar.read import read_grammar
             from fuzzproto.mutate.strategies.generated import NAMES, Generated
 
-            rules = {name.removeprefix(RULE_PREFIX).lower(): chosen[name] for name in chosen.keys() - {*weights, "all"}}
             on_tokens = {each: weight for each, weight in active.items() if isinstance(each, TokenHeuristic)}
-            generated = Generated(seeds, read_grammar(*settings.grammar), rules, on_tokens, settings.seed)
+            generated = Generated(
+                seeds, read_grammar(*settings.grammar), rule_weights(chosen), on_tokens, settings.seed
+            )
             self._strategies["grammar"], sizes["grammar"], self.rules = generated, _ENDLESS, generated.rules
             self.heuristics += NAMES
         self._phases = _phases({name: size for name, size in sizes.items() if size and name in settings.strategies})

@@ -100,6 +100,7 @@ class Player:
         self._step = Step(GREETING, None)
         self._buffer = b""
         self._packet_ends: list[int] = []
+        self._unwrapped: list[bytes] = []  # messages in the buffer that the plugins have yet to read
         self._silences = 0
         self._ended = False
 
@@ -127,9 +128,10 @@ class Player:
             if self._tap:
                 self._tap(False, data)
             if (chain := self._script.chain) and chain.unwrappers:
-                data = b"".join(chain.unwrapped(data, self._script.datagrams))
-                if not data:
+                messages = list(filter(None, chain.unwrapped(data, self._script.datagrams)))
+                if not (data := b"".join(messages)):
                     return None
+                self._unwrapped += messages
             self._buffer += data
             self._packet_ends.append(len(self._buffer))
         if reply is None:
@@ -165,9 +167,7 @@ class Player:
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:
             is_usual = reply.resembles(data, sent or b"")
-            if self._script.chain and (
-                verdict := self._script.chain.read(data[:end] if self._script.keeps_surplus else data)
-            ):
+            if (chain := self._script.chain) and (verdict := chain.read(self._for_plugins(chain, end))):
                 is_usual = verdict.word != "reject"
             outcome = Outcome.SUCCEEDED if is_usual else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
@@ -179,6 +179,12 @@ class Player:
         self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict))
         self._buffer, self._packet_ends = data[end:], []
 
+    def _for_plugins(self, chain: Chain, end: int) -> list[bytes]:
+        messages, self._unwrapped = self._unwrapped, []
+        if self._script.keeps_surplus:
+            return [self._buffer[:end]]
+        return messages if chain.unwrappers else [self._buffer]
+
     def _deviate(self, outcome: Outcome) -> None:
         if self.outcome is Outcome.SUCCEEDED:
             self.outcome = outcome
@@ -188,7 +194,8 @@ class Player:
         while not self._ended and (step := self._script.next_step()):
             if step.data is not None:
                 if self._step.reply and not self._script.keeps_surplus:
-                    self._buffer = b""  # what is left of the last answer says nothing about this leg
+                    # What is left of the last answer says nothing about this leg.
+                    self._buffer, self._unwrapped = b"", []
                 packets.append(step.data)
                 if self._tap:
                     self._tap(True, step.data)

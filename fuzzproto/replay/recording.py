@@ -91,6 +91,8 @@ class Sender:
         """Renders each leg only when its turn comes, since it may echo the answer before it."""
         if greeting:
             yield Step(GREETING, None, greeting)
+            if self._chain and not self._chain.has_heard:  # what a plugin calculates tends to start from it
+                return
         recording, chain, held = self._recording, self._chain, b""
         owed: list[Step] = []
         for move in moves:

@@ -86,6 +86,16 @@ class Layout:
         start, end = self.spans[token]
         return self.offsets[start], self.offsets[end]
 
+    def with_values(self, values: Mapping[str, bytes]) -> list[bytes]:
+        """The words of a field all bear its name, and the first gets the value."""
+        pieces = self.pieces.copy()
+        for at, leaf in enumerate(self.leaves):
+            if leaf.name in values:
+                holder = self.parents[leaf.id]
+                is_further = at and holder.name == leaf.name == self.leaves[at - 1].name and holder.children[0] != leaf
+                pieces[at] = b"" if is_further else values[leaf.name]
+        return pieces
+
     def in_order(self, edits: Sequence[Edit]) -> list[Edit]:
         return sorted(edits, key=lambda edit: self.reach[edit.token])
 
@@ -125,7 +135,7 @@ class Rendering:
         self, layout: Layout, echoed: Mapping[Echo, bytes] | None, drift: int, values: Mapping[str, bytes] | None
     ) -> None:
         leaves = layout.leaves
-        pieces = [values.get(leaf.name, leaf.data) for leaf in leaves] if values else layout.pieces.copy()
+        pieces = layout.with_values(values) if values else layout.pieces.copy()
         for at, echo in layout.echoes:
             if echoed and (value := echoed.get(echo)) is not None:
                 pieces[at] = Shift(echo.plus).apply(value, leaves[at].codec) if echo.plus else value

@@ -30,6 +30,8 @@ class Initiator(Plugin):
         self._group, self._cookie = ECP_256, b""
         self._opening = self._their_opening = self._their_nonce = b""
         self._keys, self._message_id = NO_KEYS, 0
+        self._marker = _MARKER * (self.port != _PLAIN_PORT and os.environ.get("FUZZPROTO_IKE_MARKER") != "no")
+        self._decrypted: set[bytes] = set()
 
     def compute(self, name: str, leg: Outgoing) -> bytes:
         is_init = leg.kind == _INIT
@@ -63,20 +65,27 @@ class Initiator(Plugin):
             message = self._opening = wire.with_cookie(message, self._cookie) if self._cookie else message
         else:
             self._message_id += 1
-        return (_MARKER * (self.port != _PLAIN_PORT) + message)[:_LARGEST_DATAGRAM]
+        return (self._marker + message)[:_LARGEST_DATAGRAM]
 
     def unwrap(self, message: bytes, sender: Sender) -> bytes:
-        message = message.removeprefix(_MARKER)
+        message = message.removeprefix(self._marker)
         header, body = message[: wire.HEADER + 4], message[wire.HEADER + 4 :]
         plain = self._keys.theirs.decrypt(header, body) if message[16:17] == bytes([wire.ENCRYPTED]) else None
-        return message if plain is None else header[:30] + (4 + len(plain)).to_bytes(2) + plain
+        if plain is not None:
+            self._decrypted.add(message := header[:30] + (4 + len(plain)).to_bytes(2) + plain)
+        return message
 
     def received(self, message: bytes) -> None:
         found, notes = dict(wire.payloads(message)), wire.notifications(message)
         group = int.from_bytes(notes.get(wire.INVALID_KE_PAYLOAD, b""))
         is_protected = wire.ENCRYPTED in found
         errors = [kind for kind in notes if kind < wire.FIRST_STATUS and not (is_protected and kind in _DECLINED)]
-        if not is_protected and wire.COOKIE in notes:
+        exchange, flags = sum(message[18:19]), sum(message[19:20])
+        if is_protected and message not in self._decrypted:
+            self.reject("its reply fails the integrity check")
+        elif not flags & wire.RESPONSE:
+            self.reject("it has sent a request of its own")
+        elif not is_protected and wire.COOKIE in notes:
             self._cookie = notes[wire.COOKIE][:64]
             self.resend()
         elif not is_protected and group in GROUPS and group != self._group:
@@ -84,9 +93,11 @@ class Initiator(Plugin):
             self.resend()
         elif errors:
             self.reject(wire.ERRORS.get(errors[0], f"error {errors[0]}"))
-        elif not is_protected:
+        elif exchange == wire.IKE_SA_INIT:
             self._agree(message, found)
-        elif wire.AUTH in found and found[wire.AUTH][4:] != self._their_proof(found.get(wire.RESPONDER_ID, b"")):
+        elif not is_protected:
+            self.reject("its reply is not encrypted")
+        elif exchange == wire.IKE_AUTH and found.get(wire.AUTH, b"")[4:] != self._their_proof(found):
             self.reject("the responder has not proved that it knows the pre-shared key")
         else:
             self.accept()
@@ -105,7 +116,8 @@ class Initiator(Plugin):
         else:
             self.accept()
 
-    def _their_proof(self, identity: bytes) -> bytes:
+    def _their_proof(self, found: dict[int, bytes]) -> bytes:
+        identity = found.get(wire.RESPONDER_ID, b"")
         return self._keys.proof(self._keys.theirs, self._psk, self._their_opening, self._nonce, identity)
 
 

@@ -42,7 +42,7 @@ class Dhcp(Model):
     def hardware_address(self, request: bytes) -> bytes:
         return wire.field(request, "chaddr")[:6]
 
-    def fields(self, message: bytes) -> Iterator[tuple[str, bytes]]:
+    def features(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         for name in wire.HEADER:
             if name not in _UNTELLING and (value := wire.field(message, name)):
                 yield f"DHCP {name}", value.rstrip(b"\0") if name in ("sname", "file") else value

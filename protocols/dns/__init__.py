@@ -37,7 +37,7 @@ class Dns(Model):
     def key(self, message: bytes) -> bytes:
         return message[:2]
 
-    def fields(self, message: bytes) -> Iterator[tuple[str, bytes]]:
+    def features(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         yield from ((f"DNS {name}", message[2 * at :][:2]) for at, name in enumerate(_HEADER, 1))
         question = _question(message)
         yield from (("DNS name", question[:-4]), ("DNS type", question[-4:-2]), ("DNS class", question[-2:]))

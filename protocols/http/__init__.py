@@ -43,7 +43,7 @@ class Http(Model):
         """A request's method, or a response's status."""
         return str(_status(message) or b"".join(message[:20].split()[:1]).decode("latin-1"))
 
-    def fields(self, message: bytes) -> Iterator[tuple[str, bytes]]:
+    def features(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         head, *body = _HEAD_END.split(message, maxsplit=1)
         first, *lines = (line.removesuffix(b"\r") for line in head.split(b"\n"))
         if first.startswith(b"HTTP/"):

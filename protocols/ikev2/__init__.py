@@ -35,7 +35,7 @@ class Ikev2(Model):
     def key(self, message: bytes) -> bytes:
         return message.removeprefix(_MARKER)[:8]
 
-    def fields(self, message: bytes) -> Iterator[tuple[str, bytes]]:
+    def features(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         message = message.removeprefix(_MARKER)
         yield from ((f"IKE {name}", message[at : at + 1]) for name, at in _HEADER.items())
         kind, at = sum(message[16:17]), 28

@@ -89,6 +89,8 @@ def test_the_guide_works_word_for_word():
         ("def fields(self, message):\n        return {'mac': 32}", "line 3: it must return a mapping"),
         ("def heuristics(self, name, value):\n        return {'odd': ['text']}", "line 3: it must return a mapping"),
         ("def sending(self, leg)\n        pass", "line 3: SyntaxError"),
+        ("def sending(self, leg):\n        raise SystemExit('no key')", "line 4: SystemExit: no key"),
+        ("def fields(self, message):\n        return {'a': slice(2), 'b': slice(1, 3)}", "line 3: 'a' and 'b' overlap"),
         ("import absent_module", "line 3: ModuleNotFoundError"),
     ],
 )

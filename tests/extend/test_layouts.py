@@ -178,3 +178,18 @@ def test_a_mistake_in_a_message_is_named_with_its_line(mistake, message):
     told = Message(**{"sender": "server", "kind": "tell", "layout": BODY, "value": VALUE, **mistake})
     with pytest.raises(JobError, match=rf"test_layouts.py, line \d+: in the message 'tell': .*{message}"):
         model_sessions(model_of(asked, told), Side.SERVER)
+
+
+@pytest.mark.parametrize(
+    ("setting", "problem"),
+    [({"frozen": ["txet"]}, "has a field 'txet'"), ({"weights": {"kind": "high"}}, "ValueError")],
+)
+def test_a_wrong_setting_is_named_with_its_line(setting, problem):
+    with pytest.raises(JobError, match=rf"test_layouts.py, line \d+: .*{problem}"):
+        model_sessions(model_of(Message(sender="client", kind="a", layout=BODY, value=VALUE, **setting)), Side.CLIENT)
+
+
+def test_a_value_from_the_model_replaces_all_the_words_of_its_field():
+    message = Message(sender="client", kind="a", layout=BODY, value={"kind": 1, "text": b"hello big world"})
+    (made,) = model_sessions(model_of(message), Side.CLIENT)
+    assert Layout(made.legs[0]).render(values={"text": b"X"}) == b"\1\1X"

@@ -1,4 +1,5 @@
 import json
+import re
 import zlib
 from collections import Counter
 from importlib.resources import files
@@ -9,11 +10,13 @@ import pytest
 
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.grammar.derive import Deriver
+from fuzzproto.mutate.grammar.match import Matcher, OutOfSteps
 from fuzzproto.mutate.grammar.odds import Odds
 from fuzzproto.mutate.grammar.read import check_usable, read_grammar
+from fuzzproto.mutate.seeds import sites_of
 from fuzzproto.session.case import Case, Move, case_from_json, case_to_json
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
-from fuzzproto.session.graft import Graft
+from fuzzproto.session.graft import Graft, layout_of
 from fuzzproto.session.model import joined, walk
 from fuzzproto.session.render import Layout
 from fuzzproto.triage.reduce import Reducer
@@ -103,6 +106,52 @@ def test_derived_tokens_in_rules_hold_also_after_a_mutation():
             assert data[:3] + data[-4:] == b"".join(
                 (len(items).to_bytes(2), bytes([items.count(b",") + 1]), zlib.crc32(items).to_bytes(4, "little"))
             )
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"),
+    [
+        ('m = 2rec\nrec = "[" n ":" *2item "]"\nn = DIGIT ; @count item\nitem = %s"ab"', r"(\[(0:|1:ab|2:abab)\]){2}"),
+        ('m = n *2item\nn = DIGIT ; @count item\nitem = "-"', "0|1-|2--"),
+        ('m = n ":" v\nn = 4DIGIT ; @length v\nv = 2"-"', "0002:--"),
+        ('m = n v\nn = 2OCTET ; @length v\nv = 3"-"', "\0\3---"),
+        ('m = "-" [99999999OCTET] (40000"x" / "+")', r"-\+"),
+        ('m = 2500"-" (off / on)\noff = "0" ; @weight 0\non = one\none = "1"', "-+1"),
+        ('m\n  = 1*BIT  ; @example.com is no remark\nBIT =/ "2"', "[012]+"),
+    ],
+)
+def test_what_a_grammar_can_give(text, pattern):
+    assert all(re.fullmatch(pattern, joined([tree]).decode()) for tree in derived(text, 30))
+
+
+def test_a_rule_can_count_its_own_kind():
+    def nested(data):
+        rest = data[2:]
+        for _ in range(int(data[1:2])):
+            rest = nested(rest)
+        assert rest[:1] == b")"
+        return rest[1:]
+
+    assert not any(nested(joined([tree])) for tree in derived('node = "(" n *2node ")"\nn = DIGIT ; @count node', 40))
+
+
+def test_no_mutation_can_aim_ftp_at_another_host():
+    for tree in derived(FTP, 60, {"port": 500, "extended-port": 500}):
+        layout = layout_of(tree)
+        if fixed := re.match(rb"(?i)PORT 127,0,0,1,|EPRT \|.\|.*?\|", layout.recorded):
+            assert min(layout.extent(site.token)[0] for site in sites_of(layout, False)) == fixed.end()
+
+
+def test_the_matcher_takes_what_is_derived_and_little_else():
+    matcher = Matcher(read_grammar(JSON, "json"), 10**8)
+    for data in (joined([tree]) for tree in derived(JSON, 60)):
+        assert matcher.fits("value", data) and not matcher.fits("value", data + b"]")
+    sums = Matcher(read_grammar('e = e "+" t / t\nt = 1*2DIGIT', "sums"), 1000)
+    assert [sums.fits("e", data) for data in (b"1+22+3", b"1+", b"1+333")] == [True, False, False]
+    words = read_grammar("m = *(w / SP) CRLF\nw = 1*VCHAR", "words")
+    assert Matcher(words, 100_000).fits("m", b"some words " * 370 + b"\r\n")
+    with pytest.raises(OutOfSteps):
+        Matcher(words, 100).fits("m", b"some words " * 370)
 
 
 def test_a_derivation_is_stored_and_reduced_on_its_tree():

@@ -53,7 +53,7 @@ def test_a_model_copes_with_any_bytes(message, at, noise, is_cut):
     data = message[:at] + noise + message[at + len(noise) :] * (not is_cut)
     for model in MODELS.values():
         assert (model.message_end(data) or 0) <= len(data) and model.absence(data) >= 0
-        assert all(name.isprintable() for name, _ in model.fields(data))
+        assert all(name.isprintable() for name, _ in model.features(data))
         assert model.outcome([("client", data), ("server", data)]) and model.answer([data], OWN)
 
 

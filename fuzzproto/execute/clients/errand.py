@@ -115,5 +115,5 @@ class Errand:
         is_retry = time.monotonic() > self._last_event + _RETRY
         self._has_outstayed = len(self.scripts) >= most or (is_through and (is_retry or not self._patience.outstay))
         self._ports += address[1:2] if isinstance(address, tuple) else ()
-        self.scripts.append(AnsweringScript(self._stand.machine, lambda _: self.serving, self._stand.chain()))
+        self.scripts.append(AnsweringScript(self._stand.machine, lambda _: self.serving, self._stand.chain(0)))
         return self.scripts[-1], self._stand.tap()

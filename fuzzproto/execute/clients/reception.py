@@ -75,7 +75,7 @@ class Reception:
             session = cues[0][0] if cues[0] else 0
             return deal(transaction, cues) or Serving(stand.machine, stand.machine.clean_case(session))
 
-        transaction.script = AnsweringScript(stand.machine, choose, stand.chain())
+        transaction.script = AnsweringScript(stand.machine, choose, stand.chain(0))
         self.open.append(transaction)
         return transaction.script, partial(transaction.transcript.add, transaction.transcript.open())
 

@@ -14,10 +14,27 @@ from fuzzproto.session.numbers import DECIMAL, Codec
 
 
 def model_sessions(model: Model, side: Side, name: str = "this model") -> list[Session]:
-    sessions = [_session(model, messages) for messages in conversations_of(model, side)]
+    conversations = list(conversations_of(model, side))
+    sessions = [_session(model, messages) for messages in conversations]
     if not sessions:
         raise JobError(f"{name} has no conversations in which fuzzproto is the {side}; give a capture instead")
+    unknown = _unknown_names(conversations, sessions)
+    if unknown:  # messages may share their settings, even with those of the other side
+        others = [_session(model, messages) for messages in conversations_of(model, side.other)]
+        for name, message in _unknown_names(conversations, sessions + others).items():
+            raise _fault(message, f"no message of this model has a field '{name}'")
     return sessions
+
+
+def _unknown_names(conversations: Sequence[Sequence[Message]], sessions: Sequence[Session]) -> dict[str, Message]:
+    known = {token.name for session in sessions for leg in session.legs for token in walk(leg.tokens)}
+    return {
+        name: message
+        for messages in conversations
+        for message in messages
+        for name in (*message.frozen, *message.weights, *message.lengths, *message.choices)
+        if name not in known
+    }
 
 
 def conversations_of(model: Model, side: Side) -> Iterator[Sequence[Message]]:
@@ -46,10 +63,10 @@ def _session(model: Model, messages: Sequence[Message]) -> Session:
         try:
             sender, data = Side(message.sender), built(message)
             tokens = tokens_of(parts_of(message.layout, data), data)
+            leg = Leg(sender, tokens, ends[sender], ends[sender.other], name=message.kind or "message")
+            legs.append(_Settings(message, legs).applied(leg))
         except Exception as error:
             raise extension_error(error) or _fault(message, f"{type(error).__name__}: {error}") from None
-        leg = Leg(sender, tokens, ends[sender], ends[sender.other], name=message.kind or "message")
-        legs.append(_Settings(message, legs).applied(leg))
     return Session(Transport(model.transport), tuple(legs), ends["client"], ends["server"], tuple(model.plugins))
 
 

@@ -16,16 +16,20 @@ def plugins_of(extensions: Extensions, model: str | None, sessions: Sequence[Ses
     plugins = extensions.plugins()
     legs = [leg for session in sessions for leg in session.legs] if model else []
     names = {token.name for leg in legs for token in walk(leg.tokens) if isinstance(token.rule, Calculated)}
-    if not model or names <= {name for plugin in plugins for name in plugin.computes}:
+    names -= {name for plugin in plugins for name in plugin.computes}
+    if not model or not names:
         return plugins
     wholes = _messages(extensions.model(model), [leg.data for leg in legs])
-    digests = {part.name: part for whole in wholes for part in whole.walk() if part.digest}
+    parts = [(kind, part) for kind, whole in wholes for part in whole.walk() if part.digest and part.name in names]
+    digests = {part.name: part for _, part in parts}
+    # Messages may use one name for different functions. A recorded one has no kind, so there the size decides.
+    exact = {(kind, part.name, part.end - part.start): part for kind, part in parts}
 
     class Digests(Plugin):
         computes = tuple(digests)
 
         def compute(self, name: str, leg: Outgoing) -> bytes:
-            part = digests[name]
+            part = exact.get((leg.kind, name, len(leg[name])), digests[name])
             assert part.digest
             source = part.covers[0].name if part.covers else ""
             return part.digest(leg[source] if source in leg else leg.before(name))
@@ -33,8 +37,8 @@ def plugins_of(extensions: Extensions, model: str | None, sessions: Sequence[Ses
     return [Digests, *plugins]
 
 
-def _messages(model: Model, recorded: Sequence[bytes]) -> Iterator[Part]:
-    yield from filter(None, (laid_out(model, data) for data in dict.fromkeys(recorded)))
+def _messages(model: Model, recorded: Sequence[bytes]) -> Iterator[tuple[str, Part]]:
+    yield from (("", whole) for data in dict.fromkeys(recorded) if (whole := laid_out(model, data)))
     for side in Side:
         for messages in conversations_of(model, side):
-            yield from (parts_of(message.layout, built(message)) for message in messages)
+            yield from ((message.kind, parts_of(message.layout, built(message))) for message in messages)

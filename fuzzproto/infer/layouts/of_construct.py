@@ -123,9 +123,11 @@ class _Reader:
         sources = sorted(self._read_by(function, node.context), key=lambda source: source.start)
         if not sources:
             return
-        if _slope(function, node.context, lambda value: value + value[-1:] if isinstance(value, list) else value) == 1:
+        step = _slope(function, node.context, lambda value: value + value[-1:] if isinstance(value, list) else value)
+        is_element_size = any(step == last.end - last.start for last in sources[0].children[-1:])
+        if step == 1:
             part.count(sources[0].children, data)
-        elif _slope(function, node.context, _longer) == len(sources):
+        elif is_element_size or _slope(function, node.context, _longer) == len(sources):
             part.measure(sources, data)
         part.check(whole.leaves_between(sources[0].start, sources[-1].end), data)
         extra = (part.value(data) or 0) - (sources[-1].end - sources[0].start)

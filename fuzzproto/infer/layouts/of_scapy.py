@@ -33,6 +33,8 @@ def _fields(layer: Any, data: bytes, start: int, end: int) -> list[tuple[Any, Pa
     rest: Any = data[start:end]
     bits: list[str] = []
     for definition in layer.fields_desc:
+        if not hasattr(definition, "getfield"):
+            raise TypeError("scapy's ASN.1 layers give no offsets; use a capture, whose BER is inferred")
         rest, value = definition.getfield(layer, rest) if rest else (rest, None)
         if isinstance(rest, tuple):  # it ends inside a byte, so it shares a token with the next
             bits.append(definition.name)

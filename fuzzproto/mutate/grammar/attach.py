@@ -1,21 +1,18 @@
 """Finds the legs and tokens of a recording that a grammar describes."""
 
-import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-
-import abnf
+from functools import cache, partial
 
 from fuzzproto.errors import JobError
+from fuzzproto.mutate.grammar.match import Matcher, OutOfSteps
 from fuzzproto.mutate.grammar.read import check_usable
 from fuzzproto.mutate.grammar.rules import Grammar
 from fuzzproto.session.edits import WHOLE_LEG
 from fuzzproto.session.model import Leg, Session, Side, Token, walk
 from fuzzproto.session.render import Layout
 
-_SECONDS = 10.0
+_MOST_STEPS = 5_000_000
 _LARGEST = 4096
 _TELLING = 8  # bytes; a shorter part of a leg may fit by chance
 
@@ -31,21 +28,24 @@ def grammar_places(sessions: Sequence[Session], side: Side) -> Iterator[tuple[in
 
 def attached(sessions: Sequence[Session], side: Side, grammar: Grammar, start: str) -> list[Session]:
     """Unless the sessions say where it goes, marks the largest part of each leg that fits the rule."""
-    if rules := {place[3] for place in grammar_places(sessions, side)}:
-        for rule in sorted(rules):
+    if places := list(grammar_places(sessions, side)):
+        for rule in sorted({place[3] for place in places}):
             check_usable(grammar, rule)
+        for number, index, token, rule in places:
+            if lost := _plugged_inside(Layout(sessions[number].legs[index]), token):
+                raise JobError(
+                    f"generating '{rule}' in leg {index + 1} would replace '{lost}', which a plugin makes; "
+                    "generate only a token beside or inside that, or have the plugin add it in 'sending'"
+                )
         return list(sessions)
     check_usable(grammar, start)
-    fits, deadline = _matcher(grammar, start), time.monotonic() + _SECONDS
-    found: dict[tuple[int, int], tuple[int, int]] = {}
-    for number, session in enumerate(sessions):
-        for index in session.sent_by(side):
-            layout = Layout(session.legs[index])
-            free = (token for token in layout.tokens.values() if not any(each.frozen for each in walk([token])))
-            sized = sorted(((len(layout.data(each.id)), each.id) for each in free if not each.rule), key=_largest_first)
-            fitting = (each for each in sized if time.monotonic() < deadline and fits(layout.data(each[1])))
-            if largest := next(fitting, None):
-                found[number, index] = largest
+    try:
+        found = dict(_largest_fitting(sessions, side, Matcher(grammar, _MOST_STEPS), start))
+    except OutOfSteps:
+        raise JobError(
+            f"it takes too long to find what fits '{start}' of {grammar.origin}; choose one conversation with --flow, "
+            f"or add 'grammar: {start}' to a leg or token in a session file"
+        ) from None
     telling = {where: each for where, each in found.items() if each[0] >= _TELLING or each[1] == WHOLE_LEG} or found
     if not telling:
         raise JobError(
@@ -64,30 +64,30 @@ def attached(sessions: Sequence[Session], side: Side, grammar: Grammar, start: s
     ]
 
 
-def _largest_first(sized: tuple[int, int]) -> tuple[int, bool]:
-    return -sized[0], sized[1] != WHOLE_LEG
+def _largest_fitting(
+    sessions: Sequence[Session], side: Side, matcher: Matcher, rule: str
+) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """For a session and leg, the size and the token."""
+    fits = cache(partial(matcher.fits, rule))
+    for number, session in enumerate(sessions):
+        for index in session.sent_by(side):
+            layout = Layout(session.legs[index])
+            free = (token for token in layout.tokens.values() if not any(each.frozen for each in walk([token])))
+            sized = [(len(layout.data(each.id)), each.id) for each in free if not each.rule]
+            for size, token in sorted(sized, key=lambda each: (-each[0], each[1] != WHOLE_LEG)):
+                if 0 < size <= _LARGEST and not _plugged_inside(layout, token) and fits(layout.data(token)):
+                    yield (number, index), (size, token)
+                    break
 
 
-def _matcher(grammar: Grammar, start: str) -> Callable[[bytes], bool]:
-    class Own(abnf.Rule):
-        """The library keeps a grammar's rules in its class."""
-
-    with warnings.catch_warnings(action="ignore"):
-        for line in grammar.plain.splitlines(keepends=True):
-            try:
-                Own.create(line)
-            except abnf.GrammarError:  # an RFC may restate a core rule
-                continue
-
-    @cache
-    def fits(data: bytes) -> bool:
-        try:
-            text = data.decode("utf-8" if grammar.is_unicode else "latin-1")
-            return 0 < len(data) <= _LARGEST and bool(Own(start).parse_all(text))
-        except (abnf.ParseError, abnf.GrammarError, RecursionError, UnicodeError):
-            return False
-
-    return fits
+def _plugged_inside(layout: Layout, token: int) -> str:
+    """A group that is just as large is still wrapped afterwards."""
+    start, end = layout.spans[token]
+    for each in layout.for_plugins:
+        low, high = layout.spans[each.id]
+        if start <= low and high <= end and not (each.wrapped and (low, high) == (start, end)):
+            return each.name
+    return ""
 
 
 def _marked(leg: Leg, number: int, rule: str) -> Leg:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count, groupby
+from dataclasses import dataclass, replace
+from itertools import compress, count, groupby
 from random import Random
 
 from fuzzproto.mutate.grammar.odds import Odds
@@ -70,7 +70,7 @@ class Deriver:
             pieces: list[_Piece] = [self._spent(max(self._random.choices(known, k=2), key=known.index).data)]
         else:
             pieces = self._expand(rule.body, depth + 1, way)
-        is_plain = not rule.defines and not rule.uses and (not rule.line or rule.body in self._odds.characters)
+        is_plain = not rule.needs_token and (not rule.line or rule.body in self._odds.characters)
         if is_plain:
             return pieces
         token = self._token(pieces, rule.name)
@@ -78,7 +78,7 @@ class Deriver:
             token = self._leaf(joined([token]), rule.name)  # one piece, like its uses, so that they change alike
             self.defined.append(Symbol(token.data, token.id))
             self._tables.setdefault(rule.defines, []).append(self.defined[-1])
-        return [token]
+        return [replace(token, frozen=True) if rule.frozen else token]
 
     def _expand(self, node: Node, depth: int, way: Sequence[Node]) -> list[_Piece]:
         way = way[1:] if way and way[0] is node else ()
@@ -128,7 +128,7 @@ class Deriver:
             for item, weight in zip(node.items, node.weights, strict=True)
         ]
         if (is_spent and not characters) or not any(weights):
-            return min(node.items, key=costs.__getitem__)
+            return min(list(compress(node.items, weights)) or node.items, key=costs.__getitem__)
         (chosen,) = self._random.choices(node.items, weights)
         self._taken[chosen] += 1
         return chosen

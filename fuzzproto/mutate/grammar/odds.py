@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from fuzzproto.mutate.grammar.rules import Choice, Grammar, Node, Range, Reference, Repetition, Series, Text
+from fuzzproto.mutate.grammar.rules import DEEPEST, Choice, Grammar, Node, Range, Reference, Repetition, Series, Text
 
 _FADING = 0.5  # of a rule's extra weight, for each rule that lies between
 _MOST_ROUNDS = 200
+_LONGEST_WAY = 150
 
 
 class Odds:
@@ -30,12 +31,13 @@ class Odds:
         if isinstance(node, Reference) and (rule := self._grammar.rules.get(node.name)):
             pulls = [self._weights.get(node.name, rule.weight), min(pulls[0], 1 + (pulls[0] - 1) * _FADING)]
             tables |= {role for role in (("defines", rule.defines), ("uses", rule.uses)) if role[1]}
-            is_character = not tables and not rule.derived and rule.body in self.characters
+            is_character = not tables and not rule.needs_token and rule.body in self.characters
         elif isinstance(node, Choice):
             is_character = self.characters.issuperset(beneath)
         is_needed = isinstance(node, Reference | Series) or (isinstance(node, Repetition) and node.least)
         is_damped = is_needed and min(pulls) < 1
         self.pull[node] = min(pulls) if is_damped else max(*pulls, isinstance(node, Repetition))
+        self.pull[node] *= self._grammar.costs[node][0] <= DEEPEST
         self.tables[node] = tables
         self.characters.update([node] * is_character)
 
@@ -45,7 +47,7 @@ class Odds:
         aims = []
         for node, before in self._grammar.routes(start).items():
             is_off = isinstance(before, Choice) and not before.weights[before.items.index(node)]
-            if before is None or (before in ways and self.pull[node] and not is_off):
+            if before is None or (0 < len(ways.get(before, ())) < _LONGEST_WAY and self.pull[node] and not is_off):
                 ways[node] = (*ways[before], node) if before else (node,)
                 is_option = isinstance(before, Repetition) and not before.least
                 is_alternative = isinstance(before, Choice) and len(before.items) > 1

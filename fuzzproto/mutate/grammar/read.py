@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NoReturn
 
@@ -12,6 +12,8 @@ from abnf.parser import ABNFGrammarRule
 
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.grammar.rules import (
+    DEEPEST,
+    LARGEST,
     Choice,
     Derived,
     Grammar,
@@ -27,12 +29,18 @@ from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import NAMES, Codec
 
-_DEEPEST, _LARGEST = 60, 30_000  # of a rule's least derivation
 _HEAD = re.compile(r"\s*[A-Za-z][A-Za-z0-9-]*\s*=")
+_LATE_SIGN = re.compile(r"^([ \t]*[A-Za-z][A-Za-z0-9-]*)[ \t]*\n([ \t]*)(=/?)", re.MULTILINE)
 _PAGE_BREAK = re.compile(r"\S.*\[Page \d+\]\s*$|RFC \d+\s.*\s\d{4}\s*$|\s*(```|~~~|<CODE (BEGINS|ENDS)>)")
 _CODE = re.compile(r'(?:"[^"]*"|<[^>]*>|[^;])*')
-_REMARK = re.compile(r"(?<!\S)@([a-z]+)([^@]*)")
+_REMARK = re.compile(r"(?<!\S)@([a-z]+)(?!\S)([^@]*)")
 _NUMBER = re.compile(r"[0-9]{1,6}(\.[0-9]+)?")
+_HINTS = {
+    "#": 'write a list such as 1#item as: item *("," item)',
+    "_": "names take a hyphen, not an underscore",
+    "|": "alternatives are divided by /",
+    "": "check its quotes and brackets, and put a ; in front of headings and prose",
+}
 _CORE = """
 ALPHA = %x41-5A / %x61-7A
 BIT = %x30-31
@@ -75,11 +83,11 @@ def check_usable(grammar: Grammar, start: str) -> None:
             problem = f"{node.name} is prose" if node.name.startswith("<") else f"'{node.name}' is not defined"
             reader.fail(node.line, f"{problem}; write a rule for it")
     for each in grammar.reached(start.lower())[::-1]:
-        depth, size = grammar.costs[each.body]
+        depth, _ = grammar.costs[each.body]
         if depth == math.inf:
             reader.fail(each.line, f"'{each.name}' never ends; give it an alternative that does not recur")
-        if depth > _DEEPEST or size > _LARGEST:
-            reader.fail(each.line, f"'{each.name}' needs more than {_DEEPEST} levels or {_LARGEST:,} bytes")
+        if depth > DEEPEST:
+            reader.fail(each.line, f"'{each.name}' needs more than {DEEPEST} levels or {LARGEST:,} bytes")
 
 
 class _Reader:
@@ -94,23 +102,26 @@ class _Reader:
         definitions = list(self._definitions(text))
         if not definitions:
             raise JobError(f'{self._origin} has no rule, such as: greeting = "HELLO" SP 1*ALPHA CRLF')
+        core = {name.lower(): Rule(name, 0, body) for name, _, body in map(self._parsed, self._definitions(_CORE))}
         for definition in definitions:
-            self._define(definition)
-        for core in self._definitions(_CORE):
-            name, _, body = self._parsed(core)
-            self._rules.setdefault(name.lower(), Rule(name, 0, body))
-        for rule in self._rules.values():
-            if rule.derived and rule.derived.source not in self._rules:
-                self.fail(rule.line, f"'{rule.derived.source}' is not defined")
+            self._define(definition, core)
+        grammar = Grammar(self._origin, self._rules | {name: core[name] for name in core if name not in self._rules})
+        for name, rule in self._rules.items():
             if rule.uses and all(other.defines != rule.uses for other in self._rules.values()):
                 self.fail(rule.line, f"no rule has '@defines {rule.uses}'")
-        return Grammar(self._origin, self._rules, "".join(_joined(each) for each in definitions))
+            if derived := rule.derived:
+                source = grammar.rules.get(derived.source) or self.fail(rule.line, f"'{derived.source}' is not defined")
+                source.is_source, rule.derived = True, replace(derived, holders=grammar.leading_to(derived.source))
+                if any(grammar.rules[holder].defines for holder in grammar.leading_to(name)):
+                    self.fail(rule.line, f"'{rule.name}' is derived, so it cannot be part of a rule with @defines")
+        return grammar
 
     def _definitions(self, text: str) -> Iterator[_Definition]:
         """A rule starts wherever a line has a name and an equals sign, however the page is indented."""
         current: _Definition | None = None
         waiting: list[tuple[int, str, list[str]]] = []  # remarks on lines of their own belong to what follows
-        for number, line in enumerate(re.split(r"\r\n?|\n", text.replace("\f", "").replace("\xa0", " ")), 1):
+        text = re.sub(r"\r\n?", "\n", text.replace("\f", "").replace("\xa0", " "))
+        for number, line in enumerate(_LATE_SIGN.sub(r"\1 \3\n\2", text).split("\n"), 1):
             found = _CODE.match(line)
             code = found[0] if found and not _PAGE_BREAK.match(line) else ""
             comment = line[len(code) + 1 :].strip() if line[len(code) :].startswith(";") else ""
@@ -135,15 +146,17 @@ class _Reader:
         except RecursionError:
             self.fail(definition.line, "this rule is nested too deep")
         except abnf.ParseError:
-            hint = "check its quotes and brackets, and that alternatives are divided by /"
-            self.fail(_line_of_error(definition), f"this is not ABNF; {hint}")
+            line = _line_of_error(definition)
+            code = re.sub('"[^"]*"', "", dict(definition.code)[line])
+            self.fail(line, f"this is not ABNF; {next(hint for sign, hint in _HINTS.items() if sign in code)}")
 
-    def _define(self, definition: _Definition) -> None:
+    def _define(self, definition: _Definition, core: Mapping[str, Rule]) -> None:
         name, is_addition, body = self._parsed(definition)
         rule = self._rules.get(name.lower())
         if rule and not is_addition:
             self.fail(definition.line, f"'{name}' is defined in line {rule.line} too; add alternatives with =/")
-        rule = rule or self._rules.setdefault(name.lower(), Rule(name, definition.line, Choice([], [])))
+        inherited = core[name.lower()].body if is_addition and name.lower() in core else Choice([], [])
+        rule = rule or self._rules.setdefault(name.lower(), Rule(name, definition.line, inherited))
         for line, word, arguments in definition.remarks:
             self._remark(rule, body, line, word, arguments)
         rule.body.items += body.items
@@ -161,18 +174,20 @@ class _Reader:
                 rule.defines = table
             case "uses", [table]:
                 rule.uses = table
+            case "frozen", []:
+                rule.frozen = True
             case "length" | "count", [source, *form] if len(form) < 2:
-                rule.derived = Derived(Kind(word), source.lower(), self._codec(line, *form))
+                rule.derived = Derived(Kind(word), source.lower(), self._codec(line, *form or [_format_of(body)]))
             case "checksum", [source, algorithm, form] if algorithm in CHECKSUMS:
                 rule.derived = Derived(Kind.CHECKSUM, source.lower(), self._codec(line, form), algorithm)
             case _:
                 self.fail(
                     line,
-                    "expected @weight N, @weights N..., @defines TABLE, @uses TABLE, @length RULE [FORMAT], "
-                    "@count RULE [FORMAT] or @checksum RULE ALGORITHM FORMAT",
+                    "expected @weight N, @weights N..., @defines TABLE, @uses TABLE, @frozen, "
+                    "@length RULE [FORMAT], @count RULE [FORMAT] or @checksum RULE ALGORITHM FORMAT",
                 )
 
-    def _codec(self, line: int, name: str = "decimal") -> Codec:
+    def _codec(self, line: int, name: str) -> Codec:
         return Codec.named(name) or self.fail(line, f"unknown format '{name[:40]}'; use {NAMES}")
 
     def _choice(self, alternation: abnf.Node, definition: _Definition) -> Choice:
@@ -206,6 +221,16 @@ class _Reader:
             return Range(*points) if "-" in text else Text(tuple(points))
         is_name = re.fullmatch(r"<[A-Za-z][\w-]*>", text)  # RFC 5234 allows these brackets around a name
         return Reference((text[1:-1] if is_name else text).lower(), line)
+
+
+def _format_of(body: Choice) -> str:
+    """As in 4DIGIT, 1*HEXDIG or 2OCTET."""
+    node = body.items[0]
+    item, least = (node.item, max(1, node.least)) if isinstance(node, Repetition) else (node, 1)
+    name = item.name if isinstance(item, Reference) else ""
+    if name == "octet":
+        return "u8" if least == 1 else f"u{8 * least}be"
+    return f"{'hex' if name == 'hexdig' else 'decimal'}:{least}"
 
 
 def _named(node: abnf.Node, name: str) -> list[abnf.Node]:

@@ -21,13 +21,14 @@ def related(tree: Token, derived: Mapping[int, Derived]) -> Token:
 
 
 def _rule(layout: Layout, leaf: Token, derived: Derived) -> Span | None:
-    """Looks in ever wider groups around the leaf, and prefers what follows it."""
+    """Looks in ever wider groups around the leaf, up to a rule that could hold the source. It prefers what follows."""
     scope, at = leaf, layout.spans[leaf.id][0]
-    while scope.id in layout.parents:
+    found: list[Token] = []
+    while not found and scope.id in layout.parents and scope.name.lower() not in derived.holders:
         scope = layout.parents[scope.id]
-        if found := _outermost(scope, derived.source):
-            break
-    else:
+        inside = scope.children if derived.kind is Kind.COUNT else (scope,)
+        found = [each for token in inside for each in _outermost(token, derived.source)]
+    if not found:
         return None
     if derived.kind is Kind.COUNT:
         while len(holders := [child for child in scope.children if _outermost(child, derived.source)]) == 1:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import DECIMAL, Codec
 
+DEEPEST, LARGEST = 60, 30_000  # of a least derivation
+
 
 @dataclass(eq=False, slots=True)
 class Text:
@@ -53,6 +55,7 @@ class Derived:
     source: str  # a rule
     codec: Codec = DECIMAL
     algorithm: str = ""
+    holders: frozenset[str] = frozenset()  # the rules that can come to the source
 
 
 @dataclass(eq=False, slots=True)
@@ -64,13 +67,18 @@ class Rule:
     defines: str = ""  # a symbol table
     uses: str = ""
     derived: Derived | None = None
+    frozen: bool = False
+    is_source: bool = False  # of a derived rule
+
+    @property
+    def needs_token(self) -> bool:
+        return bool(self.defines or self.uses or self.derived or self.frozen or self.is_source)
 
 
 @dataclass(slots=True)
 class Grammar:
     origin: str
     rules: Mapping[str, Rule]  # by their names in lower case, in the file's order
-    plain: str  # the same as strict ABNF
     costs: dict[Node, tuple[float, float]] = field(default_factory=dict)  # the depth and size of the least derivation
     is_unicode: bool = False
 
@@ -91,11 +99,11 @@ class Grammar:
             case Reference():
                 return (inner[0][0] + 1, inner[0][1]) if inner else (math.inf, math.inf)
             case Series():
-                return max(depth for depth, _ in inner), sum(size for _, size in inner)
+                return _limited(max(depth for depth, _ in inner), sum(size for _, size in inner))
             case Choice():
                 return min(inner)
             case Repetition():
-                return (inner[0][0], max(1, inner[0][1]) * node.least) if node.least else (0, 0)
+                return _limited(inner[0][0], max(1, inner[0][1]) * node.least) if node.least else (0, 0)
         return 0, len(node.points) if isinstance(node, Text) else 1
 
     def beneath(self, node: Node) -> list[Node]:
@@ -118,8 +126,26 @@ class Grammar:
         routes = self.routes(start)
         return [rule for rule in self.rules.values() if rule.line and rule.body in routes]
 
+    def leading_to(self, name: str) -> frozenset[str]:
+        """The other rules that can come to this one."""
+        users: dict[str, set[str]] = {}
+        for user, rule in self.rules.items():
+            for node in walk(rule.body):
+                if isinstance(node, Reference):
+                    users.setdefault(node.name, set()).add(user)
+        found: set[str] = set()
+        new = {name}
+        while new := {user for each in new for user in users.get(each, ())} - found:
+            found |= new
+        return frozenset(found)
+
     def encoded(self, points: tuple[int, ...]) -> bytes:
         return "".join(map(chr, points)).encode("utf-8" if self.is_unicode else "latin-1", "replace")
+
+
+def _limited(depth: float, size: float) -> tuple[float, float]:
+    """What is too large counts as too deep, so that any other alternative is cheaper."""
+    return max(depth, DEEPEST + 1) if size > LARGEST else depth, size
 
 
 def _children(node: Node) -> list[Node]:

@@ -1,7 +1,7 @@
 """The library strategy: each heuristic on each token, once."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import accumulate
 
 from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
@@ -9,6 +9,8 @@ from fuzzproto.mutate.seeds import Seeds, Spot
 from fuzzproto.mutate.strategies.interleave import Interleave
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit
+
+_MOST_TURNS = 8
 
 
 class TokenLane:
@@ -50,9 +52,12 @@ Lane = TokenLane | LegLane
 
 
 class Library:
-    """Takes turns among all pairs of a leg and a heuristic, so that a short run still tries every one."""
+    """Takes turns among all pairs of a leg and a heuristic, so that a short run still tries every one.
 
-    def __init__(self, seeds: Seeds, heuristics: Iterable[Heuristic]) -> None:
+    A heuristic of greater weight has more turns in each round.
+    """
+
+    def __init__(self, seeds: Seeds, heuristics: Mapping[Heuristic, float]) -> None:
         rows = []
         opened: Counter[Move] = Counter()
         for heuristic in heuristics:
@@ -65,11 +70,19 @@ class Library:
                 opened[row[0].spot.move] += 1
                 rows.append(row)
         self.lanes = [row[turn] for turn in range(len(seeds.spots)) for row in rows if turn < len(row)]
-        self._order = Interleave([len(lane) for lane in self.lanes])
+        turns = [min(_MOST_TURNS, max(1, round(heuristics[lane.heuristic]))) for lane in self.lanes]
+        self._turns = [
+            (lane, range(turn, len(lane), many))
+            for turn in range(_MOST_TURNS)
+            for lane, many in zip(self.lanes, turns, strict=True)
+            if turn < many
+        ]
+        self._order = Interleave([len(indices) for _, indices in self._turns])
 
     def __len__(self) -> int:
         return self._order.total
 
     def __getitem__(self, number: int) -> Case:
-        lane, index = self._order.locate(number)
-        return self.lanes[lane][index]
+        turn, index = self._order.locate(number)
+        lane, indices = self._turns[turn]
+        return lane[indices[index]]

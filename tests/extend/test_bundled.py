@@ -1,0 +1,126 @@
+"""The bundled plugins, and how plugins are put together, without a network."""
+
+import hashlib
+import re
+
+import pytest
+
+from fuzzproto import JobError, Plugin
+from fuzzproto.extend import secrets
+from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.registry import Extensions
+from fuzzproto.infer.layouts.conversations import model_sessions
+from fuzzproto.infer.plugged import marked, unused_names
+from fuzzproto.mutate.grammar.attach import attached
+from fuzzproto.mutate.grammar.read import read_grammar
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, replace
+from fuzzproto.session.model import Side
+from fuzzproto.session.render import Layout
+from helpers import session, yaml_session
+
+
+@pytest.fixture(autouse=True)
+def keys(monkeypatch):
+    monkeypatch.setattr(secrets, "_known", {})
+    for name in ("IKE_PSK", "DIGEST_PASSWORD", "HMAC_KEY"):
+        monkeypatch.setenv(f"FUZZPROTO_{name}", "a key that needs two rows")
+
+
+def chain_of(name):
+    return Chain(Extensions((name,)).plugins(), Side.CLIENT, 500, "seed")
+
+
+def first_leg(recorded, chain):
+    return Layout(marked(recorded, chain, Side.CLIENT).legs[0])
+
+
+def sent(chain, layout, *edits):
+    return chain.render(layout, edits, None, 0, None)
+
+
+def ike_reply(first, exchange, payload):
+    return bytes(16) + bytes([first, 0x20, exchange, 0x20]) + bytes(4) + (28 + len(payload)).to_bytes(4) + payload
+
+
+@pytest.mark.parametrize("group", [14, 31])
+def test_a_length_is_off_by_one_from_what_the_plugin_has_computed(group):
+    chain = chain_of("ikev2")
+    layout = first_leg(model_sessions(Extensions().model("ikev2"), Side.CLIENT)[0], chain)
+    assert chain.read([ike_reply(41, 34, b"\0\0\0\x0a\0\0\0\x11" + group.to_bytes(2))]).word == "resend"
+    data = sent(chain, layout, Edit(layout.named["message length"].id, Shift(1)))
+    assert int.from_bytes(data[24:28]) == len(data) + 1 != len(layout.recorded) + 1
+
+
+@pytest.mark.parametrize("reply", [ike_reply(46, 35, b"\0\0\0\x34" + bytes(48)), ike_reply(0, 35, b"")])
+def test_an_unproven_ike_reply_is_a_rejection(reply):
+    chain = chain_of("ikev2")
+    assert chain.read(chain.unwrapped(reply, True)).word == "reject"
+
+
+def test_digest_answers_the_challenge_with_its_own_algorithm():
+    chain = chain_of("digest")
+    header = b'Authorization: Digest username="u", realm="old", nonce="old", uri="/", response="0"'
+    layout = first_leg(session(b">GET / HTTP/1.1\r\n" + header + b"\r\n\r\n"), chain)
+    offers = (
+        b'Digest realm="x", nonce="other", algorithm=SHA-256',
+        b'Basic realm="x", Digest realm="a\\"b", nonce="n"',
+    )
+    challenge = b"HTTP/1.1 401 No\r\n" + b"".join(b"WWW-Authenticate: %s\r\n" % offer for offer in offers)
+    chain.read([challenge])
+
+    def md5(data):
+        return hashlib.md5(data).hexdigest().encode()
+
+    wanted = md5(md5(b'u:a"b:a key that needs two rows') + b":n:" + md5(b"GET:/"))
+    assert re.search(rb'response="(\w+)"', sent(chain, layout))[1] == wanted
+    assert chain.read([challenge.replace(b'"n"', b'"m", stale=true')]).word == "resend"
+    assert chain.read([challenge]).word == "reject"
+
+
+def test_websocket_frames_can_be_repeated_dropped_and_odd():
+    chain = chain_of("websocket")
+    layout = first_leg(session(b">\x81\0\0\0\0\5hello"), chain)
+    twice, quirks = sent(chain, layout, Edit(WHOLE_LEG, Repeat(2))), layout.named["quirks"].id
+    assert chain.unwrapped(twice, False) == [layout.recorded] * 2
+    assert sent(chain, layout, Edit(WHOLE_LEG, Repeat(0))) == b""
+    assert sent(chain, layout, Edit(quirks, replace(b"\3"))) == b"\x81\x7e\0\5hello"
+    assert chain.read(chain.unwrapped(b"\x81\1a\x88\2\x03\xea", False)).reason == "closed with status 1002"
+
+
+def test_a_grammar_may_not_replace_a_computed_token():
+    recorded = yaml_session(("client", "{grammar: m, group: [{string: hello}, {string: " + "m" * 32 + "}]}"))
+    recorded = marked(recorded, chain_of("hmac-trailer"), Side.CLIENT)
+    with pytest.raises(JobError, match="would replace 'mac'"):
+        attached([recorded], Side.CLIENT, read_grammar("m = 1*ALPHA", "test"), "m")
+
+
+def test_plugins_come_in_the_order_that_was_noted(tmp_path):
+    own = tmp_path / "own.py"
+    own.write_text("import fuzzproto\nclass Own(fuzzproto.Plugin): pass\n")
+    given = Extensions((str(own),))
+    assert given.including(["own.py", "websocket"], "it").given == (str(own), "websocket")
+    assert given.including(["websocket", "renamed.py"], "it").given == ("websocket", str(own))
+    with pytest.raises(JobError, match=r"needs the plugin other\.py"):
+        given.including(["other.py", "own.py"], "it")
+
+
+def test_a_plugin_that_would_do_nothing_is_pointed_out():
+    class Idle(Plugin):
+        computes = ("mac",)
+
+    assert "never called" in next(unused_names(chain_of("digest"), [session(b">hello")], Side.CLIENT))
+    with pytest.raises(JobError, match="needs both 'computes' and the method 'compute'"):
+        list(unused_names(Chain([Idle], Side.CLIENT, 0), [], Side.CLIENT))
+
+
+@pytest.mark.parametrize(("content", "secret"), [(b"\xef\xbb\xbfword\r\n", b"word"), (b"\xff\x01\n", b"\xff\x01\n")])
+def test_only_a_text_file_loses_its_line_break(content, secret, tmp_path, monkeypatch):
+    (tmp_path / "key").write_bytes(content)
+    monkeypatch.setenv("FUZZPROTO_OWN_FILE", str(tmp_path / "key"))
+    assert secrets.read_secret("OWN") == secret
+
+
+def test_a_secret_in_a_hex_dump_is_hidden():
+    key = secrets.read_secret("IKE_PSK")
+    dump = "".join(f"{row.hex(' ').upper()}  {row.decode()}\n" for row in (key[:16], key[16:]))
+    assert secrets.redacted(dump) == "[secret]  [secret]\n" * 2
