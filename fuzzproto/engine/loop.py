@@ -20,6 +20,7 @@ from fuzzproto.triage.examine import Triage
 from fuzzproto.triage.steering import Steering
 
 _REDUCTION_SHARE = 0.1  # of the time so far; the rest of it waits
+_REDUCTION, _COSTLY_REDUCTION = 1.0, 10.0  # seconds that one may well take
 _LAST_WAIT = 0.1
 
 
@@ -112,7 +113,8 @@ class Loop:
         self._executor.recover()
 
     def _reduce_if_affordable(self, now: float) -> None:
-        if self._triage.owed and self._reducing < _REDUCTION_SHARE * (now - self._clock.started) - 1:
+        allowance = _REDUCTION_SHARE * (now - self._clock.started) - self._reducing
+        if self._triage.owed and allowance > (_COSTLY_REDUCTION if self._triage.owes_only_costly else _REDUCTION):
             self._check_history()
             self._triage.reduce_next()
             self._start_afresh()

@@ -15,7 +15,7 @@ from fuzzproto.store.records import Finding, Hits, Merged
 from fuzzproto.triage.blame import Proof, Replay, blame, provoke
 from fuzzproto.triage.cause import state_cause
 from fuzzproto.triage.grouping import goes_by_cause, has_plain_cause, same_bug
-from fuzzproto.triage.minimise import minimise, recurrence
+from fuzzproto.triage.minimise import minimise, recurrence, with_fewer_edits
 from fuzzproto.triage.signature import marks, signature
 
 _MOST_MISSES = 3  # examinations of like failures that bring nothing new
@@ -42,6 +42,10 @@ class Triage:
     @property
     def confirmed(self) -> list[Finding]:
         return [finding for finding in self._findings.values() if finding.confirmed]
+
+    @property
+    def owes_only_costly(self) -> bool:
+        return all(self._findings[number].kind.is_costly for number in self.owed)
 
     @property
     def _restarts_slowly(self) -> bool:
@@ -127,6 +131,9 @@ class Triage:
     def _admit(self, proof: Proof, doubted: Finding | None, seconds: float, hits: int) -> int:
         self.flush()
         finding, layouts = self._draft(proof, seconds=seconds), self._recording.layouts
+        if finding.kind.is_costly and goes_by_cause(finding) and not self._restarts_slowly:
+            proof = with_fewer_edits(self._executor, proof) if len(proof.cases) == 1 else proof
+            finding = self._draft(proof, seconds=seconds)
         is_clear = not goes_by_cause(finding) or has_plain_cause(finding, layouts)
         twin = self._twin(finding) if is_clear or self._restarts_slowly else None
         can_wait = self._restarts_slowly or not goes_by_cause(finding) or (is_clear and finding.kind.is_costly)

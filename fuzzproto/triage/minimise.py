@@ -79,6 +79,14 @@ def minimise(executor: Executor, proof: Proof, tries: int, deadline: float) -> M
     return Minimised(trial.proof if trial and not trial.proof.failure.provisional else proof, False)
 
 
+def with_fewer_edits(executor: Executor, proof: Proof) -> Proof:
+    """Often enough to compare causes, in a few replays."""
+    trial = _Trial(executor, proof, _replay_of(executor, proof), 1, math.inf)
+    with suppress(TargetLost, _OutOfTime):
+        Reducer(proof.cases, executor.harness.recording.layouts, trial.fails).drop_edits()
+    return trial.proof
+
+
 def _timer_delay(executor: Executor, proof: Proof) -> float:
     """Long enough for a failure that comes by itself, when the later cases only passed the time; else zero."""
     executor.recover()

@@ -40,6 +40,11 @@ class Reducer:
                 self._reduce_move(address)
             self._shorten_generated_values()
 
+    def drop_edits(self) -> None:
+        """A cheap part of `reduce`."""
+        for address in self._addresses():
+            fewest(self._move(address).edits, partial(self._accept_edits, address))
+
     def larger(self) -> Cases | None:
         """If the size of one token is the cause, the cases with that token one step larger."""
         edits = edits_of(self.best)
@@ -69,7 +74,7 @@ class Reducer:
             accept(delivery=Delivery.NORMAL)
             fewest(self._move(address).cuts, lambda cuts: accept(cuts=cuts))
         smallest(1, self._move(address).times, lambda times: accept(times=times))
-        fewest(self._move(address).edits, lambda edits: accept(edits=edits))
+        fewest(self._move(address).edits, partial(self._accept_edits, address))
         for index in range(len(self._move(address).edits)):
             self._reduce_edit(address, index)
         move = self._move(address)
@@ -119,6 +124,9 @@ class Reducer:
             return False
         self.best = cases
         return True
+
+    def _accept_edits(self, address: _Address, edits: tuple[Edit, ...]) -> bool:
+        return self._accept(self._with_move(address, self._move(address)._replace(edits=edits)))
 
     def _accept_connection(self, number: int, at: int, moves: Connection) -> bool:
         connections = self.best[number].connections

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate
+from statistics import mean
 
 from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
 from fuzzproto.mutate.seeds import Seeds, Spot
@@ -21,6 +22,7 @@ class TokenLane:
         self.cells = [(site, variants) for site in spot.sites if (variants := heuristic.variants(site.shape))]
         self.bounds = list(accumulate(site.weight for site, _ in self.cells))
         self.weight = self.bounds[-1] / len(self.cells) if self.cells else 0.0
+        self.breadth = len(self.cells)
         self._order = Interleave([len(variants) for _, variants in self.cells])
 
     def __len__(self) -> int:
@@ -33,7 +35,7 @@ class TokenLane:
 
 
 class LegLane:
-    weight = 1.0
+    weight, breadth = 1.0, 1
 
     def __init__(self, seeds: Seeds, spot: Spot, heuristic: LegHeuristic) -> None:
         self._seeds, self.spot, self.heuristic = seeds, spot, heuristic
@@ -54,7 +56,7 @@ Lane = TokenLane | LegLane
 class Library:
     """Takes turns among all pairs of a leg and a heuristic, so that a short run still tries every one.
 
-    A heuristic of greater weight has more turns in each round.
+    A heuristic of greater weight has more turns in each round, and so has a leg with more tokens than the others.
     """
 
     def __init__(self, seeds: Seeds, heuristics: Mapping[Heuristic, float]) -> None:
@@ -70,7 +72,9 @@ class Library:
                 opened[row[0].spot.move] += 1
                 rows.append(row)
         self.lanes = [row[turn] for turn in range(len(seeds.spots)) for row in rows if turn < len(row)]
-        turns = [min(_MOST_TURNS, max(1, round(heuristics[lane.heuristic]))) for lane in self.lanes]
+        usual = {row[0].heuristic: mean(lane.breadth for lane in row) for row in rows}
+        shares = (heuristics[lane.heuristic] * lane.breadth / usual[lane.heuristic] for lane in self.lanes)
+        turns = [min(_MOST_TURNS, max(1, round(share))) for share in shares]
         self._turns = [
             (lane, range(turn, len(lane), many))
             for turn in range(_MOST_TURNS)
