@@ -72,6 +72,8 @@ def _spots(cases: Sequence[Case], layouts: Layouts) -> list[_Spot]:
         layout = layouts[move.session][move.leg]
         start, end = layout.extent(edit.token)
         grows = is_size(move, edit, layouts) or edit.change.growth(end - start) >= _OVERSIZED
+        if grows and layout.tokens[edit.token].kind is Kind.DELIMITER:  # what takes its place joins the neighbours
+            start, end = start - 1, end + 1
         spots.append(_Spot(move.session, move.leg, start, max(end, start + 1), grows, _roles(layout, edit.token)))
     return spots or [_Spot(cases[0].session, cases[0].leg, -1, 0, False)]
 

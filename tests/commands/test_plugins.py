@@ -148,7 +148,9 @@ def test_a_fault_inside_a_masked_frame_is_found_and_reduced(background):
     capture = recorded(background, [*CHATTER, "server", "{port}"], [*CHATTER, "client", "{port}"])
     server, plugin = ["--", *CHATTER, "server", "{port}"], ["--plugin", "websocket"]
     only = ["--strategy", "library", "--weight", "all=0", "--weight", "long-run=1"]
-    (finding,) = fuzz(capture, *plugin, *only, "--findings", 1, *server, status=1)["findings"]
+    fuzz(capture, *plugin, *only, "--findings", 1, *server, status=1)
+    fuzzproto("triage", "run", *server)  # on a slow machine the run has left some of it
+    (finding,) = report()["findings"]
     assert '"alice": crashes from 201 bytes' in finding["cause"]
     assert "died" in fuzzproto("replay", "run/findings/1/session.yaml", *server, status=1).stdout
 

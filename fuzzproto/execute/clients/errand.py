@@ -81,6 +81,9 @@ class Errand:
                 self.longest_work = max(self.longest_work, (resting_since or now) - last)
                 if not acted and not self._turn(0):
                     break
+            elif now < self._last_event + patience.start and not any(script.has_begun for script in self.scripts):
+                last, wait = now, _SPIN  # nothing has been said yet, so the case cannot be what holds it up
+                continue
             elif not client.idle():
                 looks, wait = 0, _SPIN * (now - last > _SPIN)
                 if now - (resting_since or last) <= patience.work + patience.rest * bool(resting_since):
