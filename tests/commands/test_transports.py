@@ -132,3 +132,12 @@ def test_later_replies_that_differ_fail_a_replay_but_only_warn_a_run():
 def test_a_target_that_never_answers_stops_the_job_and_leaves_no_folder():
     assert "never answered" in refusal("fuzz", session_file(*PING), "--out", "run", "--timeout", 0.1, *scripted("mute"))
     assert not Path("run").exists()
+
+
+@pytest.mark.slow
+def test_a_server_that_is_done_with_the_recorded_id_has_not_hung():
+    Path("ids.yaml").write_text("""{version: 1, sessions: [{transport: udp, legs: [
+        {from: client, tokens: [{id: 0, blob: "9ce1"}, {id: 1, string: ping}]},
+        {from: server, tokens: [{echo: leg 1 token 0, hex: "9ce1"}, {string: pong}]}]}]}""")
+    result = fuzz("ids.yaml", *fixed("leg: 1, token: 1, text: bye"), "--", *SCRIPTED, "ids", "{port}", status=0)
+    assert result["outcomes"]["unanswered"] == 1 and result["unconfirmed"] == []

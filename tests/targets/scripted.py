@@ -87,7 +87,7 @@ def serve_streams():
 
 def serve_datagrams():
     listener = bound(socket.SOCK_DGRAM)
-    other = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    other, done = socket.socket(socket.AF_INET, socket.SOCK_DGRAM), set()
     while True:
         data, peer = listener.recvfrom(70000)
         log(len(data))
@@ -97,8 +97,12 @@ def serve_datagrams():
                 other.settimeout(0.2)
                 log("followed", other.recv(70000)[:10])
                 other.sendto(b"200 PONG\n", peer)
+            elif habit == "ids":  # is done with an id once it has said goodbye
+                done.update([data[:2]] * data.endswith(b"bye"))
+                if data[:2] not in done:
+                    listener.sendto(data[:2] + b"pong", peer)
             elif habit != "sink":
                 listener.sendto(b"200 PONG\n", peer)
 
 
-serve_datagrams() if habit in ("datagrams", "roaming", "sink") else serve_streams()
+serve_datagrams() if habit in ("datagrams", "roaming", "sink", "ids") else serve_streams()

@@ -126,6 +126,10 @@ class ServerExecutor(Executor):
             process.settle(patience)  # the port closes before the death is known
         if process and process.death():
             return self._crash()
+        if outcome is Outcome.UNANSWERED and self._liveness.answers_a_stranger(known.timing.stall):
+            if process:  # or it would ignore all further cases too
+                self.harness.launch(keep_output=True)
+            return None
         return None if outcome is Outcome.SUCCEEDED else silence
 
     def _crash(self) -> Failure | None:

@@ -1,5 +1,6 @@
 """Asks the target whether it is alive and well, and brings back one that we did not start."""
 
+import os
 import time
 from collections.abc import Callable
 
@@ -9,6 +10,9 @@ from fuzzproto.execute.rig import LONGEST_OUTAGE
 from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Connection
+from fuzzproto.session.edits import Edit, replace
+from fuzzproto.session.model import Token
 
 UNHEALTHY = "failed its health check"
 _CHECK_EVERY = 1.0
@@ -23,10 +27,10 @@ class Liveness:
         self._unchecked_cases = 0
         self._is_lost = False
 
-    def probe(self, patience: float) -> Outcome:
+    def probe(self, patience: float, moves: Connection | None = None) -> Outcome:
         """Any answer will do. Asks more than once, since a datagram can be lost and a busy server can turn us away."""
         harness, known = self._harness, self._known
-        session, moves = known.probe
+        session, moves = known.probe[0], moves or known.probe[1]
         deadline = time.monotonic() + patience
         while True:
             wait = max(patience / 8, known.timing.stall) if harness.endpoint.datagrams else patience
@@ -42,6 +46,16 @@ class Liveness:
                 return Outcome.REFUSED if player.outcome is Outcome.REFUSED else Outcome.UNANSWERED
             if player.outcome is not Outcome.UNANSWERED:
                 time.sleep(0.01)
+
+    def answers_a_stranger(self, patience: float) -> bool:
+        """Over datagrams an id stands for the connection, and a server may rightly be done with the recorded one."""
+        session, moves = self._known.probe
+        layouts = self._harness.recording.layouts[session]
+        echoes = {(echo.leg, echo.token) for layout in layouts for _, echo in layout.echoes}
+        ids = {move: [each for each in layouts[move.leg].leaves if (move.leg, each.id) in echoes] for move in moves}
+        renamed = tuple(move._replace(edits=tuple(map(_another, ids[move]))) for move in moves)
+        is_worth_asking = self._harness.endpoint.datagrams and renamed != moves
+        return is_worth_asking and self.probe(patience, renamed) is Outcome.SUCCEEDED
 
     def sickness(self, now: bool = False) -> Failure | None:
         """Runs the user's health check, if there is one and it is due."""
@@ -78,3 +92,8 @@ class Liveness:
     def _postpone_check(self, duration: float) -> None:
         self._next_check = time.monotonic() + max(_CHECK_EVERY, duration / _CHECK_SHARE)
         self._unchecked_cases = 0
+
+
+def _another(token: Token) -> Edit:
+    """Text, such as the name in a question, stays as it is."""
+    return Edit(token.id, replace(token.data if token.is_text else os.urandom(len(token.data))))
