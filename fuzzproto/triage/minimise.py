@@ -9,7 +9,7 @@ from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.failure import FailureKind, TargetLost
 from fuzzproto.triage.blame import LONG_WAIT, Proof, Replay, provoke
 from fuzzproto.triage.reduce import Cases, Reducer
-from fuzzproto.triage.signature import on_one_path, signature, symptom
+from fuzzproto.triage.signature import look_alike, on_one_path, signature
 
 _REPLAYS = 5
 _REPLAY_SECONDS = 1.0
@@ -54,7 +54,7 @@ def recurrence(executor: Executor, proof: Proof) -> Recurrence:
         again = provoke(executor, proof.cases, _replay_of(executor, proof))
         if executor.out_of_time():
             break
-        failed += bool(again and symptom(again.failure) == symptom(proof.failure))
+        failed += bool(again and look_alike(again.failure, proof.failure))
         replays += 1
     return Recurrence(failed, replays)
 
@@ -118,7 +118,7 @@ class _Trial:
 
     def _is_the_same(self, proof: Proof) -> bool:
         failure, original = proof.failure, self._original.failure
-        if symptom(failure) != symptom(original) or failure.excess < min(_CLEAR_SPIKE, 0.8 * original.excess):
+        if not look_alike(failure, original) or failure.excess < min(_CLEAR_SPIKE, 0.8 * original.excess):
             return False
         if not self._how.debug:
             return True

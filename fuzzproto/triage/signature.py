@@ -40,7 +40,8 @@ def signature(failure: Failure, stack: Stack, cases: Sequence[Case]) -> Signatur
     if own:
         return _by_frames(what, own, beneath, is_cut=len(sound) < len(stack) and not failure.stack)
     if failure.site not in ("", INVALID):
-        return Signature(f"{what} at {failure.site}", failure.site)
+        site = next((frame.place for frame in sound if frame.place in _candidates(failure)), failure.site)
+        return Signature(f"{what} at {site}", site)
     if failure.self_evident:
         return Signature(what, what)
     where = f" at {INVALID}" * (failure.site == INVALID)
@@ -92,6 +93,16 @@ def symptom(failure: Failure) -> Hashable:
     if _has_own(failure.stack):
         return failure.kind, _by_frames(failure.what, [frame for frame in failure.stack if frame.own], [], False).key
     return failure.kind, "" if failure.kind is FailureKind.HANG else failure.site or failure.what
+
+
+def look_alike(ours: Failure, theirs: Failure) -> bool:
+    is_nested = ours.site in _candidates(theirs)[1:] or theirs.site in _candidates(ours)[1:]
+    return symptom(ours) == symptom(theirs) or (is_nested and ours[:2] == theirs[:2])
+
+
+def _candidates(failure: Failure) -> list[str]:
+    """The caller of a library is found by searching the stack, where a stale address may come before it."""
+    return [failure.site, *failure.callers.split()]
 
 
 def _has_own(stack: Stack) -> bool:

@@ -4,7 +4,8 @@ from fuzzproto.execute.complaints import complaints
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Repeat
-from fuzzproto.triage.signature import signature
+from fuzzproto.target.observed import Frame
+from fuzzproto.triage.signature import look_alike, signature
 
 CASE = Case(((Move(0, 2, (Edit(5, Repeat(2)),)),),), 0, 2, "repeat")
 TRACEBACK = """Traceback (most recent call last):
@@ -35,3 +36,13 @@ def test_without_a_stack_the_instruction_and_then_the_mutated_place_tell_failure
     assert (
         signature(Failure(FailureKind.CRASH, "exit status 3"), (), [CASE]).text == "exit status 3 after leg 3, token 5"
     )
+
+
+def test_a_stale_address_on_the_stack_makes_no_other_bug():
+    true, stale, other = (
+        Failure(FailureKind.CRASH, "SIGABRT", site, callers)
+        for site, callers in (("app+0x1", "app+0x2 app+0x3"), ("app+0x9", "app+0x1 app+0x2"), ("app+0x5", "app+0x2"))
+    )
+    assert look_alike(true, stale) and look_alike(stale, true) and not look_alike(true, other)
+    stack = (Frame("abort", "abort.c:79", False), Frame("", "app+0x1", False))
+    assert signature(stale, stack, [CASE]) == signature(true, stack, [CASE])
