@@ -29,6 +29,7 @@ class Flow:
     client: str
     server: str
     turns: list[Turn]
+    is_framed: bool = False  # a plugin has cut the stream, so each turn is one message
 
     @property
     def first_frame(self) -> int:

@@ -26,7 +26,8 @@ def unwrapped(flow: Flow, chain: Chain) -> Flow:
         for message in chain.unwrapped(turn.data, flow.transport is Transport.UDP, turn.sender)
         if message
     ]
-    return replace(flow, turns=turns)
+    is_framed = any(type(plugin).message_end is not Plugin.message_end for plugin in chain.unwrappers[-1:])
+    return replace(flow, turns=turns, is_framed=is_framed)
 
 
 def marked(session: Session, chain: Chain, side: Side) -> Session:

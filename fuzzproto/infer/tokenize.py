@@ -29,7 +29,7 @@ class Tokenizer:
     def messages(self, flow: Flow) -> Iterator[tuple[Leg, bytes]]:
         """Each message, with a leg that still lacks its tokens."""
         for turn in flow.turns:
-            ends = [len(turn.data)] if turn.missing else self._habits[turn.sender].split(turn.data)
+            ends = [len(turn.data)] if turn.missing or flow.is_framed else self._habits[turn.sender].split(turn.data)
             for start, end in pairwise([0, *ends]):
                 frame = turn.frames[bisect_right(turn.frames, start, key=lambda packet: packet[0]) - 1][1]
                 yield (

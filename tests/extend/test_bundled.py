@@ -10,13 +10,14 @@ from fuzzproto.extend import secrets
 from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.layouts.conversations import model_sessions
-from fuzzproto.infer.plugged import marked, unused_names
+from fuzzproto.infer.plugged import marked, unused_names, unwrapped
+from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.mutate.grammar.attach import attached
 from fuzzproto.mutate.grammar.read import read_grammar
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, replace
 from fuzzproto.session.model import Side
 from fuzzproto.session.render import Layout
-from helpers import session, yaml_session
+from helpers import flow, session, yaml_session
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +86,13 @@ def test_websocket_frames_can_be_repeated_dropped_and_odd():
     assert sent(chain, layout, Edit(WHOLE_LEG, Repeat(0))) == b""
     assert sent(chain, layout, Edit(quirks, replace(b"\3"))) == b"\x81\x7e\0\5hello"
     assert chain.read(chain.unwrapped(b"\x81\1a\x88\2\x03\xea", False)).reason == "closed with status 1002"
+
+
+def test_a_message_that_a_plugin_has_framed_is_not_split_again():
+    handshake = b">GET /0" + b"x" * 48 + b"abcde!" + b"y" * 29 + b"\r\n\r\n"  # 0 and ! would do as lengths
+    frames = [b">\x81" + bytes([size]) + b"z" * size for size in (34, 23, 2, 9)]
+    plain = unwrapped(flow(handshake, *frames), chain_of("websocket"))
+    assert [leg.data for leg in Tokenizer([plain]).session(plain).legs] == [turn.data for turn in plain.turns]
 
 
 def test_a_grammar_may_not_replace_a_computed_token():
