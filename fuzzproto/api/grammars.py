@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
+from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.session.model import Kind, Leg, Session, Side, Token, Transport
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def grammar_text(name: str, extensions: Extensions) -> tuple[str, str, str]:
 def with_grammar(
     sessions: Sequence[Session], side: Side, name: str, extensions: Extensions, note: Callable[[str], None]
 ) -> tuple[list[Session], tuple[str, str]]:
-    from fuzzproto.mutate.grammar.attach import attached, grammar_places
+    from fuzzproto.mutate.grammar.attach import attached
 
     text, origin, rule = grammar_text(name, extensions)
     if rule and (places := list(grammar_places(sessions, side))) and rule.lower() not in (each[3] for each in places):

@@ -13,7 +13,8 @@ from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.plugged import as_flow, marked, unused_names, unwrapped
-from fuzzproto.session.model import Session, Side, walk
+from fuzzproto.mutate.grammar.places import grammar_places
+from fuzzproto.session.model import Session, Side
 
 _SAMPLED = 200  # conversations, to recognise a model by
 
@@ -57,8 +58,7 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
     grammar = choice.grammar or next(filter(is_grammar, names), None)
     grammar = grammar or (named if named and extensions.model(named).grammar else None)
     sessions, text = with_grammar(sessions, side, grammar, extensions, note) if grammar else (sessions, None)
-    legs = (leg for session in sessions for leg in session.legs if leg.sender is side)
-    if not grammar and any(leg.grammar or any(token.grammar for token in walk(leg.tokens)) for leg in legs):
+    if not grammar and any(grammar_places(sessions, side)):
         note("the input names rules of a grammar, but nothing is generated without --grammar FILE")
     return Inputs(sessions, model, text)
 
@@ -73,10 +73,11 @@ def sessions_of(
     if extensions.unwraps:
         plain = {item.number: _unwrapped(item, extensions, choice.side) for item in among}
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
+    plugins, labels = extensions.plugins(), extensions.labels()
     for session in _tokenized(chosen, among, extensions if choice.dissect and not extensions.unwraps else None, note):
-        if plugins := extensions.plugins():
+        if plugins:
             chain = Chain(plugins, choice.side, _port(chosen[0]))
-            session = replace(marked(session, chain, choice.side), plugins=extensions.labels())
+            session = replace(marked(session, chain, choice.side), plugins=labels)
         yield session
 
 

@@ -11,6 +11,7 @@ from rich.text import Text
 from fuzzproto.cli.console import console, say, warn
 from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
+from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.report import tables
 from fuzzproto.report.run_text import leg_table, news_text
 from fuzzproto.session.model import Calculated, Session, Side, Token, leaves
@@ -24,8 +25,6 @@ _LESSONS_SHOWN = 10
 
 
 def _places(sessions: list[Session], side: Side) -> str:
-    from fuzzproto.mutate.grammar.attach import grammar_places
-
     places = [
         f"leg {f'{session + 1}.' * (len(sessions) > 1)}{leg + 1}" + f" token {token}" * (token >= 0)
         for session, leg, token, _ in grammar_places(sessions, side)

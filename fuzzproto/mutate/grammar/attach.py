@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.grammar.match import Matcher, OutOfSteps
+from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.mutate.grammar.read import check_usable
 from fuzzproto.mutate.grammar.rules import Grammar
 from fuzzproto.session.edits import WHOLE_LEG
@@ -15,15 +16,6 @@ from fuzzproto.session.render import Layout
 _MOST_STEPS = 5_000_000
 _LARGEST = 4096
 _TELLING = 8  # bytes; a shorter part of a leg may fit by chance
-
-
-def grammar_places(sessions: Sequence[Session], side: Side) -> Iterator[tuple[int, int, int, str]]:
-    """The session, leg, token and rule of each."""
-    for number, session in enumerate(sessions):
-        for index in session.sent_by(side):
-            leg = session.legs[index]
-            marks = [(WHOLE_LEG, leg.grammar), *((token.id, token.grammar) for token in walk(leg.tokens))]
-            yield from ((number, index, token, rule.lower()) for token, rule in marks if rule)
 
 
 def attached(sessions: Sequence[Session], side: Side, grammar: Grammar, start: str) -> list[Session]:

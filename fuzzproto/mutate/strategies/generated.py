@@ -5,9 +5,9 @@ from itertools import islice
 from random import Random
 
 from fuzzproto.errors import JobError
-from fuzzproto.mutate.grammar.attach import grammar_places
 from fuzzproto.mutate.grammar.derive import Deriver
 from fuzzproto.mutate.grammar.odds import Odds
+from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.mutate.grammar.rules import Grammar, Node
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
 from fuzzproto.mutate.seeds import Seeds, Spot, sites_of
