@@ -33,7 +33,7 @@ def run_source(run: Run, plan: Plan, model: Model | None) -> Source:
                 yield name, change.apply(layout.data(token), layout.tokens[token].codec)
 
     def details(played: Played) -> Details:
-        case, (client, packets) = plan[played.number], played.heard()
+        case, (client, packets) = plan.case(played.case()), played.heard()
         messages = split(packets or sent(case), model, transport)
         fields = modelled_fields(messages, model, run.side) if model else [Fields(None, list(edited(case)))]
         key = model.key(messages[0].data) if model and messages else None

@@ -12,24 +12,27 @@ from typing import Any, Protocol
 
 import fuzzproto
 from fuzzproto.api.grammars import grammar_text
+from fuzzproto.api.guidance import for_several_jobs, guided
 from fuzzproto.api.inputs import Choice
 from fuzzproto.api.options import TargetOptions
-from fuzzproto.api.runs import plan_of
+from fuzzproto.api.runs import JOBS, earlier_run, plan_of
 from fuzzproto.api.scribe import Scribe
 from fuzzproto.api.seeds import load_seeds
 from fuzzproto.api.targets import settings_for, target_settings
 from fuzzproto.api.working import running
 from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
 from fuzzproto.engine.limits import Earlier, Limits
+from fuzzproto.engine.scouts import Seat
 from fuzzproto.engine.worker import Note
 from fuzzproto.errors import Interrupted, JobError
+from fuzzproto.execute.settings import Feedback, Guidance
 from fuzzproto.mutate.plan import PlanSettings, rule_weights
 from fuzzproto.session.model import Side
 from fuzzproto.store.folder import check_unused, holds_run
+from fuzzproto.store.reader import read_corpus
 from fuzzproto.store.records import Ending, Finding, Merged, Run, Setup
 from fuzzproto.store.writer import RunWriter, create_run, reopen_run
 
-JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _OPTION_NAMES = {"strategies": "strategy", "weights": "weight", "fixed_cases": "fixed"}
 
 
@@ -43,6 +46,10 @@ class FuzzRequest:
     folder: Path | None = None
     resume: bool = False
     transcripts: bool = False
+    feedback: str | None = None
+    trace_calls: bool = False
+    fail_calls: bool = False
+    jobs: int = 1
 
 
 class Progress(Protocol):
@@ -58,6 +65,8 @@ class Progress(Protocol):
 def fuzz(request: FuzzRequest, progress: Progress) -> Run:
     if request.resume and not request.folder:
         raise JobError("--resume needs the run's folder; add --out RUN")
+    if request.jobs > 1:
+        request = replace(request, target=for_several_jobs(request.target))
     with ExitStack() as stack:
         earlier = None
         if request.folder and request.resume and holds_run(request.folder):
@@ -114,12 +123,24 @@ def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     if request.folder:
         check_unused(request.folder)
     choice = replace(request.choice, rule_weights=rule_weights(request.plan.get("weights", {})))
-    sessions, model, grammar = load_seeds(request.inputs, choice, progress.note)
-    plan = PlanSettings(**{"seed": random.randrange(1_000_000), "grammar": grammar, **request.plan})
-    if not grammar and plan.strategies == ("grammar", "fixed"):
+    source = earlier_run(request.inputs, choice)
+    if source:
+        known = plan_of(source)
+        sessions, model, given = source.sessions, source.setup.model, {"grammar": known.grammar, "added": known.added}
+    else:
+        sessions, model, grammar = load_seeds(request.inputs, choice, progress.note)
+        given = {"grammar": grammar}
+    plan = PlanSettings(**{"seed": random.randrange(1_000_000), **given, **request.plan})
+    if not plan.grammar and plan.strategies == ("grammar", "fixed"):
         raise JobError("--strategy grammar needs the grammar; add --grammar FILE")
+    # Whoever names the strategies wants no other cases.
+    feedback = Feedback(request.feedback or ("none" if "strategies" in request.plan else "auto"))
+    if source and feedback is Feedback.NONE:
+        progress.note(f"with no feedback, only the sessions of {source.folder} are used, and not its corpus")
     target = target_settings(request.target, sessions, request.choice.side, model)
-    return FuzzJob(sessions, target, plan, request.limits, request.transcripts)
+    target = guided(target, Guidance(feedback, request.trace_calls, request.fail_calls))
+    job = FuzzJob(sessions, target, plan, request.limits, request.transcripts, seat=Seat(0, request.jobs))
+    return replace(job, revise=False, inherited=read_corpus(Path(source.folder))) if source else job
 
 
 def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
@@ -143,9 +164,18 @@ def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
         )
     if request.limits.cases and run.cases >= request.limits.cases:
         progress.note(f"{run.folder} has played {run.cases:,} cases already, and --cases counts the whole run")
-    target = settings_for(run, request.target)
-    earlier = Earlier(run.next_case, run.cases, run.seconds, list(run.failures.values()))
-    return FuzzJob(run.sessions, target, plan, request.limits, request.transcripts, earlier)
+    setup = run.setup
+    if request.feedback not in (None, "auto", setup.feedback):
+        raise JobError(
+            f"{run.folder} was started with --feedback {setup.feedback}; leave that out, or give the folder as the "
+            "INPUT of a new run"
+        )
+    tracing, failing = request.trace_calls or setup.trace_calls, request.fail_calls or setup.fail_calls
+    target = guided(settings_for(run, request.target), Guidance(Feedback(setup.feedback), tracing, failing))
+    corpus = read_corpus(Path(run.folder))
+    earlier = Earlier(run.next_case, run.cases, run.seconds, list(run.failures.values()), run.planned, corpus)
+    job = FuzzJob(run.sessions, target, plan, request.limits, request.transcripts, seat=Seat(0, request.jobs))
+    return replace(job, revise=False, earlier=earlier)
 
 
 def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
@@ -174,6 +204,9 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         grammar=list(plan.grammar) if plan.grammar else None,
         rules=start.rules,
         added=start.added,
+        feedback=start.feedback.value,
+        trace_calls=request.trace_calls,
+        fail_calls=request.fail_calls,
     )
     return Run(str(request.folder or _dated_folder()), setup, start.sessions)
 

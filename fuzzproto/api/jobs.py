@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+from fuzzproto.api.guidance import for_findings
 from fuzzproto.api.inputs import Notify
 from fuzzproto.api.options import TargetOptions
 from fuzzproto.api.scribe import Scribe
@@ -43,7 +44,7 @@ def repro(run: Run, number: int | None, target: TargetOptions, note: Notify) -> 
         hint = "; give an unconfirmed one's number to try it" * bool(run.failures)
         note(f"{run.folder} has no confirmed findings{hint}")
         return iter(())
-    settings = settings_for(run, target)
+    settings = for_findings(settings_for(run, target), findings)
     return _results(ReproJob(run.sessions, settings, findings), Reproduced, note)
 
 
@@ -54,7 +55,7 @@ def triage(folder: Path, target: TargetOptions, note: Notify, found: Callable[[F
         if all(finding.reduced for finding in run.failures.values()):
             note(f"{run.folder} has nothing left to confirm or reduce")
         else:
-            settings = settings_for(run, target)
+            settings = for_findings(settings_for(run, target), run.failures.values())
             try:
                 for event in _results(TriageJob(run.sessions, settings, list(run.failures.values())), object, note):
                     scribe.take(event)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from fuzzproto.api import fuzzing, jobs
 from fuzzproto.api.inputs import Choice
@@ -15,6 +15,7 @@ from fuzzproto.api.runs import load_baseline
 from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
 from fuzzproto.errors import Interrupted, JobError
+from fuzzproto.execute.settings import Feedback
 from fuzzproto.report import words
 from fuzzproto.session.model import Side
 from fuzzproto.store import records
@@ -23,6 +24,7 @@ from fuzzproto.store.reader import read_run
 from fuzzproto.triage.baseline import Known, known_among
 
 _Path = str | os.PathLike[str]
+_MOST_JOBS = 256
 _log = logging.getLogger("fuzzproto")
 
 
@@ -85,6 +87,14 @@ class Report:
         return tuple(finding for finding in self.findings if not finding.known)
 
 
+class _Guidance(NamedTuple):
+    feedback: str | None
+    plateau: float | None
+    jobs: int
+    trace_calls: bool
+    fail_calls: bool
+
+
 def fuzz(
     inputs: _Path | Sequence[_Path],
     command: Sequence[_Path] = (),
@@ -96,10 +106,16 @@ def fuzz(
     resume: bool = False,
     baseline: _Path | None = None,
     grammar: _Path | None = None,
+    feedback: str | None = None,
+    plateau: float | None = None,
+    jobs: int = 1,
+    trace_calls: bool = False,
+    fail_calls: bool = False,
     **target: Unpack[TargetArguments],
 ) -> Report:
     """Fuzzes a server for `time` seconds or so many `cases`. Raises JobError if that cannot be done."""
-    return _run(Side.CLIENT, inputs, command, time, cases, seed, out, resume, baseline, grammar, target)
+    guidance = _Guidance(feedback, plateau, jobs, trace_calls, fail_calls)
+    return _run(Side.CLIENT, inputs, command, time, cases, seed, out, resume, baseline, grammar, guidance, target)
 
 
 def serve(
@@ -113,10 +129,16 @@ def serve(
     resume: bool = False,
     baseline: _Path | None = None,
     grammar: _Path | None = None,
+    feedback: str | None = None,
+    plateau: float | None = None,
+    jobs: int = 1,
+    trace_calls: bool = False,
+    fail_calls: bool = False,
     **target: Unpack[TargetArguments],
 ) -> Report:
     """The same for a client, by playing its server."""
-    return _run(Side.SERVER, inputs, command, time, cases, seed, out, resume, baseline, grammar, target)
+    guidance = _Guidance(feedback, plateau, jobs, trace_calls, fail_calls)
+    return _run(Side.SERVER, inputs, command, time, cases, seed, out, resume, baseline, grammar, guidance, target)
 
 
 def _run(
@@ -130,11 +152,16 @@ def _run(
     resume: bool,
     baseline: _Path | None,
     grammar: _Path | None,
+    guidance: _Guidance,
     target: TargetArguments,
 ) -> Report:
-    if time is None and cases is None:
-        raise JobError("the run needs a bound; give time= or cases=")
-    _check_amounts(time=time, cases=cases)
+    if time is None and cases is None and guidance.plateau is None:
+        raise JobError("the run needs a bound; give time=, cases= or plateau=")
+    _check_amounts(time=time, cases=cases, plateau=guidance.plateau)
+    if guidance.feedback not in (None, *Feedback):
+        raise JobError(f"feedback= must be one of: {', '.join(Feedback)}")
+    if not isinstance(guidance.jobs, int) or not 0 < guidance.jobs <= _MOST_JOBS:
+        raise JobError(f"jobs= must be a whole number from 1 to {_MOST_JOBS}")
     if not isinstance(cases or 0, int) or not isinstance(seed or 0, int) or not 0 <= (seed or 0) < 2**63:
         raise JobError("cases= and seed= must be whole numbers, and not below zero")
     names = [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
@@ -143,12 +170,16 @@ def _run(
     request = fuzzing.FuzzRequest(
         names,
         options,
-        Limits(time, cases, baseline=known),
+        Limits(time, cases, baseline=known, plateau=guidance.plateau),
         Choice.of(None, None, False, side, options.plugin, os.fspath(grammar) if grammar else None),
         plan={} if seed is None else {"seed": seed},
         folder=Path(out) if out else None,
         resume=resume,
         transcripts=side is Side.SERVER,
+        feedback=guidance.feedback,
+        trace_calls=guidance.trace_calls,
+        fail_calls=guidance.fail_calls,
+        jobs=guidance.jobs,
     )
     try:
         run = fuzzing.fuzz(request, _Logged())

@@ -23,7 +23,7 @@ class Fuzzer:
         self._folders = folders
 
     def fuzz(self, inputs: _Path | Sequence[_Path], command: Sequence[_Path] = (), **options: Any) -> "Report":
-        """Unless told otherwise it plays 2,000 cases of seed 1, so that the test gives the same result each time."""
+        """By default it plays 2,000 cases of seed 1 with no feedback, so that the result is the same each time."""
         return self._run(api.fuzz, inputs, command, options)
 
     def serve(self, inputs: _Path | Sequence[_Path], command: Sequence[_Path] = (), **options: Any) -> "Report":
@@ -33,7 +33,7 @@ class Fuzzer:
         _fail_on(api.repro(run, command, **options), f"came back, of the findings in {Path(run)}")
 
     def _run(self, job: "Callable[..., Report]", inputs: object, command: object, options: dict[str, Any]) -> "Report":
-        bound = {} if "time" in options else {"cases": 2000}
+        bound: dict[str, Any] = {} if options.keys() & {"time", "plateau"} else {"cases": 2000, "feedback": "none"}
         report = job(inputs, command, **{"seed": 1, "out": self._folders.mktemp("fuzzproto"), **bound, **options})
         _fail_on(report.new_findings, f"found in {report.cases:,} cases of seed {report.seed}")
         return report

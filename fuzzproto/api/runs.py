@@ -12,6 +12,7 @@ from fuzzproto.analyze.analysis import Analysis, analyze
 from fuzzproto.analyze.runs import run_source
 from fuzzproto.analyze.selection import Selection
 from fuzzproto.analyze.transactions import Source
+from fuzzproto.api.inputs import Choice
 from fuzzproto.errors import JobError
 from fuzzproto.execute.failure import FailureKind
 from fuzzproto.extend.registry import Extensions
@@ -19,11 +20,14 @@ from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.report.cases_text import SentCase
+from fuzzproto.session.model import Side
+from fuzzproto.store.folder import holds_run
 from fuzzproto.store.reader import Sent, read_run, sent_around, sent_case
 from fuzzproto.store.records import Run
 from fuzzproto.store.schema import FILE_NAME
 from fuzzproto.triage.baseline import Known
 
+JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _BEFORE, _WITHIN, _AFTER = 10, 40, 2
 _SAMPLE_FOR_PAGE = 4000
 _FURTHEST = 600  # seconds from any case
@@ -48,6 +52,21 @@ def load_baseline(path: Path | None) -> tuple[Known, ...]:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         problem = "it needs 'findings', each with a 'kind' and a 'signature'"
     raise JobError(f"cannot use {path} as a baseline: {problem}; make one with 'fuzzproto report RUN --json'")
+
+
+def earlier_run(inputs: Sequence[str], choice: Choice) -> Run | None:
+    """If the input is a run's folder, whose sessions and corpus are to seed a new one."""
+    folder = next((Path(name) for name in inputs if holds_run(Path(name))), None)
+    if folder is None:
+        return None
+    if len(inputs) > 1 or choice.flow or choice.service or choice.grammar:
+        raise JobError(
+            f"the corpus of {folder} fits only its own sessions; give no other input, --flow, --port or --grammar"
+        )
+    run = read_run(folder)
+    if run.side is not choice.side:
+        raise JobError(f"{folder} is a run of '{JOBS[run.side]}', and can only seed another such")
+    return run
 
 
 def plan_of(run: Run) -> PlanSettings:
@@ -104,7 +123,7 @@ def _plan(run: Run) -> Plan:
 
 def _regenerated(run: Run, sent: Sequence[Sent]) -> list[SentCase]:
     plan = _plan(run)
-    return [SentCase(plan[item.number]._replace(number=item.number), item.time, item.outcome) for item in sent]
+    return [SentCase(plan.case(item.case)._replace(number=item.number), item.time, item.outcome) for item in sent]
 
 
 def _moment(run: Run, text: str) -> float:

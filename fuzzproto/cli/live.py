@@ -4,24 +4,32 @@ import time
 from collections import Counter, deque
 from pathlib import Path
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
 from fuzzproto.cli.console import console, say, warn
 from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
+from fuzzproto.execute.settings import Feedback
 from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.report import tables
-from fuzzproto.report.run_text import leg_table, news_text
+from fuzzproto.report.outlook import aim_of, outlook_of, reach_of
+from fuzzproto.report.run_text import leg_table, news_text, state_table
 from fuzzproto.session.model import Calculated, Session, Side, Token, leaves
-from fuzzproto.session.text import counted
+from fuzzproto.session.text import counted, duration
 from fuzzproto.store.folder import PAGE
 from fuzzproto.store.records import Finding, Merged, Run
 
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 5.0
 _LESSONS_SHOWN = 10
+_FEEDBACK = {
+    Feedback.EDGES: "edges from AFL++'s map, and states from replies",
+    Feedback.BLOCKS: "blocks from breakpoints, and states from replies",
+    Feedback.REPLIES: "states from replies",
+    Feedback.NONE: "none",
+}
 
 
 def _places(sessions: list[Session], side: Side) -> str:
@@ -30,6 +38,12 @@ def _places(sessions: list[Session], side: Side) -> str:
         for session, leg, token, _ in grammar_places(sessions, side)
     ]
     return ", ".join(places[:_LESSONS_SHOWN] + ["..."] * (len(places) > _LESSONS_SHOWN))
+
+
+def _feedback(start: Started) -> str:
+    words = f", with {start.words:,} words and numbers from the program" * bool(start.words)
+    forks = " It is started by its fork server." * start.forks
+    return f"Feedback: {_FEEDBACK[start.feedback]}{words}.{forks}"
 
 
 def _sort_of(derived: Token) -> str:
@@ -56,13 +70,15 @@ class Display:
         self._run, self._began = run, time.monotonic()
         self._total = min(filter(None, (start.cases, self._limits.cases)), default=None)
         self._recent.append((self._began, run.cases))
-        if start.confirmed is None:
+        self._aims_told = len(run.aims)
+        if run.cases:
             say(f"Resuming after {counted(run.cases, 'case')} and {counted(len(run.findings), 'finding')}.")
         else:
             self._tell_lessons(start)
         legs = counted(len(tables.by_leg(run)), "leg")
         doing, sessions = "Fuzzing" if run.side is Side.CLIENT else "Serving on", counted(len(run.sessions), "session")
         say(f"{doing} {start.target} with {legs} of {sessions}, seed {run.setup.seed}; {start.silence}.")
+        say(_feedback(start))
         say(f"Follow it in {Path(run.folder, PAGE)}. Ctrl-C stops it.")
         if self._console.is_interactive:
             self._live.start()
@@ -84,27 +100,28 @@ class Display:
         say(news_text(news))
 
     def tick(self) -> None:
-        now = time.monotonic()
+        now, run = time.monotonic(), self._run
+        for aim in run.aims[self._aims_told : _LESSONS_SHOWN]:
+            say(f"Aiming: {aim_of(aim, run)}.")
+        self._aims_told = len(run.aims)
         if now - self._recent[-1][0] < (_REDRAW_SECONDS if self._live.is_started else _LINE_SECONDS):
             return
-        self._recent.append((now, self._run.cases))
+        self._recent.append((now, run.cases))
+        guidance = "; ".join(filter(None, (reach_of(run), outlook_of(run))))
         if self._live.is_started:
-            table = leg_table(self._run, most=max(3, min(20, self._console.height - 8)))
-            self._live.update(Group("", table, "", Text(self._status(now), "bold")), refresh=True)
+            rows = max(3, min(20, (self._console.height - 14) // 2))
+            states: list[RenderableType] = [state_table(run, rows), ""] if run.transitions else []
+            status = Text(self._status(now), "bold"), Text(guidance)
+            self._live.update(Group("", leg_table(run, rows), "", *states, *status), refresh=True)
         else:
-            outcomes = ", ".join(f"{cases:,} {outcome}" for outcome, cases in tables.totals(self._run).most_common())
-            say(f"{self._status(now)} ({outcomes})")
+            outcomes = ", ".join(f"{cases:,} {outcome}" for outcome, cases in tables.totals(run).most_common())
+            say(f"{self._status(now)} ({outcomes})" + f"; {guidance}" * bool(guidance))
 
     def _status(self, now: float) -> str:
         (then, before), cases = self._recent[0], self._run.cases
         rate, elapsed = (cases - before) / (now - then), now - self._began
         ends = [self._limits.seconds - elapsed] if self._limits.seconds else []
         ends += [(self._total - cases) / rate] if self._total and rate else []
-        left = "" if not ends else f", {_clock(min(ends))} left" if min(ends) > 0 else ", finishing the findings"
+        left = "" if not ends else f", {duration(min(ends))} left" if min(ends) > 0 else ", finishing the findings"
         findings = counted(len(self._run.findings), "finding")
-        return f"{_clock(elapsed)}{left}: {counted(cases, 'case')}, {rate:,.0f} cases/s, {findings}"
-
-
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+        return f"{duration(elapsed)}{left}: {counted(cases, 'case')}, {rate:,.0f} cases/s, {findings}"

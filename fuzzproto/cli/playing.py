@@ -19,7 +19,16 @@ _run_options = options.together(
     options.amount("--time", "SECONDS", "Stop after this long.  [default: until Ctrl-C]", "seconds"),
     click.option("--cases", type=_COUNT, metavar="N", help="Stop after N cases."),
     click.option("--findings", type=_COUNT, metavar="N", help="Stop after N findings."),
-    click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The same seed gives the same cases."),
+    options.amount("--plateau", "SECONDS", "Stop once nothing new has been reached or found for this long."),
+    click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Make the same random choices again."),
+    click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Run N targets, each isolated."),
+    click.option(
+        "--feedback",
+        type=click.Choice(["auto", "edges", "blocks", "replies", "none"]),
+        help="What guides the run.  [default: edges for a build by afl-cc, or else replies]",
+    ),
+    click.option("--trace-calls", is_flag=True, help="First try the tokens that reach strcpy, a format and the like."),
+    click.option("--fail-calls", is_flag=True, help="Also make the target's allocations, opens and writes fail."),
     click.option(
         "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder.  [default: run-DATE-TIME]"
     ),
@@ -30,7 +39,7 @@ _run_options = options.together(
         "strategies",
         multiple=True,
         type=click.Choice(["library", "cyclic", "fixed", "random", "grammar"]),
-        help="Use only this strategy. Can be repeated.",
+        help="Use only this strategy, and no feedback unless that is named. Can be repeated.",
     ),
     click.option(
         "--sizes",
@@ -62,8 +71,8 @@ _run_options = options.together(
 def fuzz(**given: Any) -> int:
     """Fuzz a server with a recorded conversation.
 
-    INPUT is a capture, a session file, or a protocol model: dhcp, dns, ftp, http or ikev2. COMMAND starts the
-    server, and {port} in it becomes a free loopback port.
+    INPUT is a capture, a session file, an earlier run, or a protocol model: dhcp, dns, ftp, http or ikev2. COMMAND
+    starts the server, and {port} in it becomes a free loopback port.
     For a server that is already running, give --target instead.
 
     Mutated messages act on real files and data, so use a scratch copy.
@@ -82,8 +91,9 @@ def fuzz(**given: Any) -> int:
 def serve(**given: Any) -> int:
     """Fuzz a client, by playing its server.
 
-    INPUT is a capture, a session file, or a protocol model: dhcp, dns or http. COMMAND starts the client, once for
-    each case, and {port} in it becomes the port to connect to. Without COMMAND, whichever clients come are served.
+    INPUT is a capture, a session file, an earlier run, or a protocol model: dhcp, dns or http. COMMAND starts the
+    client, once for each case, and {port} in it becomes the port to connect to.
+    Without COMMAND, whichever clients come are served.
 
     \b
         fuzzproto serve http --time 60 --isolate -- curl -sS http://127.0.0.1:{port}/
@@ -112,6 +122,11 @@ def _run(
     fixed: BinaryIO | None,
     weights: dict[str, float],
     grammar: str | None,
+    plateau: float | None,
+    jobs: int,
+    feedback: str | None,
+    trace_calls: bool,
+    fail_calls: bool,
     **target: Any,
 ) -> int:
     from fuzzproto.api.fuzzing import FuzzRequest, check_finished
@@ -132,9 +147,10 @@ def _run(
         "fixed_cases": (fixed.read(), fixed.name) if fixed else None,
     }
     plan = {name: value for name, value in chosen.items() if value is not None}
-    limits = Limits(seconds, cases, findings, load_baseline(baseline))
+    limits = Limits(seconds, cases, findings, load_baseline(baseline), plateau)
     choice = Choice.of(flow, port, no_dissect, side, target["plugin"], grammar)
-    run, new = _fuzz(FuzzRequest(inputs, TargetOptions(**target), limits, choice, plan, out, resume, transcripts))
+    how = (resume, transcripts, feedback, trace_calls, fail_calls, jobs)
+    run, new = _fuzz(FuzzRequest(inputs, TargetOptions(**target), limits, choice, plan, out, *how))
     check_finished(run)
     return int(bool(new))
 

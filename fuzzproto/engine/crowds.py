@@ -1,9 +1,7 @@
 """The loop for a server, which gets several cases at once while it is calm."""
 
 import time
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from sys import maxsize
+from collections.abc import Sequence
 
 from fuzzproto.engine.loop import Loop
 from fuzzproto.execute.failure import Failure
@@ -24,32 +22,38 @@ class CrowdLoop(Loop):
         program = self._executor.harness.program
         self._placement = Placement(program) if program else None
 
-    def _play_next(self, cases: Iterator[Case]) -> None:
+    def _play_next(self) -> None:
         if self._crowd == 1 or self._played < self._calm_since + _CALM_CASES:
-            self._play(next(cases))
+            super()._play_next()
         elif not self._crowd:
             self._check_history()
             self._crowd = largest_crowd(self._executor)
         else:
             crowd: list[Case] = []
-            for case in islice(cases, min(self._crowd, (self._clock.limits.cases or maxsize) - self._played)):
+            for case in self._guide.deal(min(self._crowd, self._most - self._played)):
                 if len(case.connections) > 1 or self._steering.is_wary_of(case):
                     self._play_together(crowd)
                     self._play(case)
-                    return
-                crowd.append(case)
+                    crowd = []
+                else:
+                    crowd.append(case)
             self._play_together(crowd)
 
     def _play_together(self, crowd: Sequence[Case]) -> None:
+        if len(crowd) <= 1:
+            for case in crowd:
+                self._play(case)
+            return
         began, first = time.time(), self._batches.next_case
-        outcomes, failure = self._executor.run_together(crowd) if crowd else ([], None)
+        players, failure = self._executor.run_together(crowd)
         self._history.extend(enumerate(crowd, first))
-        if outcomes:
-            for case, outcome in zip(crowd, outcomes, strict=True):
-                self._batches.add(case, began, outcome)
-            self._played += len(crowd)
-        elif crowd:
+        if not players:
             self._single_out(crowd, failure)
+            return
+        for case, player in zip(crowd, players, strict=True):
+            self._batches.add(case, began, player.outcome)
+        self._played += len(crowd)
+        self._guide.saw(crowd, [player.exchanges for player in players])
 
     def _single_out(self, crowd: Sequence[Case], failure: Failure | None) -> None:
         """Plays a crowd again case by case. If none of them fails alone, it took the crowd or what came before."""

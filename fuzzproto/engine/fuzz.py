@@ -2,22 +2,27 @@
 
 import gc
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from random import Random
 from typing import NamedTuple
 
 from fuzzproto.engine.crowds import CrowdLoop
 from fuzzproto.engine.limits import Clock, Earlier, Limits
-from fuzzproto.engine.loop import Loop
+from fuzzproto.engine.loop import Loop, Orders
+from fuzzproto.engine.scouts import Seat
 from fuzzproto.engine.visits import VisitLoop
 from fuzzproto.engine.worker import Channel
+from fuzzproto.evolve.guide import INHERITED, KEPT, Guide
 from fuzzproto.execute.clients.visitors import VisitorExecutor
+from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.prepare import prepared
 from fuzzproto.execute.servers.executor import ServerExecutor
-from fuzzproto.execute.settings import TargetSettings
+from fuzzproto.execute.settings import Feedback, TargetSettings
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.mutate.heuristics.added import Added, ask_plugins
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
 from fuzzproto.store.records import Ending
 
@@ -36,7 +41,10 @@ class Started(NamedTuple):
     cases: int | None  # None when the strategies never run out
     silence: str  # how an unanswered leg is recognised
     learned: list[str]
-    confirmed: int | None  # derived tokens that the target was seen to check; None for a resumed run
+    confirmed: int | None  # derived tokens that the target was seen to check; None if the sessions were settled before
+    feedback: Feedback
+    words: int  # and numbers, from the target's file
+    forks: bool  # it is started by its fork server
 
 
 class Ended(NamedTuple):
@@ -52,39 +60,61 @@ class FuzzJob:
     plan: PlanSettings
     limits: Limits
     transcripts: bool = False
-    earlier: Earlier | None = None  # with this the sessions stay as they are, since the stored cases refer to them
+    revise: bool = True  # the sessions may change, since no stored case refers to them
+    earlier: Earlier = field(default_factory=Earlier)
+    inherited: Sequence[Case] = ()  # another run's corpus
+    seat: Seat = field(default_factory=Seat)
 
     def run(self, channel: Channel) -> None:
         clock = Clock(channel)
-        with prepared(self.sessions, self.target, channel.note, clock.out_of_time, not self.earlier) as ready:
-            executor, lessons = ready
-            harness, calibration = executor.harness, executor.known
-            sessions = harness.recording.sessions
-            seeds = Seeds(sessions, self.target.side, self.target.endpoint.datagrams)
-            chain = None if self.earlier else harness.chain(self.plan.seed)
+        with prepared(self.sessions, self.target, channel.note, clock.out_of_time, self.revise) as (executor, lessons):
+            harness = executor.harness
+            harness.instruments.start(harness.process)
+            seeds = Seeds(harness.recording.sessions, self.target.side, self.target.endpoint.datagrams)
+            chain = harness.chain(self.plan.seed) if self.revise else None
             settings = replace(self.plan, added=ask_plugins(chain.plugins, seeds)) if chain else self.plan
             plan = Plan(seeds, settings)
+            guide = self._guide(plan, executor)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
             gc.set_threshold(20_000)
             channel.winds_down = True
             channel.send(
                 Started(
                     str(harness.endpoint),
-                    sessions,
+                    harness.recording.sessions,
                     [spot.move[:2] for spot in seeds.spots],
                     plan.heuristics,
                     settings.added,
                     plan.rules,
                     list(map(redacted, self.target.command)),
                     plan.digest(),
-                    plan.total,
-                    calibration.silence,
-                    [*calibration.learned, *lessons.changes],
-                    None if self.earlier else len(lessons.confirmed),
+                    plan.total if guide.is_blind else None,
+                    executor.known.silence,
+                    [*executor.known.learned, *lessons.changes],
+                    len(lessons.confirmed) if self.revise else None,
+                    guide.feedback,
+                    guide.words,
+                    harness.instruments.is_forked,
                 )
             )
-            clock.start(self.limits, self.earlier.seconds if self.earlier else 0.0)
-            loop = _LOOPS.get(type(executor), Loop)(
-                plan, executor, channel, clock, self.earlier or Earlier(), self.transcripts
-            )
+            clock.start(self.limits, self.earlier.seconds, self.seat.started)
+            orders = Orders(self.earlier, self.seat, self.transcripts)
+            loop = _LOOPS.get(type(executor), Loop)(guide, executor, channel, clock, orders)
             channel.send(Ended(loop.run(lessons.failures)))
+
+    def _guide(self, plan: Plan, executor: Executor) -> Guide:
+        planned = plan.cases(self.earlier.planned + self.seat.place, self.seat.workers)
+        random = Random(f"{self.plan.seed} {self.seat.place} {self.earlier.next_case}")
+        guide = Guide(plan, planned, executor.harness, random, can_repeat=not isinstance(executor, VisitorExecutor))
+        guide.take(self.earlier.corpus, KEPT)
+        guide.take(self.inherited, INHERITED)
+        return guide
+
+
+class ScoutJob:
+    """Starts early, and gets its job once the first worker knows the target."""
+
+    def run(self, channel: Channel) -> None:
+        job = channel.receive(wait=None)
+        assert isinstance(job, FuzzJob)
+        job.run(channel)

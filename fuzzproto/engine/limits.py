@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fuzzproto.engine.worker import Channel
+from fuzzproto.session.case import Case
 from fuzzproto.store.records import Finding
 from fuzzproto.triage.baseline import Known
 
@@ -20,6 +21,7 @@ class Limits:
     cases: int | None = None
     findings: int | None = None
     baseline: Sequence[Known] = ()  # findings that do not count
+    plateau: float | None = None  # seconds without a discovery
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class Earlier:
     cases: int = 0
     seconds: float = 0.0
     findings: Sequence[Finding] = ()
+    planned: int = 0  # the plan's next case
+    corpus: Sequence[Case] = ()
 
 
 class Clock:
@@ -37,8 +41,8 @@ class Clock:
         self._channel = channel
         self.start(Limits(), 0.0)
 
-    def start(self, limits: Limits, earlier: float) -> None:
-        self.limits, self.started, self._earlier = limits, time.monotonic(), earlier
+    def start(self, limits: Limits, earlier: float, at: float | None = None) -> None:
+        self.limits, self.started, self._earlier = limits, at or time.monotonic(), earlier
         self.deadline = self.started + (limits.seconds or math.inf)
 
     def stop(self) -> None:

@@ -2,15 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from sys import maxsize
+from typing import NamedTuple
 
 from fuzzproto.engine.batches import Batches
 from fuzzproto.engine.limits import Clock, Earlier
+from fuzzproto.engine.scouts import Alone, Informer, Seat, Shared, Suspect, Waiting
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError, extension_error
+from fuzzproto.evolve.guide import KEPT, Guide
 from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
-from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.case import Case
@@ -24,18 +27,30 @@ _REDUCTION, _COSTLY_REDUCTION = 1.0, 10.0  # seconds that one may well take
 _LAST_WAIT = 0.1
 
 
+class Orders(NamedTuple):
+    earlier: Earlier
+    seat: Seat
+    transcripts: bool
+
+
 class Loop:
-    def __init__(
-        self, plan: Plan, executor: Executor, channel: Channel, clock: Clock, earlier: Earlier, transcripts: bool
-    ) -> None:
-        self._plan, self._executor, self._channel, self._clock = plan, executor, channel, clock
-        self._keeps_transcripts = transcripts
-        self._triage = Triage(executor, channel.send, earlier.findings)
+    def __init__(self, guide: Guide, executor: Executor, channel: Channel, clock: Clock, orders: Orders) -> None:
+        self._guide, self._executor, self._channel, self._clock = guide, executor, channel, clock
+        earlier, self._seat, self._keeps_transcripts = orders
+        is_scout = bool(self._seat.place)
+        self._triage = (
+            Informer(executor, channel.send) if is_scout else Triage(executor, channel.send, earlier.findings)
+        )
+        self._has_scouts = self._seat.workers > 1 and not is_scout
         self._steering = Steering()
-        self._batches = Batches(channel.send, earlier.next_case)
+        self._first = earlier.next_case
+        self._batches = Batches(channel.send, earlier.next_case, earlier.planned)
         self._history: deque[tuple[int, Case]] = deque(maxlen=executor.memory)
-        self._played = earlier.cases
+        self._played = 0
+        most = clock.limits.cases
+        self._most = self._seat.share(most - earlier.cases) if most else maxsize
         self._reducing = 0.0  # seconds so far
+        self._discoveries, self._last_discovery = 0, time.monotonic()
         self._harness = executor.harness
         self._set_up()
 
@@ -47,10 +62,11 @@ class Loop:
             for seen, trial in early:
                 self._history.append((-1, trial))
                 self._handle(seen)
-            cases = self._plan.cases(self._batches.next_case)
             while not (reason := self._reason_to_stop()):
-                self._play_next(cases)
+                if not self._guide.follow_up(self._attempt):
+                    self._play_next()
             self._wind_down()
+            self._await_scouts(reason)
             self._clock.stop()
             self._flush()
             while self._triage.owed and not self._clock.out_of_time():
@@ -65,39 +81,70 @@ class Loop:
         self._flush()
         return reason
 
-    def _play_next(self, cases: Iterator[Case]) -> None:
-        self._play(next(cases))
+    def _play_next(self) -> None:
+        for case in self._guide.deal(1):
+            self._play(case)
 
-    def _play(self, case: Case) -> None:
+    def _attempt(self, case: Case) -> bool:
+        is_over = self._channel.stopping or self._played >= self._most or time.monotonic() >= self._clock.deadline
+        return not is_over and self._play(case)
+
+    def _play(self, case: Case) -> bool:
+        """Returns whether it was played, and did no harm."""
         began = time.time()
         if self._steering.avoids(case):
             self._batches.add(case, began, None)
-            return
+            return False
         transcript = self._harness.transcript = (
             Transcript(self._harness.recording.side) if self._keeps_transcripts else None
         )
-        outcome, failure = self._executor.run(case)
+        outcome, failure, exchanges = self._executor.run(case)
         self._harness.transcript = None
         if outcome is not Outcome.REFUSED or not self._history:  # a refused case never reached the target
             self._history.append((self._batches.next_case, case))
         try:
             if failure is None:
                 self._steering.passed(case)
+                self._guide.saw((case,), (exchanges,))
             else:
                 self._steering.failed(case, failure.kind.is_costly)
                 self._handle(failure)
         finally:  # only now, so that after a kill the run resumes with this very case
             self._batches.add(case, began, outcome, transcript)
             self._played += 1
+        return failure is None
 
     def _handle(self, failure: Failure) -> None:
-        if not self._triage.recognises(failure, self._history[-1][1]):
-            self._flush()  # confirming can take a while
-            history = [case._replace(number=number) for number, case in self._history]
-            self._triage.examine(failure, history, self._clock.seconds)
-        elif failure.kind is FailureKind.ERROR and not failure.lag:
-            return  # the target has survived it
+        if not self._triage.recognises(failure, self._tagged(*self._history[-1])):
+            self._examine(failure, [self._tagged(*each) for each in self._history])
+        elif failure.kind is not FailureKind.ERROR or failure.lag:  # or else the target has survived it
+            self._start_afresh()
+
+    def _examine(self, failure: Failure, history: Sequence[Case]) -> None:
+        self._flush()  # confirming can take a while
+        self._triage.examine(failure, history, self._clock.seconds)
         self._start_afresh()
+
+    def _tagged(self, number: int, case: Case) -> Case:
+        return case._replace(number=self._seat.tag(number, self._first))
+
+    def _read_mail(self, wait: float = 0) -> None:
+        while self._seat.workers > 1 and (mail := self._channel.receive(wait)) is not None:
+            match mail:
+                case Shared(cases):
+                    self._guide.take(cases, KEPT)
+                case Suspect(failure, history) if not self._triage.recognises(failure, history[-1]):
+                    self._check_history()
+                    self._examine(failure, history)
+                case Alone():
+                    self._has_scouts, wait = False, 0
+
+    def _await_scouts(self, reason: Ending) -> None:
+        if self._has_scouts:
+            self._flush()
+            self._channel.send(Waiting(reason))
+        while self._has_scouts:
+            self._read_mail(_LAST_WAIT)
 
     def _wind_down(self) -> None:
         self._check_history()
@@ -124,23 +171,31 @@ class Loop:
         now, limits = time.monotonic(), self._clock.limits
         if now >= self._batches.due:
             self._flush()
+            self._read_mail()
             self._reduce_if_affordable(now)
+            if (discoveries := self._guide.discoveries + len(self._triage.confirmed)) > self._discoveries:
+                self._discoveries, self._last_discovery = discoveries, time.monotonic()
+            if limits.plateau and not self._seat.place and now > self._last_discovery + limits.plateau:
+                return Ending.PLATEAU
         if self._channel.stopping:
             return Ending.INTERRUPTED
         if now >= self._clock.deadline:
             return Ending.TIME
-        if limits.cases and self._played >= limits.cases:
+        if self._played >= self._most:
             return Ending.CASES
-        if self._batches.next_case == self._plan.total:
+        if self._is_exhausted():
             return Ending.EXHAUSTED
         found = self._triage.confirmed if limits.findings else ()
         if limits.findings and len(found) >= limits.findings + len(known_among(found, limits.baseline)):
             return Ending.FINDINGS
         return None
 
+    def _is_exhausted(self) -> bool:
+        return self._guide.is_spent
+
     def _flush(self) -> float:
         """Returns the cases per second since the last time."""
-        rate = self._batches.flush(self._clock.seconds)
+        rate = self._batches.flush(self._clock.seconds, self._guide.learned())
         self._triage.flush()
         if logged := self._harness.journal.logged:
             self._channel.send(Logged(logged))

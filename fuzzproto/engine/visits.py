@@ -2,8 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuzzproto.engine.loop import Loop
@@ -34,8 +33,8 @@ class VisitLoop(Loop):
         self._missed: dict[Regular, tuple[int, float]] = {}  # each one's unconfirmed finding, and its last visit
         self._openings = {cue for cue in self._stand.machine.requests.by_cue if cue[1] < 0}
 
-    def _play_next(self, cases: Iterator[Case]) -> None:
-        self._reception.attend(lambda transaction, cues: self._deal(cases, transaction, cues))
+    def _play_next(self) -> None:
+        self._reception.attend(self._deal)
         self._record()
         if self._history and (failure := self._executor.aftermath(0)):
             self._finish_open()
@@ -45,12 +44,11 @@ class VisitLoop(Loop):
             self._miss(regular, now)
         self._give_up_on(lambda regular: now - regular.last > max(LONGEST_OUTAGE, 2 * regular.patience))
 
-    def _deal(self, cases: Iterator[Case], transaction: Transaction, cues: Sequence[Cue | None]) -> Serving | None:
+    def _deal(self, transaction: Transaction, cues: Sequence[Cue | None]) -> Serving | None:
         regular = self._regulars.came(self._identity(transaction), time.monotonic())
-        most = self._clock.limits.cases
-        if (most and self._played + self._in_play >= most) or not any(not cue or cue in self._openings for cue in cues):
+        if self._played + self._in_play >= self._most or not any(not cue or cue in self._openings for cue in cues):
             return None
-        for case in islice(cases, _MOST_SKIPPED):
+        for case in (case for _ in range(_MOST_SKIPPED) for case in self._guide.deal(1)):
             serving = Serving(self._stand.machine, case)
             fits = serving.opens_with(cues) and not self._steering.avoids(case)
             self._dealt.append((case, transaction if fits else None))
@@ -79,6 +77,10 @@ class VisitLoop(Loop):
             regular.leaves.append(self._leave(transcript))
             self._batches.add(case, transaction.began, transaction.outcome, transcript, _spelled(transaction.address))
             self._played, self._in_play = self._played + 1, self._in_play - 1
+            self._guide.saw([case], [transaction.script.exchanges])
+
+    def _is_exhausted(self) -> bool:
+        return super()._is_exhausted() and not self._dealt
 
     def _leave(self, transcript: Transcript) -> float:
         model, sent = (

@@ -5,11 +5,13 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from queue import SimpleQueue
 from typing import NamedTuple, Protocol
 
 from fuzzproto.errors import JobError, extension_error, internal_error
@@ -40,6 +42,13 @@ class Channel:
 
     def send(self, event: object) -> None:
         self._connection.send(event)
+
+    def receive(self, wait: float | None = 0) -> object | None:
+        """What the parent has posted."""
+        try:
+            return self._connection.recv() if self._connection.poll(wait) else None
+        except (EOFError, ConnectionError):
+            raise SystemExit from None
 
     def note(self, text: str) -> None:
         self.send(Note(redacted(text)))
@@ -72,8 +81,9 @@ class Worker:
     """The parent's end."""
 
     def __init__(self, process: subprocess.Popen[bytes], connection: Connection) -> None:
-        self._process, self._connection = process, connection
-        self.interrupted = False
+        self._process, self.connection = process, connection
+        self.interrupted = self.has_ended = False
+        self._outbox: SimpleQueue[object] | None = None
 
     def interrupt(self, *_: object) -> None:
         """The first call lets the job wind down. The second does not wait."""
@@ -81,24 +91,56 @@ class Worker:
         self.interrupted = True
 
     def events(self) -> Iterator[object]:
-        """Yields None now and then while nothing happens, so that a display can move on."""
-        told = False
-        while True:
-            try:
-                event = self._connection.recv() if self._connection.poll(_TICK) else None
-            except (EOFError, OSError):
-                if self.interrupted:
-                    return
-                raise JobError(
-                    f"the worker process ended with status {self._process.wait()}; run the job again"
-                ) from None
-            if isinstance(event, _Failed):
-                raise JobError(event.message)
-            if isinstance(event, _Done):
-                return
-            if event is None and self.interrupted and not told:
-                told, event = True, Note("finishing the current case; press Ctrl-C again to stop at once")
-            yield event
+        return (event for _, event in events_of([self]))
+
+    def post(self, message: object) -> None:
+        """Never blocks, since the worker may itself be waiting to send."""
+        if self._outbox is None:
+            self._outbox = SimpleQueue()
+            threading.Thread(target=self._deliver, args=[self._outbox], daemon=True).start()
+        if not self.has_ended:
+            self._outbox.put(message)
+
+    def receive(self) -> object | None:
+        try:
+            event = self.connection.recv()
+        except (EOFError, OSError):
+            if not self.interrupted:
+                status = self._process.wait()
+                raise JobError(f"the worker process ended with status {status}; run the job again") from None
+            event = _Done()
+        if isinstance(event, _Failed):
+            raise JobError(event.message)
+        self.has_ended = isinstance(event, _Done)
+        return None if self.has_ended else event
+
+    def close(self) -> None:
+        if self._outbox:
+            self._outbox.put(None)
+        self.connection.close()
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(3)
+        self._process.kill()
+        self._process.wait()
+
+    def _deliver(self, outbox: SimpleQueue[object]) -> None:
+        with suppress(OSError, TypeError):  # the latter, if it is closed in the middle of a message
+            for message in iter(outbox.get, None):
+                self.connection.send(message)
+
+
+def events_of(workers: Sequence[Worker]) -> Iterator[tuple[int, object]]:
+    """Each with its worker's index. Yields None now and then while nothing happens, so that a display can move on."""
+    told = False
+    while running := [worker.connection for worker in workers if not worker.has_ended]:
+        ready = wait(running, _TICK)
+        yield from ((at, worker.receive()) for at, worker in enumerate(workers) if worker.connection in ready)
+        if not ready and workers[0].interrupted and not told:
+            told = True
+            yield 0, Note("finishing the current case; press Ctrl-C again to stop at once")
+        elif not ready:
+            yield 0, None
 
 
 @contextmanager
@@ -111,17 +153,9 @@ def start_worker(job: Job) -> Iterator[Worker]:
             pass_fds=[theirs.fileno()],
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
-    with Connection(ours.detach()) as connection:
-        try:
-            connection.send(job)
-            yield Worker(process, connection)
-        finally:
-            connection.close()
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(3)
-            process.kill()
-            process.wait()
+    with closing(Worker(process, Connection(ours.detach()))) as worker:
+        worker.connection.send(job)
+        yield worker
 
 
 def main() -> None:

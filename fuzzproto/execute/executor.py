@@ -1,14 +1,14 @@
 """What the loop and triage need of either role: run a case, and say whether the target has survived it unharmed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.complaints import complaints
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.rig import Rig
-from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Stack
 
@@ -18,6 +18,7 @@ OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
 class Result(NamedTuple):
     outcome: Outcome
     failure: Failure | None = None
+    exchanges: Sequence[Exchange] = ()  # on its first connection; for a client, on all of them
 
 
 class Executor(ABC):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from fuzzproto.errors import JobError
+from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.extend.chain import Chain
@@ -30,11 +31,12 @@ class Rig(ABC):
         recording: Recording,
         settings: TargetSettings,
         process: Target | None,
+        instruments: Instruments,
         journal: Journal,
         note: Callable[[str], None],
     ) -> None:
         self.recording, self.settings, self.journal, self.note = recording, settings, journal, note
-        self.process = process
+        self.process, self.instruments = process, instruments
         self.transcript: Transcript | None = None  # while set, it gets all that is played
         self._next_turn = 0.0
         self._plugins = plugins_of(settings.extensions, settings.model, recording.sessions)

@@ -1,6 +1,7 @@
 """How to reach the target, and what to watch it for."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.replay.endpoint import Endpoint
@@ -33,6 +34,29 @@ class EvidenceSettings:
     pattern: str | None = None
     check: tuple[str, ...] = ()
 
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.beacon or self.pattern or self.check)
+
+
+class Feedback(StrEnum):
+    AUTO = "auto"
+    EDGES = "edges"
+    BLOCKS = "blocks"
+    REPLIES = "replies"
+    NONE = "none"
+
+    @property
+    def is_coverage(self) -> bool:
+        return self in (Feedback.EDGES, Feedback.BLOCKS)
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    feedback: Feedback = Feedback.NONE
+    trace_calls: bool = False
+    fail_calls: bool = False
+
 
 @dataclass(frozen=True, slots=True)
 class TargetSettings:
@@ -52,3 +76,4 @@ class TargetSettings:
     dial: DialSettings = field(default_factory=DialSettings)
     watch: WatchSettings = field(default_factory=WatchSettings)
     evidence: EvidenceSettings = field(default_factory=EvidenceSettings)
+    guidance: Guidance = field(default_factory=Guidance)

@@ -19,6 +19,8 @@ from fuzzproto.session.case import Case, case_to_json
 
 STRATEGIES = ("library", "cyclic", "fixed", "random", "grammar")
 RULE_PREFIX = "rule:"
+# The heuristics that only a run with feedback has, and their weights.
+EVOLVING = {"havoc": 16.0, "target-word": 4.0, "token-crossover": 6.0, "leg-crossover": 3.0, "byte-sweep": 1.0}
 DEFAULT_SIZES = range(1, 1101)
 _ENDLESS = 1 << 56
 _SEED_MASK = (1 << 53) - 1  # what any reader of JSON keeps exact
@@ -54,11 +56,14 @@ class Plan:
     def __init__(self, seeds: Seeds, settings: PlanSettings) -> None:
         heuristics = {each.name: each for each in added_heuristics(settings.added)} | HEURISTICS
         chosen = settings.weights
-        for name in chosen.keys() - {*heuristics, "all"}:
+        for name in chosen.keys() - {*heuristics, *EVOLVING, "all"}:
             if not (name.startswith(RULE_PREFIX) and settings.grammar):
-                raise JobError(f"--weight {name} is not all, a grammar's rule:NAME, or one of: {', '.join(heuristics)}")
+                names = ", ".join([*heuristics, *EVOLVING])
+                raise JobError(f"--weight {name} is not all, a grammar's rule:NAME, or one of: {names}")
         weights = {name: chosen.get(name, chosen.get("all", each.weight)) for name, each in heuristics.items()}
-        active = {heuristics[name]: weight for name, weight in weights.items() if weight > 0}
+        self.evolving = {name: chosen.get(name, chosen.get("all", weight)) for name, weight in EVOLVING.items()}
+        self.active = active = {heuristics[name]: weight for name, weight in weights.items() if weight > 0}
+        self.seeds, self.seed = seeds, settings.seed & _SEED_MASK
         self._seed = settings.seed
         self.rules: list[str] = []  # those of the grammar that can be used
         self._strategies: dict[str, _Strategy] = {}
@@ -89,9 +94,9 @@ class Plan:
             raise JobError("the chosen strategies and weights leave no case to try on this input; choose others")
         self.total = None if self._phases[-1].end >= _ENDLESS else self._phases[-1].end
 
-    def cases(self, first: int = 0) -> Iterator[Case]:
+    def cases(self, first: int = 0, step: int = 1) -> Iterator[Case]:
         """Makes them some at a time, which is twice as fast as one between each two conversations."""
-        numbers = range(first, self._phases[-1].end)
+        numbers = range(first, self._phases[-1].end, step)
         for start in range(0, len(numbers), _MADE_AT_ONCE):
             yield from [self[number] for number in numbers[start : start + _MADE_AT_ONCE]]
 
@@ -101,6 +106,9 @@ class Plan:
         sample = [case_to_json(self[number]) for number in (*numbers[:100], *numbers[:: len(numbers) // 100 | 1])]
         return hashlib.sha256(json.dumps(sample).encode()).hexdigest()[:16]
 
+    def case(self, stored: Case | int) -> Case:
+        return self[stored] if isinstance(stored, int) else stored
+
     def __getitem__(self, number: int) -> Case:
         for phase in self._phases:
             if number < phase.end:
@@ -108,7 +116,7 @@ class Plan:
                 name = phase.rota[turn]
                 index = phase.done[name] + rounds * phase.rota.count(name) + phase.rota[:turn].count(name)
                 case = self._strategies[name][index]
-                return Case(*case[:5], (self._seed << 32 ^ number) & _SEED_MASK, case.rules)
+                return Case(*case[:5], (self._seed << 32 ^ number) & _SEED_MASK, case.rules, number)
         raise IndexError(number)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuzzproto.session.case import Case, Connection, Move, clean_moves
-from fuzzproto.session.edits import WHOLE_LEG, Edit
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
 from fuzzproto.session.model import Kind, Length, Session, Side, Token, walk
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import Layout
@@ -48,6 +48,17 @@ class Spot(NamedTuple):
     @property
     def move(self) -> Move:
         return self.moves[self.position]
+
+    def grown(self, edits: Sequence[Edit]) -> int:
+        """The most that the leg can come to, which is when a repeated group holds every other edit."""
+        size = self.size
+        for token, change in sorted(edits, key=lambda edit: isinstance(edit.change, Repeat)):
+            held = size - self.size if isinstance(change, Repeat) else 0
+            size += max(0, change.growth(self.token_sizes.get(token, 0) + held))
+        return size
+
+    def fits(self, edits: Sequence[Edit], times: int, room: int) -> bool:
+        return self.grown(edits) * times <= self.size + room
 
     def with_moves(self, *moves: Move) -> Connection:
         """The clean connection, with these moves in this leg's place."""

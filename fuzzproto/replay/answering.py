@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.model import Model
-from fuzzproto.replay.player import GREETING, Outcome, Step
+from fuzzproto.replay.player import GREETING, Exchange, Outcome, Step
 from fuzzproto.replay.recording import Recording, Sender
 from fuzzproto.replay.requests import Cue, Requests
 from fuzzproto.session.case import Case, Connection, Delivery, Move
@@ -125,6 +125,7 @@ class AnsweringScript:
         self._messages: list[bytes] = []
         self._steps = self._converse()
         self.serving: Serving | None = None
+        self.exchanges: list[Exchange] = []  # each request, as the reply to what we sent before it
         self.fell_silent = False  # set by whoever plays it, before the wait ends
 
     @property
@@ -163,6 +164,9 @@ class AnsweringScript:
             wait = _AnyRequest(requests)
             yield Step(moves[-1].leg if moves else GREETING, None, wait, pause=not is_owed)
             if wait.data:
+                session, leg = moves[-1][:2] if moves else (0, GREETING)
+                sent = self._messages[-1] if moves and self._messages else b""
+                self.exchanges.append(Exchange(leg, sent, wait.data, 1, Outcome.SUCCEEDED, None, session))
                 turn, moves = self._answer(wait.data)
                 is_planned = is_planned or bool(turn)
             elif is_owed and self.serving and self.serving.pending and self.fell_silent:

@@ -48,6 +48,7 @@ class Step(NamedTuple):
     data: bytes | None
     reply: Expected | None = None
     pause: bool = False
+    session: int = 0
 
 
 class Script(Protocol):
@@ -81,6 +82,7 @@ class Exchange(NamedTuple):
     packets: int
     outcome: Outcome
     verdict: Verdict | None = None  # a plugin's
+    session: int = 0
 
 
 class Player:
@@ -159,7 +161,7 @@ class Player:
             self.responsive = False
 
     def _conclude(self, reply: Expected, end: int, lacking: Outcome) -> None:
-        leg, sent, _, _ = self._step
+        leg, sent, _, _, session = self._step
         data, verdict = self._buffer, None
         if not data:
             outcome = lacking
@@ -176,7 +178,7 @@ class Player:
         self._deviate(outcome)
         self.responsive = bool(data)
         kept = data if self._thorough else data[:_KEPT_OF_A_REPLY]
-        self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict))
+        self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict, session))
         self._buffer, self._packet_ends = data[end:], []
 
     def _for_plugins(self, chain: Chain, end: int) -> list[bytes]:

@@ -108,7 +108,7 @@ class Sender:
                 self._numbered += bool(layout.serials)
                 if delivery is Delivery.MERGED:
                     held += data
-                    owed.append(Step(leg, None, reply))
+                    owed.append(Step(leg, None, reply, False, session))
                     continue
                 if delivery is Delivery.UNFINISHED:
                     yield Step(leg, held + data[: cuts[0]])
@@ -118,7 +118,7 @@ class Sender:
                     if cut < len(data):
                         yield Step(leg, held + data[start:cut], pause=True)
                         held, start = b"", cut
-                last = Step(leg, held + data[start:], None if delivery is Delivery.UNREAD else reply)
+                last = Step(leg, held + data[start:], None if delivery is Delivery.UNREAD else reply, False, session)
                 if owed:  # the answers come in the order of the merged legs
                     yield owed[0]._replace(data=last.data)
                     yield from owed[1:]

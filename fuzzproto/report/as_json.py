@@ -6,6 +6,7 @@ from typing import Any
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
+from fuzzproto.report.outlook import by_state, outlook
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.model import Leg, Session, leaves
@@ -64,6 +65,28 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
             for name, row in tables.by_heuristic(run).items()
         ],
         "rules": [{"name": name, "cases": run.rules[name]} for name in run.setup.rules],
+        "feedback": _feedback(run),
+    }
+
+
+def _feedback(run: Run) -> dict[str, Any]:
+    ahead = outlook(run)
+    return {
+        "kind": run.setup.feedback,
+        "reached": run.reached,
+        "growth": [[round(seconds, 3), reached] for seconds, reached in run.coverage.points] * bool(run.reached),
+        "corpus": len(run.discoveries),
+        "quiet_seconds": ahead and round(ahead.quiet, 3),
+        "chance": ahead and ahead.chance,
+        "states": [{"name": state, "cases": cases} for state, cases in by_state(run).most_common()],
+        "transitions": [
+            {"from": source, "session": session + 1, "leg": leg + 1, "to": state, "cases": cases}
+            for (source, session, leg, state), cases in run.transitions.items()
+        ],
+        "calls": [
+            {"session": session + 1, "leg": leg + 1, "token": token, "call": call}
+            for session, leg, token, call in run.aims
+        ],
     }
 
 

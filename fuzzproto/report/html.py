@@ -10,7 +10,7 @@ import jinja2
 
 from fuzzproto.analyze.analysis import Analysis
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import analysis_text, tables, words
+from fuzzproto.report import analysis_text, graph, outlook, tables, words
 from fuzzproto.report.marked import marked_legs
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
@@ -48,6 +48,9 @@ def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool
         outcomes=[outcome for outcome in Outcome if totals[outcome]],
         tables={"leg": legs[:_MOST_ROWS], "heuristic": list(tables.by_heuristic(run).items())},
         chart=_chart(run),
+        outlook=outlook,
+        graph=graph,
+        states=[(*state, tables.legs_from(run, state[0])) for state in outlook.by_state(run).most_common(_MOST_ROWS)],
     )
 
 
@@ -58,10 +61,14 @@ def _chart(run: Run) -> dict[str, Any]:
     def x(at: float) -> float:
         return round(_WIDTH * min(1.0, at / seconds), 1)
 
+    def line(points: list[tuple[float, int]], top: int) -> str:
+        return " ".join(f"{x(at)},{_HEIGHT * (1 - so_far / top):.1f}" for at, so_far in points)
+
     return {
         "width": _WIDTH,
         "height": _HEIGHT,
-        "line": " ".join(f"{x(at)},{_HEIGHT * (1 - so_far / cases):.1f}" for at, so_far in run.progress.points),
+        "line": line(run.progress.points, cases),
+        "coverage": line(run.coverage.points, run.reached) if run.reached else "",
         "ticks": [(x(step * count), f"{step * count:g} s") for count in range(int(seconds / step) + 1)],
         "findings": [(x(finding.seconds), finding.id) for finding in run.findings],
     }

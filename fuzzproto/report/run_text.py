@@ -11,7 +11,7 @@ from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
-from fuzzproto.session.model import needs_plugin
+from fuzzproto.report.outlook import aim_of, by_state, outlook_of, reach_of
 from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
 from fuzzproto.store.records import Finding, Merged, Run
@@ -20,10 +20,14 @@ _FRAMES = 8
 _ALARMING = (Outcome.HUNG, Outcome.CRASHED)
 
 
+def _table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
+
+
 def outcome_table(title: str, rows: Sequence[tuple[str, Counter[Outcome]]]) -> Table:
     """Leaves out the outcomes that never happened, so that it fits 80 columns."""
     shown = [outcome for outcome in Outcome if any(row[outcome] for _, row in rows)]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
+    table = _table()
     table.add_column(title, max_width=30, overflow="crop")
     for name in ("cases", *shown):
         table.add_column(name, justify="right", no_wrap=True, style="red" if name in _ALARMING else None)
@@ -41,6 +45,19 @@ def leg_table(run: Run, most: int) -> Table:
     if rest := legs[len(rows) :]:
         rows.append((f"{len(rest):,} more", sum((row for _, row in rest), Counter())))
     return outcome_table("session.leg" if several else "leg", rows)
+
+
+def state_table(run: Run, most: int) -> Table:
+    """The commonest states, each with the legs that were then sent, and in how many cases."""
+    table, states = _table(), by_state(run)
+    table.add_column("state", max_width=36, overflow="crop", no_wrap=True)
+    table.add_column("cases", justify="right", no_wrap=True)
+    table.add_column("legs sent from it", max_width=34, no_wrap=True)
+    for state, cases in states.most_common(most - (len(states) > most)):
+        table.add_row(Text(harmless(state)), f"{cases:,}", Text(tables.legs_from(run, state)))
+    if len(states) > most:
+        table.add_row(f"{len(states) - most + 1:,} more")
+    return table
 
 
 def headline(finding: Finding, is_known: bool = False) -> Text:
@@ -66,6 +83,11 @@ def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Rende
     if detailed:
         yield ""
         yield outcome_table("heuristic", [(harmless(name), row) for name, row in tables.by_heuristic(run).items()])
+    if detailed and run.transitions:
+        yield ""
+        yield state_table(run, 250)
+    if detailed and run.aims:
+        yield from ("", *(Text(harmless(aim_of(aim, run))) for aim in run.aims))
     yield ""
     yield from findings_text(run, known, detailed)
 
@@ -81,9 +103,12 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
             yield from output_tail(finding.output)
         yield Text()
     yield Text(harmless(words.summary_of(run, len(known))), "bold")
-    files = "a bug report and pcap" if needs_plugin(run.sessions) else "a bug report, script and pcap"
+    has_scripts = all(words.stands_alone(finding, run) for finding in run.findings)
+    files = "a bug report, script and pcap" if has_scripts else "a bug report and pcap"
     hints = {
         "Skipped": f"{counted(run.skipped, 'more case')}, {words.why_skipped(run)}" * bool(run.skipped),
+        "Reached": reach_of(run),
+        "Outlook": outlook_of(run),
         "Grammar": words.coverage_of(run) * bool(run.setup.rules),
         "Report": str(Path(run.folder, PAGE)),
         "Files": f"{Path(run.folder, FINDINGS)} has {files} for each" * bool(run.findings),

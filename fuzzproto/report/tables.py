@@ -21,7 +21,20 @@ def leg_label(run: Run, session: int, leg: int) -> str:
     """Its number, and the start of its text, or else its name."""
     recorded = run.sessions[session].legs[leg]
     start = harmless(recorded.name) if recorded.name and not recorded.tokens[0].is_text else escaped(recorded.data[:28])
-    return f"{f'{session + 1}.' * (len(run.sessions) > 1)}{leg + 1} {start}"
+    return f"{leg_number(run, session, leg)} {start}"
+
+
+def leg_number(run: Run, session: int, leg: int) -> str:
+    return f"{session + 1}." * (len(run.sessions) > 1) + str(leg + 1)
+
+
+def legs_from(run: Run, state: str) -> str:
+    """The legs that were sent in this state, with their cases."""
+    legs: Counter[tuple[int, int]] = Counter()
+    for (source, session, leg, _), cases in run.transitions.items():
+        if source == state and leg >= 0:
+            legs[session, leg] += cases
+    return ", ".join(f"{leg_number(run, *leg)}: {cases:,}" for leg, cases in legs.most_common())
 
 
 def by_heuristic(run: Run) -> dict[str, Counter[Outcome]]:

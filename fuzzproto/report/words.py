@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from fuzzproto.session.describe import describe_case
-from fuzzproto.session.model import Side
+from fuzzproto.session.model import Side, needs_plugin
 from fuzzproto.session.text import counted
 from fuzzproto.store.records import Ending, Finding, Run
 
@@ -15,6 +15,7 @@ _ENDINGS = {
     Ending.CASES: "the number of cases was reached",
     Ending.FINDINGS: "the number of findings was reached",
     Ending.EXHAUSTED: "every case was tried",
+    Ending.PLATEAU: "nothing new had come for the time given with --plateau",
     Ending.INTERRUPTED: "it was interrupted",
     Ending.TARGET_LOST: "the target failed and did not come back",
     Ending.DISK_FULL: "the disk was full",
@@ -64,6 +65,11 @@ def facts_of(finding: Finding) -> str:
 def stack_of(finding: Finding) -> list[str]:
     lines = [f"#{depth} {frame}" for depth, frame in enumerate(finding.stack[:_FRAMES])]
     return lines + ["..."] * (len(finding.stack) > _FRAMES)
+
+
+def stands_alone(finding: Finding, run: Run) -> bool:
+    """Whether a plain script can bring it about."""
+    return not needs_plugin(run.sessions) and not finding.has_fault
 
 
 def command_for(job: str, run: Run, *words: str) -> str:

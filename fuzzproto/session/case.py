@@ -37,6 +37,27 @@ class Move(NamedTuple):
 Connection = tuple[Move, ...]
 
 
+class Fallible(StrEnum):
+    ALLOCATION = "allocation"
+    OPEN = "open"
+    WRITE = "write"
+
+
+class Fault(NamedTuple):
+    """A call that is made to fail in the target. `ordinal` counts those of its kind during the case, from 1."""
+
+    call: Fallible
+    ordinal: int
+
+
+class Focus(NamedTuple):
+    """Where a case was last changed: a move of its first connection, and maybe a token and a byte of that."""
+
+    position: int
+    token: int | None = None
+    offset: int | None = None
+
+
 class Case(NamedTuple):
     """Its connections are open at the same time. `session`, `leg` and `heuristic` say what it is counted under."""
 
@@ -47,6 +68,9 @@ class Case(NamedTuple):
     number: int = -1  # its place in the run, once it is a suspect
     seed: int | None = None  # for plugins; without one, their values are new each time
     rules: tuple[str, ...] = ()  # of the grammar, that made it
+    planned: int | None = None  # its number in the plan, from which it can be made again
+    fault: Fault | None = None
+    focus: Focus | None = None
 
 
 def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
@@ -69,13 +93,14 @@ def case_to_json(case: Case) -> dict[str, Any]:
         "heuristic": case.heuristic,
         "seed": case.seed,
         "connections": [[_move_to_json(move) for move in moves] for moves in case.connections],
-    }
+    } | ({"fault": case.fault._asdict()} if case.fault else {})
 
 
 def case_from_json(stored: dict[str, Any]) -> Case:
     connections = tuple(tuple(map(_move_from_json, moves)) for moves in stored["connections"])
     place = stored["session"] - 1, stored["leg"] - 1
-    return Case(connections, *place, stored["heuristic"], stored["number"] - 1, stored["seed"])
+    fault = Fault(Fallible(stored["fault"]["call"]), stored["fault"]["ordinal"]) if "fault" in stored else None
+    return Case(connections, *place, stored["heuristic"], stored["number"] - 1, stored["seed"], fault=fault)
 
 
 def _move_to_json(move: Move) -> dict[str, Any]:

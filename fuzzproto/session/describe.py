@@ -58,6 +58,8 @@ def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False
         if delivery := describe_delivery(move, unread):
             parts.append(f"{leg} {delivery}")
         unread = unread or move.delivery is Delivery.UNREAD
+    if case.fault:
+        parts.append(f"the target's {case.fault.call} number {case.fault.ordinal} made to fail")
     return (f"session {case.session + 1}: " if len(sessions) > 1 else "") + ("; ".join(parts) or "as recorded")
 
 

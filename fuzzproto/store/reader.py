@@ -7,23 +7,34 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
+from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
 from fuzzproto.store import schema
-from fuzzproto.store.records import Cell, Ending, Heard, Run, Setup
+from fuzzproto.store.made import unpack_cases
+from fuzzproto.store.records import Aim, Cell, Discovery, Ending, Heard, Run, Setup, Transition
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
+_unpacked_cases = lru_cache(4)(unpack_cases)
 
 
 class Sent(NamedTuple):
     number: int
     time: float
     outcome: Outcome | None  # None if it was skipped
+    case: Case | int  # or its number in the plan
+
+
+class _Made(NamedTuple):
+    first: int
+    packed: bytes
 
 
 class Played(NamedTuple):
@@ -31,6 +42,11 @@ class Played(NamedTuple):
     outcome: Outcome
     client: str
     packed: bytes | None
+    made: "_Made"
+
+    def case(self) -> Case | int:
+        """Or its number in the plan."""
+        return _unpacked_cases(self.made.packed)[self.number - self.made.first]
 
     def heard(self) -> Heard:
         return Heard(self.client, schema.unpack_packets(self.packed) if self.packed else ())
@@ -41,16 +57,17 @@ def played_cases(folder: Path) -> Iterator[Played]:
     done = 0
     while True:
         with _reading(folder) as (database, _):
-            query = "SELECT rowid, first_case, outcomes FROM batches WHERE rowid > ? ORDER BY rowid LIMIT 20"
+            query = "SELECT rowid, first_case, outcomes, cases FROM batches WHERE rowid > ? ORDER BY rowid LIMIT 20"
             if not (batches := database.execute(query, (done,)).fetchall()):
                 return
             done, span = batches[-1][0], (batches[0][1], batches[-1][1] + len(batches[-1][2]))
             rows = database.execute("SELECT * FROM transcripts WHERE case_number BETWEEN ? AND ?", span)
             transcripts = {number: (client, packed) for number, client, packed in rows}
-        for _, first, letters in batches:
+        for _, first, letters, cases in batches:
+            made = _Made(first - 1, cases)
             for number, letter in enumerate(letters, first):
                 if outcome := _OUTCOMES.get(letter):
-                    yield Played(number - 1, outcome, *transcripts.get(number, ("", None)))
+                    yield Played(number - 1, outcome, *transcripts.get(number, ("", None)), made)
 
 
 def read_run(folder: Path) -> Run:
@@ -73,11 +90,23 @@ def read_run(folder: Path) -> Run:
             ended=Ending(ended) if ended else None,
         )
         played = 0
-        sizes = "SELECT seconds, length(outcomes), length(replace(outcomes, '-', '')) FROM batches ORDER BY rowid"
-        for run.seconds, numbered, cases in database.execute(sizes):
+        sizes = "seconds, planned, reached, length(outcomes), length(replace(outcomes, '-', ''))"
+        rows = database.execute(f"SELECT {sizes} FROM batches ORDER BY rowid")
+        for run.seconds, run.planned, reached, numbered, cases in rows:
             run.next_case, played = run.next_case + numbered, played + cases
             run.progress.add(run.seconds, played)
+            run.coverage.add(run.seconds, reached)
+        run.discoveries += starmap(Discovery, database.execute("SELECT seconds, after_cases FROM corpus"))
+        for source, session, leg, state, cases in database.execute("SELECT * FROM transitions ORDER BY rowid"):
+            run.transitions[Transition(source, session - 1, leg - 1, state)] = cases
+        aims = database.execute("SELECT * FROM aims ORDER BY rowid")
+        run.aims += [Aim(session - 1, leg - 1, token, call) for session, leg, token, call in aims]
         return run
+
+
+def read_corpus(folder: Path) -> list[Case]:
+    with _reading(folder) as (database, _):
+        return [case_from_json(json.loads(details)) for (details,) in database.execute("SELECT details FROM corpus")]
 
 
 def sent_around(folder: Path, moment: float, before: int, after: int) -> list[Sent]:
@@ -109,9 +138,10 @@ def _played(database: sqlite3.Connection, which: str, moment: float, enough: int
     return sent
 
 
-def _unpacked(first: int, _: float, began: float, letters: str, times: bytes) -> Iterator[Sent]:
-    for number, (letter, time) in enumerate(zip(letters, schema.unpack_times(began, times), strict=True), first - 1):
-        yield Sent(number, time, _OUTCOMES[letter])
+def _unpacked(first: int, _: float, began: float, letters: str, times: bytes, cases: bytes, *__: int) -> Iterator[Sent]:
+    rows = zip(letters, schema.unpack_times(began, times), _unpacked_cases(cases), strict=True)
+    for number, (letter, time, case) in enumerate(rows, first - 1):
+        yield Sent(number, time, _OUTCOMES[letter], case)
 
 
 @contextmanager

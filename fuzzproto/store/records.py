@@ -21,6 +21,7 @@ class Ending(StrEnum):
     CASES = "cases"
     FINDINGS = "findings"
     EXHAUSTED = "exhausted"
+    PLATEAU = "plateau"
     INTERRUPTED = "interrupted"
     TARGET_LOST = "target-lost"
     DISK_FULL = "disk-full"
@@ -41,6 +42,41 @@ class Heard(NamedTuple):
     packets: Sequence[Packet]
 
 
+START = "(start)"
+
+
+class Transition(NamedTuple):
+    """The states are replies, with their varying parts masked. The leg stands for all of its kind."""
+
+    source: str
+    session: int
+    leg: int  # -1 before a greeting, and before a client's first request or its exit
+    state: str
+
+
+class Aim(NamedTuple):
+    """A token that reaches a dangerous call."""
+
+    session: int
+    leg: int
+    token: int
+    call: str
+
+
+class Learned(NamedTuple):
+    kept: Sequence[Case]
+    transitions: Counter[Transition]  # by cases
+    aims: Sequence[Aim]
+    reached: int  # edges or blocks, in all
+
+
+class Discovery(NamedTuple):
+    """When a case was kept: by the end of a batch, after so many cases."""
+
+    seconds: float
+    cases: int
+
+
 class Batch(NamedTuple):
     """Consecutive cases. `seconds` is the time spent fuzzing when the last of them ended."""
 
@@ -51,6 +87,9 @@ class Batch(NamedTuple):
     seconds: float
     transcripts: dict[int, Heard]
     rules: Counter[str]  # how many cases used each rule of the grammar
+    made: bytes  # the cases, packed
+    planned: int  # the plan's next case
+    learned: Learned
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +116,10 @@ class Finding:
     @property
     def reduced(self) -> bool:
         return bool(self.cause)
+
+    @property
+    def has_fault(self) -> bool:
+        return any(case.fault for case in self.cases)
 
     @property
     def blamed(self) -> Case:
@@ -129,10 +172,13 @@ class Setup:
     grammar: list[str] | None  # its text and its file's name
     rules: list[str]  # those that can be used
     added: Mapping[str, Mapping[str, Sequence[str]]]  # the plugins' heuristics
+    feedback: str
+    trace_calls: bool
+    fail_calls: bool
 
 
 class Progress:
-    """Cases over time, thinned out so that it stays small however long the run."""
+    """A count over time, thinned out so that it stays small however long the run."""
 
     _MOST_POINTS = 400
 
@@ -158,6 +204,11 @@ class Run:
     rules: Counter[str] = field(default_factory=Counter)
     failures: dict[int, Finding] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
+    coverage: Progress = field(default_factory=Progress)  # edges or blocks
+    discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
+    transitions: Counter[Transition] = field(default_factory=Counter)
+    aims: list[Aim] = field(default_factory=list)
+    planned: int = 0  # the plan's next case
     next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0
     ended: Ending | None = None  # None while it runs, or if it was killed
@@ -169,6 +220,10 @@ class Run:
     @property
     def cases(self) -> int:
         return self.tallies.total()
+
+    @property
+    def reached(self) -> int:
+        return self.coverage.points[-1][1]
 
     @property
     def skipped(self) -> int:

@@ -24,8 +24,14 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 CREATE TABLE run (setup TEXT NOT NULL, sessions TEXT NOT NULL, ended TEXT NOT NULL);
 CREATE TABLE batches (
-    first_case INTEGER NOT NULL, seconds REAL NOT NULL, began REAL NOT NULL, outcomes TEXT NOT NULL, times BLOB NOT NULL
+    first_case INTEGER NOT NULL, seconds REAL NOT NULL, began REAL NOT NULL, outcomes TEXT NOT NULL,
+    times BLOB NOT NULL, cases BLOB NOT NULL, planned INTEGER NOT NULL, reached INTEGER NOT NULL
 );
+CREATE TABLE corpus (seconds REAL NOT NULL, after_cases INTEGER NOT NULL, details TEXT NOT NULL);
+CREATE TABLE transitions (
+    source TEXT, session INTEGER, leg INTEGER, state TEXT, cases INTEGER NOT NULL, UNIQUE (source, session, leg, state)
+);
+CREATE TABLE aims (session INTEGER, leg INTEGER, token INTEGER, call TEXT, UNIQUE (session, leg, token, call));
 CREATE TABLE tallies (
     session INTEGER, leg INTEGER, heuristic TEXT, outcome TEXT, cases INTEGER NOT NULL,
     PRIMARY KEY (session, leg, heuristic, outcome)

@@ -8,11 +8,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fuzzproto.errors import JobError
+from fuzzproto.session.case import case_to_json
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.store import schema
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
-from fuzzproto.store.records import Batch, Ending, Finding, Hits, Merged, Run
+from fuzzproto.store.records import Batch, Discovery, Ending, Finding, Hits, Merged, Run
 
 _RESERVE, _RESERVE_SIZE = ".reserve", 1 << 20
 _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -21,6 +22,10 @@ _ADD_TALLY = (
     "ON CONFLICT (session, leg, heuristic, outcome) DO UPDATE SET cases = cases + excluded.cases"
 )
 _ADD_RULE = "INSERT INTO rules VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET cases = cases + excluded.cases"
+_ADD_TRANSITION = (
+    "INSERT INTO transitions VALUES (?, ?, ?, ?, ?) "
+    "ON CONFLICT (source, session, leg, state) DO UPDATE SET cases = cases + excluded.cases"
+)
 
 _Statement = tuple[str, Iterable[Sequence[object]]]
 
@@ -35,19 +40,36 @@ class RunWriter:
     def add_batch(self, batch: Batch) -> None:
         letters = "".join(map(schema.LETTERS.__getitem__, batch.outcomes))
         began = batch.times[0] if batch.times else 0.0
-        row = (batch.first + 1, batch.seconds, began, letters, schema.pack_times(batch.times))
+        run, learned = self.run, batch.learned
+        reached, found = max(run.reached, learned.reached), Discovery(batch.seconds, run.cases + batch.tallies.total())
+        row = (batch.first + 1, batch.seconds, began, letters, schema.pack_times(batch.times), batch.made)
+        transitions = [
+            (source, session + 1, leg + 1, state, cases)
+            for (source, session, leg, state), cases in learned.transitions.items()
+        ]
+        aims = [aim for aim in learned.aims if aim not in run.aims]
         tallies = [(cell.session + 1, cell.leg + 1, *cell[2:], cases) for cell, cases in batch.tallies.items()]
         transcripts = [
             (number + 1, client, schema.pack_packets(packets))
             for number, (client, packets) in batch.transcripts.items()
         ]
         self._write(
-            ("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", [row]),
+            ("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [(*row, batch.planned, reached)]),
+            (
+                "INSERT INTO corpus VALUES (?, ?, ?)",
+                [(*found, json.dumps(case_to_json(case))) for case in learned.kept],
+            ),
+            (_ADD_TRANSITION, transitions),
+            ("INSERT INTO aims VALUES (?, ?, ?, ?)", [(aim.session + 1, aim.leg + 1, *aim[2:]) for aim in aims]),
             (_ADD_TALLY, tallies),
             (_ADD_RULE, list(batch.rules.items())),
             ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts * (not self.is_full)),
         )
-        run = self.run
+        run.discoveries += [found] * len(learned.kept)
+        run.transitions.update(learned.transitions)
+        run.aims += aims
+        run.planned = batch.planned
+        run.coverage.add(batch.seconds, reached)
         run.tallies.update(batch.tallies)
         run.rules.update(batch.rules)
         run.seconds, run.next_case = batch.seconds, batch.first + len(letters)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fuzzproto.replay.endpoint import Endpoint
-from fuzzproto.target.process import Process, filled_in
+from fuzzproto.target.process import Probes, Process, filled_in
 
 # The system calls that can wait for ever, each with the place of its timeout among its arguments, if it has one.
 # Reading is not among them: a client may rightly ask for a password.
@@ -18,15 +18,19 @@ _IN_MILLISECONDS = {7, 22, 232, 281}  # where -1 means for ever; the others take
 
 
 class Client(Process):
-    def __init__(self, command: Sequence[str], trace: bool, interface: str | None, note: Callable[[str], None]) -> None:
-        super().__init__(trace, note)
+    def __init__(
+        self, command: Sequence[str], trace: bool, interface: str | None, note: Callable[[str], None], probes: Probes
+    ) -> None:
+        super().__init__(trace, note, probes)
         self._command, self._interface = command, interface
         self.launches = 0
 
     def launch(self, endpoint: Endpoint, hold: bool) -> int | None:
         self.launches += 1
         command, variables = filled_in(self._command, endpoint.port, self._interface)
-        self.start(command, {**variables, "FUZZPROTO_TRANSACTION": str(self.launches)}, hold)
+        if not self.probes.forks:  # a fork server's children all have its variables
+            variables["FUZZPROTO_TRANSACTION"] = str(self.launches)
+        self.start(command, variables, hold)
         return endpoint.port
 
     def waits_for_ever(self) -> bool:

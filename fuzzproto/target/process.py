@@ -4,11 +4,14 @@ import fcntl
 import json
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from fuzzproto.errors import JobError
@@ -22,7 +25,17 @@ from fuzzproto.target.sites import site_of, status_of
 _OUTPUT_KEPT = 1 << 22
 _SPIN = 0.001
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
-_SANITIZER_DEFAULTS = {"ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1", "UBSAN_OPTIONS": "print_stacktrace=1"}
+_SANITIZER_DEFAULTS = {
+    "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:verify_asan_link_order=0",  # the last lets us preload a library
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Probes:
+    variables: dict[str, str] = field(default_factory=dict)
+    forks: bool = False  # it has AFL++'s fork server
+    blocks: bool = False
 
 
 def _environment() -> dict[str, str]:
@@ -49,8 +62,11 @@ def filled_in(command: Sequence[str], port: int | None, interface: str | None) -
 class Process:
     """Use it as a context manager, and `start` it as often as needed."""
 
-    def __init__(self, trace: bool, note: Callable[[str], None]) -> None:
-        self.traced, self._note = trace, note
+    def __init__(self, trace: bool, note: Callable[[str], None], probes: Probes | None) -> None:
+        self.traced, self._note, self.probes = trace, note, probes or Probes()
+        self.blocks: list[int] = []  # whose breakpoints were hit; for the reader to clear
+        self.greeting: tuple[int, list[bytes]] | None = None  # the fork server's: its map's size, and its dictionary
+        self._is_rearming = False
         self.is_concurrent = False  # it has been seen with more than one thread or process
         self._death: Death | None = None
         self._running = False
@@ -68,13 +84,15 @@ class Process:
             raise JobError("starting the target needs Linux; start it yourself, and give its URL with --target")
         self._output = os.memfd_create("output")  # a full disk must not change how the target behaves
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
-        arguments = map(str, (os.getpid(), self._output, int(self.traced)))
+        self._rearming = os.memfd_create("blocks")
+        choices = map(int, (self.traced, self.probes.forks, self.probes.blocks))
+        arguments = map(str, (os.getpid(), self._output, self._rearming, *choices))
         self.events, events_end = os.pipe()
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", "-m", "fuzzproto.target.keeper", *arguments],
             stdin=subprocess.PIPE,
             stdout=events_end,
-            pass_fds=[self._output],
+            pass_fds=[self._output, self._rearming],
             env=_environment(),
             start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
         )
@@ -87,8 +105,8 @@ class Process:
         with suppress(JobError):
             self.stop()
         self._keeper.communicate()
-        os.close(self.events)
-        os.close(self._output)
+        for descriptor in (self.events, self._output, self._rearming):
+            os.close(descriptor)
 
     @property
     def keeper(self) -> int:
@@ -103,7 +121,7 @@ class Process:
         self._forget_output()
         self._death, self._held, self._meter, self._running, self._program = None, None, Meter(), True, command[0]
         assert self._keeper.stdin
-        self._keeper.stdin.write(json.dumps([command, variables, hold]).encode() + b"\n")
+        self._keeper.stdin.write(json.dumps([command, variables | self.probes.variables, hold]).encode() + b"\n")
         self._keeper.stdin.flush()
         while self._running and not self._states:
             self._listen(1)
@@ -112,6 +130,13 @@ class Process:
         while self._running:
             self._keeper.terminate()
             self._listen(0.1)
+
+    def rearm(self, blocks: Iterable[int]) -> None:
+        os.ftruncate(self._rearming, os.pwrite(self._rearming, array("I", blocks), 0))
+        self._is_rearming = True
+        while self._is_rearming:  # a signal that comes just before the keeper blocks is handled only with the next
+            self._keeper.send_signal(signal.SIGUSR1)
+            self._listen(0.05)
 
     def death(self, wait: float = 0) -> Death | None:
         deadline = time.monotonic() + wait
@@ -222,6 +247,12 @@ class Process:
                 os.close(self._states.pop(details[0]))
             case "spent":
                 self._meter.ended(*details)
+            case "block":
+                self.blocks += details
+            case "rearmed":
+                self._is_rearming = False
+            case "greeted":
+                self.greeting = details[0], list(map(bytes.fromhex, details[1]))
             case "held" if not self._held:
                 self._held, self._passed_on = details
             case "death":

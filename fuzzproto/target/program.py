@@ -9,7 +9,7 @@ from pathlib import Path
 from fuzzproto.errors import JobError
 from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint
 from fuzzproto.target.ports import free_port, is_free, is_listening, listening_elsewhere
-from fuzzproto.target.process import Process, filled_in
+from fuzzproto.target.process import Probes, Process, filled_in
 
 _LOADING_SECONDS = 2.0
 _START_UP_SECONDS = 30
@@ -20,10 +20,15 @@ _LINES_SHOWN = 8
 
 class Program(Process):
     def __init__(
-        self, command: Sequence[str], trace: bool, note: Callable[[str], None], interface: str | None = None
+        self,
+        command: Sequence[str],
+        trace: bool,
+        note: Callable[[str], None],
+        interface: str | None = None,
+        probes: Probes | None = None,
     ) -> None:
         """With an `interface`, it is in a network namespace that we have left."""
-        super().__init__(trace, note)
+        super().__init__(trace, note, probes)
         self._command, self._interface = command, interface
         self._port: int | None = None
         self._has_run = self._needs_free_port = False

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSYS, signal.SIGTRAP)
 INVALID = "an invalid address"
-SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z]{1,2}san|ld)[-.]|\[vdso")
+SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z]{1,2}san|libfuzzproto|ld)[-.]|\[vdso")
 
 _STACK_SEARCHED = 1 << 14
 _CALLERS = 2
@@ -21,7 +21,11 @@ class Code(NamedTuple):
     start: int
     end: int
     offset: int
-    module: str
+    path: str
+
+    @property
+    def module(self) -> str:
+        return self.path.rpartition("/")[2]
 
     def name(self, address: int) -> str:
         return f"{self.module}+{address - self.start + self.offset:#x}" if self.module else "generated code"
@@ -61,7 +65,7 @@ def code_of(task: int) -> list[Code]:
         span, access, offset, _, _, *path = line.split(maxsplit=5)
         if "x" in access:
             start, end = (int(bound, 16) for bound in span.split("-"))
-            code.append(Code(start, end, int(offset, 16), path[0].rpartition("/")[2] if path else ""))
+            code.append(Code(start, end, int(offset, 16), "".join(path)))
     return code
 
 

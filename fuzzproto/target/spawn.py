@@ -12,6 +12,7 @@ from typing import NoReturn
 PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
 _RESET = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT)
 prctl = ctypes.CDLL(None).prctl
+_Pairs = tuple[tuple[int, int], ...]
 
 
 class Starter:
@@ -35,12 +36,14 @@ class Starter:
             setsigdef=_RESET,
         )
 
-    def fork(self, command: list[str], variables: dict[str, str], attach: Callable[[int], None]) -> int:
-        """It waits until `attach` has returned."""
+    def fork(
+        self, command: list[str], variables: dict[str, str], attach: Callable[[int], None], passed: _Pairs = ()
+    ) -> int:
+        """It waits until `attach` has returned. `passed` holds further descriptors, each with its number there."""
         (gate, opener), (complaint, complainer) = os.pipe(), os.pipe()
         if not (child := os.fork()):
             os.close(opener)
-            self._become(command, self._environment | variables, gate, complainer)
+            self._become(command, self._environment | variables, passed, gate, complainer)
         attach(child)
         for descriptor in (gate, opener, complainer):
             os.close(descriptor)
@@ -50,7 +53,9 @@ class Starter:
             raise OSError(int(number), os.strerror(int(number)))
         return child
 
-    def _become(self, command: list[str], environment: dict[str, str], gate: int, complainer: int) -> NoReturn:
+    def _become(
+        self, command: list[str], environment: dict[str, str], passed: _Pairs, gate: int, complainer: int
+    ) -> NoReturn:
         try:
             os.setsid()
             prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
@@ -59,7 +64,7 @@ class Starter:
                 signal.signal(number, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             os.read(gate, 1)
-            for pair in self._standard:
+            for pair in (*self._standard, *passed):
                 os.dup2(*pair)
             os.execvpe(command[0], command, environment)
         except (OSError, ValueError) as error:

@@ -7,17 +7,37 @@ import signal
 from fuzzproto.target.sites import FAULTS, status_of
 
 _CONT, _DETACH, _GETEVENTMSG, _SEIZE, _LISTEN = 7, 17, 0x4201, 0x4206, 0x4208
-_GETSIGMASK, _SETSIGMASK = 0x420A, 0x420B
-_FOLLOW_FORK_VFORK_CLONE, _EXITKILL = 0b1110, 1 << 20
-_NEW_TASK_EVENTS, _STOP_EVENT = (1, 2, 3), 128
+_GETSIGMASK, _SETSIGMASK, _PEEKUSER, _POKEUSER = 0x420A, 0x420B, 3, 6
+_FOLLOW_FORK_VFORK_CLONE, _FOLLOW_EXEC, _EXITKILL = 0b1110, 1 << 4, 1 << 20
+_NEW_TASK_EVENTS, _EXEC_EVENT, _STOP_EVENT = (1, 2, 3), 4, 128
+_RIP = 16 * 8  # among the registers of x86-64
 
 _ptrace = ctypes.CDLL(None).ptrace
 _ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 _ptrace.restype = ctypes.c_long
 
 
-def seize(process: int) -> bool:
-    return bool(_ptrace(_SEIZE, process, None, _FOLLOW_FORK_VFORK_CLONE | _EXITKILL) == 0)
+def seize(process: int, stop_at_exec: bool = False) -> bool:
+    options = _FOLLOW_FORK_VFORK_CLONE | _EXITKILL | _FOLLOW_EXEC * stop_at_exec
+    return bool(_ptrace(_SEIZE, process, None, options) == 0)
+
+
+def is_exec(status: int) -> bool:
+    return status >> 16 == _EXEC_EVENT
+
+
+def counter(task: int) -> int:
+    """The address of a stopped task's next instruction."""
+    return int(_ptrace(_PEEKUSER, task, _RIP, None))
+
+
+def set_counter(task: int, address: int) -> None:
+    _ptrace(_POKEUSER, task, _RIP, address)
+
+
+def go_on(task: int) -> None:
+    """As if the signal that stopped it had never come."""
+    _ptrace(_CONT, task, None, None)
 
 
 def new_task(task: int, status: int) -> int | None:

@@ -61,6 +61,7 @@ class Reducer:
         return self._with_move(address, move._replace(edits=(Edit(token, change),)))
 
     def _reduce_case(self, number: int) -> None:
+        self._accept((*self.best[:number], self.best[number]._replace(fault=None), *self.best[number + 1 :]))
         fewest(self.best[number].connections, lambda kept: bool(kept) and self._accept(self._with(number, kept)))
         for at, moves in enumerate(self.best[number].connections):
             fewest(moves, partial(self._accept_connection, number, at))

@@ -10,7 +10,7 @@ from fuzzproto.execute.failure import Failure
 from fuzzproto.replay.answering import AnsweringScript, Serving
 from fuzzproto.replay.beacons import TransactionId
 from fuzzproto.replay.link import Timing
-from fuzzproto.replay.player import Tap
+from fuzzproto.replay.player import Exchange, Tap
 from fuzzproto.session.case import Case
 
 _SPIN = 0.001
@@ -45,6 +45,10 @@ class Errand:
         keys = [TransactionId(script.key) for script in self.scripts if script.key]
         numbers = [self._client.launches, *self._ports * (not keys)]
         return [*keys[::-1], *(TransactionId(None, number) for number in numbers)]
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for script in self.scripts for exchange in script.exchanges]
 
     def longest_rest(self, has_exited: bool) -> float:
         """Of those that had to be waited out. Those that led to no awaited request count only on the way to an exit."""
@@ -117,6 +121,8 @@ class Errand:
         most = len(self._stand.recording.sessions) + _MOST_CONNECTIONS
         is_retry = time.monotonic() > self._last_event + _RETRY
         self._has_outstayed = len(self.scripts) >= most or (is_through and (is_retry or not self._patience.outstay))
+        if not self.scripts:  # what it does before it comes is no part of the case
+            self._stand.instruments.arm(self.serving.case.fault)
         self._ports += address[1:2] if isinstance(address, tuple) else ()
         self.scripts.append(AnsweringScript(self._stand.machine, lambda _: self.serving, self._stand.chain(0)))
         return self.scripts[-1], self._stand.tap()

@@ -20,7 +20,7 @@ class Evidence:
     def __init__(self, settings: EvidenceSettings, beacon_socket: socket.socket | None) -> None:
         self._settings, self._socket = settings, beacon_socket
         self._beacons, self._older = Beacons(), Beacons()
-        self.is_wanted = bool(settings.beacon or settings.pattern or settings.check)
+        self.is_wanted = settings.is_wanted
         self.needs_output = bool(settings.pattern)
         self.pattern_has_id = ID_PLACEHOLDER in (settings.pattern or "")
 

@@ -11,7 +11,7 @@ from fuzzproto.execute.complaints import MARKERS, is_uncaught
 from fuzzproto.execute.executor import OUTCOMES, Executor, Result
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.strain import Strain
-from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.player import GREETING, Exchange, Outcome
 from fuzzproto.session.case import Case
 from fuzzproto.target.observed import Death
 from fuzzproto.target.sites import FAULTS
@@ -53,6 +53,7 @@ class ClientRunner(Executor):
         failure = errand.run(self.known.with_client, lambda: self._strain.wait_out(case, is_brief))
         failure = failure or self._standstill(errand, is_brief)
         death = self._client.death(_LAST_WAIT * self.known.one_shot)
+        self.harness.instruments.end()
         if death and -death.code in FAULTS:
             crash = Failure(FailureKind.CRASH, death.manner, death.site, death.callers)
             failure = self._reported(crash, any_report=False)
@@ -65,7 +66,8 @@ class ClientRunner(Executor):
                 elif death and death.code:
                     failure = failure._replace(kind=FailureKind.CRASH)
         outcome = (failure and OUTCOMES.get(failure.kind)) or self._outcome(errand, death)
-        return Result(outcome, failure and self._with_output(failure)), death
+        ending = Exchange(GREETING, b"", death.manner.encode() if death else b"", 0, Outcome.UNANSWERED)
+        return Result(outcome, failure and self._with_output(failure), [*errand.exchanges, ending]), death
 
     def recover(self, hold: bool = False) -> None:
         self._client.stop()

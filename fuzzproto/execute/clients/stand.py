@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzproto.execute.clients.evidence import Evidence
+from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.rig import Rig, open_journal
 from fuzzproto.execute.settings import TargetSettings
@@ -33,11 +34,12 @@ class Stand(Rig):
         settings: TargetSettings,
         host: Host,
         client: Client | None,
+        instruments: Instruments,
         journal: Journal,
         evidence: Evidence,
         note: Callable[[str], None],
     ) -> None:
-        super().__init__(machine.recording, settings, client, journal, note)
+        super().__init__(machine.recording, settings, client, instruments, journal, note)
         self.machine, self.host, self.client, self.evidence = machine, host, client, evidence
         self.hold = False
 
@@ -51,6 +53,7 @@ class Stand(Rig):
         self.host.turn_away()
         self.evidence.forget()
         self.journal.skip()
+        self.instruments.begin()
         self.client.launch(self.endpoint, self.hold)
 
     def take_sessions(self, sessions: Sequence[Session]) -> None:
@@ -65,10 +68,10 @@ def open_stand(sessions: Sequence[Session], settings: TargetSettings, note: Call
     if settings.isolate:
         isolate(as_root=settings.cable)
     with ExitStack() as stack:
-        client = None
+        client, instruments = None, Instruments(settings)
         if settings.command:
             their_end = veth.THEIR_END if settings.cable else None
-            client = stack.enter_context(Client(settings.command, settings.trace, their_end, note))
+            client = stack.enter_context(Client(settings.command, settings.trace, their_end, note, instruments.probes))
             if settings.cable:
                 veth.lay_cable(client.keeper, we_serve=True)
         endpoint, interface = settings.endpoint, veth.OUR_END if settings.cable else settings.interface
@@ -87,7 +90,7 @@ def open_stand(sessions: Sequence[Session], settings: TargetSettings, note: Call
         if client:
             host.wake_on(client.events)
         journal, evidence = open_journal(stack, settings, client, note), Evidence(settings.evidence, beacons)
-        yield Stand(machine, replace(settings, endpoint=endpoint), host, client, journal, evidence, note)
+        yield Stand(machine, replace(settings, endpoint=endpoint), host, client, instruments, journal, evidence, note)
 
 
 def _transaction(model: Model | None, clients: Sequence[bytes], datagram: bytes, sender: Any) -> Hashable | None:

@@ -26,7 +26,7 @@ def _trials(clean: Sequence[Case], size: int) -> list[list[Case]]:
 
 
 def _serves(executor: ServerExecutor, crowd: Sequence[Case]) -> bool:
-    outcomes, failure = executor.run_together(crowd)
+    players, failure = executor.run_together(crowd)
     if failure:  # the run will find it again, with a case to blame
         executor.recover()
-    return set(outcomes) == {Outcome.SUCCEEDED}
+    return {player.outcome for player in players} == {Outcome.SUCCEEDED}

@@ -11,7 +11,7 @@ from fuzzproto.execute.servers.liveness import UNHEALTHY, Liveness
 from fuzzproto.execute.strain import Strain
 from fuzzproto.replay.driver import Played
 from fuzzproto.replay.player import Outcome, Player
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import Case, Fault
 from fuzzproto.target.sites import FAULTS
 
 _MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
@@ -26,21 +26,21 @@ class ServerExecutor(Executor):
         self._liveness = Liveness(harness, calibration, out_of_time)
         self._strain = Strain(harness, calibration, out_of_time)
         self._mute_cases = 0
+        self._fault: Fault | None = None  # the last case's
         self._fresh: bool | None = None  # if no case has met this target yet, whether it is held for a debugger
 
     def run(self, case: Case, brief: bool | None = None) -> Result:
-        started, self._fresh = time.monotonic(), None
-        known = self.known
+        started, known = self._begin(case.fault), self.known
         player, played = self.harness.play(case.session, case.connections, known.timing, known.watch, seed=case.seed)
         failure = self._judge(case, player, played, started, brief)
         if failure is None:
-            return Result(player.outcome)
+            return Result(player.outcome, None, player.exchanges)
         outcome = player.outcome if player.outcome is Outcome.REFUSED else OUTCOMES.get(failure.kind, player.outcome)
         return Result(outcome, failure)
 
-    def run_together(self, crowd: Sequence[Case]) -> tuple[list[Outcome], Failure | None]:
-        """Each case has one connection. If anything went wrong, there are no outcomes: it may be another's doing."""
-        started, self._fresh = time.monotonic(), None
+    def run_together(self, crowd: Sequence[Case]) -> tuple[list[Player], Failure | None]:
+        """Each case has one connection. If anything went wrong, there are no players: it may be another's doing."""
+        started = self._begin(None)
         players = [
             self.harness.player(case.session, case.connections[0], self.harness.chain(case.seed)) for case in crowd
         ]
@@ -51,7 +51,13 @@ class ServerExecutor(Executor):
         failure = self._judge(crowd[0], witness, played, started, brief=True)
         if failure and failure.provisional and self._process and self._process.settle(self.known.timing.stall):
             return [], self.last_check()  # it is not just working the crowd off, so be patient
-        return [] if failure or played.stalled or telling is Outcome.REFUSED else outcomes, failure
+        return [] if failure or played.stalled or telling is Outcome.REFUSED else players, failure
+
+    def _begin(self, fault: Fault | None) -> float:
+        self._fresh, self._fault = None, fault
+        self.harness.instruments.begin()
+        self.harness.instruments.arm(fault)
+        return time.monotonic()
 
     def _judge(self, case: Case, player: Player, played: Played, started: float, brief: bool | None) -> Failure | None:
         known, process = self.known, self._process
@@ -61,6 +67,7 @@ class ServerExecutor(Executor):
         else:
             self._mute_cases = 0 if player.first_answer is Outcome.SUCCEEDED else self._mute_cases + 1
             busy = known.settles and not process.settle(known.timing.stall)
+            self.harness.instruments.end()
             if busy:
                 leg = case.leg if player.stalled_at is None else player.stalled_at
                 failure = self._strain.wait_out(case, leg in self.hanging_legs if brief is None else brief)
@@ -135,7 +142,8 @@ class ServerExecutor(Executor):
     def _crash(self) -> Failure | None:
         if self._process is None or (death := self._process.death()) is None:
             return None
-        if death.code == 0 and self.known.one_shot:
+        is_giving_up = self._fault and death.code >= 0  # which is one way to handle a failed call
+        if (death.code == 0 and self.known.one_shot) or is_giving_up:
             self.harness.launch(keep_output=True)
             return None
         is_placeless = death.code < 0 and -death.code not in FAULTS  # SIGPIPE, say, has no one place

@@ -183,7 +183,7 @@ class _Lab:
         if not counted:
             self._spend()
         case = Case((moves,), move.session, move.leg, "experiment")
-        outcome, failure = self._executor.run(case)
+        outcome, failure, _ = self._executor.run(case)
         if failure:
             self.lessons.failures.append((failure, case))
             if failure.kind is FailureKind.HANG or not self._executor.harness.process:  # too slow to go on

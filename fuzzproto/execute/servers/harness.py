@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 
+from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.rig import Rig, open_journal
 from fuzzproto.execute.settings import TargetSettings
@@ -29,10 +30,11 @@ class Harness(Rig):
         settings: TargetSettings,
         driver: Driver,
         process: Target | None,
+        instruments: Instruments,
         journal: Journal,
         note: Callable[[str], None],
     ) -> None:
-        super().__init__(recording, settings, process, journal, note)
+        super().__init__(recording, settings, process, instruments, journal, note)
         self.program = process if isinstance(process, Program) else None  # when it runs on this machine
         self._driver = driver
         self._hold = False
@@ -81,22 +83,27 @@ def open_harness(
     is_broadcast = bool(settings.model and settings.extensions.model(settings.model).client_port)
     dialer = Dialer(settings.endpoint, settings.dial, roaming=is_broadcast or any(map(_changes_port, sessions)))
     with ExitStack() as stack:
-        process = stack.enter_context(_target(settings, note)) if settings.command or settings.agent else None
+        instruments, is_ours = Instruments(settings), settings.command or settings.agent
+        process = stack.enter_context(_target(settings, instruments, note)) if is_ours else None
         if settings.cable and isinstance(process, Program):
             veth.lay_cable(process.keeper, we_serve=False)
         journal = open_journal(stack, settings, process, note)
-        harness = Harness(recording, settings, Driver(dialer, new_reactor()), process, journal, note)
+        harness = Harness(recording, settings, Driver(dialer, new_reactor()), process, instruments, journal, note)
         if process:
             harness.launch()
         yield harness
 
 
-def _target(settings: TargetSettings, note: Callable[[str], None]) -> AbstractContextManager[Target]:
+def _target(
+    settings: TargetSettings, instruments: Instruments, note: Callable[[str], None]
+) -> AbstractContextManager[Target]:
     if settings.agent:
         from fuzzproto.target.agent.client import RemoteTarget  # cryptography takes a while to import
 
         return RemoteTarget(settings.agent.endpoint, settings.agent.secret, note)
-    return Program(settings.command, settings.trace, note, veth.THEIR_END if settings.cable else None)
+    return Program(
+        settings.command, settings.trace, note, veth.THEIR_END if settings.cable else None, instruments.probes
+    )
 
 
 def _changes_port(session: Session) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from random import Random
 
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.heuristics.base import TokenHeuristic
+from fuzzproto.mutate.seeds import Seeds, Shape
 from fuzzproto.mutate.strategies.library import Lane, LegLane, TokenLane
 from fuzzproto.session.case import Case, Connection, Delivery
-from fuzzproto.session.edits import Edit, Repeat
+from fuzzproto.session.edits import Change, Edit
 
 _EXTRA_EDITS = (0, 0, 0, 1, 1, 1, 2, 3)
 
@@ -71,18 +72,15 @@ class Stacked:
         return (*moves[:at], move._replace(edits=(*move.edits, edit)), *moves[at + 1 :])
 
     def _fits(self, lane: TokenLane, edits: tuple[Edit, ...], edit: Edit, times: int = 1) -> bool:
-        """Whether the leg can still be sent, even if a repeated group holds every other edit."""
-        spot = lane.spot
-        sizes, size = spot.token_sizes, spot.size
-        for token, change in sorted((*edits, edit), key=lambda item: isinstance(item.change, Repeat)):
-            size += max(0, change.growth(sizes[token] + (size - spot.size if isinstance(change, Repeat) else 0)))
-        return size * times <= spot.size + self._seeds.room(spot)
+        return lane.spot.fits((*edits, edit), times, self._seeds.room(lane.spot))
 
 
 def _draw_edit(lane: TokenLane, random: Random) -> Edit:
     site, variants = lane.cells[_weighted(lane.bounds, random)]
-    if lane.heuristic.draw and random.random() < 0.6:
-        return Edit(site.token, lane.heuristic.draw(site.shape, random))
-    return Edit(
-        site.token, variants[int(random.random() ** 2 * len(variants))]
-    )  # squared: the likelier, the more often
+    return Edit(site.token, draw_change(lane.heuristic, site.shape, variants, random))
+
+
+def draw_change(heuristic: TokenHeuristic, shape: Shape, variants: Sequence[Change], random: Random) -> Change:
+    if heuristic.draw and random.random() < 0.6:
+        return heuristic.draw(shape, random)
+    return variants[int(random.random() ** 2 * len(variants))]  # squared: the likelier, the more often

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from fuzzproto.report import words
 from fuzzproto.report.marked import MarkedLeg, Stretch, marked_legs
-from fuzzproto.session.model import Side, needs_plugin
+from fuzzproto.session.model import Side
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Finding, Run
 
@@ -42,13 +42,10 @@ def bug_report(finding: Finding, run: Run) -> str:
 
 
 def _how(finding: Finding, run: Run) -> list[str]:
-    if needs_plugin(run.sessions):
+    if not words.stands_alone(finding, run):
+        needs = "a call to fail" if finding.has_fault else "a plugin's calculations, so legs are shown as plain text"
         command = words.command_for("repro", run, str(finding.id))
-        return [
-            "It takes a plugin's calculations, so legs are shown as plain text. With the run's folder:",
-            "",
-            *_block([command]),
-        ]
+        return [f"It takes {needs}. With the run's folder:", "", *_block([command])]
     is_server, scheme = run.side is Side.SERVER, run.setup.target.partition("://")[0]
     return [
         f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",

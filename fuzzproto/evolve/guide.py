@@ -1,0 +1,171 @@
+"""Wires senses, corpus and sources together. The loop takes its cases from here, and says what each did."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+from statistics import mean
+
+from fuzzproto.evolve.corpus import Corpus, Entry
+from fuzzproto.evolve.dealer import Dealer
+from fuzzproto.evolve.material import Material
+from fuzzproto.evolve.selection import REPLAY, Kept, Selection
+from fuzzproto.evolve.senses.base import Sense, Sighting
+from fuzzproto.evolve.senses.blocks import Blocks
+from fuzzproto.evolve.senses.replies import Replies
+from fuzzproto.evolve.sources import offspring, sweeps, words
+from fuzzproto.evolve.sources.aims import Aims
+from fuzzproto.evolve.sources.base import Queue, Source
+from fuzzproto.evolve.sources.faults import Faults
+from fuzzproto.evolve.vocabulary import vocabulary_of
+from fuzzproto.execute.instruments import Instruments
+from fuzzproto.execute.rig import Rig
+from fuzzproto.execute.settings import Feedback
+from fuzzproto.mutate.heuristics.base import Heuristic
+from fuzzproto.mutate.plan import Plan
+from fuzzproto.replay.player import Exchange
+from fuzzproto.session.case import Case
+from fuzzproto.store.records import Learned
+
+UNCHANGED, INHERITED, KEPT = "unchanged", "inherited", "corpus"  # a case from another run, and one from this
+# Shares of the cases. Replies say less than coverage does, so the plan keeps more of them.
+_URGENT, _PLAN_BESIDE_REPLIES, _SWEEPS, _WORDS, _OFFSPRING, _FAULTS = 16.0, 4.0, 0.75, 0.25, 1.0, 2.0
+_COUNTED_HANDS = 4  # one in so many is played singly, since a crowd hides how often each took an edge
+_BYTES_PER_CASE = 4096  # cost as much as one more case
+
+Try = Callable[[Case], bool]  # plays a case, and says whether the target has survived it
+
+
+class Guide:
+    def __init__(self, plan: Plan, planned: Iterable[Case], rig: Rig, random: Random, can_repeat: bool) -> None:
+        """Without feedback and the watching of calls, it deals the planned cases and nothing else."""
+        self._instruments, self._can_repeat, wanted = rig.instruments, can_repeat, rig.settings.guidance
+        self.feedback = feedback = rig.instruments.feedback
+        self._material, self._corpus = Material(plan.seeds, rig.recording.layouts), Corpus()
+        self._replies = Replies(rig.recording.sessions) if feedback is not Feedback.NONE else None
+        self._senses = [sense for sense in (_coverage(rig.instruments), self._replies) if sense]
+        self._selection = Selection(self._senses)
+        self._selection.disregard(Sighting((), rig.instruments.reading, is_pinpoint=True))  # starting up
+        self._recorded = [
+            Case((moves,), moves[0].session, moves[0].leg, UNCHANGED, seed=plan.seed)
+            for moves in plan.seeds.connections
+        ]
+        self._usual_cost = mean(map(self._cost, self._recorded))
+        self._aims = Aims(_URGENT, self._material, plan.active) if wanted.trace_calls else None
+        self._faults = Faults(_FAULTS) if wanted.fail_calls else None
+        self._students = [each for each in (self._aims, self._faults) if each]
+        self._known = Queue(_URGENT, self._recorded if self._senses or self._students else ())
+        blind = Queue(_PLAN_BESIDE_REPLIES if feedback is Feedback.REPLIES else 1.0, planned)
+        self.words = 0  # taken from the target
+        self._sources = [self._known, *self._students, blind, *(self._evolving(plan, random) if self._senses else ())]
+        self._dealer = Dealer(self._sources, steady=[self._known, *self._students, blind])
+        self._unstudied: list[Case] = []
+        self._sighting: Sighting | None = None
+        self._is_examining = False
+        self._kept: list[Case] = []
+        self.is_blind = len(self._sources) == 2
+        self.discoveries = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return not self._selection.waiting and not self._unstudied and self._dealer.is_spent
+
+    def deal(self, most: int) -> list[Case]:
+        """At least one, unless it is spent. They can be played at the same time."""
+        dealer = self._dealer
+        is_counted = self.feedback is Feedback.EDGES and not dealer.hands % _COUNTED_HANDS
+        is_single = dealer.is_spent or is_counted or dealer.source in (self._known, self._faults)
+        return dealer.deal(1 if is_single else most)
+
+    def take(self, cases: Iterable[Case], heuristic: str) -> None:
+        """Cases that were kept elsewhere, or earlier. They are played, since the target may be another build."""
+        if self._senses:
+            self._known.add([case._replace(heuristic=heuristic, planned=None, focus=None) for case in cases])
+
+    def saw(self, cases: Sequence[Case], conversations: Sequence[Sequence[Exchange]]) -> None:
+        """For cases that were played at the same time, and that the target has survived."""
+        if self.is_blind:
+            return
+        case = cases[0]
+        self._sighting = Sighting(conversations, self._instruments.reading, case.heuristic in (sweeps.NAME, UNCHANGED))
+        # What a failed call leads to cannot be built on: each change would shift the count of calls.
+        self._selection.survey(cases, self._sighting, not (self._is_examining or case.fault))
+        if case.heuristic == UNCHANGED and self._students:
+            self._unstudied.append(case)
+
+    def follow_up(self, attempt: Try) -> bool:
+        """Plays again what needs a closer look. Returns whether there was anything."""
+
+        def play(case: Case) -> Sighting | None:
+            return self._sighting if attempt(case) else None
+
+        selection = self._selection
+        if not selection.waiting and not self._unstudied:
+            return False
+        self._is_examining = True
+        if self._unstudied:
+            self._study(self._unstudied.pop(), play)
+        elif kept := (
+            selection.examine_next(play, trim=selection.waiting[0][0][0].heuristic not in (INHERITED, KEPT))
+            if self._can_repeat
+            else selection.take_on_trust()
+        ):
+            self._keep(kept)
+        self._is_examining = False
+        return True
+
+    def learned(self) -> Learned:
+        """Since the last call."""
+        kept, self._kept = self._kept, []
+        aims = self._aims.news[:] if self._aims else []
+        if self._aims:
+            self._aims.news.clear()
+        transitions = self._replies.news() if self._replies else Counter()
+        return Learned(kept, transitions, aims, max((sense.reached for sense in self._senses), default=0))
+
+    def _evolving(self, plan: Plan, random: Random) -> list[Source]:
+        instruments, material, own = self._instruments, self._material, plan.evolving
+        programs = instruments.executables() if self.feedback.is_coverage else ()
+        vocabulary = vocabulary_of(plan.seeds.sessions, programs, instruments.compiled_words)
+        self.words = len(vocabulary.words) + len(vocabulary.numbers)
+        weights: dict[Heuristic | str, float] = {name: weight for name, weight in own.items() if name != sweeps.NAME}
+        weights.update(plan.active.items())
+        return [
+            *[sweeps.Sweeps(_SWEEPS, material, vocabulary.byte_order)] * bool(own[sweeps.NAME]),
+            *[Queue(_WORDS, words.worded(material, vocabulary))] * bool(own[words.NAME]),
+            offspring.Offspring(_OFFSPRING, self._corpus, material, vocabulary, weights, random),
+        ]
+
+    def _keep(self, kept: Kept) -> None:
+        case = kept.case
+        if not case.connections[0]:  # there is nothing in it to change
+            return
+        entry = Entry(case, kept.visits, kept.is_major, max(0.5, self._cost(case) / self._usual_cost))
+        self._corpus.add(entry)
+        for source in self._sources:
+            source.admit(entry)
+        self.discoveries += 1
+        if case.heuristic not in (UNCHANGED, INHERITED, KEPT):
+            self._dealer.gained(1 if kept.is_major else 0.25)
+        if case.heuristic != UNCHANGED:
+            self._unstudied += [case] * bool(self._students)
+            self._kept += [case] * (case.heuristic != KEPT)
+
+    def _study(self, case: Case, play: Callable[[Case], Sighting | None]) -> None:
+        self._instruments.logs_calls = True
+        sighting = play(case._replace(heuristic=REPLAY, planned=None))
+        self._instruments.logs_calls = False
+        for student in self._students if sighting else ():
+            student.study(case, sighting.reading.calls if sighting else ())
+
+    def _cost(self, case: Case) -> float:
+        """From its size and not the clock, so that a seed gives the same choices under any load."""
+        steps = sum((1 + len(move.cuts)) * move.times for moves in case.connections for move in moves)
+        return len(case.connections) + steps + self._material.size(case) / _BYTES_PER_CASE
+
+
+def _coverage(instruments: Instruments) -> Sense | None:
+    if instruments.feedback is Feedback.EDGES:
+        from fuzzproto.evolve.senses.edges import Edges  # numpy takes a while to import
+
+        return Edges()
+    return Blocks(instruments.lifted) if instruments.feedback is Feedback.BLOCKS else None

@@ -1,0 +1,1 @@
+"""The kinds of feedback. Each says which features of a sighting no kept case has."""

@@ -1,0 +1,92 @@
+"""Names the state that a reply shows: its start, without the parts that vary."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+_HEAD = 64
+_WORDS, _BYTES = 6, 12  # of a reply, not counting bytes that are masked
+_BINARY_HEAD = 32
+_MOST_VALUES = 24  # in one place; the name of a reply with yet another ends there
+_DISAGREEMENTS = 2
+_VERDICT_WORDS = 2  # such as "HTTP/1.1 404"
+_TEXT = re.compile(rb"[\t -~]{4}|[ -~]{2,3}\r?\n")
+_WORD = re.compile(rb"[^\s\",:=]+")
+_NUMBER = re.compile(rb"(?<![a-zA-Z])(?:0x)?[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|[0-9]+")
+
+_Place = tuple[bool, int]  # whether in text; and which word or byte
+
+
+class Masks:
+    """For the replies to one kind of leg."""
+
+    def __init__(self) -> None:
+        self._names: dict[bytes, str] = {}
+        self._values: defaultdict[_Place, set[object]] = defaultdict(set)
+        self._disagreements: Counter[_Place] = Counter()
+        self._varying: set[_Place] = set()
+        self._example = b""
+
+    def name(self, reply: bytes, request: bytes) -> str:
+        head = reply[:_HEAD]
+        if (name := self._names.get(head)) is None:
+            if len(self._names) > 1000:
+                self._names.clear()
+            is_text = _TEXT.match(head)
+            name = self._names[head] = self._of_text(head, request) if is_text else self._of_bytes(head, request)
+        return name
+
+    def compare(self, one: bytes, other: bytes) -> None:
+        """Two replies to the same case. Where they differ time and again, there is a fresh value."""
+        is_text = bool(_TEXT.match(one))
+        ours: Sequence[object] = _words(one[:_HEAD]) if is_text else one[:_BINARY_HEAD]
+        theirs: Sequence[object] = _words(other[:_HEAD]) if is_text else other[:_BINARY_HEAD]
+        if len(ours) == len(theirs) and (not is_text or ours[:1] == theirs[:1]):
+            for place in ((is_text, at) for at in range(len(ours)) if ours[at] != theirs[at]):
+                self._disagreements[place] += 1
+                if self._disagreements[place] == _DISAGREEMENTS:
+                    self._varying.add(place)
+                    self._names.clear()
+
+    def _of_text(self, head: bytes, request: bytes) -> str:
+        parts = []
+        for at, word in enumerate(_words(head)):
+            is_quoted = at and len(word) > 3 and word in request[:4096]
+            word = b"*" if is_quoted or (True, at) in self._varying else word
+            if not self._is_familiar((True, at), word):
+                parts.append(b"...")
+                break
+            parts.append(word)
+        return b" ".join(parts).decode("ascii", "replace")
+
+    def _of_bytes(self, head: bytes, request: bytes) -> str:
+        """A byte that only repeats the request's is taken as it was in the first reply."""
+        example = self._example = self._example or head
+        parts, left = [], _BYTES
+        for at, byte in enumerate(head[:_BINARY_HEAD]):
+            if (False, at) in self._varying:
+                parts.append("**")
+                continue
+            if at < len(example) and byte != example[at] and head[at : at + 1] == request[at : at + 1]:
+                byte = example[at]
+            if not self._is_familiar((False, at), byte):
+                parts.append("...")
+                break
+            parts.append(f"{byte:02x}")
+            if not (left := left - 1):
+                break
+        return " ".join(parts)
+
+    def _is_familiar(self, place: _Place, value: object) -> bool:
+        values = self._values[place]
+        if len(values) < _MOST_VALUES:
+            values.add(value)
+        return value in values
+
+
+def _words(head: bytes) -> list[bytes]:
+    """Of the first line. Only a status keeps its digits."""
+    line, ending, _ = head.partition(b"\n")
+    words = _WORD.findall(line)[: None if ending or len(head) < _HEAD else -1][:_WORDS]
+    status = next((at for at, word in enumerate(words[:_VERDICT_WORDS]) if word.isdigit() and len(word) <= 3), None)
+    return [word if at == status else _NUMBER.sub(b"#", word) for at, word in enumerate(words)]

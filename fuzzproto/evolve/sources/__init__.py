@@ -1,0 +1,1 @@
+"""Where the cases of a guided run come from, beside the plan."""

@@ -1,0 +1,85 @@
+"""Finds the tokens that reach a dangerous call, and tries the heuristics that fit the call on those first."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
+
+from fuzzproto.evolve.material import Material
+from fuzzproto.evolve.sources.base import Source
+from fuzzproto.mutate.heuristics import integers, overflows, strings
+from fuzzproto.mutate.heuristics.base import Heuristic, TokenHeuristic, is_open_value
+from fuzzproto.mutate.seeds import Site
+from fuzzproto.session.case import Case, Focus, Move
+from fuzzproto.session.model import Kind
+from fuzzproto.store.records import Aim
+from fuzzproto.target.probes.calls import Call, Callee
+
+_OVERFLOWS = (overflows.LONG_RUN, overflows.EXACT_SIZE)
+_NUMBERS = (integers.INTEGER, integers.WRONG_LENGTH)
+# What a token is to a call, the gravest first: the heuristics for it, and its name.
+_CONTENT = {
+    Callee.FORMAT: ((strings.FORMAT_STRING,), "a format"),
+    Callee.STRCPY: (_OVERFLOWS, "strcpy"),
+    Callee.SPRINTF: (_OVERFLOWS, "sprintf"),
+    Callee.MEMCPY: (_OVERFLOWS, "memcpy"),
+}
+_SIZES = {Callee.ALLOCATION: "an allocation's size", Callee.MEMCPY: "memcpy's size"}
+_SHORTEST = 3  # a shorter value, or a smaller number, is found everywhere by chance
+_FACTORS, _MOST_ADDED = (1, 2, 4, 8, 16), 2
+_AT_ONCE = 8  # cases, before the next aim has its turn
+
+
+class Aims(Source):
+    def __init__(self, share: float, material: Material, allowed: Mapping[Heuristic, float]) -> None:
+        super().__init__(share)
+        self._material, self._allowed = material, allowed
+        self._waiting: list[tuple[int, float, int, Iterator[Case]]] = []  # by round, and then the likeliest first
+        self._order = count()
+        self._known: set[Aim] = set()
+        self.news: list[Aim] = []  # for the reader to clear
+
+    def hand(self, most: int) -> list[Case]:
+        while self._waiting:
+            turn, rank, order, cases = heapq.heappop(self._waiting)
+            if hand := list(islice(cases, min(most, _AT_ONCE))):
+                heapq.heappush(self._waiting, (turn + 1, rank, order, cases))
+                return hand
+        return []
+
+    def study(self, case: Case, calls: Sequence[Call]) -> None:
+        """`calls` are those that the target made during the case."""
+        distinct = {(call.callee, call.size, call.data) for call in calls}
+        for position, move in enumerate(case.connections[0]):
+            for site in self._material[move[:2]].spot.sites:
+                for rank, heuristics, name in sorted(self._reached(move, site, distinct), key=lambda each: each[0]):
+                    if (aim := Aim(move.session, move.leg, site.token, name)) not in self._known:
+                        self._known.add(aim)
+                        self.news.append(aim)
+                        for later, heuristic in enumerate(each for each in heuristics if each in self._allowed):
+                            cases = self._cases(case, Focus(position, site.token), site, heuristic)
+                            heapq.heappush(self._waiting, (0, rank + 10 * later, next(self._order), cases))
+
+    def _reached(
+        self, move: Move, site: Site, calls: set[tuple[Callee, int, bytes]]
+    ) -> Iterator[tuple[float, Sequence[TokenHeuristic], str]]:
+        """A call that gets the token alone counts for more than one that gets the whole message."""
+        shape, value = site.shape, self._material[move[:2]].value(move, site.token)
+        decoded = shape.codec.decode(value) if shape.codec and shape.kind is not Kind.CHECKSUM else None
+        number = decoded[0] if decoded else 0
+        is_traceable = is_open_value(shape) and len(value) >= _SHORTEST
+        for callee, size, data in calls:
+            if is_traceable and callee in _CONTENT and value[:32] in data:
+                is_passed_on = callee is Callee.MEMCPY and size > 2 * len(value)  # as from one buffer to the next
+                if not is_passed_on:
+                    yield list(_CONTENT).index(callee) + 1 - min(1, len(value) / size), *_CONTENT[callee]
+            if number >= _SHORTEST and callee in _SIZES and _follows(size, number):
+                yield len(_CONTENT) - (size == number), _NUMBERS, _SIZES[callee]
+
+    def _cases(self, parent: Case, focus: Focus, site: Site, heuristic: TokenHeuristic) -> Iterator[Case]:
+        for change in heuristic.variants(site.shape):
+            yield self._material.varied(parent, heuristic.name, focus, change)
+
+
+def _follows(size: int, number: int) -> bool:
+    """Whether the size is that of so many elements, and perhaps a terminator."""
+    return any(0 <= size - number * factor <= _MOST_ADDED * factor for factor in _FACTORS)

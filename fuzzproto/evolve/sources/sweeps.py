@@ -1,0 +1,116 @@
+"""All 256 values of one byte: of those that look like a type, and of those beside an edit that gained something.
+
+That climbs a comparison of several bytes one at a time.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+
+from fuzzproto.evolve.corpus import Entry
+from fuzzproto.evolve.material import Material, Stock, focus_of
+from fuzzproto.evolve.sources.base import Source
+from fuzzproto.session.case import Case, Focus, Move
+from fuzzproto.session.edits import overwrite
+from fuzzproto.session.model import Kind
+
+NAME = "byte-sweep"
+# The order in which they are swept.
+_NEXT_TO_A_SWEEP, _TYPE, _NEXT_TO_AN_EDIT, _FIRST_BYTE, _NEARBY, _ANY = range(6)
+_BYTES_AHEAD = 3
+_TYPE_SIZE = 2
+_BYTES_OF_A_VALUE = 24
+_MOST_WAITING = 20_000
+
+_Byte = tuple[int, int]  # a token, and an offset in it
+
+
+class Sweeps(Source):
+    def __init__(self, share: float, material: Material, values: Sequence[int]) -> None:
+        super().__init__(share)
+        self._material, self._values = material, values
+        self._waiting: list[tuple[int, int, Iterator[Case]]] = []
+        self._order = count()
+        self._swept: set[tuple[object, ...]] = set()
+
+    def hand(self, most: int) -> list[Case]:
+        while self._waiting:
+            if cases := list(islice(self._waiting[0][2], most)):
+                return cases
+            heapq.heappop(self._waiting)
+        return []
+
+    def admit(self, entry: Entry) -> None:
+        case, moves = entry.case, entry.case.connections[0]
+        if not any(move.edits for move in moves):
+            for position, move in enumerate(moves):
+                for rank, byte in _recorded_bytes(self._material[move[:2]]):
+                    self._add(rank, case, Focus(position, *byte), context=())
+        elif entry.is_major:
+            position, token, offset = focus_of(case)
+            stock, move = self._material[moves[position][:2]], moves[position]
+            for rank, byte in _neighbours(stock, move, token, offset, case.heuristic == NAME):
+                self._add(rank, case, Focus(position, *byte), context=moves)
+            for later in range(position + 1, len(moves))[:1]:  # a new state may take other types
+                for rank, byte in _recorded_bytes(self._material[moves[later][:2]]):
+                    if rank == _TYPE:
+                        self._add(_NEARBY, case, Focus(later, *byte), context=moves)
+
+    def _add(self, rank: int, parent: Case, focus: Focus, context: object) -> None:
+        key = (parent.connections[0][focus.position][:2], *focus[1:], hash(context))
+        if key not in self._swept and (len(self._waiting) < _MOST_WAITING or rank == _NEXT_TO_A_SWEEP):
+            self._swept.add(key)
+            heapq.heappush(self._waiting, (rank, next(self._order), self._sweep(parent, focus)))
+
+    def _sweep(self, parent: Case, focus: Focus) -> Iterator[Case]:
+        assert focus.offset is not None
+        for value in self._values:
+            yield self._material.varied(parent, NAME, focus, overwrite(bytes([value]), focus.offset))
+
+
+def _recorded_bytes(stock: Stock) -> Iterator[tuple[int, _Byte]]:
+    for site in stock.values:
+        shape, size = site.shape, len(site.shape.data)
+        is_type = site is stock.values[0] if shape.is_text else size <= _TYPE_SIZE
+        if shape.is_text and shape.kind is Kind.NUMBER and not is_type:
+            continue
+        likeliest = size - 1 if is_type and not shape.is_text and (not shape.codec or shape.codec.form == "be") else 0
+        for offset in range(min(size, _BYTES_OF_A_VALUE)):
+            rank = (_TYPE if is_type else _FIRST_BYTE) if offset == likeliest else _NEARBY if is_type else _ANY
+            yield rank, (site.token, offset)
+
+
+def _neighbours(
+    stock: Stock, move: Move, token: int | None, offset: int | None, is_swept: bool
+) -> Iterator[tuple[int, _Byte]]:
+    tokens = [site.token for site in stock.values]
+    if token not in tokens or token is None:
+        return
+    value, recorded = stock.value(move, token), stock.sites[token].shape.data
+    if offset is None:
+        differing = [
+            at for at in range(min(len(value), _BYTES_OF_A_VALUE)) if value[at : at + 1] != recorded[at : at + 1]
+        ]
+        if not differing:
+            return
+        offset = differing[0]
+    following = list(islice(_bytes_after(stock, move, tokens[tokens.index(token) :], offset), _BYTES_AHEAD))
+    for distance, byte in enumerate(following):
+        if is_swept:
+            yield _NEXT_TO_AN_EDIT if distance else _NEXT_TO_A_SWEEP, byte
+        else:
+            yield _NEARBY if distance else _NEXT_TO_AN_EDIT, byte
+    if offset:
+        yield _NEARBY, (token, offset - 1)
+
+
+def _bytes_after(stock: Stock, move: Move, tokens: Sequence[int], offset: int) -> Iterator[_Byte]:
+    """Derived tokens are passed over. A word may grow by a letter, and a binary field runs on into the next."""
+    for token in tokens:
+        is_text = stock.sites[token].shape.is_text
+        size = len(stock.value(move, token))
+        yield from ((token, at) for at in range(offset + 1, size + is_text))
+        if is_text:
+            return
+        offset = -1
+    yield tokens[-1], size

@@ -1,0 +1,67 @@
+"""Words and numbers that the target is likely to compare with: from the recording, and from its own file."""
+
+import re
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from struct import error as StructError
+
+from fuzzproto.session.model import Session, leaves
+
+_MOST_WORDS, _MOST_NUMBERS = 1000, 500
+_LARGEST_FILE = 64 << 20
+_WORD = re.compile(rb"[!-$&-~]{2,32}")  # with no space, and no format
+_OF_THE_RUNTIME = re.compile(rb"AFL|afl|SAN_|[Ss]anitizer|^/dev/")
+
+
+@dataclass(frozen=True, slots=True)
+class Vocabulary:
+    """Each likeliest first."""
+
+    recorded: Sequence[bytes] = ()
+    words: Sequence[bytes] = ()  # the target's own
+    numbers: Sequence[int] = ()  # of more than one byte
+    byte_order: Sequence[int] = field(default_factory=lambda: range(256))
+
+
+def vocabulary_of(sessions: Sequence[Session], programs: Iterable[Path], compiled: Sequence[bytes]) -> Vocabulary:
+    tokens = (leaf for session in sessions for leg in session.legs for leaf in leaves(leg.tokens))
+    recorded = list(dict.fromkeys(leaf.data for leaf in tokens if not leaf.rule and _WORD.fullmatch(leaf.data)))
+    strings: list[bytes] = []
+    compared: Counter[int] = Counter()
+    for program in programs:
+        from elftools.common.exceptions import ELFError
+
+        from fuzzproto.target.probes.binary import Binary
+
+        with suppress(OSError, ELFError, StructError):  # a script, say
+            if program.stat().st_size <= _LARGEST_FILE:
+                binary = Binary(program)
+                strings += binary.strings()
+                compared += binary.comparisons()
+    numbers = sorted((value for value in compared if value > 0xFF), key=lambda value: (value >> 32 > 0, value))
+    # A short keyword is often compared as a number.
+    spelled = [value.to_bytes((value.bit_length() + 7) // 8, "little") for value in numbers if value >> 16]
+    words = [*compiled, *_nearest_first(strings, recorded), *filter(bytes.isalnum, spelled)]
+    return Vocabulary(
+        recorded[:_MOST_WORDS],
+        [word for word in dict.fromkeys(words) if word not in recorded][:_MOST_WORDS],
+        numbers[:_MOST_NUMBERS],
+        sorted(range(256), key=lambda value: value not in compared),
+    )
+
+
+def _nearest_first(strings: Sequence[bytes], recorded: Sequence[bytes]) -> list[bytes]:
+    """A protocol's keywords lie together in the file, so those beside a recorded one are the likeliest."""
+    known = {word.lower() for word in recorded}
+    anchors = [at for at, string in enumerate(strings) if string.strip().lower() in known]
+
+    def distance(at: int) -> int:
+        after = bisect(anchors, at)
+        return min((abs(anchor - at) for anchor in anchors[max(0, after - 1) : after + 1]), default=0)
+
+    words = (strings[at].strip() for at in sorted(range(len(strings)), key=distance))
+    return [word for word in words if _WORD.fullmatch(word) and not _OF_THE_RUNTIME.search(word)]

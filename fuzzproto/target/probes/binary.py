@@ -1,0 +1,100 @@
+"""Reads an ELF file for its blocks of code, its strings, and the numbers that it compares with."""
+
+import re
+import struct
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind
+
+_SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one way in which linkers encode .eh_frame_hdr
+_STRING = re.compile(rb"(?<=\0)[\t\n\r -~]{2,32}(?=\0)")
+_RUNTIME = re.compile(
+    r"_*(afl_|cmplog|sanitizer|[a-z]{1,2}san|interceptor|ZN\d+__([a-z]{1,2}san|sanitizer|interception))"
+)
+_JUMPS = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
+_ENDS = (*_JUMPS, FlowControl.INDIRECT_BRANCH, FlowControl.RETURN)
+_PADDING = (Mnemonic.NOP, Mnemonic.INT3)
+_IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
+
+
+class Binary:
+    """Addresses are those in the file. Code is decoded only for x86-64, and only where it has unwind data.
+
+    That keeps tables in hand-written assembly from passing for code.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.content = path.read_bytes()
+        self._file = ELFFile(BytesIO(self.content))
+        self._segments = [segment.header for segment in self._file.iter_segments()]
+        self._loaded = [segment for segment in self._segments if segment.p_type == "PT_LOAD"]
+
+    def offset(self, address: int) -> int:
+        segment = self._loaded[bisect_right(self._loaded, address, key=lambda each: each.p_vaddr) - 1]
+        return int(address - segment.p_vaddr + segment.p_offset)
+
+    def blocks(self) -> list[int]:
+        starts = set()
+        for function in self._functions():
+            entered, is_first = set(), True
+            for instruction in function:
+                if is_first and instruction.mnemonic not in _PADDING:
+                    entered.add(instruction.ip)
+                    is_first = False
+                if (flow := instruction.flow_control) in _ENDS:
+                    entered.add(instruction.near_branch_target if flow in _JUMPS else 0)
+                    is_first = True
+            starts |= entered & {instruction.ip for instruction in function}
+        return sorted(starts)
+
+    def comparisons(self) -> Counter[int]:
+        found: Counter[int] = Counter()
+        for function in self._functions():
+            for instruction in function:
+                mnemonic = instruction.mnemonic
+                # A wide constant is loaded first, and an inlined memcmp uses xor.
+                is_compared = mnemonic in (Mnemonic.CMP, Mnemonic.XOR) or instruction.op1_kind == OpKind.IMMEDIATE64
+                if is_compared and instruction.op1_kind in _IMMEDIATES:
+                    value = instruction.immediate(1)
+                    found[value & 0xFF if value >> 8 == (1 << 56) - 1 else value] += 1
+        return found
+
+    def strings(self) -> list[bytes]:
+        """In the order of the file, where those of one source file stand together."""
+        section = self._file.get_section_by_name(".rodata")
+        return _STRING.findall(b"\0" + section.data()) if section else []
+
+    def _functions(self) -> Iterator[list[Instruction]]:
+        for start, size in self._extents:
+            at = self.offset(start)
+            function = list(Decoder(64, self.content[at : at + size], ip=start))
+            if not any(instruction.is_invalid for instruction in function):
+                yield function
+
+    @cached_property
+    def _extents(self) -> list[tuple[int, int]]:
+        header = next((segment for segment in self._segments if segment.p_type == "PT_GNU_EH_FRAME"), None)
+        if not header or self._file["e_machine"] != "EM_X86_64":
+            return []
+        table, foreign = self.content[header.p_offset : header.p_offset + header.p_filesz], self._runtime_functions()
+        if not table.startswith(_SORTED_TABLE):
+            return []
+        return [
+            (header.p_vaddr + start, struct.unpack_from("<I", self.content, header.p_offset + entry + 12)[0])
+            for start, entry in struct.iter_unpack("<ii", table[12 : 12 + 8 * int.from_bytes(table[8:12], "little")])
+            if header.p_vaddr + start not in foreign
+        ]
+
+    def _runtime_functions(self) -> set[int]:
+        """What a compiler has linked in for instrumentation."""
+        symbols = self._file.get_section_by_name(".symtab")
+        if not isinstance(symbols, SymbolTableSection) or not re.search(b"__afl_|__sanitizer", self.content):
+            return set()
+        return {each["st_value"] for each in symbols.iter_symbols() if _RUNTIME.match(each.name)}
