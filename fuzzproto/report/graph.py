@@ -42,7 +42,7 @@ def state_graph(run: Run) -> Graph | None:
         ways[transition.source, transition.state] += count
     parents = _tree(ways)
     boxes = _boxes(parents, cases)
-    main = [(parent, state) for state, parent in parents.items() if parent]
+    main = [(parent, state) for state, parent in parents.items() if parent is not None]
     others = [way for way, _ in ways.most_common() if way not in main and len({*way} & boxes.keys()) == 2]
     arrows = [
         Arrow(
@@ -57,9 +57,10 @@ def state_graph(run: Run) -> Graph | None:
     return Graph(list(boxes.values()), arrows, height, len(cases.keys() - boxes.keys()))
 
 
-def _tree(ways: Counter[tuple[str, str]]) -> dict[str, str]:
+def _tree(ways: Counter[tuple[str, str]]) -> dict[str, str | None]:
     """Each state's parent. It grows from the start, always by the most travelled way to a further state."""
-    parents, ranked = {START: ""}, [way for way, _ in ways.most_common()]
+    parents: dict[str, str | None] = {START: None}
+    ranked = [way for way, _ in ways.most_common()]
     while len(parents) <= _MOST_STATES and (
         way := next((way for way in ranked if way[0] in parents and way[1] not in parents), None)
     ):
@@ -67,7 +68,7 @@ def _tree(ways: Counter[tuple[str, str]]) -> dict[str, str]:
     return parents
 
 
-def _boxes(parents: dict[str, str], cases: Counter[str]) -> dict[str, Box]:
+def _boxes(parents: dict[str, str | None], cases: Counter[str]) -> dict[str, Box]:
     boxes: dict[str, Box] = {}
     level, y = [START], 0
     while level:

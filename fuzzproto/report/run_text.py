@@ -87,7 +87,8 @@ def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Rende
         yield ""
         yield state_table(run, 250)
     if detailed and run.aims:
-        yield from ("", *(Text(harmless(aim_of(aim, run))) for aim in run.aims))
+        yield ""
+        yield from (Text(harmless(aim_of(aim, run))) for aim in run.aims)
     yield ""
     yield from findings_text(run, known, detailed)
 

@@ -1,57 +1,47 @@
-"""Cases per second against lighttpd: connect, send one request, read the reply, close."""
+"""Cases per second against real servers. A case is connect, send one request, read the reply, close."""
 
-import json
-import os
-import subprocess
-import sys
-import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import peers
+from benchmark.runs import fuzzed, output, rival, serving
+from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.load import load_sessions
 
 _ROUNDS = 3
-_SECONDS = "10"
-_PORT = "8080"
-_LEAST_RATIO = 2.0
+_SECONDS = 10
+_LOOP_GOAL = 0.5
 
 
-def _output(*command: str | Path, folder: Path) -> str:
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+def _first_exchange(peer: peers.Peer, folder: Path) -> tuple[peers.Peer, bytes]:
+    path = folder / f"{peer.command[0]}.yaml"
+    output("fuzzproto", "import", peer.capture, "--flow", 1, "--out", path, folder=folder)
+    (session,) = load_sessions(path.read_bytes(), path.name)
+    path.write_text(dump_sessions([replace(session, legs=session.legs[:2])]))
+    return peer._replace(capture=path), session.legs[0].data
 
 
-def _rival(name: str, peer: peers.Peer, folder: Path) -> float:
-    shown = json.loads(_output("fuzzproto", "show", peer.capture, "--json", folder=folder))
-    request = shown["sessions"][0]["legs"][0]["hex"]
-    environment = {**os.environ, "FUZZPROTO_PORT": _PORT}
-    with subprocess.Popen(peer.command, env=environment, stderr=subprocess.DEVNULL) as server:
-        try:
-            time.sleep(0.5)
-            script = Path(__file__).with_name("rivals.py")
-            return float(_output(sys.executable, script, name, _PORT, _SECONDS, request, folder=folder))
-        finally:
-            server.terminate()
+def _round(seed: int, peer: peers.Peer, model: str, request: bytes, folder: Path) -> tuple[float, float, float]:
+    timed = fuzzed(peer, folder, "--seed", seed, "--time", _SECONDS)
+    with serving(peer):
+        boofuzz = rival(model, _SECONDS, request.hex(), folder=folder)
+    transcribed = fuzzed(peer, folder, "--seed", seed, "--cases", timed["cases"], "--transcripts")
+    with serving(peer):
+        return timed["rate"], boofuzz, rival("loop", transcribed["folder"], folder=folder)
 
 
-def _fuzzproto(seed: int, peer: peers.Peer, folder: Path) -> float:
-    run = f"run-{seed}"
-    options = ["--flow", "1", "--time", _SECONDS, "--seed", str(seed), "--out", run]
-    _output("fuzzproto", "fuzz", peer.capture, *options, *peer.arguments(), folder=folder)
-    report = json.loads(_output("fuzzproto", "report", run, "--json", folder=folder))
-    return float(report["cases"] / report["seconds"])
+def _compare(whole: peers.Peer, model: str, goal: float, folder: Path) -> bool:
+    peer, request = _first_exchange(whole, folder)
+    rounds = [_round(seed, peer, model, request, folder) for seed in range(1, _ROUNDS + 1)]
+    ours, boofuzz, loop = (median(rates) for rates in zip(*rounds, strict=True))
+    print(f"Against {peer.command[0]}, medians of {_ROUNDS} interleaved runs of {_SECONDS} s:")
+    print(f"  fuzzproto          {ours:7,.0f} cases/s")
+    print(f"  tuned boofuzz      {boofuzz:7,.0f} cases/s   fuzzproto is at {ours / boofuzz:.2f}x (goal {goal}x)")
+    print(f"  bare socket loop   {loop:7,.0f} cases/s   fuzzproto is at {ours / loop:.2f}x (goal {_LOOP_GOAL}x)")
+    return bool(ours / boofuzz >= goal and ours / loop >= _LOOP_GOAL)
 
 
 def measure(folder: Path) -> bool:
-    peer = peers.lighttpd(folder)
-    rounds = [
-        (_fuzzproto(seed, peer, folder), _rival("boofuzz", peer, folder), _rival("loop", peer, folder))
-        for seed in range(1, _ROUNDS + 1)
-    ]
-    ours, boofuzz, loop = (median(rates) for rates in zip(*rounds, strict=True))
-    print(f"Against lighttpd, medians of {_ROUNDS} interleaved runs of {_SECONDS} s:")
-    print(f"  fuzzproto          {ours:7,.0f} cases/s")
-    print(
-        f"  tuned boofuzz      {boofuzz:7,.0f} cases/s   fuzzproto is at {ours / boofuzz:.2f}x (goal {_LEAST_RATIO}x)"
-    )
-    print(f"  bare socket loop   {loop:7,.0f} cases/s   fuzzproto is at {ours / loop:.2f}x")
-    return bool(ours / boofuzz >= _LEAST_RATIO)
+    servers = ((peers.lighttpd(folder), "http", 3), (peers.mosquitto(folder), "mqtt", 6))
+    return all([_compare(*server, folder) for server in servers])  # noqa: C419

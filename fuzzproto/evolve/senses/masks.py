@@ -57,7 +57,7 @@ class Masks:
                 parts.append(b"...")
                 break
             parts.append(word)
-        return b" ".join(parts).decode("ascii", "replace")
+        return b" ".join(parts).decode("ascii", "replace") or "(blank)"
 
     def _of_bytes(self, head: bytes, request: bytes) -> str:
         """A byte that only repeats the request's is taken as it was in the first reply."""

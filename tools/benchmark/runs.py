@@ -1,0 +1,45 @@
+"""Runs fuzzproto, or a rival against a server that we start."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import peers
+
+PORT = "8053"
+
+
+def output(*command: object, folder: Path) -> str:
+    return subprocess.run(list(map(str, command)), cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def fuzzed(peer: peers.Peer, folder: Path, *options: object) -> dict[str, Any]:
+    """The run's report, with its `folder` and its `rate`."""
+    run = tempfile.mkdtemp(dir=folder)
+    output("fuzzproto", "fuzz", peer.capture, "--out", run, *options, *peer.arguments(), folder=folder)
+    report: dict[str, Any] = json.loads(output("fuzzproto", "report", run, "--json", folder=folder))
+    return report | {"folder": Path(run), "rate": report["cases"] / report["seconds"]}
+
+
+@contextmanager
+def serving(peer: peers.Peer, port: str = PORT, variables: Mapping[str, str] = {}) -> Iterator[None]:
+    command = [word.replace("{port}", port) for word in peer.command]
+    environment = {**os.environ, **variables, "FUZZPROTO_PORT": port}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as server:
+        try:
+            time.sleep(0.5)
+            yield
+        finally:
+            server.kill()
+
+
+def rival(name: str, *arguments: object, folder: Path, port: str = PORT) -> float:
+    """Its cases per second."""
+    return float(output(sys.executable, "-m", "benchmark.rivals", name, port, *arguments, folder=folder))
