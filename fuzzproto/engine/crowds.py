@@ -10,14 +10,14 @@ from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.session.case import Case, merged
 from fuzzproto.target.placement import Placement
 
-_CALM_CASES = 2000  # without a failure
+_CALM_CASES, _FIRST_CALM_CASES = 2000, 500  # without a failure
 
 
 class CrowdLoop(Loop):
     _executor: ServerExecutor
 
     def _set_up(self) -> None:
-        self._calm_since = self._played
+        self._calm_since = self._played - _CALM_CASES + _FIRST_CALM_CASES
         self._crowd = 1 if self._keeps_transcripts else 0  # its size; unknown until the first calm spell
         program = self._executor.harness.program
         self._placement = Placement(program) if program else None

@@ -10,7 +10,7 @@ from fuzzproto.session.case import Case
 _LARGEST = 20_000
 _WEIGHED_EVERY = 24  # choices
 _MAJOR = 4
-_CASES_PER_PICK = 16
+_HEAD_START = 16
 
 
 @dataclass(slots=True)
@@ -19,12 +19,12 @@ class Entry:
     visits: Callable[[], int]  # how many cases have had the rarest of the features for which it was kept
     is_major: bool
     cost: float  # in cases as they were recorded
-    picks: int = 0
+    children: int = 0
 
     @property
     def weight(self) -> float:
         """Breeding from an entry makes its features common, so the weight moves on by itself."""
-        worn = self.visits() + _CASES_PER_PICK * (self.picks + 1)
+        worn = self.visits() + self.children + _HEAD_START
         return float((_MAJOR if self.is_major else 1) / self.cost / worn**0.75)
 
 
@@ -40,10 +40,10 @@ class Corpus:
             if self._bounds:
                 self._bounds.append(self._bounds[-1] + entry.weight)
 
-    def parent(self, random: Random) -> Entry:
+    def parent(self, random: Random, children: int) -> Entry:
         if not self._choices % max(_WEIGHED_EVERY if len(self.entries) > 50 else 4, len(self.entries) // 16):
             self._bounds = list(accumulate(entry.weight for entry in self.entries))
         self._choices += 1
         (entry,) = random.choices(self.entries, cum_weights=self._bounds)
-        entry.picks += 1
+        entry.children += children
         return entry

@@ -6,8 +6,8 @@ from fuzzproto.evolve.payoff import Payoff
 from fuzzproto.evolve.sources.base import Source
 from fuzzproto.session.case import Case
 
-_HAND = 16
-_MOST_CREDIT = 4 * _HAND  # a source that had nothing for long does not catch up
+_SMALLEST_HAND = 8
+_MOST_CREDIT = 64  # a source that had nothing for long does not catch up
 
 
 class Dealer:
@@ -20,12 +20,15 @@ class Dealer:
         self._payoff = Payoff()
         self._hand: list[Case] = []
         self.source = sources[0]
-        self.hands = 0
+        self.hands, self._size = 0, _SMALLEST_HAND
 
     def deal(self, most: int) -> list[Case]:
         hand = self._hand or self._draw()
         cases, self._hand = hand[:most], hand[most:]
         return cases
+
+    def expect(self, crowd: int) -> None:
+        self._size = max(_SMALLEST_HAND, crowd)
 
     @property
     def is_spent(self) -> bool:
@@ -38,7 +41,7 @@ class Dealer:
     def _draw(self) -> list[Case]:
         dealt = self._dealt
         for source in sorted(dealt, key=dealt.__getitem__):
-            if hand := source.hand(_HAND):
+            if hand := source.hand(self._size):
                 factor = max(self._payoff.factor(source), 1 if source in self._steady else 0.5)
                 for other in dealt:
                     dealt[other] = max(dealt[other], dealt[source] - _MOST_CREDIT / other.share)

@@ -72,6 +72,7 @@ class Guide:
     def deal(self, most: int) -> list[Case]:
         """At least one, unless it is spent. They can be played at the same time."""
         dealer = self._dealer
+        dealer.expect(most)
         is_counted = self.feedback is Feedback.EDGES and not dealer.hands % _COUNTED_HANDS
         is_single = dealer.is_spent or is_counted or dealer.source in (self._known, self._faults)
         return dealer.deal(1 if is_single else most)

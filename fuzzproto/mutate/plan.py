@@ -24,7 +24,7 @@ EVOLVING = {"havoc": 16.0, "target-word": 4.0, "token-crossover": 6.0, "leg-cros
 DEFAULT_SIZES = range(1, 1101)
 _ENDLESS = 1 << 56
 _SEED_MASK = (1 << 53) - 1  # what any reader of JSON keeps exact
-_MADE_AT_ONCE = 64
+_MADE_AT_ONCE = 192
 _DIGESTED_SPAN = 100_003
 # Whose turn it is. A strategy that is not chosen, or has run out, leaves its turns to the others.
 _ROTA = (
@@ -112,22 +112,20 @@ class Plan:
     def __getitem__(self, number: int) -> Case:
         for phase in self._phases:
             if number < phase.end:
-                rounds, turn = divmod(number - phase.start, len(phase.rota))
-                name = phase.rota[turn]
-                index = phase.done[name] + rounds * phase.rota.count(name) + phase.rota[:turn].count(name)
-                case = self._strategies[name][index]
+                rounds, turn = divmod(number - phase.start, len(phase.turns))
+                name, first, step = phase.turns[turn]
+                case = self._strategies[name][first + rounds * step]
                 return Case(*case[:5], (self._seed << 32 ^ number) & _SEED_MASK, case.rules, number)
         raise IndexError(number)
 
 
 @dataclass(frozen=True, slots=True)
 class _Phase:
-    """A stretch of case numbers in which one rota repeats. `done` is how far each strategy had come before it."""
+    """A stretch of case numbers in which one rota repeats."""
 
     start: int
     end: int
-    rota: tuple[str, ...]
-    done: dict[str, int]
+    turns: list[tuple[str, int, int]]  # a strategy, its case in the first round, and how many it has in each
 
 
 def _phases(sizes: dict[str, int]) -> list[_Phase]:
@@ -137,6 +135,7 @@ def _phases(sizes: dict[str, int]) -> list[_Phase]:
         turns = {name: min(_ROTA.count(name), size - done[name]) for name, size in sizes.items()}
         rota = tuple(name for at, name in enumerate(_ROTA) if _ROTA[:at].count(name) < turns.get(name, 0))
         rounds = min((sizes[name] - done[name]) // count for name, count in turns.items() if count)
-        phases.append(_Phase(start, start + rounds * len(rota), rota, done))
+        firsts = [(name, done[name] + rota[:at].count(name), turns[name]) for at, name in enumerate(rota)]
+        phases.append(_Phase(start, start + rounds * len(rota), firsts))
         start, done = phases[-1].end, {name: done[name] + rounds * turns[name] for name in sizes}
     return phases

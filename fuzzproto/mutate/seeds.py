@@ -51,10 +51,13 @@ class Spot(NamedTuple):
 
     def grown(self, edits: Sequence[Edit]) -> int:
         """The most that the leg can come to, which is when a repeated group holds every other edit."""
-        size = self.size
-        for token, change in sorted(edits, key=lambda edit: isinstance(edit.change, Repeat)):
-            held = size - self.size if isinstance(change, Repeat) else 0
-            size += max(0, change.growth(self.token_sizes.get(token, 0) + held))
+        size, sizes = self.size, self.token_sizes
+        for token, change in edits:
+            if not isinstance(change, Repeat) and (growth := change.growth(sizes.get(token, 0))) > 0:
+                size += growth
+        for token, change in edits:
+            if isinstance(change, Repeat) and change.times:
+                size += change.growth(sizes.get(token, 0) + size - self.size)
         return size
 
     def fits(self, edits: Sequence[Edit], times: int, room: int) -> bool:

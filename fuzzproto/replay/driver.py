@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fuzzproto.replay.link import Link, Timing, failure_outcome
-from fuzzproto.replay.player import Player
-from fuzzproto.replay.wire import Dialer
+from fuzzproto.replay.player import Action, Player
+from fuzzproto.replay.wire import Dialer, Wire
 
 _SPIN = 0.001  # the reactor cannot sleep for less
 _LAST_READS = 8
@@ -36,22 +36,29 @@ class Driver:
         """With `idle`, silence is when the target has gone to sleep, and a timeout means that it is stuck."""
         links: list[Link] = []
         trouble, stalled = "", False
+        # One sort of work for all, and then the next: Python runs twice as fast when no system call comes between.
+        is_early = len(players) > 1 and not self.dialer.is_secure
+        openings = [player.start() if is_early else None for player in players]
+        wires: list[tuple[Wire, Player, Action | None]] = []
         try:
-            for player in players:
+            for player, opening in zip(players, openings, strict=True):
                 try:
-                    wire = self.dialer.dial()
+                    wires.append((self.dialer.dial(), player, opening))
                 except OSError as error:
                     player.closed(failure_outcome(error))
                     trouble = trouble or error.strerror or ""
-                else:
-                    links.append(Link(player, wire, timing, self._reactor, self._ready.append))
-                    links[-1].start(self._clock())
+            now, on_ready = self._clock(), self._ready.append
+            links = [Link(player, wire, timing, self._reactor, on_ready) for wire, player, _ in wires]
+            for link, (_, _, opening) in zip(links, wires, strict=True):
+                link.start(now, opening)
             busy = links
             while busy := [link for link in busy if not link.finished]:
                 stalled = self._wait(busy, idle) or stalled
         finally:
             for link in links:
                 link.close()
+            for wire, _, _ in wires[len(links) :]:
+                wire.close(peer_has_closed=False)
         if links and (tls := links[0].wire.tls):
             trouble = tls.error or ("" if tls.established else "the TLS handshake did not finish")
         return Played(stalled, links[0].slowest if links else {}, trouble)
@@ -68,6 +75,8 @@ class Driver:
             else:
                 ready = self._block(busy, _SPIN if idle else deadline - now + _SPIN / 2)
             now = self._clock()
+            if len(ready) > 1:
+                ready = [link for link in ready if link.fetch()]
             if [link for link in ready if link.ready(now)]:
                 return False
             if asleep == 2:  # seen twice, because a thread shows as asleep just before its last look for work

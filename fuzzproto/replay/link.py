@@ -1,7 +1,6 @@
 """Joins one player to one socket on Twisted's reactor."""
 
 import errno
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from fuzzproto.replay.tls import TlsFilter
 from fuzzproto.replay.wire import Wire
 
 _UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT, errno.EHOSTDOWN)
+_WAIT, _LINGER, _CLOSE = Then.WAIT, Then.LINGER, Then.CLOSE  # quicker to look up
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +65,11 @@ class Link:
         self.finished = False
         self.slowest: dict[int, float] = {}  # the longest quiet spell before each exchange, by its index
         self._timing, self._reactor, self._on_ready = timing, reactor, on_ready
-        self._outbox: deque[bytes | memoryview] = deque()
-        self._then, self._patience = Then.WAIT, timing.stall
+        self._outbox: list[bytes | memoryview] = []
+        self._then, self._patience = _WAIT, timing.stall
         self._last_event = self._give_up_at = 0.0
         self._started = False
+        self._fetched: bytes | OSError | None = None
         self._watched: Watched | None = None
         self._ended: Outcome | None = None
 
@@ -79,29 +80,40 @@ class Link:
             self._reactor.addReader(self._watched)
             (self._reactor.addWriter if self._outbox else self._reactor.removeWriter)(self._watched)
 
-    def start(self, now: float) -> None:
-        self._restart_wait(now)
+    def start(self, now: float, opening: Action | None = None) -> None:
+        """`opening` is the player's first action, if it has been started already."""
         if tls := self.wire.tls:
+            self._restart_wait(now)
             tls.decrypt(b"")
             self._outbox.append(tls.encrypt())
             self._flush(now)
         else:
             self._started = True
-            self._perform(self.player.start(), now)
+            self._perform(opening or self.player.start(), now)
+
+    def fetch(self) -> bool:
+        """Only reads. Returns whether `ready` has anything to do."""
+        try:
+            self._fetched = self.wire.receive()
+        except BlockingIOError:
+            return bool(self._outbox)
+        except OSError as error:
+            self._fetched = error
+        return True
 
     def ready(self, now: float) -> bool:
         """Does what can be done without blocking. Returns whether there was anything."""
         wrote = bool(self._outbox) and self._flush(now)
         if self.finished:
             return True
-        try:
-            data = self.wire.receive()
-        except BlockingIOError:
+        if self._fetched is None:
+            self.fetch()
+        data, self._fetched = self._fetched, None
+        if data is None:
             return wrote
-        except OSError as error:
-            self._end(failure_outcome(error))
-            return True
-        if not data and not self.wire.datagrams:
+        if isinstance(data, OSError):
+            self._end(failure_outcome(data))
+        elif not data and not self.wire.datagrams:
             self._end(self._ended or Outcome.CLOSED)
         elif tls := self.wire.tls:
             self._decrypt(tls, data, now)
@@ -134,32 +146,37 @@ class Link:
         self._finish()
 
     def close(self) -> None:
-        self._finish()
+        if not self.finished:
+            self._finish()
         if self.wire.tls:
             with suppress(OSError):
                 self.wire.send(self.wire.tls.goodbye())
         self.wire.close(peer_has_closed=self._ended is not None)
 
     def _hear(self, data: bytes, now: float) -> None:
-        index = len(self.player.exchanges)
-        self.slowest[index] = max(self.slowest.get(index, 0.0), now - self._last_event)
+        index, quiet = len(self.player.exchanges), now - self._last_event
+        if quiet >= self.slowest.get(index, 0.0):
+            self.slowest[index] = quiet
         self._last_event = now
-        action = None if self._then is Then.CLOSE else self.player.received(data)
-        if action and action.then is not Then.LINGER:
+        action = None if self._then is _CLOSE else self.player.received(data)
+        if action and action.then is not _LINGER:
             self._perform(action, now)
             return
         self.wire.acknowledge()
-        if self._then is Then.WAIT:  # more may come, but a reply that never ends must not hold the run up
+        if self._then is _WAIT:  # more may come, but a reply that never ends must not hold the run up
             self.deadline = min(self._give_up_at, now + (self._timing.pause if action else self._patience))
 
     def _perform(self, action: Action, now: float) -> None:
         packets, self._then, timeout = action
+        if self._then is _CLOSE and not packets and not self._outbox:
+            self._finish()
+            return
         tls = self.wire.tls
         self._outbox.extend(map(tls.encrypt, packets) if tls else packets)
         least = self._timing.reply * (1 if self.player.stalled_at is None else self._timing.after_silence)
-        self._patience = max(timeout, least) if self._then is Then.WAIT else self._timing.pause
-        self._restart_wait(now)
-        self._flush(now)
+        self._patience = max(timeout, least) if self._then is _WAIT else self._timing.pause
+        if not self._flush(now):
+            self._restart_wait(now)
 
     def _flush(self, now: float) -> bool:
         """Returns whether anything was written."""
@@ -171,7 +188,7 @@ class Link:
                 if error.errno in (errno.EAGAIN, errno.ENOTCONN, errno.ENOBUFS):
                     break
                 if error.errno == errno.EMSGSIZE:
-                    outbox.popleft()
+                    del outbox[0]
                     continue
                 if self.wire.datagrams or error.errno in _UNREACHABLE:
                     self._end(failure_outcome(error))
@@ -182,8 +199,8 @@ class Link:
             if sent < len(outbox[0]):
                 outbox[0] = memoryview(outbox[0])[sent:]
                 break
-            outbox.popleft()
-        if self._then is Then.CLOSE and not outbox:
+            del outbox[0]
+        if self._then is _CLOSE and not outbox:
             self._finish()
         elif sent:
             self._restart_wait(now)

@@ -56,7 +56,8 @@ class Script(Protocol):
     chain: Chain | None
     datagrams: bool
 
-    def next_step(self) -> Step | None: ...
+    @property
+    def next_step(self) -> Callable[[], Step | None]: ...
 
     def heard(self, reply: Any, data: bytes, packet_ends: Sequence[int]) -> None:
         """The usual answer to the last step has come."""
@@ -85,6 +86,11 @@ class Exchange(NamedTuple):
     session: int = 0
 
 
+# Made once, since looking up a member of an enum or making a named tuple costs as much as several lines.
+_SUCCEEDED, _UNANSWERED, _WAIT = Outcome.SUCCEEDED, Outcome.UNANSWERED, Then.WAIT
+_NO_STEP, _CLOSE = Step(GREETING, None), Action((), Then.CLOSE)
+
+
 class Player:
     """The first thing that goes otherwise than usual is the outcome, but the script is played to its end.
 
@@ -94,12 +100,12 @@ class Player:
     _MOST_SILENCES = 3  # in a row; after that the rest is sent without waiting
 
     def __init__(self, script: Script, thorough: bool = False, tap: Tap | None = None) -> None:
-        self.outcome = Outcome.SUCCEEDED
+        self.outcome = _SUCCEEDED
         self.exchanges: list[Exchange] = []
         self.responsive = False  # whether the last wait ended with an answer
         self.stalled_at: int | None = None  # the leg from which on nothing was answered
         self._script, self._thorough, self._tap = script, thorough, tap
-        self._step = Step(GREETING, None)
+        self._step = _NO_STEP
         self._buffer = b""
         self._packet_ends: list[int] = []
         self._unwrapped: list[bytes] = []  # messages in the buffer that the plugins have yet to read
@@ -143,13 +149,13 @@ class Player:
             return None
         if self._thorough and len(self._buffer) < limit:
             return Action((), Then.LINGER)
-        self._conclude(reply, end, Outcome.UNANSWERED)
+        self._conclude(reply, end, _UNANSWERED)
         return self._advance()
 
     def silence(self) -> Action:
         """Nothing more is coming for now."""
         if reply := self._step.reply:
-            self._conclude(reply, len(self._buffer), Outcome.UNANSWERED)
+            self._conclude(reply, len(self._buffer), _UNANSWERED)
         return self._advance()
 
     def closed(self, how: Outcome) -> None:
@@ -157,7 +163,7 @@ class Player:
         if reply := self._step.reply:
             self._conclude(reply, len(self._buffer), how)
         if how is Outcome.REFUSED or (not self._ended and self._script.next_step()):
-            self._deviate(how)
+            self.outcome = how if self.outcome is _SUCCEEDED else self.outcome
             self.responsive = False
 
     def _conclude(self, reply: Expected, end: int, lacking: Outcome) -> None:
@@ -171,11 +177,12 @@ class Player:
             is_usual = reply.resembles(data, sent or b"")
             if (chain := self._script.chain) and (verdict := chain.read(self._for_plugins(chain, end))):
                 is_usual = verdict.word != "reject"
-            outcome = Outcome.SUCCEEDED if is_usual else Outcome.REJECTED
+            outcome = _SUCCEEDED if is_usual else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
-            if outcome is Outcome.SUCCEEDED or self._thorough:
+            if outcome is _SUCCEEDED or self._thorough:
                 self._script.heard(reply, data, self._packet_ends)
-        self._deviate(outcome)
+        if self.outcome is _SUCCEEDED:
+            self.outcome = outcome
         self.responsive = bool(data)
         kept = data if self._thorough else data[:_KEPT_OF_A_REPLY]
         self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict, session))
@@ -186,10 +193,6 @@ class Player:
         if self._script.keeps_surplus:
             return [self._buffer[:end]]
         return messages if chain.unwrappers else [self._buffer]
-
-    def _deviate(self, outcome: Outcome) -> None:
-        if self.outcome is Outcome.SUCCEEDED:
-            self.outcome = outcome
 
     def _advance(self) -> Action:
         packets: list[bytes] = []
@@ -207,10 +210,10 @@ class Player:
             if reply:
                 end = reply.end(self._buffer, len(self._packet_ends)) if self._buffer and not self._thorough else None
                 if end is None:
-                    return Action(packets, Then.PAUSE if step.pause else Then.WAIT, reply.timeout)
-                self._conclude(reply, end, Outcome.UNANSWERED)
+                    return Action(packets, Then.PAUSE if step.pause else _WAIT, reply.timeout)
+                self._conclude(reply, end, _UNANSWERED)
             elif step.pause:
                 return Action(packets, Then.PAUSE)
-        self._ended, self._step = True, Step(GREETING, None)
+        self._ended, self._step = True, _NO_STEP
         # Closing at once could reset the connection before the peer has read the last bytes.
-        return Action(packets, Then.PAUSE if packets else Then.CLOSE)
+        return Action(packets, Then.PAUSE) if packets else _CLOSE

@@ -1,7 +1,8 @@
 """Recorded sessions as scripts: a straight line of moves, each followed by the reply that it had."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from fuzzproto.extend.chain import Chain
@@ -12,6 +13,7 @@ from fuzzproto.session.model import Echo, Leg, Session, Side
 from fuzzproto.session.render import Layout
 
 _MOST_RESENDS = 4
+_NORMAL = Delivery.NORMAL
 
 
 class Recording:
@@ -69,10 +71,8 @@ class RecordedScript:
     def __init__(self, recording: Recording, session: int, moves: Connection, chain: Chain | None) -> None:
         self.chain, self.datagrams = chain, recording.datagrams
         self._sender = Sender(recording, chain)
-        self._steps = self._sender.steps(moves, recording.replies[session].get(GREETING))
-
-    def next_step(self) -> Step | None:
-        return next(self._steps, None)
+        steps = self._sender.steps(moves, recording.replies[session].get(GREETING))
+        self.next_step: Callable[[], Step | None] = partial(next, steps, None)
 
     def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
         if reply.echoes:
@@ -106,6 +106,9 @@ class Sender:
                 else:
                     data = layout.render(edits, self.echoed, drift, self.values)
                 self._numbered += bool(layout.serials)
+                if delivery is _NORMAL and not (cuts or owed):
+                    yield Step(leg, data, reply, False, session)
+                    continue
                 if delivery is Delivery.MERGED:
                     held += data
                     owed.append(Step(leg, None, reply, False, session))

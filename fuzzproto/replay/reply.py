@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fuzzproto.session.extent import Extent, framed_extent
 from fuzzproto.session.locate import place_of
@@ -12,6 +12,7 @@ from fuzzproto.session.render import Layout
 
 _BINARY_HEAD = 8
 _LONGEST_HEAD = 96
+_LARGEST_REMEMBERED, _MOST_REMEMBERED = 2048, 32
 # JSON gives its verdict in its first member or second key; other text in its first word, or a short number after it.
 _TEXT_HEAD = re.compile(
     rb'\{\s{0,4}"\w{1,20}": ?(?:"[^"]{0,24}"|[\w.]{1,24})(?:,\s{0,4}"\w{1,20}")?|[!-~]{1,32}(?: [0-9]{3}(?![0-9]))?'
@@ -32,6 +33,7 @@ class Reply:
     verdict: tuple[int, ...] = ()  # the offsets that tell acceptance from rejection
     head: bytes = b""
     timeout: float = 0.0
+    _ends: dict[bytes, int | None] = field(default_factory=dict, init=False, compare=False)  # of recent answers
 
     @staticmethod
     def recorded(legs: Sequence[tuple[int, Layout]], datagrams: bool, echoes: Sequence[Echo] = ()) -> "Reply":
@@ -74,7 +76,13 @@ class Reply:
             return len(data) if packets >= self.packets else None
         example = self.example
         if self.extents:
-            return len(data) if data == example else _framed_end(self.extents, data)
+            if len(data) > _LARGEST_REMEMBERED:
+                return len(data) if data == example else _framed_end(self.extents, data)
+            if (end := self._ends.get(data)) is None:
+                if len(self._ends) > _MOST_REMEMBERED:
+                    self._ends.clear()
+                end = self._ends[data] = len(data) if data == example else _framed_end(self.extents, data)
+            return end
         if example.endswith(b"\n"):
             end = 0
             for _ in range(example.count(b"\n")):

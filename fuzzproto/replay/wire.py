@@ -5,7 +5,6 @@ import os
 import socket
 import struct
 import sys
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +16,7 @@ _LINUX = sys.platform == "linux"
 _IP_RECVERR, _IPV6_RECVERR = 11, 25
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _READ_SIZE = 1 << 16
+_NONBLOCK: int = socket.SOCK_NONBLOCK if _LINUX else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +49,13 @@ class Wire:
     def close(self, peer_has_closed: bool) -> None:
         """Leaves neither side in TIME_WAIT, which would use up our ports, or keep the target from binding again."""
         if self._is_tcp:
-            with suppress(OSError):
+            try:
                 if peer_has_closed:
                     self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
                 elif _LINUX:  # a reset only once the peer has acknowledged everything, the FIN too
                     self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, -1)
+            except OSError:  # not `suppress`, which costs as much as the call
+                pass
         self.sock.close()
 
 
@@ -84,9 +86,13 @@ class Dialer:
         self._tls = TlsClient(settings.tls, endpoint.host) if endpoint.scheme == "tls" else None
         self.aim(endpoint)
 
+    @property
+    def is_secure(self) -> bool:
+        return self._tls is not None
+
     def aim(self, endpoint: Endpoint) -> None:
         self.endpoint, self._family = endpoint, endpoint.family
-        self._type = socket.SOCK_DGRAM if endpoint.datagrams else socket.SOCK_STREAM
+        self._kind = int(self._family), (socket.SOCK_DGRAM if endpoint.datagrams else socket.SOCK_STREAM) | _NONBLOCK
         self._peer: Any = endpoint.host
         if endpoint.port:
             self._peer = socket.getaddrinfo(endpoint.address, endpoint.port, flags=socket.AI_NUMERICHOST)[0][4]
@@ -94,7 +100,7 @@ class Dialer:
     def dial(self) -> Wire:
         """Raises OSError when the target refuses at once, and JobError when the trouble is on our side."""
         try:
-            sock = socket.SocketType(self._family, self._type)  # the bare type, which is cheaper to make
+            sock = socket.SocketType(*self._kind)  # the bare type, which is cheaper to make
         except OSError as error:
             raise JobError(f"cannot open a socket for {self.endpoint}: {error.strerror}") from None
         try:
@@ -105,7 +111,8 @@ class Dialer:
 
     def _connect(self, sock: socket.SocketType) -> Wire:
         endpoint = self.endpoint
-        sock.setblocking(False)
+        if not _NONBLOCK:
+            sock.setblocking(False)
         if self._family == socket.AF_UNIX:
             if endpoint.datagrams:
                 sock.bind("")  # an address of our own, for the replies
@@ -117,13 +124,13 @@ class Dialer:
         if self._roaming:
             return RoamingWire(sock, endpoint, self._peer)
         error = sock.connect_ex(self._peer)
+        if error in (0, errno.EINPROGRESS):
+            return Wire(sock, endpoint, TlsFilter(self._tls) if self._tls else None)
         if error in (errno.EADDRNOTAVAIL, errno.EACCES, errno.EPERM, errno.EPROTOTYPE):
             if self._settings.source and self._settings.source[1] and error == errno.EADDRNOTAVAIL:
                 raise BlockingIOError  # a fixed source port has room for one connection at a time
             raise JobError(f"cannot connect to {endpoint}: {os.strerror(error)}; check the URL, or lower --rate")
-        if error not in (0, errno.EINPROGRESS):
-            raise OSError(error, os.strerror(error))
-        return Wire(sock, endpoint, TlsFilter(self._tls) if self._tls else None)
+        raise OSError(error, os.strerror(error))
 
 
 def _bind(sock: socket.SocketType, source: tuple[str, int]) -> None:

@@ -27,6 +27,8 @@ class Splice:
         return data[: self.start] + new + (b"" if self.end is None else data[self.end :])
 
     def growth(self, size: int) -> int:
+        if self.start == 0 and self.end is None:
+            return self.size - size
         return len(range(size)[: self.start]) + self.size - len(range(size)[: self.end])
 
 

@@ -109,6 +109,10 @@ class Layout:
         """`drift` is how many more numbered legs have been sent before this one than in the recording."""
         if not edits and not (echoed and self.echoes) and not drift and not values:
             return self.recorded
+        if len(edits) == 1 and not (self.computed or self.echoes or drift or values):  # the commonest case
+            ((token, change),), whole = edits, self.recorded
+            start, end = self.extent(token)
+            return whole[:start] + change.apply(whole[start:end], self.tokens[token].codec) + whole[end:]
         return b"".join(self.resolve(edits, echoed, drift, values))
 
     def resolve(
@@ -153,6 +157,9 @@ class Rendering:
                 self._live = unpinned
             if isinstance(change, Repeat):
                 self._copies[token] = self._copies.get(token, 1) * change.times
+        if end - start == 1:
+            pieces[start] = change.apply(pieces[start], self._layout.tokens[token].codec)
+            return
         edited = change.apply(b"".join(pieces[start:end]), self._layout.tokens[token].codec)
         pieces[start:end] = [edited] + [b""] * (end - start - 1)
 

@@ -30,7 +30,7 @@ def pack_cases(cases: Sequence[Case]) -> bytes:
                     moves.append([move.session, move.leg, [_packed(edit) for edit in move.edits], *rest])
         connections = [[places[id(move)] for move in connection] for connection in case.connections]
         rows.append([connections, case.session, case.leg, case.heuristic, case.seed, *(case.fault or ())])
-    return zlib.compress(json.dumps([moves, rows], separators=(",", ":"), check_circular=False).encode(), 4)
+    return zlib.compress(json.dumps([moves, rows], separators=(",", ":"), check_circular=False).encode(), 2)
 
 
 def unpack_cases(packed: bytes) -> list[Case | int]:

@@ -62,7 +62,7 @@ class Offspring(Source):
         if not self._hands % 16:
             self._bounds = list(accumulate(self._weights[name] * self._heuristics.factor(name) for name in self._names))
         self._hands += 1
-        parent = self._corpus.parent(self._random).case
+        parent = self._corpus.parent(self._random, most).case
         focus = focus_of(parent)
         return [child for _ in range(most) if (child := self._child(parent, focus))]
 

@@ -6,7 +6,7 @@ from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case, Delivery
 
-_SIZES = (16, 4)
+_SIZES = (48, 16, 4)
 
 
 def largest_crowd(executor: ServerExecutor) -> int:
