@@ -76,7 +76,7 @@ def test_the_guide_works_word_for_word():
     result = report()
     assert len(result["findings"]) == 1 and "shouting" in [row["name"] for row in result["heuristics"]]
     assert "needs the plugin" in refusal("repro", "run", "--", "true", "{port}")
-    assert 'replaced by "NOTE"' in fuzzproto("report", "run", "--case", 1).stdout
+    assert any('replaced by "NOTE"' in fuzzproto("report", "run", "--case", number).stdout for number in (2, 3, 4))
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,6 @@ def test_a_full_disk_stops_the_run_with_its_findings_intact(ledger, background):
 
 
 def test_transcripts_are_kept_on_request():
-    fuzz(session_file(*PING), "--cases", 20, "--transcripts", *PLAIN)
+    fuzz(session_file(*PING), "--cases", 20, "--transcripts", "--feedback", "none", *PLAIN)
     assert '1 <- "500 what' in fuzzproto("report", "run", "--case", 1, status=0).stdout
     assert "no case 21" in refusal("report", "run", "--case", 21)

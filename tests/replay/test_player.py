@@ -27,7 +27,7 @@ def test_a_clean_conversation_with_a_reply_in_pieces():
     playing = greeted()
     assert playing.received(b"331 m") is None
     assert playing.received(b"\r\n").packets == [b"QUIT\r\n"]
-    assert playing.received(b"221 bye\r\n")[:2] == ([], Then.CLOSE)
+    assert playing.received(b"221 bye\r\n")[:2] == ((), Then.CLOSE)
     assert playing.outcome is Outcome.SUCCEEDED
 
 
