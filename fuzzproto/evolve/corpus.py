@@ -11,15 +11,25 @@ _LARGEST = 20_000
 _WEIGHED_EVERY = 24  # choices
 _MAJOR = 4
 _HEAD_START = 16
+_OPENING = 6
 
 
 @dataclass(slots=True)
 class Entry:
     case: Case
     visits: Callable[[], int]  # how many cases have had the rarest of the features for which it was kept
-    is_major: bool
+    places: int  # edges, blocks or states that it was the first to reach
     cost: float  # in cases as they were recorded
     children: int = 0
+
+    @property
+    def is_major(self) -> bool:
+        return self.places > 0
+
+    @property
+    def is_opening(self) -> bool:
+        """Whether it has led into a stretch of new code, and not just down one more branch."""
+        return self.places >= _OPENING
 
     @property
     def weight(self) -> float:

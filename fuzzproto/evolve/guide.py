@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from statistics import mean
 
+from fuzzproto.evolve.configuration import configured_values
 from fuzzproto.evolve.corpus import Corpus, Entry
 from fuzzproto.evolve.dealer import Dealer
 from fuzzproto.evolve.material import Material
@@ -16,6 +17,7 @@ from fuzzproto.evolve.sources import offspring, sweeps, words
 from fuzzproto.evolve.sources.aims import Aims
 from fuzzproto.evolve.sources.base import Queue, Source
 from fuzzproto.evolve.sources.faults import Faults
+from fuzzproto.evolve.sources.pairs import Pairs
 from fuzzproto.evolve.vocabulary import vocabulary_of
 from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.rig import Rig
@@ -28,7 +30,8 @@ from fuzzproto.store.records import Learned
 
 UNCHANGED, INHERITED, KEPT = "unchanged", "inherited", "corpus"  # a case from another run, and one from this
 # Shares of the cases. Replies say less than coverage does, so the plan keeps more of them.
-_URGENT, _PLAN_BESIDE_REPLIES, _SWEEPS, _WORDS, _OFFSPRING, _FAULTS = 16.0, 4.0, 0.75, 0.25, 1.0, 2.0
+_URGENT, _PLAN_BESIDE_REPLIES, _FAULTS = 16.0, 4.0, 2.0
+_SWEEPS, _WORDS, _PAIRS, _OFFSPRING = 1.0, 0.4, 0.4, 1.0
 _COUNTED_HANDS = 4  # one in so many is played singly, since a crowd hides how often each took an edge
 _BYTES_PER_CASE = 4096  # cost as much as one more case
 
@@ -41,7 +44,9 @@ class Guide:
         self._instruments, self._can_repeat, wanted = rig.instruments, can_repeat, rig.settings.guidance
         self.feedback = feedback = rig.instruments.feedback
         self._material, self._corpus = Material(plan.seeds, rig.recording.layouts), Corpus()
-        self._replies = Replies(rig.recording.sessions) if feedback is not Feedback.NONE else None
+        self._replies = (
+            Replies(rig.recording.sessions, not feedback.is_coverage) if feedback is not Feedback.NONE else None
+        )
         self._senses = [sense for sense in (_coverage(rig.instruments), self._replies) if sense]
         self._selection = Selection(self._senses)
         self._selection.disregard(Sighting((), rig.instruments.reading, is_pinpoint=True))  # starting up
@@ -56,13 +61,14 @@ class Guide:
         self._known = Queue(_URGENT, self._recorded if self._senses or self._students else ())
         blind = Queue(_PLAN_BESIDE_REPLIES if feedback is Feedback.REPLIES else 1.0, planned)
         self.words = 0  # taken from the target
-        self._sources = [self._known, *self._students, blind, *(self._evolving(plan, random) if self._senses else ())]
+        evolving = self._evolving(plan, rig.settings.command, random) if self._senses else []
+        self._sources = [self._known, *self._students, blind, *evolving]
         self._dealer = Dealer(self._sources, steady=[self._known, *self._students, blind])
         self._unstudied: list[Case] = []
         self._sighting: Sighting | None = None
         self._is_examining = False
         self._kept: list[Case] = []
-        self.is_blind = len(self._sources) == 2
+        self.is_blind = not evolving and not self._students
         self.discoveries = 0
 
     @property
@@ -123,16 +129,18 @@ class Guide:
         transitions = self._replies.news() if self._replies else Counter()
         return Learned(kept, transitions, aims, max((sense.reached for sense in self._senses), default=0))
 
-    def _evolving(self, plan: Plan, random: Random) -> list[Source]:
+    def _evolving(self, plan: Plan, command: Sequence[str], random: Random) -> list[Source]:
         instruments, material, own = self._instruments, self._material, plan.evolving
         programs = instruments.executables() if self.feedback.is_coverage else ()
-        vocabulary = vocabulary_of(plan.seeds.sessions, programs, instruments.compiled_words)
+        values = configured_values(command) if self.feedback.is_coverage else ()
+        vocabulary = vocabulary_of(plan.seeds.sessions, programs, instruments.compiled_words, values)
         self.words = len(vocabulary.words) + len(vocabulary.numbers)
         weights: dict[Heuristic | str, float] = {name: weight for name, weight in own.items() if name != sweeps.NAME}
         weights.update(plan.active.items())
         return [
             *[sweeps.Sweeps(_SWEEPS, material, vocabulary.byte_order)] * bool(own[sweeps.NAME]),
-            *[Queue(_WORDS, words.worded(material, vocabulary))] * bool(own[words.NAME]),
+            *(source(_WORDS, material, vocabulary) for source in (words.Recorded, words.Onward) if own[words.NAME]),
+            *[Pairs(_PAIRS, material)] * bool(own[offspring.TOKEN_CROSSOVER]),
             offspring.Offspring(_OFFSPRING, self._corpus, material, vocabulary, weights, random),
         ]
 
@@ -140,13 +148,13 @@ class Guide:
         case = kept.case
         if not case.connections[0]:  # there is nothing in it to change
             return
-        entry = Entry(case, kept.visits, kept.is_major, max(0.5, self._cost(case) / self._usual_cost))
+        entry = Entry(case, kept.visits, kept.places, max(0.5, self._cost(case) / self._usual_cost))
         self._corpus.add(entry)
         for source in self._sources:
             source.admit(entry)
         self.discoveries += 1
         if case.heuristic not in (UNCHANGED, INHERITED, KEPT):
-            self._dealer.gained(1 if kept.is_major else 0.25)
+            self._dealer.gained(1 if kept.places else 0.25)
         if case.heuristic != UNCHANGED:
             self._unstudied += [case] * bool(self._students)
             self._kept += [case] * (case.heuristic != KEPT)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from fuzzproto.evolve.phrases import Phrase, phrases_in
 from fuzzproto.mutate.seeds import Seeds, Site, Spot
 from fuzzproto.session.case import Case, Connection, Focus, Move
 from fuzzproto.session.edits import Change, Edit, Splice, replace
@@ -28,6 +29,10 @@ class Stock:
     def portable(self) -> list[Site]:
         """The tokens whose bytes stay right wherever they are put."""
         return [site for site in self.spot.sites if site.shape.data and self._is_whole(self.layout.tokens[site.token])]
+
+    @cached_property
+    def phrases(self) -> list[Phrase]:
+        return list(phrases_in(self.layout, self.sites))
 
     def value(self, move: Move, token: int) -> bytes:
         shape = self.sites[token].shape

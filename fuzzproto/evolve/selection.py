@@ -22,7 +22,7 @@ _Features = list[set[Hashable]]  # for each sense
 
 class Kept(NamedTuple):
     case: Case
-    is_major: bool
+    places: int
     visits: Callable[[], int]
 
 
@@ -114,4 +114,4 @@ class Selection:
         sense, rarest = min(major or claimed, key=lambda each: (each[0].visits(each[1]), repr(each[1])))
         for each, own in zip(self._senses, features, strict=True):
             each.claim(own)
-        return Kept(case, bool(major), partial(sense.visits, rarest))
+        return Kept(case, len(major), partial(sense.visits, rarest))

@@ -16,14 +16,17 @@ import peers
 PORT = "8053"
 
 
-def output(*command: object, folder: Path) -> str:
-    return subprocess.run(list(map(str, command)), cwd=folder, check=True, capture_output=True, text=True).stdout
+def output(*command: object, folder: Path, variables: Mapping[str, str] = {}) -> str:
+    words, environment = list(map(str, command)), {**os.environ, **variables}
+    return subprocess.run(words, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
 
 
-def fuzzed(peer: peers.Peer, folder: Path, *options: object) -> dict[str, Any]:
+def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[str, str] = {}) -> dict[str, Any]:
     """The run's report, with its `folder` and its `rate`."""
     run = tempfile.mkdtemp(dir=folder)
-    output("fuzzproto", "fuzz", peer.capture, "--out", run, *options, *peer.arguments(), folder=folder)
+    output(
+        "fuzzproto", "fuzz", peer.capture, "--out", run, *options, *peer.arguments(), folder=folder, variables=variables
+    )
     report: dict[str, Any] = json.loads(output("fuzzproto", "report", run, "--json", folder=folder))
     return report | {"folder": Path(run), "rate": report["cases"] / report["seconds"]}
 

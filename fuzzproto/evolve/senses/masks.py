@@ -9,6 +9,7 @@ _WORDS, _BYTES = 6, 12  # of a reply, not counting bytes that are masked
 _BINARY_HEAD = 32
 _MOST_VALUES = 24  # in one place; the name of a reply with yet another ends there
 _DISAGREEMENTS = 2
+_SURE_ECHO = 4  # then a reply without it is taken for the answer to another request
 _VERDICT_WORDS = 2  # such as "HTTP/1.1 404"
 _TEXT = re.compile(rb"[\t -~]{4}|[ -~]{2,3}\r?\n")
 _WORD = re.compile(rb"[^\s\",:=]+")
@@ -26,6 +27,7 @@ class Masks:
         self._disagreements: Counter[_Place] = Counter()
         self._varying: set[_Place] = set()
         self._example = b""
+        self._echoes: Counter[tuple[int, int]] = Counter()  # by byte and bit
 
     def name(self, reply: bytes, request: bytes) -> str:
         head = reply[:_HEAD]
@@ -60,15 +62,15 @@ class Masks:
         return b" ".join(parts).decode("ascii", "replace") or "(blank)"
 
     def _of_bytes(self, head: bytes, request: bytes) -> str:
-        """A byte that only repeats the request's is taken as it was in the first reply."""
+        """What only repeats the request is taken as it was in the first reply."""
         example = self._example = self._example or head
         parts, left = [], _BYTES
         for at, byte in enumerate(head[:_BINARY_HEAD]):
             if (False, at) in self._varying:
                 parts.append("**")
                 continue
-            if at < len(example) and byte != example[at] and head[at : at + 1] == request[at : at + 1]:
-                byte = example[at]
+            if at < len(example) and byte != example[at] and at < len(request):
+                byte = self._without_echoes(at, byte, request[at])
             if not self._is_familiar((False, at), byte):
                 parts.append("...")
                 break
@@ -76,6 +78,16 @@ class Masks:
             if not (left := left - 1):
                 break
         return " ".join(parts)
+
+    def _without_echoes(self, at: int, byte: int, asked: int) -> int:
+        """A bit is an echo if it has mostly been like the request's when it changed. Flags come back one by one."""
+        is_whole = byte == asked
+        for bit in (1 << place for place in range(8) if (byte ^ self._example[at]) >> place & 1):
+            follows = not (byte ^ asked) & bit
+            self._echoes[at, bit] += 1 if follows else -1
+            if is_whole or self._echoes[at, bit] > (0 if follows else _SURE_ECHO):
+                byte ^= bit
+        return byte
 
     def _is_familiar(self, place: _Place, value: object) -> bool:
         values = self._values[place]

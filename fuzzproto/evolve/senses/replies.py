@@ -19,7 +19,9 @@ _Way = tuple[str | tuple[int, int], str]
 
 
 class Replies(Sense):
-    def __init__(self, sessions: Sequence[Session]) -> None:
+    def __init__(self, sessions: Sequence[Session], values_ways: bool) -> None:
+        """Unless it `values_ways`, only a new state counts. Coverage tells better whether a new way matters."""
+        self._values_ways = values_ways
         first: dict[Hashable, tuple[tuple[int, int], Masks]] = {}
         self._kinds = {
             (number, index): first.setdefault(_kind(index, leg), ((number, index), Masks()))
@@ -75,7 +77,7 @@ class Replies(Sense):
     def _unclaimed_ways(self, transition: _Transition) -> set[Hashable]:
         source, session, leg, state = transition
         has_room = len(self._states) < _MOST_STATES or {source, state} <= self._states
-        if not has_room or len(self._ways) >= _MOST_WAYS:
+        if not has_room or len(self._ways) >= _MOST_WAYS or (state in self._states and not self._values_ways):
             return set()
         return {way for way in ((source, state), ((session, leg), state)) if way not in self._ways}
 

@@ -27,8 +27,8 @@ class Queue(Source):
         super().__init__(share)
         self._lists: deque[Iterator[Case]] = deque([iter(cases)])
 
-    def add(self, cases: Iterable[Case]) -> None:
-        self._lists.append(iter(cases))
+    def add(self, cases: Iterable[Case], is_urgent: bool = False) -> None:
+        (self._lists.appendleft if is_urgent else self._lists.append)(iter(cases))
 
     def hand(self, most: int) -> list[Case]:
         while self._lists:

@@ -1,5 +1,6 @@
 """Small random changes to the bytes that a token has now."""
 
+from collections.abc import Sequence
 from random import Random
 
 from fuzzproto.evolve.vocabulary import Vocabulary
@@ -31,10 +32,14 @@ def any_word(value: bytes, vocabulary: Vocabulary, random: Random) -> Splice | N
     words = vocabulary.words if vocabulary.words and random.random() < 0.75 else vocabulary.recorded
     if not words:
         return None
-    word, roll = words[int(random.random() ** 3 * len(words))], random.random()
+    word, roll = early_one(words, random), random.random()
     if roll < 0.6:
         return replace(word)
     return insert(word, random.choice((0, None, random.randint(0, len(value))))) if roll < 0.9 else overwrite(word, 0)
+
+
+def early_one(words: Sequence[bytes], random: Random) -> bytes:
+    return words[int(random.random() ** 3 * len(words))]
 
 
 def _any_byte(old: int, is_text: bool, random: Random) -> int:

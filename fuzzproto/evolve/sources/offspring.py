@@ -8,6 +8,7 @@ from random import Random
 from fuzzproto.evolve.corpus import Corpus, Entry
 from fuzzproto.evolve.material import Material, Stock, focus_of, offspring
 from fuzzproto.evolve.payoff import Payoff
+from fuzzproto.evolve.phrases import is_compound
 from fuzzproto.evolve.sources import crossover, havoc, words
 from fuzzproto.evolve.sources.base import Source
 from fuzzproto.evolve.vocabulary import Vocabulary
@@ -21,6 +22,7 @@ HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER = "havoc", "leg-crossover", "token-crossov
 _STEPS = (1, 1, 1, 2, 2, 2, 3, 5)
 _MOST_EDITS = 24  # in one move
 _ATTEMPTS = 6
+_PHRASES = 0.3  # the share of the words that go to a phrase
 
 
 class Offspring(Source):
@@ -46,6 +48,7 @@ class Offspring(Source):
         self._heuristics, self._tokens = Payoff(), Payoff()
         self._fitting: dict[tuple[int, int, str], list[Site]] = {}
         self._longest = max(map(len, material.seeds.connections))
+        self._compounds = list(filter(is_compound, vocabulary.words))
         self._hands = 0
 
     def admit(self, entry: Entry) -> None:
@@ -88,6 +91,7 @@ class Offspring(Source):
 
     def _step(self, name: str, moves: Connection, position: int) -> tuple[Connection, Focus]:
         random, move, token = self._random, moves[position], None
+        stock = self._material[move[:2]]
         if name in (LEG_CROSSOVER, TOKEN_CROSSOVER):
             mate = random.choice(self._corpus.entries).case
             theirs = mate.connections[0]
@@ -96,9 +100,10 @@ class Offspring(Source):
                 return moves, Focus(position)
             donor = theirs[focus_of(mate).position] if random.random() < 0.7 else random.choice(theirs)
             move, token = crossover.at_token(self._material, move, donor, random)
-        elif (site := self._site(name, stock := self._material[move[:2]], move)) and (
-            change := self._change(name, stock, move, site)
-        ):
+        elif name == words.NAME and stock.phrases and self._compounds and random.random() < _PHRASES:
+            phrase, word = random.choice(stock.phrases), havoc.early_one(self._compounds, random)
+            move, token = phrase.spelled(move, word, keeps_start=random.random() < 0.5), phrase.token
+        elif (site := self._site(name, stock, move)) and (change := self._change(name, stock, move, site)):
             move, token = stock.changed(move, site.token, change), site.token
         if len(move.edits) > _MOST_EDITS:
             return moves, Focus(position)

@@ -4,6 +4,7 @@ That climbs a comparison of several bytes one at a time.
 """
 
 import heapq
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
@@ -19,6 +20,8 @@ NAME = "byte-sweep"
 _NEXT_TO_A_SWEEP, _TYPE, _NEXT_TO_AN_EDIT, _FIRST_BYTE, _NEARBY, _ANY = range(6)
 _BYTES_AHEAD = 3
 _TYPE_SIZE = 2
+_PROVEN_TYPE = 3  # values of a byte that led to new places; it is swept again behind each opening
+_MOST_TYPES = 2
 _BYTES_OF_A_VALUE = 24
 _MOST_WAITING = 20_000
 
@@ -32,6 +35,7 @@ class Sweeps(Source):
         self._waiting: list[tuple[int, int, Iterator[Case]]] = []
         self._order = count()
         self._swept: set[tuple[object, ...]] = set()
+        self._gains: defaultdict[tuple[int, int], Counter[_Byte]] = defaultdict(Counter)  # by leg
 
     def hand(self, most: int) -> list[Case]:
         while self._waiting:
@@ -51,6 +55,11 @@ class Sweeps(Source):
             stock, move = self._material[moves[position][:2]], moves[position]
             for rank, byte in _neighbours(stock, move, token, offset, case.heuristic == NAME):
                 self._add(rank, case, Focus(position, *byte), context=moves)
+            if case.heuristic == NAME and token is not None and offset is not None:
+                self._gains[move[:2]][token, offset] += 1
+            for byte, gains in self._gains[move[:2]].most_common(_MOST_TYPES) if entry.is_opening else ():
+                if gains >= _PROVEN_TYPE and all(edit.token != byte[0] for edit in move.edits):
+                    self._add(_NEXT_TO_AN_EDIT, case, Focus(position, *byte), context=moves)
             for later in range(position + 1, len(moves))[:1]:  # a new state may take other types
                 for rank, byte in _recorded_bytes(self._material[moves[later][:2]]):
                     if rank == _TYPE:

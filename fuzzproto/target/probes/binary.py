@@ -11,10 +11,11 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
-from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind
+from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one way in which linkers encode .eh_frame_hdr
-_STRING = re.compile(rb"(?<=\0)[\t\n\r -~]{2,32}(?=\0)")
+_TEXT = re.compile(rb"[\t\n\r -~]{2,32}(?=\0)")
+_STRING = re.compile(rb"(?<=\0)" + _TEXT.pattern)
 _RUNTIME = re.compile(
     r"_*(afl_|cmplog|sanitizer|[a-z]{1,2}san|interceptor|ZN\d+__([a-z]{1,2}san|sanitizer|interception))"
 )
@@ -22,6 +23,12 @@ _JUMPS = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
 _ENDS = (*_JUMPS, FlowControl.INDIRECT_BRANCH, FlowControl.RETURN)
 _PADDING = (Mnemonic.NOP, Mnemonic.INT3)
 _IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
+_UNTIL_TESTED = 3  # instructions
+
+
+def _tests_result(instruction: Instruction) -> bool:
+    is_result = instruction.op0_register in (Register.AL, Register.EAX, Register.RAX)
+    return is_result and instruction.mnemonic in (Mnemonic.TEST, Mnemonic.CMP)
 
 
 class Binary:
@@ -65,6 +72,27 @@ class Binary:
                     value = instruction.immediate(1)
                     found[value & 0xFF if value >> 8 == (1 << 56) - 1 else value] += 1
         return found
+
+    def compared_strings(self) -> list[bytes]:
+        """Those that are passed to a call whose result is then tested, in the order of the code.
+
+        That also finds a word which the linker has merged into the end of a longer string.
+        """
+        found = []
+        for function in self._functions():
+            passed: list[int] = []
+            for at, instruction in enumerate(function):
+                if instruction.mnemonic == Mnemonic.LEA and instruction.is_ip_rel_memory_operand:
+                    passed.append(instruction.ip_rel_memory_address)
+                elif instruction.mnemonic == Mnemonic.CALL:
+                    if passed and any(map(_tests_result, function[at + 1 : at + 1 + _UNTIL_TESTED])):
+                        found += [self._text_at(address) for address in passed]
+                    passed = []
+        return list(filter(None, found))
+
+    def _text_at(self, address: int) -> bytes:
+        text = _TEXT.match(self.content, self.offset(address))
+        return text[0] if text else b""
 
     def strings(self) -> list[bytes]:
         """In the order of the file, where those of one source file stand together."""
