@@ -20,7 +20,7 @@ class CrowdLoop(Loop):
         self._calm_since = self._played - _CALM_CASES + _FIRST_CALM_CASES
         self._crowd = 1 if self._keeps_transcripts else 0  # its size; unknown until the first calm spell
         program = self._executor.harness.program
-        self._placement = Placement(program) if program else None
+        self._placement = Placement(program, self._seat.place, self._seat.workers) if program else None
 
     def _play_next(self) -> None:
         if self._crowd == 1 or self._played < self._calm_since + _CALM_CASES:

@@ -25,7 +25,7 @@ from fuzzproto.execute.settings import Feedback
 from fuzzproto.mutate.heuristics.base import Heuristic
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Exchange
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import Case, Connection
 from fuzzproto.store.records import Learned
 
 UNCHANGED, INHERITED, KEPT = "unchanged", "inherited", "corpus"  # a case from another run, and one from this
@@ -54,6 +54,7 @@ class Guide:
             Case((moves,), moves[0].session, moves[0].leg, UNCHANGED, seed=plan.seed)
             for moves in plan.seeds.connections
         ]
+        self._longest = max(map(len, plan.seeds.connections))
         self._usual_cost = mean(map(self._cost, self._recorded))
         self._aims = Aims(_URGENT, self._material, plan.active) if wanted.trace_calls else None
         self._faults = Faults(_FAULTS) if wanted.fail_calls else None
@@ -93,7 +94,9 @@ class Guide:
         if self.is_blind:
             return
         case = cases[0]
-        self._sighting = Sighting(conversations, self._instruments.reading, case.heuristic in (sweeps.NAME, UNCHANGED))
+        is_pinpoint = case.heuristic in (sweeps.NAME, UNCHANGED)
+        has_counts = len(cases) == len(case.connections) == 1 and self._is_no_longer(case.connections[0])
+        self._sighting = Sighting(conversations, self._instruments.reading, is_pinpoint, has_counts)
         # What a failed call leads to cannot be built on: each change would shift the count of calls.
         self._selection.survey(cases, self._sighting, not (self._is_examining or case.fault))
         if case.heuristic == UNCHANGED and self._students:
@@ -165,6 +168,9 @@ class Guide:
         self._instruments.logs_calls = False
         for student in self._students if sighting else ():
             student.study(case, sighting.reading.calls if sighting else ())
+
+    def _is_no_longer(self, moves: Connection) -> bool:
+        return sum([move.times + len(move.cuts) for move in moves]) <= self._longest
 
     def _cost(self, case: Case) -> float:
         """From its size and not the clock, so that a seed gives the same choices under any load."""

@@ -27,7 +27,8 @@ class Trimmer:
         self._drop_repeated_moves()
         edits = sum(len(move.edits) for move in self._moves)
         for at, move in enumerate(self._moves):
-            self._accept_move(at, delivery=Delivery.NORMAL, cuts=(), times=1)
+            if not self._accept_move(at, delivery=Delivery.NORMAL, cuts=(), times=1) and move.times > 2:
+                smallest(2, move.times, partial(self._accept_times, at))
             if edits > 1:
                 fewest(move.edits, partial(self._accept_edits, at))
             for index in range(len(self._moves[at].edits)):
@@ -60,6 +61,9 @@ class Trimmer:
 
     def _accept_edits(self, at: int, edits: tuple[Edit, ...]) -> bool:
         return self._accept_move(at, edits=edits)
+
+    def _accept_times(self, at: int, times: int) -> bool:
+        return self._accept_move(at, times=times)
 
     def _accept_move(self, at: int, **changes: object) -> bool:
         move: Move = self._moves[at]._replace(**changes)  # type: ignore[arg-type]

@@ -10,6 +10,7 @@ from fuzzproto.replay.player import Action, Player
 from fuzzproto.replay.wire import Dialer, Wire
 
 _SPIN = 0.001  # the reactor cannot sleep for less
+_SLOW_REPLIES = 3
 _LAST_READS = 8
 Idle = Callable[[], bool]
 
@@ -31,6 +32,7 @@ class Driver:
     def __init__(self, dialer: Dialer, reactor: Any, clock: Callable[[], float] = time.monotonic) -> None:
         self.dialer, self._reactor, self._clock = dialer, reactor, clock
         self._ready: list[Link] = []
+        self._slow_replies = 0  # lately; spinning for those would only take a core from someone else
 
     def play(self, players: Sequence[Player], timing: Timing, idle: Idle | None = None) -> Played:
         """With `idle`, silence is when the target has gone to sleep, and a timeout means that it is stuck."""
@@ -67,9 +69,9 @@ class Driver:
         """Handles the next event. Returns whether that was a stall."""
         deadline = busy[0].deadline if len(busy) == 1 else min(link.deadline for link in busy)
         started = now = self._clock()
-        asleep = 0
+        asleep, spin = 0, _SPIN if self._slow_replies < _SLOW_REPLIES else 0
         while now < deadline:
-            if idle and (asleep or now - started < _SPIN):
+            if idle and (asleep or now - started < spin):
                 os.sched_yield()  # the target may be waiting for this very core
                 ready = busy
             else:
@@ -78,6 +80,10 @@ class Driver:
             if len(ready) > 1:
                 ready = [link for link in ready if link.fetch()]
             if [link for link in ready if link.ready(now)]:
+                is_slow = now - started > _SPIN / 2
+                self._slow_replies = (
+                    min(self._slow_replies + 1, 2 * _SLOW_REPLIES) if is_slow else self._slow_replies // 2
+                )
                 return False
             if asleep == 2:  # seen twice, because a thread shows as asleep just before its last look for work
                 for link in busy:

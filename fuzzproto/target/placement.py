@@ -16,12 +16,14 @@ _MARGIN = 1.1
 
 
 class Placement:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, place: int, workers: int) -> None:
+        """One of several workers tries only a core of its own."""
         self._process = process
         self._anywhere = os.sched_getaffinity(0)
         cores = sorted(self._anywhere)
         first = os.getpid() % len(cores)  # so that runs side by side start out apart
-        self._choices = cycle([choice for core in cores[first:] + cores[:first] for choice in ({core}, self._anywhere)])
+        cores = cores[first:] + cores[:first] if workers == 1 else [cores[place % len(cores)]]
+        self._choices = cycle([choice for core in cores for choice in ({core}, self._anywhere)])
         self._best = self._current = self._anywhere
         self._best_rate = 0.0
         self._batches = 0

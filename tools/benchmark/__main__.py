@@ -2,9 +2,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import depth, fuzzing, growth, reading, serving
+from benchmark import coverage, depth, fuzzing, growth, reading, scaling, serving
 
-_PARTS = {part.__name__.rpartition(".")[2]: part.measure for part in (depth, fuzzing, growth, reading, serving)}
+_PARTS = {
+    part.__name__.rpartition(".")[2]: part.measure
+    for part in (coverage, depth, fuzzing, growth, reading, scaling, serving)
+}
 
 with tempfile.TemporaryDirectory() as folder:
     met = [_PARTS[name](Path(folder)) for name in sys.argv[1:] or _PARTS]

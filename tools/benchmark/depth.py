@@ -62,6 +62,7 @@ def _share(name: str, folder: Path, cases: int) -> tuple[int, int]:
     folder.mkdir()
     peer, run = peers.charon(folder, "aes128-sha256-ecp256"), folder / "run"
     options = ["--cases", str(cases), "--rate", str(_RATE), "--seed", "1", "--transcripts", "--out", str(run)]
+    options += ["--feedback", "none"]  # so that the plan says what each case is
     environment = {**os.environ, "FUZZPROTO_IKE_PSK": peers.IKE_PSK}
     subprocess.run(
         ["fuzzproto", "fuzz", name, *options, *peer.arguments()], env=environment, check=True, capture_output=True

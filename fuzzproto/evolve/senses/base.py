@@ -13,6 +13,7 @@ class Sighting(NamedTuple):
     conversations: Sequence[Sequence[Exchange]]
     reading: Reading
     is_pinpoint: bool = False  # its cases each changed one known byte
+    has_counts: bool = False  # several cases, or repeated legs, only multiply them
 
 
 class Sense:

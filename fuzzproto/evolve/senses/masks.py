@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _HEAD = 64
 _WORDS, _BYTES = 6, 12  # of a reply, not counting bytes that are masked
 _BINARY_HEAD = 32
-_MOST_VALUES = 24  # in one place; the name of a reply with yet another ends there
+_MOST_VALUES = 16  # in one place; the name of a reply with yet another ends there
 _DISAGREEMENTS = 2
 _SURE_ECHO = 4  # then a reply without it is taken for the answer to another request
 _VERDICT_WORDS = 2  # such as "HTTP/1.1 404"
@@ -72,6 +72,9 @@ class Masks:
             if at < len(example) and byte != example[at] and at < len(request):
                 byte = self._without_echoes(at, byte, request[at])
             if not self._is_familiar((False, at), byte):
+                if at:  # so many values after the first byte are an id or the like
+                    self._varying.add((False, at))
+                    self._names.clear()
                 parts.append("...")
                 break
             parts.append(f"{byte:02x}")

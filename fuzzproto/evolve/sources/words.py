@@ -17,7 +17,7 @@ from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import Codec
 
 NAME = "target-word"
-_FIRST_ROUND = 128  # words
+_FIRST_ROUND = 200  # words
 _LONGEST_NUMBER = 8
 _TINY = (b"1", b"a")  # pass most checks of a value's form
 _MOST_PLACES = 12  # for a word, in a case that gained something
