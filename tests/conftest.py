@@ -56,9 +56,19 @@ def filer(tmp_path_factory):
     return compiled(tmp_path_factory, "filer")
 
 
-def compiled(tmp_path_factory, name, *flags):
+@pytest.fixture(scope="session")
+def vault(tmp_path_factory):
+    return compiled(tmp_path_factory, "vault")
+
+
+@pytest.fixture(scope="session")
+def counting_vault(tmp_path_factory):
+    return compiled(tmp_path_factory, "vault", compiler="afl-cc")
+
+
+def compiled(tmp_path_factory, name, *flags, compiler="cc"):
     program = tmp_path_factory.mktemp("built") / name
-    subprocess.run(["cc", "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)
+    subprocess.run([compiler, "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)
     return str(program)
 
 

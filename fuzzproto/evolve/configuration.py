@@ -34,5 +34,5 @@ def _is_real(path: str) -> bool:
 def _lines_of(name: str) -> Iterator[str]:
     with suppress(OSError, ValueError):
         if (path := Path(name)).is_file() and path.stat().st_size <= _LARGEST_FILE:
-            text = path.read_text("utf-8")
+            text = path.read_text("utf-8-sig")
             yield from text.splitlines() if "-----BEGIN" not in text else ()

@@ -141,7 +141,7 @@ class Guide:
         weights: dict[Heuristic | str, float] = {name: weight for name, weight in own.items() if name != sweeps.NAME}
         weights.update(plan.active.items())
         return [
-            *[sweeps.Sweeps(_SWEEPS, material, vocabulary.byte_order)] * bool(own[sweeps.NAME]),
+            *[sweeps.Sweeps(_SWEEPS, material, vocabulary.bytes_compared)] * bool(own[sweeps.NAME]),
             *(source(_WORDS, material, vocabulary) for source in (words.Recorded, words.Onward) if own[words.NAME]),
             *[Pairs(_PAIRS, material)] * bool(own[offspring.TOKEN_CROSSOVER]),
             offspring.Offspring(_OFFSPRING, self._corpus, material, vocabulary, weights, random),

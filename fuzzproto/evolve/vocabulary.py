@@ -3,9 +3,9 @@
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from struct import error as StructError
 
@@ -26,7 +26,7 @@ class Vocabulary:
     recorded: Sequence[bytes] = ()
     words: Sequence[bytes] = ()  # the target's own
     numbers: Sequence[int] = ()  # of more than one byte
-    byte_order: Sequence[int] = field(default_factory=lambda: range(256))
+    bytes_compared: Set[int] = frozenset()
     configured: Sequence[bytes] = ()  # whole values of its set-up
     strings: Sequence[bytes] = ()  # in the order of the code, and then in that of the file
 
@@ -76,7 +76,7 @@ def vocabulary_of(
         recorded[:_MOST_WORDS],
         [word for word in dict.fromkeys(words) if word not in recorded][:_MOST_WORDS],
         numbers[:_MOST_NUMBERS],
-        sorted(range(256), key=lambda value: value not in compared),
+        {value for value in compared if value <= 0xFF},
         [word for word in configured if word in named],
         keywords + strings,
     )

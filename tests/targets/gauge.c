@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define FAULT(name) static void name(void) { *(volatile int *)0 = 1; }
-FAULT(long_name) FAULT(negative_reading)
+FAULT(long_name) FAULT(negative_reading) FAULT(hidden_name)
 
 static unsigned char body[65536];
 
@@ -31,6 +31,9 @@ int main(int argc, char **argv) {
     if (!strcmp((char *)body, "!retry")) sleep(60);
     if (!strcmp((char *)body, "!spin")) for (;;) {}
     if (!strcmp((char *)body, "!hog")) memset(malloc(400 << 20), 1, 400 << 20);
+#ifdef HIDDEN
+    if (!strcmp((char *)body, "calibrate")) hidden_name();
+#endif
     if (ask(fd, 2, "read the level") != 4) return 1;
     if (body[0] == 0xff && body[1] == 0xff) negative_reading();
     int level = 1000 / (body[2] << 8 | body[3]);

@@ -87,7 +87,7 @@ class Masks:
         is_whole = byte == asked
         for bit in (1 << place for place in range(8) if (byte ^ self._example[at]) >> place & 1):
             follows = not (byte ^ asked) & bit
-            self._echoes[at, bit] += 1 if follows else -1
+            self._echoes[at, bit] += 1 if follows else -3  # by chance it follows half of the time
             if is_whole or self._echoes[at, bit] > (0 if follows else _SURE_ECHO):
                 byte ^= bit
         return byte

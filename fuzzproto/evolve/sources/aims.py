@@ -49,15 +49,19 @@ class Aims(Source):
     def study(self, case: Case, calls: Sequence[Call]) -> None:
         """`calls` are those that the target made during the case."""
         distinct = {(call.callee, call.size, call.data) for call in calls}
-        for position, move in enumerate(case.connections[0]):
-            for site in self._material[move[:2]].spot.sites:
-                for rank, heuristics, name in sorted(self._reached(move, site, distinct), key=lambda each: each[0]):
-                    if (aim := Aim(move.session, move.leg, site.token, name)) not in self._known:
-                        self._known.add(aim)
-                        self.news.append(aim)
-                        for later, heuristic in enumerate(each for each in heuristics if each in self._allowed):
-                            cases = self._cases(case, Focus(position, site.token), site, heuristic)
-                            heapq.heappush(self._waiting, (0, rank + 10 * later, next(self._order), cases))
+        found = [
+            (*reached, position, move, site)
+            for position, move in enumerate(case.connections[0])
+            for site in self._material[move[:2]].spot.sites
+            for reached in self._reached(move, site, distinct)
+        ]
+        for rank, heuristics, name, position, move, site in sorted(found, key=lambda each: each[0]):
+            if (aim := Aim(move.session, move.leg, site.token, name)) not in self._known:
+                self._known.add(aim)
+                self.news.append(aim)
+                for later, heuristic in enumerate(each for each in heuristics if each in self._allowed):
+                    cases = self._cases(case, Focus(position, site.token), site, heuristic)
+                    heapq.heappush(self._waiting, (0, rank + 10 * later, next(self._order), cases))
 
     def _reached(
         self, move: Move, site: Site, calls: set[tuple[Callee, int, bytes]]

@@ -5,7 +5,7 @@ That climbs a comparison of several bytes one at a time.
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import count, islice
 
 from fuzzproto.evolve.corpus import Entry
@@ -16,8 +16,9 @@ from fuzzproto.session.edits import overwrite
 from fuzzproto.session.model import Kind
 
 NAME = "byte-sweep"
-# The order in which they are swept.
-_NEXT_TO_A_SWEEP, _TYPE, _NEXT_TO_AN_EDIT, _FIRST_BYTE, _NEARBY, _ANY = range(6)
+# The sorts of bytes take turns, each once in so many.
+_NEXT_TO_A_SWEEP, _TYPE, _NEXT_TO_AN_EDIT, _FIRST_BYTE, _NEARBY, _ANY = 0, 2, 4, 5, 12, 30
+_UNCOMPARED_LATER = 16  # turns, for the values that the target was not seen to compare with
 _BYTES_AHEAD = 3
 _TYPE_SIZE = 2
 _PROVEN_TYPE = 3  # values of a byte that led to new places; it is swept again behind each opening
@@ -29,9 +30,12 @@ _Byte = tuple[int, int]  # a token, and an offset in it
 
 
 class Sweeps(Source):
-    def __init__(self, share: float, material: Material, values: Sequence[int]) -> None:
+    def __init__(self, share: float, material: Material, compared: Set[int]) -> None:
         super().__init__(share)
-        self._material, self._values = material, values
+        self._material = material
+        self._values = [values for values in (sorted(compared), sorted({*range(256)} - compared)) if values]
+        self._turns: Counter[int] = Counter()  # the last that each sort was given
+        self._turn = 0
         self._waiting: list[tuple[int, int, Iterator[Case]]] = []
         self._order = count()
         self._swept: set[tuple[object, ...]] = set()
@@ -40,6 +44,7 @@ class Sweeps(Source):
     def hand(self, most: int) -> list[Case]:
         while self._waiting:
             if cases := list(islice(self._waiting[0][2], most)):
+                self._turn = max(self._turn, self._waiting[0][0])
                 return cases
             heapq.heappop(self._waiting)
         return []
@@ -69,11 +74,14 @@ class Sweeps(Source):
         key = (parent.connections[0][focus.position][:2], *focus[1:], hash(context))
         if key not in self._swept and (len(self._waiting) < _MOST_WAITING or rank == _NEXT_TO_A_SWEEP):
             self._swept.add(key)
-            heapq.heappush(self._waiting, (rank, next(self._order), self._sweep(parent, focus)))
+            turn = self._turns[rank] = max(self._turns[rank], self._turn) + rank if rank else 0
+            for later, values in enumerate(self._values):
+                sweep = self._sweep(parent, focus, values)
+                heapq.heappush(self._waiting, (turn + later * _UNCOMPARED_LATER, next(self._order), sweep))
 
-    def _sweep(self, parent: Case, focus: Focus) -> Iterator[Case]:
+    def _sweep(self, parent: Case, focus: Focus, values: Sequence[int]) -> Iterator[Case]:
         assert focus.offset is not None
-        for value in self._values:
+        for value in values:
             yield self._material.varied(parent, NAME, focus, overwrite(bytes([value]), focus.offset))
 
 

@@ -1,0 +1,35 @@
+"""Debian's AFL++ speaks the older greeting and sends no words, so a stand-in says the rest."""
+
+import sys
+
+import pytest
+
+from fuzzproto.target.process import Probes, Process
+
+STAND_IN = """
+import os, signal, struct, sys
+def say(*numbers): os.write(199, struct.pack(f"{len(numbers)}I", *numbers))
+def hear(): return struct.unpack("I", os.read(198, 4))[0]
+words = b"\\x03one\\x05other"
+if sys.argv[1] == "new":
+    say(0x41464C01)
+    assert hear() == 0x41464C01 ^ 0xFFFFFFFF
+    say(0x801, 70000, len(words)); os.write(199, words); say(0x41464C01)
+else:
+    say(0x80000001 | 0x40000000 | 0x10000000 | (70000 - 1) << 1)
+    assert hear() == 0x90000001
+    say(len(words)); os.write(199, words)
+while hear() == 0:
+    if not (child := os.fork()):
+        os._exit(7)
+    say(child); say(os.waitpid(child, 0)[1])
+"""
+
+
+@pytest.mark.parametrize("greeting", ["old", "new"])
+def test_a_greeting_brings_the_size_of_the_map_and_the_dictionary(greeting):
+    with Process(True, pytest.fail, Probes(forks=True)) as process:
+        for _ in range(2):
+            process.start([sys.executable, "-ISc", STAND_IN, greeting], {}, hold=False)
+            assert process.death(10).code == 7
+        assert process.greeting == (70000, [b"one", b"other"])
