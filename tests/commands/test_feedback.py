@@ -37,7 +37,7 @@ def states(folder="run"):
 def test_reply_states_find_a_fault_sooner(vault):
     target = ["--", vault, "{port}", "state"]
     found, cases = first_finding(TALK, *target, most=20_000)
-    assert "state" in found["summary"] and "211 keyed" in states()
+    assert found["stack"][0]["function"] == "state" and "211 keyed" in states()
     assert finds_nothing(TALK, 3 * cases, "--feedback", "none", *target)
 
 
@@ -45,7 +45,7 @@ def test_reply_states_find_a_fault_sooner(vault):
 def test_block_coverage_finds_a_fault_sooner(vault, forking):
     target = ["--", vault, "{port}", "code", *forking]
     found, cases = first_finding(TALK, "--feedback", "blocks", *target)
-    assert "code" in found["summary"] and report()["feedback"]["reached"] > 50
+    assert found["stack"][0]["function"] == "code" and report()["feedback"]["reached"] > 50
     assert finds_nothing(TALK, 3 * cases, *target)
 
 
@@ -82,7 +82,7 @@ def test_an_instrumented_target_is_guided_unasked(counting_vault, fault, more):
 
 
 def test_edges_are_counted_behind_a_wrapper(counting_vault):
-    first_finding(TALK, "--", "sh", "-c", f'{counting_vault} "$FUZZPROTO_PORT" word; exit')
+    first_finding(TALK, "--", "sh", "-c", f"{counting_vault} {{port}} word; exit")
     assert report()["feedback"]["kind"] == "edges"
 
 
@@ -94,7 +94,7 @@ def test_a_map_beyond_the_classic_size(tmp_path_factory, wrapper):
     Path("ballast.c").write_text("volatile int x;" + "".join(f"void f{n}(void) {{{branches}}}" for n in range(400)))
     program = compiled(tmp_path_factory, "vault", "ballast.c", compiler="afl-cc")
     found, _ = first_finding(TALK, "--", *wrapper, program, "{port}", "code", most=10_000)
-    assert "code" in found["summary"]
+    assert found["stack"][0]["function"] == "code"
 
 
 @pytest.mark.slow
@@ -120,7 +120,7 @@ def test_a_client_is_guided_too(tmp_path_factory, compiler, feedback):
     summary = serve(
         session_file(*GAUGE_TALK), "--feedback", feedback, "--cases", 60, *only_words, "--", program, "{port}", status=1
     )
-    assert any("hidden_name" in finding["summary"] for finding in summary["findings"])
+    assert any("hidden_name" in str(finding["stack"]) for finding in summary["findings"])
 
 
 def test_the_corpus_survives_a_resume_and_seeds_another_run(counting_vault):
@@ -158,7 +158,7 @@ def test_jobs_find_what_one_job_does(ledger):
         shutil.rmtree("run", ignore_errors=True)
         options = ["--jobs", jobs, "--cases", 1500, "--feedback", "none"]
         summary = fuzz(session_file(*LEDGER_TALK), *options, "--", ledger, "{port}", status=1)
-        return sorted(finding["summary"] for finding in summary["findings"])
+        return sorted(str(finding["stack"][:1]) for finding in summary["findings"])
 
     assert found(3) == found(1)
 
