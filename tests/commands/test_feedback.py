@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -89,10 +90,10 @@ def test_edges_are_counted_behind_a_wrapper(counting_vault):
 @pytest.mark.slow
 @pytest.mark.parametrize("wrapper", [[], ["env"]])
 def test_a_map_beyond_the_classic_size(tmp_path_factory, wrapper):
-    """The ballast comes first, so the edges that matter lie past the first 64 KiB."""
-    branches = "".join(f"if (x == {number}) x++;" for number in range(100))
-    Path("ballast.c").write_text("volatile int x;" + "".join(f"void f{n}(void) {{{branches}}}" for n in range(400)))
+    """AFL++ numbers the ballast's guards first, so the edges that matter lie past the first 64 KiB."""
+    Path("ballast.c").write_text('__attribute__((section("__sancov_guards"), used)) unsigned ballast[100000];')
     program = compiled(tmp_path_factory, "vault", "ballast.c", compiler="afl-cc")
+    assert int(subprocess.run(program, env={"AFL_DUMP_MAP_SIZE": "1"}, capture_output=True).stdout) > 100_000
     found, _ = first_finding(TALK, "--", *wrapper, program, "{port}", "code", most=10_000)
     assert found["stack"][0]["function"] == "code"
 

@@ -63,6 +63,12 @@ def _boofuzz(peer: peers.Peer, seed: int, folder: Path) -> _Curve:
     return curve
 
 
+def _at_start(peer: peers.Peer) -> int:
+    with _counted() as (variables, curve), serving(peer, PORT, variables):
+        time.sleep(0.6)
+    return curve[-1][1]
+
+
 _FUZZERS: dict[str, _Fuzzer] = {"fuzzproto": _guided, "fuzzproto --feedback none": _blind, "boofuzz": _boofuzz}
 
 
@@ -93,7 +99,8 @@ def _plot(curves: Mapping[str, list[_Curve]]) -> None:
 
 
 def measure(folder: Path) -> bool:
-    curves = _curves(instrumented.dnsmasq(folder), folder)
+    peer = instrumented.dnsmasq(folder)
+    at_start, curves = _at_start(peer), _curves(peer, folder)
     _plot(curves)
     print(f"Edges of dnsmasq covered in {_SECONDS} s, in {_RUNS} runs; plotted in {_PLOT}:")
     ends = {name: sorted(run[-1][1] for run in runs) for name, runs in curves.items()}
@@ -101,4 +108,5 @@ def measure(folder: Path) -> bool:
         print(f"  {name:26} median {median(edges):5,}   from {edges[0]:,} to {edges[-1]:,}")
     guided, blind, _ = (median(edges) for edges in ends.values())
     print(f"  guided is at {guided / blind:.2f}x of blind (goal {_GOAL}x)")
+    print(f"  beyond the {at_start} of starting up, it is at {(guided - at_start) / (blind - at_start):.2f}x")
     return guided / blind >= _GOAL

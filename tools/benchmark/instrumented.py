@@ -20,8 +20,8 @@ _OFFICE = """
 """
 
 
-def dnsmasq(folder: Path, is_furnished: bool = True) -> peers.Peer:
-    """Unfurnished, it knows only the three records that the capture asks for."""
+def dnsmasq(folder: Path) -> peers.Peer:
+    """With only the three records that the capture asks for, blind mutation soon reaches all that there is to reach."""
     if not _PROGRAM.exists():
         with tempfile.TemporaryDirectory() as scratch:
             source = _source("dnsmasq", Path(scratch))
@@ -30,7 +30,7 @@ def dnsmasq(folder: Path, is_furnished: bool = True) -> peers.Peer:
             _PROGRAM.write_bytes((source / "src" / "dnsmasq").read_bytes())
             _PROGRAM.chmod(0o755)
     peer = peers.dnsmasq(folder)
-    return peer._replace(command=[str(_PROGRAM), *peer.command[1:], *_OFFICE.split() * is_furnished])
+    return peer._replace(command=[str(_PROGRAM), *peer.command[1:], *_OFFICE.split()])
 
 
 def _source(package: str, folder: Path) -> Path:
