@@ -50,6 +50,7 @@ class FuzzRequest:
     trace_calls: bool = False
     fail_calls: bool = False
     jobs: int = 1
+    solve: bool = False
 
 
 class Progress(Protocol):
@@ -138,7 +139,7 @@ def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     if source and feedback is Feedback.NONE:
         progress.note(f"with no feedback, only the sessions of {source.folder} are used, and not its corpus")
     target = target_settings(request.target, sessions, request.choice.side, model)
-    target = guided(target, Guidance(feedback, request.trace_calls, request.fail_calls))
+    target = guided(target, Guidance(feedback, request.trace_calls, request.fail_calls, request.solve))
     job = FuzzJob(sessions, target, plan, request.limits, request.transcripts, seat=Seat(0, request.jobs))
     return replace(job, revise=False, inherited=read_corpus(Path(source.folder))) if source else job
 
@@ -171,7 +172,8 @@ def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
             "INPUT of a new run"
         )
     tracing, failing = request.trace_calls or setup.trace_calls, request.fail_calls or setup.fail_calls
-    target = guided(settings_for(run, request.target), Guidance(Feedback(setup.feedback), tracing, failing))
+    guidance = Guidance(Feedback(setup.feedback), tracing, failing, request.solve or setup.solve)
+    target = guided(settings_for(run, request.target), guidance)
     corpus = read_corpus(Path(run.folder))
     earlier = Earlier(run.next_case, run.cases, run.seconds, list(run.failures.values()), run.planned, corpus)
     job = FuzzJob(run.sessions, target, plan, request.limits, request.transcripts, seat=Seat(0, request.jobs))
@@ -207,6 +209,7 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         feedback=start.feedback.value,
         trace_calls=request.trace_calls,
         fail_calls=request.fail_calls,
+        solve=request.solve,
     )
     return Run(str(request.folder or _dated_folder()), setup, start.sessions)
 

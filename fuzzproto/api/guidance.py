@@ -1,7 +1,10 @@
 """Checks that the target can give what the user has asked to be guided by."""
 
+import platform
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
+from importlib import metadata
 
 from fuzzproto.api.options import TargetOptions
 from fuzzproto.errors import JobError
@@ -14,13 +17,29 @@ def guided(target: TargetSettings, guidance: Guidance) -> TargetSettings:
         f"--feedback {guidance.feedback}": guidance.feedback.is_coverage,
         "--trace-calls": guidance.trace_calls,
         "--fail-calls": guidance.fail_calls,
+        "--solve": guidance.solve,
     }
     for option, is_wanted in inside.items():
         if is_wanted and not target.command:
             raise JobError(f"{option} needs a target that fuzzproto starts on this machine; give its command after --")
     if guidance.feedback is Feedback.BLOCKS and not target.trace:
         raise JobError("--feedback blocks sets breakpoints, which needs ptrace; leave --no-trace out")
+    if guidance.solve:
+        _check_solvable(target)
     return replace(target, guidance=guidance)
+
+
+def _check_solvable(target: TargetSettings) -> None:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise JobError(f"--solve needs Linux on x86-64, and this is {sys.platform} on {platform.machine()}")
+    if not any(metadata.distributions(name="triton-library")):  # an unrelated package has the same module name
+        raise JobError("--solve needs Triton; install it with: pip install 'fuzzproto[solve]'")
+    if not target.trace:
+        raise JobError("--solve follows the target with ptrace; leave --no-trace out")
+    if target.endpoint.scheme == "tls":
+        raise JobError("--solve cannot follow a leg through TLS; let the target use plain TCP for this run")
+    if target.endpoint.scheme == "unix" or (target.interface and not target.cable):
+        raise JobError("--solve runs a second copy of the target, which needs a TCP or UDP port on loopback")
 
 
 def for_findings(target: TargetSettings, findings: Iterable[Finding]) -> TargetSettings:

@@ -93,6 +93,7 @@ class _Guidance(NamedTuple):
     jobs: int
     trace_calls: bool
     fail_calls: bool
+    solve: bool
 
 
 def fuzz(
@@ -111,10 +112,11 @@ def fuzz(
     jobs: int = 1,
     trace_calls: bool = False,
     fail_calls: bool = False,
+    solve: bool = False,
     **target: Unpack[TargetArguments],
 ) -> Report:
     """Fuzzes a server for `time` seconds or so many `cases`. Raises JobError if that cannot be done."""
-    guidance = _Guidance(feedback, plateau, jobs, trace_calls, fail_calls)
+    guidance = _Guidance(feedback, plateau, jobs, trace_calls, fail_calls, solve)
     return _run(Side.CLIENT, inputs, command, time, cases, seed, out, resume, baseline, grammar, guidance, target)
 
 
@@ -134,10 +136,11 @@ def serve(
     jobs: int = 1,
     trace_calls: bool = False,
     fail_calls: bool = False,
+    solve: bool = False,
     **target: Unpack[TargetArguments],
 ) -> Report:
     """The same for a client, by playing its server."""
-    guidance = _Guidance(feedback, plateau, jobs, trace_calls, fail_calls)
+    guidance = _Guidance(feedback, plateau, jobs, trace_calls, fail_calls, solve)
     return _run(Side.SERVER, inputs, command, time, cases, seed, out, resume, baseline, grammar, guidance, target)
 
 
@@ -180,6 +183,7 @@ def _run(
         trace_calls=guidance.trace_calls,
         fail_calls=guidance.fail_calls,
         jobs=guidance.jobs,
+        solve=guidance.solve,
     )
     try:
         run = fuzzing.fuzz(request, _Logged())

@@ -14,7 +14,7 @@ from fuzzproto.engine.limits import Limits
 from fuzzproto.execute.settings import Feedback
 from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.report import tables
-from fuzzproto.report.outlook import aim_of, outlook_of, reach_of
+from fuzzproto.report.outlook import aim_of, effort_of, outlook_of, reach_of
 from fuzzproto.report.run_text import leg_table, news_text, state_table
 from fuzzproto.session.model import Calculated, Session, Side, Token, leaves
 from fuzzproto.session.text import counted, duration
@@ -107,7 +107,8 @@ class Display:
         if now - self._recent[-1][0] < (_REDRAW_SECONDS if self._live.is_started else _LINE_SECONDS):
             return
         self._recent.append((now, run.cases))
-        guidance = "; ".join(filter(None, (reach_of(run), outlook_of(run))))
+        solving = effort_of(run)
+        guidance = "; ".join(filter(None, (reach_of(run), outlook_of(run), solving and f"solver: {solving}")))
         if self._live.is_started:
             rows = max(3, min(20, (self._console.height - 14) // 2))
             states: list[RenderableType] = [state_table(run, rows), ""] if run.transitions else []

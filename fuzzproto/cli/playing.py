@@ -29,6 +29,7 @@ _run_options = options.together(
     ),
     click.option("--trace-calls", is_flag=True, help="First try the tokens that reach strcpy, a format and the like."),
     click.option("--fail-calls", is_flag=True, help="Also make the target's allocations, opens and writes fail."),
+    click.option("--solve", is_flag=True, help="Solve the target's checks that mutation cannot guess."),
     click.option(
         "--out", type=click.Path(path_type=Path), metavar="RUN", help="The run's folder.  [default: run-DATE-TIME]"
     ),
@@ -127,6 +128,7 @@ def _run(
     feedback: str | None,
     trace_calls: bool,
     fail_calls: bool,
+    solve: bool,
     **target: Any,
 ) -> int:
     from fuzzproto.api.fuzzing import FuzzRequest, check_finished
@@ -149,7 +151,7 @@ def _run(
     plan = {name: value for name, value in chosen.items() if value is not None}
     limits = Limits(seconds, cases, findings, load_baseline(baseline), plateau)
     choice = Choice.of(flow, port, no_dissect, side, target["plugin"], grammar)
-    how = (resume, transcripts, feedback, trace_calls, fail_calls, jobs)
+    how = (resume, transcripts, feedback, trace_calls, fail_calls, jobs, solve)
     run, new = _fuzz(FuzzRequest(inputs, TargetOptions(**target), limits, choice, plan, out, *how))
     check_finished(run)
     return int(bool(new))

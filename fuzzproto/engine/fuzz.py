@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from fuzzproto.engine.crowds import CrowdLoop
 from fuzzproto.engine.limits import Clock, Earlier, Limits
 from fuzzproto.engine.loop import Loop, Orders
 from fuzzproto.engine.scouts import Seat
+from fuzzproto.engine.solving import SolveJob, Solver, start_solver
 from fuzzproto.engine.visits import VisitLoop
 from fuzzproto.engine.worker import Channel
 from fuzzproto.evolve.guide import INHERITED, KEPT, Guide
@@ -98,9 +100,15 @@ class FuzzJob:
                 )
             )
             clock.start(self.limits, self.earlier.seconds, self.seat.started)
-            orders = Orders(self.earlier, self.seat, self.transcripts)
-            loop = _LOOPS.get(type(executor), Loop)(guide, executor, channel, clock, orders)
-            channel.send(Ended(loop.run(lessons.failures)))
+            with self._solver(harness.recording.sessions, channel) as solver:
+                orders = Orders(self.earlier, self.seat, self.transcripts, solver)
+                loop = _LOOPS.get(type(executor), Loop)(guide, executor, channel, clock, orders)
+                channel.send(Ended(loop.run(lessons.failures)))
+
+    def _solver(self, sessions: Sequence[Session], channel: Channel) -> AbstractContextManager[Solver | None]:
+        if not self.target.guidance.solve or self.seat.place:
+            return nullcontext()
+        return start_solver(SolveJob(sessions, self.target, self.plan.seed), self.earlier.corpus, channel)
 
     def _guide(self, plan: Plan, executor: Executor) -> Guide:
         planned = plan.cases(self.earlier.planned + self.seat.place, self.seat.workers)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fuzzproto.engine.batches import Batches
 from fuzzproto.engine.limits import Clock, Earlier
 from fuzzproto.engine.scouts import Alone, Informer, Seat, Shared, Suspect, Waiting
+from fuzzproto.engine.solving import Solver
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError, extension_error
 from fuzzproto.evolve.guide import KEPT, Guide
@@ -31,12 +32,13 @@ class Orders(NamedTuple):
     earlier: Earlier
     seat: Seat
     transcripts: bool
+    solver: Solver | None
 
 
 class Loop:
     def __init__(self, guide: Guide, executor: Executor, channel: Channel, clock: Clock, orders: Orders) -> None:
         self._guide, self._executor, self._channel, self._clock = guide, executor, channel, clock
-        earlier, self._seat, self._keeps_transcripts = orders
+        earlier, self._seat, self._keeps_transcripts, self._solver = orders
         is_scout = bool(self._seat.place)
         self._triage = (
             Informer(executor, channel.send) if is_scout else Triage(executor, channel.send, earlier.findings)
@@ -133,11 +135,16 @@ class Loop:
             match mail:
                 case Shared(cases):
                     self._guide.take(cases, KEPT)
+                    self._consult_solver(cases)
                 case Suspect(failure, history) if not self._triage.recognises(failure, history[-1]):
                     self._check_history()
                     self._examine(failure, history)
                 case Alone():
                     self._has_scouts, wait = False, 0
+
+    def _consult_solver(self, kept: Sequence[Case]) -> None:
+        for solution in self._solver.exchange(kept) if self._solver else ():
+            self._guide.take_solution(solution)
 
     def _await_scouts(self, reason: Ending) -> None:
         if self._has_scouts:
@@ -195,7 +202,9 @@ class Loop:
 
     def _flush(self) -> float:
         """Returns the cases per second since the last time."""
-        rate = self._batches.flush(self._clock.seconds, self._guide.learned())
+        learned = self._guide.learned()
+        rate = self._batches.flush(self._clock.seconds, learned)
+        self._consult_solver(learned.kept)
         self._triage.flush()
         if logged := self._harness.journal.logged:
             self._channel.send(Logged(logged))

@@ -25,8 +25,8 @@ from fuzzproto.execute.settings import Feedback
 from fuzzproto.mutate.heuristics.base import Heuristic
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Exchange
-from fuzzproto.session.case import Case, Connection
-from fuzzproto.store.records import Learned
+from fuzzproto.session.case import SOLVER, Case, Connection
+from fuzzproto.store.records import Learned, Solution
 
 UNCHANGED, INHERITED, KEPT = "unchanged", "inherited", "corpus"  # a case from another run, and one from this
 # Shares of the cases. Replies say less than coverage does, so the plan keeps more of them.
@@ -66,6 +66,7 @@ class Guide:
         self._sources = [self._known, *self._students, blind, *evolving]
         self._dealer = Dealer(self._sources, steady=[self._known, *self._students, blind])
         self._unstudied: list[Case] = []
+        self._vouched: set[Case] = set()
         self._sighting: Sighting | None = None
         self._is_examining = False
         self._kept: list[Case] = []
@@ -89,6 +90,12 @@ class Guide:
         if self._senses:
             self._known.add([case._replace(heuristic=heuristic, planned=None, focus=None) for case in cases])
 
+    def take_solution(self, solution: Solution) -> None:
+        """Replies may not show that it has come further, so then the solver's word is enough to keep it."""
+        self._known.add([solution.case])
+        if solution.is_confirmed and self.feedback is Feedback.REPLIES:
+            self._vouched.add(solution.case)
+
     def saw(self, cases: Sequence[Case], conversations: Sequence[Sequence[Exchange]]) -> None:
         """For cases that were played at the same time, and that the target has survived."""
         if self.is_blind:
@@ -99,6 +106,9 @@ class Guide:
         self._sighting = Sighting(conversations, self._instruments.reading, is_pinpoint, has_counts)
         # What a failed call leads to cannot be built on: each change would shift the count of calls.
         self._selection.survey(cases, self._sighting, not (self._is_examining or case.fault))
+        if case.heuristic == SOLVER and case in self._vouched:
+            self._vouched.remove(case)
+            self._keep(Kept(case, places=1, visits=lambda: 0))
         if case.heuristic == UNCHANGED and self._students:
             self._unstudied.append(case)
 

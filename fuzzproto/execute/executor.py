@@ -39,6 +39,10 @@ class Executor(ABC):
     def run(self, case: Case, brief: bool | None = None) -> Result:
         """`brief` says whether to stop waiting for a hang early. By default it does where one is known."""
 
+    def run_lent(self, case: Case, variables: dict[str, str], patience: float) -> None:
+        """Plays a case, unjudged, against a fresh target that another process is to trace and slow down."""
+        raise NotImplementedError
+
     @abstractmethod
     def recover(self, hold: bool = False) -> None:
         """Makes sure that the next case meets a healthy target, and a fresh one if we can restart it."""

@@ -56,6 +56,7 @@ class Guidance:
     feedback: Feedback = Feedback.NONE
     trace_calls: bool = False
     fail_calls: bool = False
+    solve: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from fuzzproto.extend.chain import Chain
 from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.case import Connection, Delivery, clean_moves
+from fuzzproto.session.case import Connection, Delivery, Move, clean_moves
 from fuzzproto.session.model import Echo, Leg, Session, Side
 from fuzzproto.session.render import Layout
 
@@ -26,6 +26,8 @@ class Recording:
         self.layouts = [[Layout(leg) for leg in session.legs] for session in sessions]
         self.ordinals = [self._numbered_legs(number) for number in range(len(sessions))]
         self.replies = [self._recorded_replies(number) for number in range(len(sessions))]
+        # Is told of each leg before it is sent: its bytes, and those of its leaves without the plugins' work.
+        self.on_render: Callable[[Move, bytes, Sequence[bytes]], None] | None = None
 
     def name(self, session: int, leg: int) -> str:
         return f"session {session + 1}, " * (len(self.sessions) > 1) + f"leg {leg + 1}"
@@ -105,6 +107,8 @@ class Sender:
                     data = chain.render(layout, edits, self.echoed, drift, self.values)
                 else:
                     data = layout.render(edits, self.echoed, drift, self.values)
+                if recording.on_render:
+                    recording.on_render(move, data, layout.resolve(edits, self.echoed, drift, self.values))
                 self._numbered += bool(layout.serials)
                 if delivery is _NORMAL and not (cuts or owed):
                     yield Step(leg, data, reply, False, session)

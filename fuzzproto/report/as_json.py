@@ -66,6 +66,7 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         ],
         "rules": [{"name": name, "cases": run.rules[name]} for name in run.setup.rules],
         "feedback": _feedback(run),
+        "solver": run.effort._asdict() | {"findings": [each.id for each in run.findings if each.is_solved]},
     }
 
 

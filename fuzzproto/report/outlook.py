@@ -51,3 +51,16 @@ def outlook_of(run: Run) -> str:
 def aim_of(aim: Aim, run: Run) -> str:
     token = describe_token(Layout(run.sessions[aim.session].legs[aim.leg]), aim.token)
     return f"leg {leg_number(run, aim.session, aim.leg)}, {token} reaches {aim.call}"
+
+
+def effort_of(run: Run) -> str:
+    effort, findings = run.effort, [str(finding.id) for finding in run.findings if finding.is_solved]
+    if not (run.setup.solve or effort.attempts):
+        return ""
+    lost = f" ({effort.lost:,} lost)" * bool(effort.lost)
+    branches = f"{effort.tried:,} {'branch' if effort.tried == 1 else 'branches'} tried"
+    found = f"; it found {'finding' if len(findings) == 1 else 'findings'} {', '.join(findings)}" * bool(findings)
+    return (
+        f"{counted(effort.attempts, 'case')} followed{lost}; "
+        f"{branches}, {effort.solved:,} solved, {effort.confirmed:,} confirmed{found}"
+    )

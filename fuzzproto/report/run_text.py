@@ -11,7 +11,7 @@ from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
-from fuzzproto.report.outlook import aim_of, by_state, outlook_of, reach_of
+from fuzzproto.report.outlook import aim_of, by_state, effort_of, outlook_of, reach_of
 from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
 from fuzzproto.store.records import Finding, Merged, Run
@@ -110,6 +110,7 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
         "Skipped": f"{counted(run.skipped, 'more case')}, {words.why_skipped(run)}" * bool(run.skipped),
         "Reached": reach_of(run),
         "Outlook": outlook_of(run),
+        "Solver": effort_of(run),
         "Grammar": words.coverage_of(run) * bool(run.setup.rules),
         "Report": str(Path(run.folder, PAGE)),
         "Files": f"{Path(run.folder, FINDINGS)} has {files} for each" * bool(run.findings),

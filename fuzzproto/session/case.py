@@ -10,6 +10,8 @@ from fuzzproto.session.graft import Graft
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Leg, Session, Side, Transport
 
+SOLVER = "solver"  # stands where the name of a heuristic would
+
 
 class Delivery(StrEnum):
     NORMAL = "normal"  # send, then wait for the reply that the recording has

@@ -19,7 +19,7 @@ from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
 from fuzzproto.store import schema
 from fuzzproto.store.made import unpack_cases
-from fuzzproto.store.records import Aim, Cell, Discovery, Ending, Heard, Run, Setup, Transition
+from fuzzproto.store.records import Aim, Cell, Discovery, Effort, Ending, Heard, Run, Setup, Transition
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
 _unpacked_cases = lru_cache(4)(unpack_cases)
@@ -101,6 +101,7 @@ def read_run(folder: Path) -> Run:
             run.transitions[Transition(source, session - 1, leg - 1, state)] = cases
         aims = database.execute("SELECT * FROM aims ORDER BY rowid")
         run.aims += [Aim(session - 1, leg - 1, token, call) for session, leg, token, call in aims]
+        run.effort = Effort(*database.execute("SELECT * FROM solver").fetchone() or ())
         return run
 
 

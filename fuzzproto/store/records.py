@@ -1,7 +1,7 @@
 """What a run produces."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fuzzproto.execute.failure import FailureKind
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import SOLVER, Case
 from fuzzproto.session.model import Session, Side
 from fuzzproto.target.observed import Stack
 
@@ -70,6 +70,25 @@ class Learned(NamedTuple):
     reached: int  # edges or blocks, in all
 
 
+class Effort(NamedTuple):
+    """The solver's."""
+
+    attempts: int = 0  # cases that it has followed
+    lost: int = 0  # of those: the leg was not seen to be read, or the attempt crashed or passed a limit
+    tried: int = 0  # branches
+    solved: int = 0
+    confirmed: int = 0  # the solution has reached code that no case before it had
+
+    @classmethod
+    def total(cls, efforts: Iterable["Effort"]) -> "Effort":
+        return cls(*map(sum, zip(*efforts, strict=True)))
+
+
+class Solution(NamedTuple):
+    case: Case
+    is_confirmed: bool
+
+
 class Discovery(NamedTuple):
     """When a case was kept: by the end of a batch, after so many cases."""
 
@@ -116,6 +135,10 @@ class Finding:
     @property
     def reduced(self) -> bool:
         return bool(self.cause)
+
+    @property
+    def is_solved(self) -> bool:
+        return any(case.heuristic == SOLVER for case in self.cases)
 
     @property
     def has_fault(self) -> bool:
@@ -175,6 +198,7 @@ class Setup:
     feedback: str
     trace_calls: bool
     fail_calls: bool
+    solve: bool
 
 
 class Progress:
@@ -208,6 +232,7 @@ class Run:
     discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
     transitions: Counter[Transition] = field(default_factory=Counter)
     aims: list[Aim] = field(default_factory=list)
+    effort: Effort = field(default_factory=Effort)
     planned: int = 0  # the plan's next case
     next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0

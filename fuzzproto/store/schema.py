@@ -32,6 +32,7 @@ CREATE TABLE transitions (
     source TEXT, session INTEGER, leg INTEGER, state TEXT, cases INTEGER NOT NULL, UNIQUE (source, session, leg, state)
 );
 CREATE TABLE aims (session INTEGER, leg INTEGER, token INTEGER, call TEXT, UNIQUE (session, leg, token, call));
+CREATE TABLE solver (attempts INTEGER, lost INTEGER, tried INTEGER, solved INTEGER, confirmed INTEGER);
 CREATE TABLE tallies (
     session INTEGER, leg INTEGER, heuristic TEXT, outcome TEXT, cases INTEGER NOT NULL,
     PRIMARY KEY (session, leg, heuristic, outcome)

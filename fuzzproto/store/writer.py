@@ -13,7 +13,7 @@ from fuzzproto.session.dump import dump_sessions
 from fuzzproto.store import schema
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
-from fuzzproto.store.records import Batch, Discovery, Ending, Finding, Hits, Merged, Run
+from fuzzproto.store.records import Batch, Discovery, Effort, Ending, Finding, Hits, Merged, Run
 
 _RESERVE, _RESERVE_SIZE = ".reserve", 1 << 20
 _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -74,6 +74,11 @@ class RunWriter:
         run.rules.update(batch.rules)
         run.seconds, run.next_case = batch.seconds, batch.first + len(letters)
         run.progress.add(run.seconds, run.cases)
+
+    def add_effort(self, effort: Effort) -> None:
+        total = Effort.total((self.run.effort, effort))
+        self._write(("DELETE FROM solver", [()]), ("INSERT INTO solver VALUES (?, ?, ?, ?, ?)", [total]))
+        self.run.effort = total
 
     def put_finding(self, finding: Finding) -> None:
         self._write((_PUT_FINDING, [schema.finding_row(finding)]))

@@ -35,7 +35,7 @@ class _Keeper:
         self._has_traced = False
         self._leader = 0
         self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
-        self._stopping = self._hold = False
+        self._stopping = self._hold = self._lend = False
         self._forks = forks and trace and self._starter.can_spawn
         self._fork_server: ForkServer | None = None
         self._breakpoints = None
@@ -44,9 +44,12 @@ class _Keeper:
 
             self._breakpoints = Breakpoints()
 
-    def launch(self, command: list[str], variables: dict[str, str], hold: bool) -> None:
-        """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger."""
-        self._hold, self._stopping = hold, False
+    def launch(self, command: list[str], variables: dict[str, str], hold: bool, lend: bool) -> None:
+        """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger.
+
+        With `lend`, it is not traced at all, so that another process can.
+        """
+        self._hold, self._lend, self._stopping = hold, lend, False
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         if self._fork_server and (hold or self._fork_server.launch != (command, variables)):
             self._end_fork_server()
@@ -66,7 +69,9 @@ class _Keeper:
         _tell("rearmed")
 
     def _execute(self, command: list[str], variables: dict[str, str]) -> None:
-        if self._has_traced and self._starter.can_spawn and not (self._hold or self._breakpoints):
+        if self._lend:
+            self._leader = self._starter.fork(command, variables, self._add)
+        elif self._has_traced and self._starter.can_spawn and not (self._hold or self._breakpoints):
             self._adopt(self._starter.spawn(command, variables))  # only the tracer ends this one if we die
         else:
             self._starter.fork(command, variables, self._attach)
@@ -171,7 +176,7 @@ class _Keeper:
             return True
         blocks = self._breakpoints.on_trap(task) if tracer.fault_signal(status) == signal.SIGTRAP else None
         for block in blocks or ():
-            _tell("block", block)
+            _tell("block", block, *self._breakpoints.place(block))
         return blocks is not None
 
     def stop(self, *_: object) -> None:

@@ -9,10 +9,10 @@ import subprocess
 import sys
 import time
 from array import array
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from fuzzproto.errors import JobError
 from fuzzproto.replay.endpoint import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
@@ -21,14 +21,22 @@ from fuzzproto.target.agent.line import SECRET_VARIABLE
 from fuzzproto.target.meter import Meter
 from fuzzproto.target.observed import Death, Stack, Usage
 from fuzzproto.target.sites import site_of, status_of
+from fuzzproto.target.spawn import descendants
 
 _OUTPUT_KEPT = 1 << 22
-_SPIN = 0.001
+_SPIN, _PATIENT_SPIN = 0.001, 0.004
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
 _SANITIZER_DEFAULTS = {
     "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:verify_asan_link_order=0",  # the last lets us preload a library
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
+
+Place = tuple[str, int]  # a file of code, and an offset in it
+
+
+class _Loan(NamedTuple):
+    variables: dict[str, str]
+    rest: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +73,8 @@ class Process:
     def __init__(self, trace: bool, note: Callable[[str], None], probes: Probes | None) -> None:
         self.traced, self._note, self.probes = trace, note, probes or Probes()
         self.blocks: list[int] = []  # whose breakpoints were hit; for the reader to clear
+        self.places: set[Place] = set()  # of all those, in any launch
+        self._loan: _Loan | None = None
         self.greeting: tuple[int, list[bytes]] | None = None  # the fork server's: its map's size, and its dictionary
         self._is_rearming = False
         self.is_concurrent = False  # it has been seen with more than one thread or process
@@ -121,7 +131,8 @@ class Process:
         self._forget_output()
         self._death, self._held, self._meter, self._running, self._program = None, None, Meter(), True, command[0]
         assert self._keeper.stdin
-        self._keeper.stdin.write(json.dumps([command, variables | self.probes.variables, hold]).encode() + b"\n")
+        variables = variables | self.probes.variables | (self._loan.variables if self._loan else {})
+        self._keeper.stdin.write(json.dumps([command, variables, hold, bool(self._loan)]).encode() + b"\n")
         self._keeper.stdin.flush()
         while self._running and not self._states:
             self._listen(1)
@@ -130,6 +141,16 @@ class Process:
         while self._running:
             self._keeper.terminate()
             self._listen(0.1)
+
+    @contextmanager
+    def lent(self, variables: dict[str, str], rest: float) -> Iterator[None]:
+        """Meanwhile it starts untraced, for another tracer, and is idle only once it has slept for `rest` seconds."""
+        self._loan = _Loan(variables, rest)
+        try:
+            yield
+            self.stop()
+        finally:
+            self._loan = None
 
     def rearm(self, blocks: Iterable[int]) -> None:
         os.ftruncate(self._rearming, os.pwrite(self._rearming, array("I", blocks), 0))
@@ -157,6 +178,8 @@ class Process:
 
     def idle(self) -> bool:
         """True when every thread sleeps, or the target is dead: no reply is being worked on."""
+        if self._loan:
+            return self._rests(self._loan.rest)
         for stat in self._states.values():
             try:
                 line = os.pread(stat, 64, 0)
@@ -213,6 +236,15 @@ class Process:
         task = self._held or lone
         return debugger.backtrace(task, not self._death, self._passed_on) if task else ()
 
+    def _rests(self, seconds: float) -> bool:
+        """The keeper cannot tell us of the tasks, so they are looked up each time."""
+        for pause in (seconds, 0):
+            if any(status_of(task, "State") not in "SZ" for task in descendants(self.keeper)):
+                self._listen(_PATIENT_SPIN)
+                return False
+            time.sleep(pause)
+        return True
+
     def _forget_output(self) -> None:
         os.ftruncate(self._output, 0)
         self._read_up_to = 0
@@ -248,7 +280,8 @@ class Process:
             case "spent":
                 self._meter.ended(*details)
             case "block":
-                self.blocks += details
+                self.blocks.append(details[0])
+                self.places.add(tuple(details[1:]))
             case "rearmed":
                 self._is_rearming = False
             case "greeted":

@@ -69,6 +69,12 @@ def code_of(task: int) -> list[Code]:
     return code
 
 
+def start_of(task: int, path: str) -> int | None:
+    """Where the start of a file is mapped."""
+    lines = (line.split(maxsplit=5) for line in Path(f"/proc/{task}/maps").read_text(errors="replace").splitlines())
+    return next((int(line[0].partition("-")[0], 16) for line in lines if line[5:] == [path]), None)
+
+
 def status_of(task: int, key: str) -> str:
     """The first word of a line in the task's status file; empty once the task is gone."""
     try:

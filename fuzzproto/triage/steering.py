@@ -6,7 +6,7 @@ It only backs off: ever fewer of them are played, and one that passes opens the 
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import SOLVER, Case
 from fuzzproto.session.edits import Change, Repeat, Shift, Splice
 
 _ALIKE, _RELATED = 2, 6  # failures in a row, before the skipping starts
@@ -25,7 +25,7 @@ class Steering:
         self._streaks: dict[tuple[int, Hashable], _Streak] = {}
 
     def avoids(self, case: Case) -> bool:
-        if not self._streaks or case.heuristic == "fixed":  # the user asked for each of those
+        if not self._streaks or case.heuristic in ("fixed", SOLVER):  # each of those is there for a reason
             return False
         for key in _keys(case):
             if (streak := self._streaks.get(key)) and streak.to_skip:

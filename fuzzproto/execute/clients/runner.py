@@ -69,6 +69,11 @@ class ClientRunner(Executor):
         ending = Exchange(GREETING, b"", death.manner.encode() if death else b"", 0, Outcome.UNANSWERED)
         return Result(outcome, failure and self._with_output(failure), [*errand.exchanges, ending]), death
 
+    def run_lent(self, case: Case, variables: dict[str, str], patience: float) -> None:
+        with self._client.lent(variables, rest=0):
+            Errand(self.harness, case).run(self.known.with_client._replace(work=patience), lambda: None)
+            self._client.settle(patience)
+
     def recover(self, hold: bool = False) -> None:
         self._client.stop()
         self.harness.hold = hold

@@ -10,6 +10,7 @@ from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.execute.servers.liveness import UNHEALTHY, Liveness
 from fuzzproto.execute.strain import Strain
 from fuzzproto.replay.driver import Played
+from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.session.case import Case, Fault
 from fuzzproto.target.sites import FAULTS
@@ -52,6 +53,15 @@ class ServerExecutor(Executor):
         if failure and failure.provisional and self._process and self._process.settle(self.known.timing.stall):
             return [], self.last_check()  # it is not just working the crowd off, so be patient
         return [] if failure or played.stalled or telling is Outcome.REFUSED else players, failure
+
+    def run_lent(self, case: Case, variables: dict[str, str], patience: float) -> None:
+        harness, known, self._fresh = self.harness, self.known, None
+        assert harness.program
+        waits = [reply.timeout for replies in harness.recording.replies for reply in replies.values()]
+        with harness.program.lent(variables, rest=0 if known.watch else max([known.timing.reply, *waits])):
+            harness.launch()
+            harness.play(case.session, case.connections, Timing(*[patience] * 3), watch=True, seed=case.seed)
+            harness.program.settle(patience)
 
     def _begin(self, fault: Fault | None) -> float:
         self._fresh, self._fault = None, fault

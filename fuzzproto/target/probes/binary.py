@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
+from typing import cast
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
@@ -23,6 +25,7 @@ _JUMPS = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
 _ENDS = (*_JUMPS, FlowControl.INDIRECT_BRANCH, FlowControl.RETURN)
 _PADDING = (Mnemonic.NOP, Mnemonic.INT3)
 _IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
+_FILLED_SLOTS = (6, 7)  # R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT
 _UNTIL_TESTED = 3  # instructions
 
 
@@ -47,19 +50,34 @@ class Binary:
         segment = self._loaded[bisect_right(self._loaded, address, key=lambda each: each.p_vaddr) - 1]
         return int(address - segment.p_vaddr + segment.p_offset)
 
-    def blocks(self) -> list[int]:
-        starts = set()
+    def blocks(self) -> dict[int, int]:
+        """Where each starts, and by how many ways it is entered."""
+        blocks = {}
         for function in self._functions():
-            entered, is_first = set(), True
+            jumps = Counter(each.near_branch_target for each in function if each.flow_control in _JUMPS)
+            is_first = falls_in = True
             for instruction in function:
-                if is_first and instruction.mnemonic not in _PADDING:
-                    entered.add(instruction.ip)
-                    is_first = False
-                if (flow := instruction.flow_control) in _ENDS:
-                    entered.add(instruction.near_branch_target if flow in _JUMPS else 0)
-                    is_first = True
-            starts |= entered & {instruction.ip for instruction in function}
-        return sorted(starts)
+                is_padding = instruction.mnemonic in _PADDING and not falls_in
+                if instruction.ip in jumps or (is_first and not is_padding):
+                    blocks[instruction.ip] = max(1, jumps[instruction.ip] + falls_in)
+                elif is_padding:
+                    continue
+                flow = instruction.flow_control
+                is_first, falls_in = flow in _ENDS, flow not in _ENDS or flow == FlowControl.CONDITIONAL_BRANCH
+        return blocks
+
+    def imports(self) -> dict[int, str]:
+        """The slots that the loader fills with the addresses of symbols, counted from where the file is mapped."""
+        imports = {}
+        for section in self._file.iter_sections():
+            if isinstance(section, RelocationSection) and section["sh_link"]:
+                symbols = cast(SymbolTableSection, self._file.get_section(section["sh_link"]))
+                for slot in section.iter_relocations():
+                    if slot["r_info_type"] in _FILLED_SLOTS:
+                        imports[slot["r_offset"] - self._loaded[0].p_vaddr] = symbols.get_symbol(
+                            slot["r_info_sym"]
+                        ).name
+        return imports
 
     def comparisons(self) -> Counter[int]:
         found: Counter[int] = Counter()

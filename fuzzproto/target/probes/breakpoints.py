@@ -26,7 +26,7 @@ class _Module:
     """`image` is its file with the breakpoints that are set."""
 
     def __init__(self, path: Path, first: int) -> None:
-        binary = Binary(path)
+        self.path, binary = str(path), Binary(path)
         self.content, self.image = binary.content, bytearray(binary.content)
         offsets = [at for at in map(binary.offset, binary.blocks()) if self.content[at] != _TRAP]
         self.numbers = {offset: number for number, offset in enumerate(offsets, first)}
@@ -73,6 +73,10 @@ class Breakpoints:
                 tracer.set_counter(task, address)
                 return [module.numbers[offset]]
         return None
+
+    def place(self, block: int) -> tuple[str, int]:
+        module, offset = self._blocks[block]
+        return module.path, offset
 
     def rearm(self, blocks: Iterable[int]) -> None:
         for number in blocks:
