@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from fuzzproto.solve.follow import follow
 from fuzzproto.solve.frontier import Frontier, Goal
@@ -22,10 +22,6 @@ FOLLOWING_SECONDS, _SOLVING_SECONDS = 10.0, 10.0
 _GRACE = 10.0  # for a last query
 _MEMORY = 2 << 30  # beyond what the process has at first
 _UNREAD = "the target was not seen to read the leg from a socket; where ptrace is restricted, --isolate helps"
-
-
-class Followed(NamedTuple):
-    taken: set[Goal]
 
 
 class Attempt:
@@ -42,7 +38,14 @@ class Attempt:
         with suppress(EOFError):
             self._news.recv()
 
-    def results(self) -> Iterator[Followed | Tried | Solved]:
+    def taken(self) -> set[Goal]:
+        """The sides that the case took. It returns once the attempt has let go of the target."""
+        return next(self._received(), set())
+
+    def results(self) -> Iterator[Tried | Solved]:
+        return self._received()
+
+    def _received(self) -> Iterator[Any]:
         with suppress(EOFError):
             while not isinstance(news := self._news.recv(), str):
                 yield news
@@ -62,7 +65,7 @@ def _work(tasks: Tasks, subject: Subject, frontier: Frontier, news: Connection) 
         path = follow(tasks, subject, frontier, time.monotonic() + FOLLOWING_SECONDS)
         tasks.end()
         if path:
-            news.send(Followed(path.taken))
+            news.send(path.taken)
             frontier.settled |= path.taken
             for result in negate(path, frontier, time.monotonic() + _SOLVING_SECONDS):
                 news.send(result)

@@ -10,7 +10,7 @@ from fuzzproto.execute.executor import Executor
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.case import SOLVER, Case, Focus, Move
 from fuzzproto.solve.agenda import Agenda, Rank
-from fuzzproto.solve.attempt import FOLLOWING_SECONDS, Attempt, Followed
+from fuzzproto.solve.attempt import FOLLOWING_SECONDS, Attempt
 from fuzzproto.solve.frontier import Frontier
 from fuzzproto.solve.negate import Solved, Tried
 from fuzzproto.solve.subject import Subject, subject_of
@@ -51,12 +51,11 @@ class Explorer:
         frontier.read_modules()
         with ExitStack() as stack:
             attempt = self._follow(case, stack)
+            frontier.settled |= attempt.taken() if attempt else set()
             self._executor.recover()
             played: set[Case] = set()
             for result in attempt.results() if attempt else ():
                 match result:
-                    case Followed(taken):
-                        frontier.settled |= taken
                     case Tried(goal):
                         frontier.tries[goal] += 1
                         yield Effort(tried=1)

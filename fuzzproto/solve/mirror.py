@@ -90,21 +90,24 @@ class Mirror:
             if self[name] != value:
                 self[name] = value
 
-    def _fetch(self, address: int, size: int) -> range:
+    def _fetch(self, address: int, size: int, is_stored: bool = False) -> range:
+        """Triton tells of a store when it has put the symbols there already, so those bytes are left alone."""
         lines = range(address & -_LINE, address + size, _LINE)
         for line in lines:
             if line not in self._lines:
                 data = self.thread.read(line, _LINE)
                 self.has_faulted |= not data
                 self._lines[line] = data = data.ljust(_LINE, b"\0")
-                self.triton.setConcreteMemoryAreaValue(line, data, False)
+                gap = (max(0, address - line), address + size - line) if is_stored else (0, 0)
+                self.triton.setConcreteMemoryAreaValue(line, data[: gap[0]], False)
+                self.triton.setConcreteMemoryAreaValue(line + gap[1], data[gap[1] :], False)
         return lines
 
     def _on_load(self, _: object, access: MemoryAccess) -> None:
         self._fetch(access.getAddress(), access.getSize())
 
     def _on_store(self, _: object, access: MemoryAccess, __: object) -> None:
-        self._written.update(self._fetch(access.getAddress(), access.getSize()))
+        self._written.update(self._fetch(access.getAddress(), access.getSize(), is_stored=True))
 
 
 def _changes(old: bytes, new: bytes) -> Iterator[tuple[int, bytes]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import peers
 from conftest import compiled
 from fuzzproto.session.model import Transport
 from helpers import fuzz, fuzzproto, processes_in, refusal, report, session_file
@@ -57,6 +58,25 @@ def test_a_solution_is_reported_and_reproduces(safe):
 @pytest.mark.parametrize(("fault", "how"), [("detour", "fork"), ("plain", "client")])
 def test_it_follows_other_kinds_of_target(safe, fault, how):
     solved(safe, fault, how)
+
+
+def test_a_crash_of_the_solver_costs_one_attempt(safe):
+    assert solved(safe, "plain", "kill-once", "--rate", 50)["solver"]["lost"] == 1
+
+
+@pytest.mark.slow
+def test_the_run_goes_on_when_every_attempt_is_lost(safe):
+    options = ["--solve", "--out", "run", "--time", 25, "--feedback", "blocks"]
+    done = fuzzproto("fuzz", session_file(*TALK), *options, "--", safe, "{port}", "plain", "kill-always", status=0)
+    assert "goes on without the solver" in done.stderr and report()["ended"] == "time"
+
+
+@pytest.mark.slow
+def test_a_real_server_gets_further(tmp_path):
+    peer = peers.dnsmasq(tmp_path)
+    options = ["--solve", "--feedback", "none", "--rate", 50, "--time", 20]
+    effort = fuzz(peer.capture, *options, *peer.arguments(), status=0)["solver"]
+    assert effort["confirmed"] >= 3 and not effort["lost"]
 
 
 @pytest.mark.slow

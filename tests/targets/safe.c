@@ -1,6 +1,8 @@
 /* Checks that no mutation guesses. Only the named fault is live. usage: safe PORT FAULT [HOW]
- * HOW is udp, client, fork, threads, stdio or bytewise. A frame is a type, a length, the payload and a CRC-32. */
+ * HOW is udp, client, fork, threads, stdio, bytewise, kill-once or kill-always.
+ * A frame is a type, a length, the payload and a CRC-32. */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -60,6 +62,15 @@ static void check(const uint8_t *fields, int size, int is_logged_in) {
     }
 }
 
+/* Stands in for a crash of the solver, whose attempt is our tracer while LD_BIND_NOW is set. */
+static void kill_the_attempt(void) {
+    char status[1024] = "";
+    if (!getenv("LD_BIND_NOW") || open("killed", O_CREAT | (IS(how, kill-once) ? O_EXCL : 0), 0600) < 0) return;
+    read(open("/proc/self/status", O_RDONLY), status, sizeof status - 1);
+    int tracer = atoi(strstr(status, "TracerPid:") + 10);
+    if (tracer) kill(tracer, SIGSEGV);
+}
+
 static int take(int fd, uint8_t *to, int size) {
     if (stream) return fread(to, 1, size, stream) == size;
     for (int got; size; to += got, size -= got)
@@ -88,6 +99,7 @@ static void *converse(void *descriptor) {
     uint8_t frame[261], *payload = frame + 2;
     stream = IS(how, stdio) ? fdopen(fd, "r") : NULL, ticket = 0;
     while ((size = receive(fd, frame)) != -1) {
+        if (*how == 'k') kill_the_attempt();
         if (frame[0] == LOGIN && size == 12 && !memcmp(payload, "alice:sesame", 12)) {
             getrandom(&ticket, 4, 0);
             say(fd, LOGIN | ANSWER, &ticket, 4);

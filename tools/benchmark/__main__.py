@@ -2,11 +2,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import coverage, depth, fuzzing, growth, reading, scaling, serving
+from benchmark import coverage, depth, fuzzing, growth, reading, scaling, serving, solving
 
 _PARTS = {
     part.__name__.rpartition(".")[2]: part.measure
-    for part in (coverage, depth, fuzzing, growth, reading, scaling, serving)
+    for part in (coverage, depth, fuzzing, growth, reading, scaling, serving, solving)
 }
 
 with tempfile.TemporaryDirectory() as folder:

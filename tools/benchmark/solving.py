@@ -1,0 +1,31 @@
+"""The coverage of real servers with and without the solver, which has the second core."""
+
+from pathlib import Path
+
+import peers
+from benchmark import instrumented
+from benchmark.runs import fuzzed
+from fuzzproto.session.case import SOLVER
+from fuzzproto.store.reader import read_corpus
+
+_SECONDS = 300
+
+
+def _compare(title: str, peer: peers.Peer, feedback: str, folder: Path) -> bool:
+    options = ("--seed", 1, "--time", _SECONDS, "--feedback", feedback)
+    plain, solving = fuzzed(peer, folder, *options), fuzzed(peer, folder, *options, "--solve")
+    effort, kept = solving["solver"], sum(case.heuristic == SOLVER for case in read_corpus(solving["folder"]))
+    print(f"Against {title}, one run of {_SECONDS} s each:")
+    for name, run in (("without --solve", plain), ("with --solve", solving)):
+        print(f"  {name:16} {run['feedback']['reached']:6,} {feedback}   {run['rate']:6,.0f} cases/s")
+    print("  " + ", ".join(f"{name} {count:,}" for name, count in effort.items() if name != "findings"), end="")
+    print(f"; the corpus kept {kept:,} solutions")
+    return bool(solving["ended"] == "time" and effort["confirmed"] and kept)
+
+
+def measure(folder: Path) -> bool:
+    servers = (
+        ("dnsmasq built with afl-cc", instrumented.dnsmasq(folder), "edges"),
+        ("Debian's lighttpd", peers.lighttpd(folder), "blocks"),
+    )
+    return all([_compare(*server, folder) for server in servers])  # noqa: C419
