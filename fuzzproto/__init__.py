@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING
 from fuzzproto.errors import JobError
 
 __all__ = [
+    "Engine",
     "Finding",
     "JobError",
+    "KeptCase",
     "Message",
     "Model",
     "Outgoing",
+    "Pass",
     "Plugin",
+    "Policy",
     "Report",
     "Sender",
     "__version__",
@@ -27,10 +31,12 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from fuzzproto.api.public import Finding, Report, fuzz, read_report, repro, serve
+    from fuzzproto.extend.campaign import Engine, KeptCase, Pass, Policy
     from fuzzproto.extend.model import Message, Model, Sender
     from fuzzproto.extend.plugin import Outgoing, Plugin
 else:
     _HOMES = {
+        **dict.fromkeys(("Engine", "KeptCase", "Pass", "Policy"), "extend.campaign"),
         **dict.fromkeys(("Message", "Model", "Sender"), "extend.model"),
         **dict.fromkeys(("Outgoing", "Plugin"), "extend.plugin"),
     }

@@ -31,6 +31,10 @@ def write_report(run: Run, known: Collection[int], form: str, name: str) -> None
 
     forms: dict[str, Callable[[Run, Collection[int]], str]] = {"junit": junit, "sarif": sarif}
     text = html(run, known, analysis_for_page(run)) if form == "html" else forms[form](run, known)
+    write_text(text, form, name)
+
+
+def write_text(text: str, form: str, name: str) -> None:
     content, path = text.encode(), Path(name)
     if name == "-":
         sys.stdout.buffer.write(content)

@@ -72,7 +72,7 @@ def fuzz(request: FuzzRequest, progress: Progress) -> Run:
         earlier = None
         if request.folder and request.resume and holds_run(request.folder):
             earlier = stack.enter_context(reopen_run(request.folder))
-        job = _resumed_job(request, earlier.run, progress) if earlier else _new_job(request, progress)
+        job = resumed_job(request, earlier.run, progress) if earlier else new_job(request, progress)
         scribe: Scribe | None = None
         reason = Ending.INTERRUPTED
         worker = stack.enter_context(running(job))
@@ -80,10 +80,10 @@ def fuzz(request: FuzzRequest, progress: Progress) -> Run:
             if isinstance(event, Note):
                 progress.note(event.text)
             elif isinstance(event, Started):  # only now, so that a run that cannot start leaves no folder
-                writer = earlier or stack.enter_context(create_run(_new_run(request, job, event)))
+                writer = earlier or stack.enter_context(create_run(new_run(request, job, event)))
                 if event.digest != writer.run.setup.digest:
                     progress.note(f"release {writer.run.setup.release} made other cases, so some may be tried again")
-                scribe = _begin(writer, request, progress)
+                scribe = begin(writer, request, progress)
                 progress.started(scribe.run, event)
             elif isinstance(event, Ended):
                 reason = event.reason
@@ -110,7 +110,7 @@ def check_finished(run: Run) -> None:
         raise JobError("the target failed and did not come back to confirm it; restart it, and run 'fuzzproto triage'")
 
 
-def _begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Scribe:
+def begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Scribe:
     if writer.run.ended:
         writer.end(None)
     scribe = Scribe(writer, request.limits.baseline, progress.found)
@@ -118,7 +118,7 @@ def _begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Scrib
     return scribe
 
 
-def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
+def new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     if not request.inputs:
         raise JobError(f"{request.folder} holds no run to resume; give an INPUT to start one")
     if request.folder:
@@ -144,7 +144,7 @@ def _new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     return replace(job, revise=False, inherited=read_corpus(Path(source.folder))) if source else job
 
 
-def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
+def resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
     if run.side is not request.choice.side:
         raise JobError(f"{run.folder} is a run of '{JOBS[run.side]}'; resume it with that command")
     plan = plan_of(run)
@@ -180,7 +180,7 @@ def _resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
     return replace(job, revise=False, earlier=earlier)
 
 
-def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
+def new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
     plan, options = job.plan, request.target
     setup = Setup(
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -211,10 +211,10 @@ def _new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         fail_calls=request.fail_calls,
         solve=request.solve,
     )
-    return Run(str(request.folder or _dated_folder()), setup, start.sessions)
+    return Run(str(request.folder or dated_folder()), setup, start.sessions)
 
 
-def _dated_folder() -> Path:
+def dated_folder() -> Path:
     name = time.strftime("run-%Y%m%d-%H%M%S")
     candidates = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
     return next(folder for folder in candidates if not folder.exists())

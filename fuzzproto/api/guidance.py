@@ -25,21 +25,21 @@ def guided(target: TargetSettings, guidance: Guidance) -> TargetSettings:
     if guidance.feedback is Feedback.BLOCKS and not target.trace:
         raise JobError("--feedback blocks sets breakpoints, which needs ptrace; leave --no-trace out")
     if guidance.solve:
-        _check_solvable(target)
+        check_solvable(target, "--solve")
     return replace(target, guidance=guidance)
 
 
-def _check_solvable(target: TargetSettings) -> None:
+def check_solvable(target: TargetSettings, what: str) -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        raise JobError(f"--solve needs Linux on x86-64, and this is {sys.platform} on {platform.machine()}")
+        raise JobError(f"{what} needs Linux on x86-64, and this is {sys.platform} on {platform.machine()}")
     if not any(metadata.distributions(name="triton-library")):  # an unrelated package has the same module name
-        raise JobError("--solve needs Triton; install it with: pip install 'fuzzproto[solve]'")
+        raise JobError(f"{what} needs Triton; install it with: pip install 'fuzzproto[solve]'")
     if not target.trace:
-        raise JobError("--solve follows the target with ptrace; leave --no-trace out")
+        raise JobError(f"{what} follows the target with ptrace; leave --no-trace out")
     if target.endpoint.scheme == "tls":
-        raise JobError("--solve cannot follow a leg through TLS; let the target use plain TCP for this run")
+        raise JobError(f"{what} cannot follow a leg through TLS; let the target use plain TCP for this run")
     if target.endpoint.scheme == "unix" or (target.interface and not target.cable):
-        raise JobError("--solve runs a second copy of the target, which needs a TCP or UDP port on loopback")
+        raise JobError(f"{what} runs a second copy of the target, which needs a TCP or UDP port on loopback")
 
 
 def for_findings(target: TargetSettings, findings: Iterable[Finding]) -> TargetSettings:

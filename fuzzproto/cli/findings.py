@@ -10,6 +10,7 @@ from fuzzproto.cli import options
 from fuzzproto.errors import JobError
 
 if TYPE_CHECKING:
+    from fuzzproto.report.comparison import Comparison
     from fuzzproto.store.records import Run
 
 _run = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
@@ -29,8 +30,9 @@ def report(
 ) -> int:
     """Show a run's findings, and its outcomes by leg and heuristic.
 
-    RUN is the folder that 'fuzz' or 'serve' made. It can be read while the run goes on.
+    RUN is the folder that 'fuzz', 'serve' or 'campaign' made. It can be read while the run goes on.
     """
+    from fuzzproto.api.comparing import read_comparison
     from fuzzproto.api.export import write_report
     from fuzzproto.api.runs import load_baseline
     from fuzzproto.cli import console
@@ -39,6 +41,8 @@ def report(
     from fuzzproto.store.reader import read_run
     from fuzzproto.triage.baseline import known_among
 
+    if not (at or case or files["junit"] or files["sarif"]) and (comparison := read_comparison(folder)):
+        return _show_trials(comparison, baseline, as_json, files["html"])
     run = read_run(folder)
     if at or case:
         if (at and case) or any(files.values()):
@@ -54,6 +58,25 @@ def report(
     elif not any(files.values()):
         console.show(run_text(run, known, detailed=True))
     return int(len(run.findings) > len(known))
+
+
+def _show_trials(comparison: "Comparison", baseline: Path | None, as_json: bool, page: str | None) -> int:
+    from fuzzproto.api.comparing import known_in
+    from fuzzproto.api.export import write_text
+    from fuzzproto.api.runs import load_baseline
+    from fuzzproto.cli import console
+    from fuzzproto.report.as_json import trials_json
+    from fuzzproto.report.html import comparison_html
+    from fuzzproto.report.run_text import comparison_text
+
+    known = known_in(comparison, load_baseline(baseline))
+    if page:
+        write_text(comparison_html(comparison), "html", page)
+    if as_json:
+        print(json.dumps(trials_json(comparison, known), indent=2))
+    elif not page:
+        console.show(comparison_text(comparison, known))
+    return int(len(comparison.findings) > len(known))
 
 
 def _show_cases(run: "Run", at: str | None, number: int | None, as_json: bool) -> None:
@@ -86,15 +109,16 @@ def repro(folder: Path, finding: int | None, **target: Any) -> int:
     Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
     """
     from fuzzproto.api import jobs
+    from fuzzproto.api.comparing import to_reproduce
     from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import repro_text
-    from fuzzproto.store.reader import read_run
 
-    run, came_back = read_run(folder), []
-    for result in jobs.repro(run, finding, TargetOptions(**target), console.warn):
-        console.show(repro_text(result, run))
-        came_back.append(bool(result.signature))
+    came_back = []
+    for run, number in to_reproduce(folder, finding):
+        for result in jobs.repro(run, number, TargetOptions(**target), console.warn):
+            console.show(repro_text(result, run))
+            came_back.append(bool(result.signature))
     if len(came_back) > 1:
         console.show([f"{sum(came_back)} of {len(came_back)} findings still fail."])
     return int(any(came_back))

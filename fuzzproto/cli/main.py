@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from fuzzproto import __version__
-from fuzzproto.cli import agent, analyze, findings, playing, reading, recording
+from fuzzproto.cli import agent, analyze, campaign, findings, playing, reading, recording
 from fuzzproto.errors import JobError, extension_error, internal_error
 
 _ONLY_TELL = ("show", "import", "analyze")
@@ -39,6 +39,7 @@ class _Commands(click.Group):
         findings.triage,
         analyze.analyze,
         agent.agent,
+        campaign.campaign,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 nothing found, 1 findings, 2 the job could not be done.",

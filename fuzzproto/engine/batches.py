@@ -31,6 +31,7 @@ class Batches:
             self._transcripts[self.next_case] = Heard(client, transcript.packets)
         if case.planned is not None:
             self._planned = case.planned + 1
+            self._from_plan += 1
         self._cases.append(case)
         self._outcomes.append(outcome)
         self._times.append(began)
@@ -42,12 +43,13 @@ class Batches:
         tallies = Counter({Cell(*cell): cases for cell, cases in Counter(self._cells).items()})
         first = self.next_case - len(self._outcomes)
         counts = (first, self._outcomes, self._times, tallies, seconds, self._transcripts, self._rules)
-        self._send(Batch(*counts, pack_cases(self._cases), self._planned, learned))
+        self._send(Batch(*counts, pack_cases(self._cases), self._planned, learned, self._from_plan))
         self._begin()
         return rate
 
     def _begin(self) -> None:
         self.due = time.monotonic() + _SECONDS
+        self._from_plan = 0
         self._cases: list[Case] = []
         self._cells: list[tuple[int, int, str, Outcome]] = []
         self._outcomes: list[Outcome | None] = []

@@ -14,7 +14,7 @@ from fuzzproto.engine.scouts import Seat
 from fuzzproto.engine.solving import SolveJob, Solver, start_solver
 from fuzzproto.engine.visits import VisitLoop
 from fuzzproto.engine.worker import Channel
-from fuzzproto.evolve.guide import INHERITED, KEPT, Guide
+from fuzzproto.evolve.guide import INHERITED, KEPT, Further, Guide
 from fuzzproto.execute.clients.visitors import VisitorExecutor
 from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.prepare import prepared
@@ -66,8 +66,9 @@ class FuzzJob:
     earlier: Earlier = field(default_factory=Earlier)
     inherited: Sequence[Case] = ()  # another run's corpus
     seat: Seat = field(default_factory=Seat)
+    assigned: int | None = None  # in a campaign, whose manager deals out the plan: a seed for the rest
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: Channel, further: Further | None = None) -> None:
         clock = Clock(channel)
         with prepared(self.sessions, self.target, channel.note, clock.out_of_time, self.revise) as (executor, lessons):
             harness = executor.harness
@@ -76,7 +77,7 @@ class FuzzJob:
             chain = harness.chain(self.plan.seed) if self.revise else None
             settings = replace(self.plan, added=ask_plugins(chain.plugins, seeds)) if chain else self.plan
             plan = Plan(seeds, settings)
-            guide = self._guide(plan, executor)
+            guide = self._guide(plan, executor, further)
             gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
             gc.set_threshold(20_000)
             channel.winds_down = True
@@ -101,7 +102,7 @@ class FuzzJob:
             )
             clock.start(self.limits, self.earlier.seconds, self.seat.started)
             with self._solver(harness.recording.sessions, channel) as solver:
-                orders = Orders(self.earlier, self.seat, self.transcripts, solver)
+                orders = Orders(self.earlier, self.seat, self.transcripts, solver, self.assigned is not None)
                 loop = _LOOPS.get(type(executor), Loop)(guide, executor, channel, clock, orders)
                 channel.send(Ended(loop.run(lessons.failures)))
 
@@ -110,10 +111,12 @@ class FuzzJob:
             return nullcontext()
         return start_solver(SolveJob(sessions, self.target, self.plan.seed), self.earlier.corpus, channel)
 
-    def _guide(self, plan: Plan, executor: Executor) -> Guide:
+    def _guide(self, plan: Plan, executor: Executor, further: Further | None) -> Guide:
         planned = plan.cases(self.earlier.planned + self.seat.place, self.seat.workers)
         random = Random(f"{self.plan.seed} {self.seat.place} {self.earlier.next_case}")
-        guide = Guide(plan, planned, executor.harness, random, can_repeat=not isinstance(executor, VisitorExecutor))
+        if self.assigned is not None:
+            planned, random = iter(()), Random(self.assigned)
+        guide = Guide(plan, planned, executor.harness, random, not isinstance(executor, VisitorExecutor), further)
         guide.take(self.earlier.corpus, KEPT)
         guide.take(self.inherited, INHERITED)
         return guide

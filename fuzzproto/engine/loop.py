@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fuzzproto.engine.batches import Batches
 from fuzzproto.engine.limits import Clock, Earlier
-from fuzzproto.engine.scouts import Alone, Informer, Seat, Shared, Suspect, Waiting
+from fuzzproto.engine.scouts import Alone, Assigned, Informer, Seat, Shared, Suspect, Waiting
 from fuzzproto.engine.solving import Solver
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError, extension_error
@@ -33,17 +33,19 @@ class Orders(NamedTuple):
     seat: Seat
     transcripts: bool
     solver: Solver | None
+    is_assigned: bool  # a manager sends the work, and says when there is no more
 
 
 class Loop:
     def __init__(self, guide: Guide, executor: Executor, channel: Channel, clock: Clock, orders: Orders) -> None:
         self._guide, self._executor, self._channel, self._clock = guide, executor, channel, clock
-        earlier, self._seat, self._keeps_transcripts, self._solver = orders
+        earlier, self._seat, self._keeps_transcripts, self._solver, self._awaits_work = orders
         is_scout = bool(self._seat.place)
         self._triage = (
             Informer(executor, channel.send) if is_scout else Triage(executor, channel.send, earlier.findings)
         )
         self._has_scouts = self._seat.workers > 1 and not is_scout
+        self._is_dismissed = False
         self._steering = Steering()
         self._first = earlier.next_case
         self._batches = Batches(channel.send, earlier.next_case, earlier.planned)
@@ -131,7 +133,7 @@ class Loop:
         return case._replace(number=self._seat.tag(number, self._first))
 
     def _read_mail(self, wait: float = 0) -> None:
-        while self._seat.workers > 1 and (mail := self._channel.receive(wait)) is not None:
+        while (mail := self._channel.receive(wait)) is not None:
             match mail:
                 case Shared(cases):
                     self._guide.take(cases, KEPT)
@@ -139,8 +141,10 @@ class Loop:
                 case Suspect(failure, history) if not self._triage.recognises(failure, history[-1]):
                     self._check_history()
                     self._examine(failure, history)
+                case Assigned(strategy, numbers):
+                    self._guide.assign(strategy, numbers)
                 case Alone():
-                    self._has_scouts, wait = False, 0
+                    self._is_dismissed, self._has_scouts, wait = self._awaits_work, False, 0
 
     def _consult_solver(self, kept: Sequence[Case]) -> None:
         for solution in self._solver.exchange(kept) if self._solver else ():
@@ -190,8 +194,12 @@ class Loop:
             return Ending.TIME
         if self._played >= self._most:
             return Ending.CASES
-        if self._is_exhausted():
+        if self._is_dismissed:
             return Ending.EXHAUSTED
+        if self._is_exhausted():
+            if not self._awaits_work:
+                return Ending.EXHAUSTED
+            self._read_mail(_LAST_WAIT)
         found = self._triage.confirmed if limits.findings else ()
         if limits.findings and len(found) >= limits.findings + len(known_among(found, limits.baseline)):
             return Ending.FINDINGS

@@ -42,6 +42,13 @@ class Shared(NamedTuple):
     cases: Sequence[Case]
 
 
+class Assigned(NamedTuple):
+    """From a campaign's manager: cases of one strategy, to be played in order."""
+
+    strategy: str
+    numbers: range
+
+
 class Waiting(NamedTuple):
     """The first worker has stopped fuzzing, and now only takes suspects."""
 
@@ -49,7 +56,7 @@ class Waiting(NamedTuple):
 
 
 class Alone(NamedTuple):
-    """The scouts have all ended."""
+    """No more work will come from others: the scouts have all ended, or the campaign has."""
 
 
 class Informer(Triage):

@@ -29,7 +29,7 @@ class SolveJob:
     def run(self, channel: Channel) -> None:
         from fuzzproto.solve.explorer import Explorer  # Triton is optional
 
-        with prepared(self.sessions, _for_a_copy(self.target), lambda _: None, lambda: False) as (executor, _):
+        with prepared(self.sessions, for_a_copy(self.target), lambda _: None, lambda: False) as (executor, _):
             explorer = Explorer(executor, self.seed)
             last_gain = last_attempt = time.monotonic()
             while True:
@@ -43,7 +43,7 @@ class SolveJob:
                     last_attempt = time.monotonic()
 
 
-def _for_a_copy(target: TargetSettings) -> TargetSettings:
+def for_a_copy(target: TargetSettings) -> TargetSettings:
     """It must not take the fuzzed target's ports, nor read its log."""
     has_fixed_port = bool(target.endpoint.port or target.dial.source)
     return replace(

@@ -1,5 +1,6 @@
 """Wires senses, corpus and sources together. The loop takes its cases from here, and says what each did."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
@@ -25,8 +26,8 @@ from fuzzproto.execute.settings import Feedback
 from fuzzproto.mutate.heuristics.base import Heuristic
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Exchange
-from fuzzproto.session.case import SOLVER, Case, Connection
-from fuzzproto.store.records import Learned, Solution
+from fuzzproto.session.case import SOLVER, Case, Connection, case_key
+from fuzzproto.store.records import Gain, Learned, Solution
 
 UNCHANGED, INHERITED, KEPT = "unchanged", "inherited", "corpus"  # a case from another run, and one from this
 # Shares of the cases. Replies say less than coverage does, so the plan keeps more of them.
@@ -36,10 +37,13 @@ _COUNTED_HANDS = 4  # one in so many is played singly, since a crowd hides how o
 _BYTES_PER_CASE = 4096  # cost as much as one more case
 
 Try = Callable[[Case], bool]  # plays a case, and says whether the target has survived it
+Further = Callable[[Material], Sequence[Source]]
 
 
 class Guide:
-    def __init__(self, plan: Plan, planned: Iterable[Case], rig: Rig, random: Random, can_repeat: bool) -> None:
+    def __init__(
+        self, plan: Plan, planned: Iterable[Case], rig: Rig, random: Random, can_repeat: bool, further: Further | None
+    ) -> None:
         """Without feedback and the watching of calls, it deals the planned cases and nothing else."""
         self._instruments, self._can_repeat, wanted = rig.instruments, can_repeat, rig.settings.guidance
         self.feedback = feedback = rig.instruments.feedback
@@ -49,7 +53,8 @@ class Guide:
         )
         self._senses = [sense for sense in (_coverage(rig.instruments), self._replies) if sense]
         self._selection = Selection(self._senses)
-        self._selection.disregard(Sighting((), rig.instruments.reading, is_pinpoint=True))  # starting up
+        starting_up = Sighting((), rig.instruments.reading, is_pinpoint=True)
+        self._gains, self._took = [Gain(None, self._selection.disregard(starting_up))], 0.0
         self._recorded = [
             Case((moves,), moves[0].session, moves[0].leg, UNCHANGED, seed=plan.seed)
             for moves in plan.seeds.connections
@@ -60,17 +65,18 @@ class Guide:
         self._faults = Faults(_FAULTS) if wanted.fail_calls else None
         self._students = [each for each in (self._aims, self._faults) if each]
         self._known = Queue(_URGENT, self._recorded if self._senses or self._students else ())
-        blind = Queue(_PLAN_BESIDE_REPLIES if feedback is Feedback.REPLIES else 1.0, planned)
+        self._plan, self._blind = plan, Queue(_PLAN_BESIDE_REPLIES if feedback is Feedback.REPLIES else 1.0, planned)
         self.words = 0  # taken from the target
-        evolving = self._evolving(plan, rig.settings.command, random) if self._senses else []
-        self._sources = [self._known, *self._students, blind, *evolving]
-        self._dealer = Dealer(self._sources, steady=[self._known, *self._students, blind])
+        evolving = self._evolving(plan, rig.settings.command, random) if self._senses and wanted.breeds else []
+        steady = [self._known, *self._students, self._blind, *(further(self._material) if further else ())]
+        self._sources = [*steady, *evolving]
+        self._dealer = Dealer(self._sources, steady)
         self._unstudied: list[Case] = []
         self._vouched: set[Case] = set()
         self._sighting: Sighting | None = None
         self._is_examining = False
         self._kept: list[Case] = []
-        self.is_blind = not evolving and not self._students
+        self.is_blind = not self._senses and not self._students
         self.discoveries = 0
 
     @property
@@ -89,6 +95,9 @@ class Guide:
         """Cases that were kept elsewhere, or earlier. They are played, since the target may be another build."""
         if self._senses:
             self._known.add([case._replace(heuristic=heuristic, planned=None, focus=None) for case in cases])
+
+    def assign(self, strategy: str, numbers: range) -> None:
+        self._blind.add(self._plan.cases_of(strategy, numbers))
 
     def take_solution(self, solution: Solution) -> None:
         """Replies may not show that it has come further, so then the solver's word is enough to keep it."""
@@ -116,7 +125,9 @@ class Guide:
         """Plays again what needs a closer look. Returns whether there was anything."""
 
         def play(case: Case) -> Sighting | None:
-            return self._sighting if attempt(case) else None
+            started, has_survived = time.monotonic(), attempt(case)
+            self._took = time.monotonic() - started
+            return self._sighting if has_survived else None
 
         selection = self._selection
         if not selection.waiting and not self._unstudied:
@@ -135,12 +146,12 @@ class Guide:
 
     def learned(self) -> Learned:
         """Since the last call."""
-        kept, self._kept = self._kept, []
+        kept, gains, self._kept, self._gains = self._kept, self._gains, [], []
         aims = self._aims.news[:] if self._aims else []
         if self._aims:
             self._aims.news.clear()
         transitions = self._replies.news() if self._replies else Counter()
-        return Learned(kept, transitions, aims, max((sense.reached for sense in self._senses), default=0))
+        return Learned(kept, transitions, aims, max((sense.reached for sense in self._senses), default=0), gains)
 
     def _evolving(self, plan: Plan, command: Sequence[str], random: Random) -> list[Source]:
         instruments, material, own = self._instruments, self._material, plan.evolving
@@ -161,14 +172,21 @@ class Guide:
         case = kept.case
         if not case.connections[0]:  # there is nothing in it to change
             return
-        entry = Entry(case, kept.visits, kept.places, max(0.5, self._cost(case) / self._usual_cost))
+        is_made = case.heuristic != UNCHANGED
+        self._gains.append(Gain(case if is_made else None, kept.reached, self._material.size(case), self._took))
+        entry = Entry(
+            case._replace(parent=case_key(case)),
+            kept.visits,
+            kept.places,
+            max(0.5, self._cost(case) / self._usual_cost),
+        )
         self._corpus.add(entry)
         for source in self._sources:
             source.admit(entry)
         self.discoveries += 1
         if case.heuristic not in (UNCHANGED, INHERITED, KEPT):
             self._dealer.gained(1 if kept.places else 0.25)
-        if case.heuristic != UNCHANGED:
+        if is_made:
             self._unstudied += [case] * bool(self._students)
             self._kept += [case] * (case.heuristic != KEPT)
 

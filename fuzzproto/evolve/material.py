@@ -97,7 +97,8 @@ def offspring(parent: Case, moves: Connection, heuristic: str, focus: Focus) -> 
     """It is counted under the leg of its focus, if that is of the parent's session, whose greeting it still expects."""
     move = moves[focus.position]
     leg = move.leg if move.session == parent.session else parent.leg
-    return Case((moves, *parent.connections[1:]), parent.session, leg, heuristic, seed=parent.seed, focus=focus)
+    connections = (moves, *parent.connections[1:])
+    return Case(connections, parent.session, leg, heuristic, seed=parent.seed, focus=focus, parent=parent.parent)
 
 
 def focus_of(case: Case) -> Focus:

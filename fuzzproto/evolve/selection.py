@@ -24,6 +24,7 @@ class Kept(NamedTuple):
     case: Case
     places: int
     visits: Callable[[], int]
+    reached: frozenset[int] = frozenset()  # the first sense's places
 
 
 class Selection:
@@ -36,9 +37,9 @@ class Selection:
         if any([sense.survey(sighting) for sense in self._senses]) and is_candidate:  # noqa: C419
             self.waiting.append((cases, sighting))
 
-    def disregard(self, sighting: Sighting) -> None:
-        for sense in self._senses:
-            sense.claim(sense.survey(sighting))
+    def disregard(self, sighting: Sighting) -> frozenset[int]:
+        """Returns the places in it."""
+        return self._claim([sense.survey(sighting) for sense in self._senses])
 
     def take_on_trust(self) -> Kept | None:
         """For a case that cannot be played again at will."""
@@ -112,6 +113,9 @@ class Selection:
         claimed = [(sense, feature) for sense, own in zip(self._senses, features, strict=True) for feature in own]
         major = [(sense, feature) for sense, feature in claimed if sense.is_major(feature)]
         sense, rarest = min(major or claimed, key=lambda each: (each[0].visits(each[1]), repr(each[1])))
-        for each, own in zip(self._senses, features, strict=True):
-            each.claim(own)
-        return Kept(case, len(major), partial(sense.visits, rarest))
+        return Kept(case, len(major), partial(sense.visits, rarest), self._claim(features))
+
+    def _claim(self, features: _Features) -> frozenset[int]:
+        for sense, own in zip(self._senses, features, strict=True):
+            sense.claim(own)
+        return frozenset(map(self._senses[0].place, features[0]) if features else ())

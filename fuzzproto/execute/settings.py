@@ -57,6 +57,7 @@ class Guidance:
     trace_calls: bool = False
     fail_calls: bool = False
     solve: bool = False
+    breeds: bool = True  # or else what is new is only kept
 
 
 @dataclass(frozen=True, slots=True)

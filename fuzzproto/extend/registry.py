@@ -1,6 +1,7 @@
 """Finds models and plugins: installed ones through their entry points, and those in the files that the user names."""
 
 import inspect
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,13 +10,15 @@ from importlib.machinery import SourceFileLoader
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fuzzproto.errors import EXTENSION_FILES, ExtensionError, JobError, extension_error
+from fuzzproto.extend.campaign import Engine, Pass, Policy
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.plugin import Plugin
 
 _MODELS, _PLUGINS = "fuzzproto.protocols", "fuzzproto.plugins"
+_Kind = TypeVar("_Kind")
 _LEAST_SHARE = 0.25  # of recorded messages, since many may be mutated
 
 
@@ -76,6 +79,11 @@ class Extensions:
             left = [each for each in left if each != fitting[0]]
         return Extensions((*ordered, *left))
 
+    def own(self, base: type[_Kind]) -> dict[str, type[_Kind]]:
+        """The engines, policies or passes in the given files. MyPolicy is named my-policy."""
+        classes = (each for name in self.given for each in _classes(name) if issubclass(each, base))
+        return {re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", each.__name__).lower(): each for each in classes}
+
     def _own_models(self) -> dict[str, type[Model]]:
         return {
             each.__name__.lower(): each for name in self.given for each in _classes(name) if issubclass(each, Model)
@@ -126,7 +134,9 @@ def _defined_in(path: Path, version: int) -> list[type]:
     except (Exception, SystemExit) as error:
         raise extension_error(error) or JobError(f"cannot load {path}: {error}") from None
     own = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == loader.name]
-    leaves = [each for each in own if issubclass(each, Plugin | Model) and not each.__subclasses__()]
+    leaves = [
+        each for each in own if issubclass(each, Plugin | Model | Engine | Policy | Pass) and not each.__subclasses__()
+    ]
     if not leaves:
-        raise JobError(f"{path} defines no subclass of fuzzproto.Plugin or fuzzproto.Model")
+        raise JobError(f"{path} defines no subclass of fuzzproto.Plugin, Model, Engine, Policy or Pass")
     return leaves

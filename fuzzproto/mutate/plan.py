@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -48,6 +48,10 @@ def rule_weights(weights: Mapping[str, float]) -> dict[str, float]:
     return {name[len(RULE_PREFIX) :].lower(): weights[name] for name in weights if name.startswith(RULE_PREFIX)}
 
 
+def turns_of(strategy: str) -> int:
+    return _ROTA.count(strategy)
+
+
 class _Strategy(Protocol):
     def __getitem__(self, number: int) -> Case: ...
 
@@ -89,14 +93,26 @@ class Plan:
             )
             self._strategies["grammar"], sizes["grammar"], self.rules = generated, _ENDLESS, generated.rules
             self.heuristics += NAMES
-        self._phases = _phases({name: size for name, size in sizes.items() if size and name in settings.strategies})
+        self.sizes = {name: size for name, size in sizes.items() if size and name in settings.strategies}
+        self._phases = _phases(self.sizes)
         if not self._phases:
             raise JobError("the chosen strategies and weights leave no case to try on this input; choose others")
         self.total = None if self._phases[-1].end >= _ENDLESS else self._phases[-1].end
 
     def cases(self, first: int = 0, step: int = 1) -> Iterator[Case]:
-        """Makes them some at a time, which is twice as fast as one between each two conversations."""
-        numbers = range(first, self._phases[-1].end, step)
+        return self._made(range(first, self._phases[-1].end, step))
+
+    def cases_of(self, strategy: str, own_numbers: range) -> Iterator[Case]:
+        """By their numbers within the strategy."""
+        for phase in self._phases:
+            if turns := [(at, first) for at, (name, first, _) in enumerate(phase.turns) if name == strategy]:
+                first, rounds = turns[0][1], (phase.end - phase.start) // len(phase.turns)
+                own = range(max(0, own_numbers.start - first), min(rounds * len(turns), own_numbers.stop - first))
+                places = (divmod(number, len(turns)) for number in own)
+                yield from self._made([phase.start + lap * len(phase.turns) + turns[at][0] for lap, at in places])
+
+    def _made(self, numbers: Sequence[int]) -> Iterator[Case]:
+        """Some at a time, which is twice as fast as one between each two conversations."""
         for start in range(0, len(numbers), _MADE_AT_ONCE):
             yield from [self[number] for number in numbers[start : start + _MADE_AT_ONCE]]
 

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
+from fuzzproto.report.campaign import comparison_json, engines_json
+from fuzzproto.report.comparison import Comparison
 from fuzzproto.report.outlook import by_state, outlook
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.describe import describe_rule
@@ -66,7 +69,25 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         ],
         "rules": [{"name": name, "cases": run.rules[name]} for name in run.setup.rules],
         "feedback": _feedback(run),
+        "engines": engines_json(run),
         "solver": run.effort._asdict() | {"findings": [each.id for each in run.findings if each.is_solved]},
+    }
+
+
+def trials_json(comparison: Comparison, known: Collection[int]) -> dict[str, Any]:
+    runs = comparison.runs
+    findings = [
+        _finding(finding, run) | {"id": number, "known": number in known, "run": Path(run.folder).name}
+        for number, (run, finding) in enumerate(comparison.findings, 1)
+    ]
+    return {
+        "cases": sum(run.cases for run in runs),
+        "seconds": round(sum(run.seconds for run in runs), 6),
+        "findings": findings,
+        "unconfirmed": [
+            _finding(each, run) | {"run": Path(run.folder).name} for run in runs for each in run.unconfirmed
+        ],
+        **comparison_json(comparison),
     }
 
 

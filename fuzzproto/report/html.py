@@ -1,28 +1,30 @@
 """A run as one HTML page, with no script and nothing to fetch."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from fuzzproto.analyze.analysis import Analysis
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import analysis_text, graph, outlook, tables, words
+from fuzzproto.report import analysis_text, campaign, graph, outlook, tables, words
+from fuzzproto.report.comparison import Comparison, median_growth
 from fuzzproto.report.marked import marked_legs
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
 
 REFRESH_SECONDS = 3
-_WIDTH, _HEIGHT = 1000, 150
+_WIDTH, _HEIGHT, _TALL = 1000, 150, 260
 _MOST_ROWS = 200
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fuzzproto.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: harmless(value) if type(value) is str else value,
@@ -30,14 +32,14 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"escaped": escaped, "count": "{:,}".format}
-    return environment.from_string((files("fuzzproto.report") / "page.html").read_text("utf-8"))
+    return environment.get_template(name)
 
 
 def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool = False) -> str:
     """A `live` page reloads itself."""
     totals = tables.totals(run)
     legs = [(tables.leg_label(run, session, leg), row) for (session, leg), row in tables.by_leg(run).items()]
-    return _template().render(
+    return _template("page.html").render(
         run=run,
         known=known,
         refresh=REFRESH_SECONDS * live,
@@ -48,15 +50,47 @@ def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool
         outcomes=[outcome for outcome in Outcome if totals[outcome]],
         tables={"leg": legs[:_MOST_ROWS], "heuristic": list(tables.by_heuristic(run).items())},
         chart=_chart(run),
+        engines=campaign.engine_sheet(run),
+        engine_curves=run.standings
+        and _curves({name: own.growth for name, own in run.standings.engines.items()}, run.seconds),
         outlook=outlook,
         graph=graph,
         states=[(*state, tables.legs_from(run, state[0])) for state in outlook.by_state(run).most_common(_MOST_ROWS)],
     )
 
 
+def comparison_html(comparison: Comparison) -> str:
+    growths = {result.name: median_growth(result) for result in comparison.results}
+    return _template("comparison.html").render(
+        summary=campaign.comparison_summary(comparison),
+        sheets=campaign.comparison_sheets(comparison),
+        chart=_curves(growths, max(run.seconds for run in comparison.runs)),
+        findings=[(Path(run.folder).name, finding) for run, finding in comparison.findings],
+        trials=[Path(run.folder).name for run in comparison.runs],
+    )
+
+
+def _curves(growths: Mapping[str, Sequence[tuple[float, int]]], seconds: float) -> dict[str, Any]:
+    seconds, top = max(seconds, 1e-3), max([1, *(points[-1][1] for points in growths.values())])
+
+    def line(points: Sequence[tuple[float, int]]) -> str:
+        levels = {round(_WIDTH * at / seconds): reached for at, reached in (*points, (seconds, points[-1][1]))}
+        return " ".join(f"{x},{_TALL * (1 - reached / top):.1f}" for x, reached in levels.items())
+
+    return {
+        "width": _WIDTH,
+        "height": _TALL,
+        "ticks": _ticks(seconds),
+        "levels": [(_TALL * (1 - level / top), level) for level in (0, top // 2, top)],
+        "lines": [
+            (name, f"hsl({(210 + 137 * at) % 360} 65% 48%)", line(points))
+            for at, (name, points) in enumerate(growths.items())
+        ],
+    }
+
+
 def _chart(run: Run) -> dict[str, Any]:
     seconds, cases = max(run.seconds, 1e-3), max(run.cases, 1)
-    step = _round_step(seconds)
 
     def x(at: float) -> float:
         return round(_WIDTH * min(1.0, at / seconds), 1)
@@ -69,11 +103,12 @@ def _chart(run: Run) -> dict[str, Any]:
         "height": _HEIGHT,
         "line": line(run.progress.points, cases),
         "coverage": line(run.coverage.points, run.reached) if run.reached else "",
-        "ticks": [(x(step * count), f"{step * count:g} s") for count in range(int(seconds / step) + 1)],
+        "ticks": _ticks(seconds),
         "findings": [(x(finding.seconds), finding.id) for finding in run.findings],
     }
 
 
-def _round_step(span: float) -> float:
+def _ticks(span: float) -> list[tuple[float, str]]:
     unit = 10.0 ** math.floor(math.log10(span / 10))
-    return next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 10)
+    step = next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 10)
+    return [(round(_WIDTH * step * count / span, 1), f"{step * count:g} s") for count in range(int(span / step) + 1)]

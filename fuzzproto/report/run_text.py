@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich import box
@@ -11,6 +12,8 @@ from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
 from fuzzproto.report import tables, words
+from fuzzproto.report.campaign import Sheet, comparison_sheets, comparison_summary, engine_sheet
+from fuzzproto.report.comparison import Comparison
 from fuzzproto.report.outlook import aim_of, by_state, effort_of, outlook_of, reach_of
 from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
@@ -60,6 +63,26 @@ def state_table(run: Run, most: int) -> Table:
     return table
 
 
+def sheet_table(sheet: Sheet) -> Table:
+    table = _table()
+    for at, heading in enumerate(sheet.headings):
+        table.add_column(heading, justify="right" if at else "left")
+    for row in sheet.rows:
+        table.add_row(*(Text(harmless(cell)) for cell in row))
+    return table
+
+
+def comparison_text(comparison: Comparison, known: Collection[int]) -> Iterator[RenderableType]:
+    for sheet in comparison_sheets(comparison):
+        yield from (Text(sheet.title, "bold"), sheet_table(sheet), "")
+    for number, (run, finding) in enumerate(comparison.findings, 1):
+        yield headline(replace(finding, id=number), number in known)
+        yield Text("  " + harmless(words.cause_of(finding, run)))
+        yield from (Text("  " + harmless(words.command_for("repro", run, str(finding.id))), style="dim"), "")
+    yield Text(comparison_summary(comparison), "bold")
+    yield Text(harmless(f"{'Report:':11}{Path(comparison.runs[0].folder).parent / PAGE}"))
+
+
 def headline(finding: Finding, is_known: bool = False) -> Text:
     label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}" + " (known)" * is_known
     style = "bold red" if finding.confirmed and not is_known else "yellow"
@@ -80,6 +103,8 @@ def output_tail(output: str) -> Iterator[Text]:
 
 def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[RenderableType]:
     yield leg_table(run, 200 if detailed else 20)
+    if engines := engine_sheet(run):
+        yield from ("", sheet_table(engines))
     if detailed:
         yield ""
         yield outcome_table("heuristic", [(harmless(name), row) for name, row in tables.by_heuristic(run).items()])

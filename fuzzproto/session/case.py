@@ -1,5 +1,7 @@
 """A case is data: which legs to send on each connection, with which edits, and how to deliver them."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -73,6 +75,7 @@ class Case(NamedTuple):
     planned: int | None = None  # its number in the plan, from which it can be made again
     fault: Fault | None = None
     focus: Focus | None = None
+    parent: int | None = None  # the key of the kept case that it was bred from
 
 
 def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
@@ -84,6 +87,12 @@ def merged(crowd: Sequence[Case]) -> Case:
     """One case that does what several did at the same time."""
     connections = tuple(moves for case in crowd for moves in case.connections)
     return crowd[0]._replace(connections=connections, heuristic="many-connections")
+
+
+def case_key(case: Case) -> int:
+    """The same on every machine, for cases that send the same."""
+    spelled = json.dumps([[_move_to_json(move) for move in moves] for moves in case.connections])
+    return int.from_bytes(hashlib.sha256(spelled.encode()).digest()[:8]) >> 11  # so JSON's readers keep it exact
 
 
 def case_to_json(case: Case) -> dict[str, Any]:

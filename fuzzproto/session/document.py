@@ -46,6 +46,22 @@ class Node:
             self.fail("expected a list with at least one entry here, each on a line that starts with '- '")
         return [self._child(item) for item in self._node.value]
 
+    def one_or_more(self) -> list["Node"]:
+        return self.items() if self.is_list else [self]
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self._node, yaml.SequenceNode)
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self._node, yaml.MappingNode)
+
+    def word(self) -> str:
+        """Of a command. YAML takes a bare {port} for a mapping."""
+        written = self._source[self._node.start_mark.index : self._node.end_mark.index]
+        return written if self.is_mapping and re.fullmatch(r"\{\w+\}", written) else self.text()
+
     def text(self) -> str:
         if not isinstance(self._node, yaml.ScalarNode):
             self.fail("expected a single value here; put text in double quotes if it holds { } [ ] or a colon")
@@ -81,6 +97,9 @@ class Node:
             self.fail(f"expected a number such as 5 or 0.5, not '{self.text()[:40]}'")
         return float(self.text())
 
+    def positive(self) -> float:
+        return self.amount() or self.fail("expected a number above zero")
+
     def choice(self, allowed: Collection[str]) -> str:
         word = self.text().lower()
         if word not in allowed:
@@ -91,14 +110,18 @@ class Node:
         return self.choice(("true", "false", "yes", "no", "on", "off")) in ("true", "yes", "on")
 
     def versioned(self, newest: int, key: str) -> "Node":
-        """The contents of a file that has a `version` and one other key. A newer version may have any keys."""
+        """The contents of a file that has a `version` and one other key."""
+        self.check_version(newest)
+        return self.fields(("version", key), ("version", key))[key]
+
+    def check_version(self, newest: int) -> None:
+        """Comes first, since a newer version may have any keys."""
         pairs = self._node.value if isinstance(self._node, yaml.MappingNode) else ()
         for version in (self._child(value) for name, value in pairs if name.value == "version"):
             if (number := version.integer(1)) > newest:
                 version.fail(
                     f"this is format version {number}, but the newest known here is {newest}; upgrade fuzzproto"
                 )
-        return self.fields(("version", key), ("version", key))[key]
 
     def _child(self, node: yaml.Node) -> "Node":
         return Node(node, self._origin, self._source)

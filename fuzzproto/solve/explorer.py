@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from fuzzproto.errors import JobError
 from fuzzproto.evolve.material import Material, focus_of, offspring
@@ -70,6 +71,14 @@ class Explorer:
         self._losses_left = self._losses_left - 1 if trouble else math.inf
         if not self._losses_left:
             raise JobError(f"its first {_HOPELESS} attempts were all lost; in the last, {trouble}")
+
+    def dependent_branches(self, case: Case) -> list[str]:
+        """Those in the target's own code that test the last changed leg."""
+        self._frontier.read_modules()
+        with ExitStack() as stack:
+            attempt = self._follow(case, stack)
+            sites = {goal.site for goal in attempt.taken()} if attempt else set()
+        return [f"{Path(path).name}+{offset:#x}" for path, offset in sorted(sites) if path in self._frontier.modules]
 
     def _follow(self, case: Case, stack: ExitStack) -> Attempt | None:
         """Plays the case, and hands the target over just before the leg is sent."""

@@ -50,3 +50,7 @@ def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def trial_folders(folder: Path) -> list[Path]:
+    return sorted(path.parent for path in folder.glob(f"*/{FILE_NAME}"))

@@ -18,6 +18,8 @@ from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
 from fuzzproto.store import schema
+from fuzzproto.store.campaign import Row, Standings, Trial, rows_in
+from fuzzproto.store.folder import trial_folders
 from fuzzproto.store.made import unpack_cases
 from fuzzproto.store.records import Aim, Cell, Discovery, Effort, Ending, Heard, Run, Setup, Transition
 
@@ -102,7 +104,16 @@ def read_run(folder: Path) -> Run:
         aims = database.execute("SELECT * FROM aims ORDER BY rowid")
         run.aims += [Aim(session - 1, leg - 1, token, call) for session, leg, token, call in aims]
         run.effort = Effort(*database.execute("SELECT * FROM solver").fetchone() or ())
+        for row in rows_in(database):
+            run.standings = Standings(row) if isinstance(row, Trial) else run.standings
+            if run.standings:
+                run.standings.count(row)
         return run
+
+
+def read_campaign_rows(folder: Path) -> list[Row]:
+    with _reading(folder) as (database, _):
+        return list(rows_in(database))
 
 
 def read_corpus(folder: Path) -> list[Case]:
@@ -148,6 +159,8 @@ def _unpacked(first: int, _: float, began: float, letters: str, times: bytes, ca
 @contextmanager
 def _reading(folder: Path) -> Iterator[tuple[sqlite3.Connection, Path]]:
     path = folder if folder.name == schema.FILE_NAME else folder / schema.FILE_NAME
+    if not path.is_file() and (trials := trial_folders(folder)):
+        raise JobError(f"{folder} holds several runs; name one of them, such as {trials[0]}")
     if not path.is_file():
         raise JobError(
             f"{folder} is not a run folder: it has no {schema.FILE_NAME}; give the folder that 'fuzzproto fuzz' made"

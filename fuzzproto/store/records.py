@@ -11,6 +11,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import SOLVER, Case
 from fuzzproto.session.model import Session, Side
+from fuzzproto.store.campaign import Standings
 from fuzzproto.target.observed import Stack
 
 
@@ -63,11 +64,21 @@ class Aim(NamedTuple):
     call: str
 
 
+class Gain(NamedTuple):
+    """Anything that a worker has kept, wherever it came from."""
+
+    case: Case | None  # None for starting up, and for the recording
+    places: frozenset[int]  # edges, blocks or states
+    size: int = 0
+    seconds: float = 0.0  # that it takes to play
+
+
 class Learned(NamedTuple):
     kept: Sequence[Case]
     transitions: Counter[Transition]  # by cases
     aims: Sequence[Aim]
     reached: int  # edges or blocks, in all
+    gains: Sequence[Gain] = ()
 
 
 class Effort(NamedTuple):
@@ -109,6 +120,7 @@ class Batch(NamedTuple):
     made: bytes  # the cases, packed
     planned: int  # the plan's next case
     learned: Learned
+    from_plan: int  # how many of them
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,6 +244,7 @@ class Run:
     discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
     transitions: Counter[Transition] = field(default_factory=Counter)
     aims: list[Aim] = field(default_factory=list)
+    standings: Standings | None = None  # in a campaign
     effort: Effort = field(default_factory=Effort)
     planned: int = 0  # the plan's next case
     next_case: int = 0  # skipped cases have numbers too

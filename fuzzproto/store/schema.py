@@ -12,6 +12,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Packet
 from fuzzproto.session.case import case_from_json, case_to_json
 from fuzzproto.session.model import Side
+from fuzzproto.store import campaign
 from fuzzproto.store.records import Finding
 from fuzzproto.target.observed import Frame
 
@@ -43,7 +44,7 @@ CREATE TABLE findings (
     hits INTEGER NOT NULL, details TEXT NOT NULL, packets BLOB NOT NULL
 );
 CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, client TEXT NOT NULL, packets BLOB NOT NULL);
-"""
+{campaign.TABLES}"""
 _COLUMNS = ("id", "kind", "signature", "confirmed", "hits")
 
 

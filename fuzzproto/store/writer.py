@@ -11,6 +11,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.store import schema
+from fuzzproto.store.campaign import TABLE_OF, Row, Standings, Trial
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
 from fuzzproto.store.records import Batch, Discovery, Effort, Ending, Finding, Hits, Merged, Run
@@ -36,6 +37,7 @@ class RunWriter:
     def __init__(self, run: Run, database: sqlite3.Connection) -> None:
         self.run, self._database = run, database
         self.is_full = False  # the reserve has been spent, so the run has to stop
+        self._deferred: list[_Statement] | None = None
 
     def add_batch(self, batch: Batch) -> None:
         letters = "".join(map(schema.LETTERS.__getitem__, batch.outcomes))
@@ -80,6 +82,22 @@ class RunWriter:
         self._write(("DELETE FROM solver", [()]), ("INSERT INTO solver VALUES (?, ?, ?, ?, ?)", [total]))
         self.run.effort = total
 
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        assert self.run.standings
+        self._write(*map(_insertion, rows))
+        for row in rows:
+            self.run.standings.count(row)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Makes one transaction of the calls meanwhile, also of those before an error."""
+        self._deferred = statements = list[_Statement]()
+        try:
+            yield
+        finally:
+            self._deferred = None
+            self._write(*statements)
+
     def put_finding(self, finding: Finding) -> None:
         self._write((_PUT_FINDING, [schema.finding_row(finding)]))
         self.run.failures[finding.id] = finding
@@ -105,6 +123,9 @@ class RunWriter:
         Path(self.run.folder, _RESERVE).unlink(missing_ok=True)
 
     def _write(self, *statements: _Statement) -> None:
+        if self._deferred is not None:
+            self._deferred += statements
+            return
         try:
             with self._database as database:
                 for statement in statements:
@@ -116,8 +137,12 @@ class RunWriter:
             self._write(*statements)
 
 
+def _insertion(row: Row) -> _Statement:
+    return f"INSERT INTO {TABLE_OF[type(row)]} VALUES ({', '.join('?' * len(row))})", [row]
+
+
 @contextmanager
-def create_run(run: Run) -> Iterator[RunWriter]:
+def create_run(run: Run, trial: Trial | None = None) -> Iterator[RunWriter]:
     folder = Path(run.folder)
     check_unused(folder)
     with closing(sqlite3.connect(":memory:")) as database:
@@ -125,6 +150,9 @@ def create_run(run: Run) -> Iterator[RunWriter]:
         with database:
             row = (json.dumps(asdict(run.setup)), dump_sessions(run.sessions))
             database.execute("INSERT INTO run VALUES (?, ?, '')", row)
+            if trial:
+                database.executemany(*_insertion(trial))
+                run.standings = Standings(trial)
         content = database.serialize()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """What every kind of feedback does."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from fuzzproto.execute.instruments import Reading
 from fuzzproto.replay.player import Exchange
@@ -39,6 +39,10 @@ class Sense:
     def is_major(self, feature: Hashable) -> bool:
         """Whether it is a place not reached before, rather than a known one reached in another way."""
         return True
+
+    def place(self, feature: Hashable) -> int:
+        """A number for the edge, block or state, which is the same for each copy of the target."""
+        return cast(int, feature)
 
     def visits(self, feature: Hashable) -> int:
         """How many cases have had it, if that is known."""

@@ -69,6 +69,9 @@ class Edges(Sense):
     def is_major(self, feature: Hashable) -> bool:
         return cast(_Feature, feature)[1] >= _TAKEN
 
+    def place(self, feature: Hashable) -> int:
+        return cast(_Feature, feature)[0]
+
     def visits(self, feature: Hashable) -> int:
         return int(self._visits[cast(_Feature, feature)[0]])
 

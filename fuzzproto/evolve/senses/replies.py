@@ -1,5 +1,6 @@
 """States learned from replies. A feature is a way into a state: from another state, or by a kind of leg."""
 
+import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
@@ -63,6 +64,9 @@ class Replies(Sense):
 
     def is_major(self, feature: Hashable) -> bool:
         return cast(_Way, feature)[1] not in self._states
+
+    def place(self, feature: Hashable) -> int:
+        return zlib.crc32(cast(_Way, feature)[1].encode(errors="replace"))
 
     def visits(self, feature: Hashable) -> int:
         return self._arrivals[cast(_Way, feature)[1]]

@@ -1,0 +1,89 @@
+"""All the kept cases: what each engine has covered, and who is to get which case."""
+
+import heapq
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+from fuzzproto.campaign.messages import message_of
+from fuzzproto.evolve.material import Material
+from fuzzproto.extend.campaign import KeptCase, Policy
+from fuzzproto.session.case import Case, case_from_json, case_key, case_to_json
+from fuzzproto.store.campaign import Dispatch, KeptRow, Reach, Row
+from fuzzproto.store.records import Gain
+
+
+class Pool:
+    def __init__(self, policy: Policy, learners: Sequence[str], material: Material) -> None:
+        self._policy, self._learners, self._material = policy, learners, material
+        self.reached: set[int] = set()
+        self.cases: dict[int, Case] = {}
+        self._kept: dict[int | None, KeptCase] = {}
+        self._covered: defaultdict[str, set[int]] = defaultdict(set)
+        self._held: defaultdict[str, dict[int, None]] = defaultdict(dict)  # by each engine, in order
+        self._waiting: list[tuple[float, int, float, KeptCase, str]] = []  # when to ask the policy, and since when
+        self._order = count()
+
+    def corpus_of(self, engine: str) -> list[Case]:
+        return [self.cases[key] for key in self._held[engine]]
+
+    def add(self, engine: str, gain: Gain, seconds: float) -> tuple[KeptCase | None, list[Row]]:
+        """Also returns the case, if no engine has kept it before."""
+        key, kept = gain.case and case_key(gain.case), None
+        places, rows = gain.places - self._covered[engine], list[Row]()
+        if gain.case and key is not None and key not in self.cases:
+            details = json.dumps(case_to_json(gain.case))
+            rows.append(row := KeptRow(key, engine, gain.case.parent, gain.size, gain.seconds, details))
+            kept = self._keep(row, gain.case, places, seconds)
+        if places or kept:
+            rows.append(Reach(seconds, engine, key, json.dumps(sorted(places)), len(places - self.reached)))
+            self._reach(engine, places)
+        return kept, rows
+
+    def restore(self, rows: Iterable[Row], seconds: float) -> None:
+        stored: dict[int | None, KeptRow] = {}
+        for row in rows:
+            match row:
+                case KeptRow():
+                    stored[row.id] = row
+                case Reach(_, engine, key):
+                    places = frozenset(json.loads(row.places))
+                    if kept := stored.pop(key, None):
+                        self._keep(kept, case_from_json(json.loads(kept.details)), places, seconds)
+                    self._reach(engine, places)
+                case Dispatch(_, engine, key):
+                    self._held[engine][key] = None
+
+    def dispatches(self, seconds: float) -> Iterator[Dispatch]:
+        """Those that are due."""
+        while self._waiting and self._waiting[0][0] <= seconds:
+            _, order, since, kept, engine = heapq.heappop(self._waiting)
+            if kept.id in self._held[engine]:
+                continue
+            wait = self._policy.wait(kept, engine, self._covered[engine], seconds - since)
+            if wait is not None and wait > 0:
+                heapq.heappush(self._waiting, (seconds + max(wait, 0.01), order, since, kept, engine))
+            elif wait is not None:
+                self._held[engine][kept.id] = None
+                yield Dispatch(seconds, engine, kept.id)
+
+    def _keep(self, row: KeptRow, case: Case, places: frozenset[int], seconds: float) -> KeptCase:
+        self.cases[row.id], self._held[row.engine][row.id] = case, None
+        self._kept[row.id] = kept = KeptCase(
+            id=row.id,
+            engine=row.engine,
+            parent=self._kept.get(row.parent),
+            message=message_of(case, self._material),
+            places=places,
+            new_places=places - self.reached,
+            size=row.size,
+            seconds=row.duration,
+        )
+        for engine in self._learners:
+            heapq.heappush(self._waiting, (seconds, next(self._order), seconds, kept, engine))
+        return kept
+
+    def _reach(self, engine: str, places: frozenset[int]) -> None:
+        self._covered[engine] |= places
+        self.reached |= places

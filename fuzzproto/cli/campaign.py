@@ -1,0 +1,37 @@
+"""The command that runs a team of fuzzers."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), metavar="RUN", help="Its folder.  [default: run-DATE-TIME]")
+@click.option("--resume", is_flag=True, help="Go on with the campaign in --out, if there is one.")
+def campaign(file: Path, out: Path | None, resume: bool) -> int:
+    """Run a team of fuzzers, on this machine or a Dask cluster.
+
+    FILE is YAML, and names the target's command, so run only one that you trust. Every engine gets an isolated target.
+
+    \b
+        version: 1
+        inputs: login.pcap
+        command: ./server {port}
+        time: 600
+        engines: [guided, library, radamsa]
+    """
+    from fuzzproto.api.comparing import read_comparison, write_page
+    from fuzzproto.campaign.trials import run_campaign
+    from fuzzproto.cli import console, live
+    from fuzzproto.report.run_text import comparison_text, run_text
+    from fuzzproto.store.reader import read_run
+
+    folder = run_campaign(file, out, resume, live.Display, console.say)
+    if comparison := read_comparison(folder):
+        write_page(comparison, folder)
+        console.show(["", *comparison_text(comparison, ())])
+        return int(bool(comparison.findings))
+    run = read_run(folder)
+    console.show(["", *run_text(run, (), detailed=False)])
+    return int(bool(run.findings))

@@ -1,0 +1,107 @@
+"""Several trials side by side: for each experiment the median and its interval, and a test for each pair."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import comb
+from statistics import median
+from typing import NamedTuple
+
+from fuzzproto.errors import JobError
+from fuzzproto.store.records import Ending, Finding, Run
+
+_CONFIDENCE = 0.95
+_POINTS = 100  # of a curve
+
+
+class Spread(NamedTuple):
+    median: float
+    low: float
+    high: float
+    confidence: float  # that the true median lies between those
+
+
+class Result(NamedTuple):
+    name: str
+    runs: list[Run]
+    reached: Spread
+    findings: Spread
+    cases: Spread
+
+
+class Test(NamedTuple):
+    """Mann and Whitney's, two-sided, on what was reached."""
+
+    first: str
+    second: str
+    p: float
+    effect: float  # the chance that a trial of the first reaches more than one of the second
+
+
+class Comparison(NamedTuple):
+    runs: Sequence[Run]
+    results: list[Result]
+    tests: list[Test]
+    findings: list[tuple[Run, Finding]]  # each bug once; its place here is its number
+
+
+def compared(runs: Sequence[Run]) -> Comparison:
+    """A trial that was cut short is left out of the statistics."""
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        if run.standings and run.ended in (Ending.TIME, Ending.EXHAUSTED):
+            groups.setdefault(run.standings.trial.experiment, []).append(run)
+    results = [
+        Result(name, own, *map(spread, zip(*((run.reached, len(run.findings), run.cases) for run in own), strict=True)))
+        for name, own in groups.items()
+    ]
+    tests = [_test(*pair) for pair in combinations(results, 2) if _are_comparable(*pair)]
+    return Comparison(runs, results, tests, distinct_findings(runs))
+
+
+def distinct_findings(runs: Sequence[Run]) -> list[tuple[Run, Finding]]:
+    first: dict[tuple[object, ...], tuple[Run, Finding]] = {}
+    for run in runs:
+        for finding in run.findings:
+            first.setdefault((*run.setup.command[:1], finding.kind, finding.key or finding.signature), (run, finding))
+    return list(first.values())
+
+
+def spread(values: Sequence[float]) -> Spread:
+    """From the order statistics, so nothing is assumed of the distribution. Fewer than six cannot give 95%."""
+    ordered, size = sorted(values), len(values)
+
+    def confidence(left_out: int) -> float:
+        return float(1 - 2 * sum(comb(size, below) for below in range(left_out + 1)) / 2**size)
+
+    left_out = max((each for each in range(size // 2) if confidence(each) >= _CONFIDENCE), default=0)
+    return Spread(median(ordered), ordered[left_out], ordered[-1 - left_out], confidence(left_out))
+
+
+def median_growth(result: Result) -> list[tuple[float, int]]:
+    end = max(run.seconds for run in result.runs)
+    moments = [end * step / _POINTS for step in range(_POINTS + 1)]
+    return [(moment, round(median(_reached_by(run, moment) for run in result.runs))) for moment in moments]
+
+
+def _reached_by(run: Run, moment: float) -> int:
+    return max(reached for seconds, reached in run.coverage.points if seconds <= moment)
+
+
+def _are_comparable(first: Result, second: Result) -> bool:
+    one, other = first.runs[0].setup, second.runs[0].setup
+    is_same_measure = (one.command[:1], one.feedback) == (other.command[:1], other.feedback)
+    return is_same_measure and min(len(first.runs), len(second.runs)) > 1
+
+
+def _test(first: Result, second: Result) -> Test:
+    try:
+        from scipy.stats import mannwhitneyu
+    except ImportError:
+        raise JobError(
+            "comparing experiments needs SciPy; install it with: pip install 'fuzzproto[campaign]'"
+        ) from None
+    ours, theirs = ([run.reached for run in result.runs] for result in (first, second))
+    if len({*ours, *theirs}) == 1:
+        return Test(first.name, second.name, 1.0, 0.5)
+    wins, p = mannwhitneyu(ours, theirs)
+    return Test(first.name, second.name, float(p), float(wins) / len(ours) / len(theirs))
