@@ -65,7 +65,9 @@ class Findings:
             yield self._merge(twin, number)
 
     def _twin(self, finding: Finding, besides: int) -> int | None:
-        others = (each for each in self._findings.values() if each.id != besides and each.confirmed == finding.confirmed)
+        others = (
+            each for each in self._findings.values() if each.id != besides and each.confirmed == finding.confirmed
+        )
         if finding.confirmed:
             return next((other.id for other in others if same_bug(finding, other, self._layouts)), None)
         return next((other.id for other in others if other.signature == finding.signature), None)

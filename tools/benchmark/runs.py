@@ -31,6 +31,14 @@ def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[
     return report | {"folder": Path(run), "rate": report["cases"] / report["seconds"]}
 
 
+def campaigned(folder: Path, **keys: object) -> dict[str, Any]:
+    """The report of a campaign whose file has these keys."""
+    file, run = folder / "campaign.yaml", tempfile.mkdtemp(dir=folder)
+    file.write_text(json.dumps({"version": 1, "seed": 1, **keys}))
+    output("fuzzproto", "campaign", file, "--out", run, folder=folder)
+    return dict(json.loads(output("fuzzproto", "report", run, "--json", folder=folder)))
+
+
 @contextmanager
 def serving(peer: peers.Peer, port: str = PORT, variables: Mapping[str, str] = {}) -> Iterator[None]:
     command = [word.replace("{port}", port) for word in peer.command]
