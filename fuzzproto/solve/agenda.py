@@ -37,6 +37,9 @@ class Agenda:
         if rank in (Rank.SOLVED, Rank.PIONEER):
             self._add(case, range(position + 1, len(moves))[:1], Rank.AFTER_A_PIONEER)
 
+    def put_back(self, case: Case) -> None:
+        heapq.heappush(self._waiting, (Rank.PIONEER, next(self._order), case))
+
     def next(self) -> Case:
         """Its focus is on the leg."""
         return heapq.heappop(self._waiting)[-1]

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from fuzzproto.solve.follow import follow
 from fuzzproto.solve.frontier import Frontier, Goal
-from fuzzproto.solve.negate import Solved, Tried, negate
+from fuzzproto.solve.negate import Result, negate
 from fuzzproto.solve.subject import Subject
 from fuzzproto.target.sites import status_of
 from fuzzproto.target.spawn import PR_SET_PDEATHSIG, prctl
@@ -42,7 +42,7 @@ class Attempt:
         """The sides that the case took. It returns once the attempt has let go of the target."""
         return next(self._received(), set())
 
-    def results(self) -> Iterator[Tried | Solved]:
+    def results(self) -> Iterator[Result]:
         return self._received()
 
     def _received(self) -> Iterator[Any]:

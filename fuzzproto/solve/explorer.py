@@ -13,7 +13,7 @@ from fuzzproto.session.case import SOLVER, Case, Focus, Move
 from fuzzproto.solve.agenda import Agenda, Rank
 from fuzzproto.solve.attempt import FOLLOWING_SECONDS, Attempt
 from fuzzproto.solve.frontier import Frontier
-from fuzzproto.solve.negate import Solved, Tried
+from fuzzproto.solve.negate import Solved, Tried, Unfinished
 from fuzzproto.solve.subject import Subject, subject_of
 from fuzzproto.store.records import Effort, Solution
 from fuzzproto.target.process import Process
@@ -60,6 +60,8 @@ class Explorer:
                     case Tried(goal):
                         frontier.tries[goal] += 1
                         yield Effort(tried=1)
+                    case Unfinished():
+                        self.agenda.put_back(case)
                     case Solved() if attempt:
                         solution = self._applied(case, attempt.subject, result)
                         is_confirmed = solution not in played and self._confirms(solution)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 from triton import SOLVER, SOLVER_STATE
@@ -24,7 +25,14 @@ class Solved(NamedTuple):
     replacements: Replacements
 
 
-def negate(path: Path, frontier: Frontier, deadline: float) -> Iterator[Tried | Solved]:
+class Unfinished(NamedTuple):
+    """The time is up, and goals are left."""
+
+
+Result = Tried | Solved | Unfinished
+
+
+def negate(path: Path, frontier: Frontier, deadline: float) -> Iterator[Result]:
     """Each goal is announced first, so that one which brings the solver down is not tried for ever."""
     for goal, replacements in path.words.items():
         if frontier.wants(goal):
@@ -36,12 +44,14 @@ def negate(path: Path, frontier: Frontier, deadline: float) -> Iterator[Tried | 
     solver = _Solver(path)
     for goal in sorted(meetings, key=lambda goal: (not frontier.is_new(goal), frontier.tries[goal])):
         if time.monotonic() > deadline:
+            yield Unfinished()
             return
         yield Tried(goal)
         turns = meetings[goal]  # of a loop, the first, the last and one between stand for all
-        solutions = map(solver.solve, dict.fromkeys((turns[0], turns[-1], turns[len(turns) // 2])))
-        if solution := next(filter(None, solutions), None):
-            yield Solved(goal, solution)
+        with suppress(TimeoutError):
+            solutions = map(solver.solve, dict.fromkeys((turns[0], turns[-1], turns[len(turns) // 2])))
+            if solution := next(filter(None, solutions), None):
+                yield Solved(goal, solution)
 
 
 class _Solver:
@@ -66,7 +76,7 @@ class _Solver:
                 values = {self._symbols.offsets[number]: found.getValue() for number, found in model.items()}
                 return self._fewest_changes(query, values)
             if status != SOLVER_STATE.UNSAT:
-                break
+                raise TimeoutError
         return None
 
     def _fewest_changes(self, query: Node, values: dict[int, int]) -> Replacements:

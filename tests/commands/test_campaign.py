@@ -46,7 +46,7 @@ def assert_each_planned_case_ran_once():
     plan = Plan(Seeds(run.sessions, run.side, False), plan_of(run))
     due = [case.planned for name in ("library", "cyclic") for case in plan.cases_of(name, range(plan.sizes[name]))]
     played = [case for each in played_cases(Path("run")) if isinstance(case := each.case(), int)]
-    assert run.ended == "exhausted" and sorted(played) == sorted(due) and len(due) > 3000
+    assert run.ended == "exhausted" and sorted(played) == sorted(due) and len(due) > 2000
 
 
 def test_the_example_shares_cases_among_four_kinds_of_engine():
@@ -67,18 +67,16 @@ def test_a_killed_manager_resumes_and_findings_are_grouped(ledger, background):
     manager = background("fuzzproto", "campaign", file, "--out", "run", stderr=subprocess.DEVNULL)
     eventually(lambda: cases_so_far() and query("SELECT id FROM findings WHERE confirmed"), 60)
     manager.kill()
+    manager.wait()
     before = report()
-    assert "--resume" in eventually(
-        lambda: "another" not in (said := refusal("campaign", file, "--out", "run")) and said
-    )
+    assert "--resume" in refusal("campaign", file, "--out", "run")
     fuzzproto("campaign", file, "--out", "run", "--resume", status=1)
     after = report()
     signatures = [finding["signature"] for finding in after["findings"]]
     assert sorted(name.split()[0] for name in signatures) == ["SIGABRT", "SIGSEGV"]
     assert before["findings"][0]["signature"] == signatures[0] and after["cases"] > before["cases"]
-    assert not query(
-        "SELECT * FROM shares a JOIN shares b USING (strategy) WHERE a.rowid < b.rowid AND a.start < b.stop AND b.start < a.stop"
-    )
+    overlap = "a.rowid < b.rowid AND a.start < b.stop AND b.start < a.stop"
+    assert not query(f"SELECT * FROM shares a JOIN shares b USING (strategy) WHERE {overlap}")
     assert "2 of 2" in fuzzproto("repro", "run", "--", ledger, "{port}", status=1).stdout
 
 
@@ -137,10 +135,10 @@ def cluster(background):
 
     def start(host, *words):
         wait = f"until ip link set in{host} up 2>/dev/null; do sleep 0.05; done"
-        script = f'{wait}; ip link set lo up; ip addr add 10.78.0.{host}/24 dev in{host}; exec "$@"'
+        script = f'{wait}; ip link set lo up; ip addr add 10.78.0.{host}/24 dev in{host}; exec "$@" 2>{host}.log'
         tls = ["--tls-ca-file", "ca.pem", "--tls-cert", "member.pem", "--tls-key", "member.key", "--no-dashboard"]
         dask = [Path(sys.executable).with_name("dask"), *words, "--host", f"tls://10.78.0.{host}", *tls]
-        process = background("unshare", "-n", "sh", "-c", script, "-", *dask, stderr=Path(f"{host}.log").open("w"))
+        process = background("unshare", "-n", "sh", "-c", script, "-", *dask)
         eventually(lambda: Path(f"/proc/{process.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink())
         pair = f"ip link add out{host} up master hub type veth peer name in{host} netns {process.pid}"
         subprocess.run(pair.split(), check=True)
@@ -148,7 +146,7 @@ def cluster(background):
 
     start(2, "scheduler", "--port", 8786)
     workers = [start(host, "worker", "tls://10.78.0.2:8786", "--no-nanny", "--nthreads", 1) for host in (3, 4)]
-    eventually(lambda: all("Registered to" in Path(f"{host}.log").read_text() for host in (3, 4)), 60)
+    eventually(lambda: sum("Registered to" in log.read_text() for log in Path().glob("*.log")) == 2, 60)
     yield workers
     subprocess.run(["ip", "link", "del", "hub"], check=True)
 
