@@ -94,7 +94,7 @@ def test_the_same_time_is_not_enough_without_it(safe, fault, how):
     [("digits", "tcp"), ("word", "tcp"), ("plain", "threads"), ("login", "stdio"), ("loop", "bytewise")],
 )
 def test_it_follows_the_library_and_any_way_of_reading(safe, fault, how):
-    solved(safe, fault, how, "--feedback", "none")
+    solved(safe, fault, how, "--feedback", "none", "--rate", 20)
 
 
 @pytest.mark.slow
