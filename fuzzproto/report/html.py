@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +75,9 @@ def _curves(growths: Mapping[str, Sequence[tuple[float, int]]], seconds: float) 
     seconds, top = max(seconds, 1e-3), max([1, *(points[-1][1] for points in growths.values())])
 
     def line(points: Sequence[tuple[float, int]]) -> str:
-        levels = {round(_WIDTH * at / seconds): reached for at, reached in (*points, (seconds, points[-1][1]))}
-        return " ".join(f"{x},{_TALL * (1 - reached / top):.1f}" for x, reached in levels.items())
+        levels = {round(_WIDTH * at / seconds): reached for at, reached in points}
+        corners = ((x, levels[left]) for left, right in pairwise([*levels, _WIDTH]) for x in (left, right))
+        return " ".join(f"{x},{_TALL * (1 - reached / top):.1f}" for x, reached in corners)
 
     return {
         "width": _WIDTH,
