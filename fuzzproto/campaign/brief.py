@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,6 +43,11 @@ class Brief:
     def needs_analyst(self) -> bool:
         return any(BRANCHES in chain for chain in self.experiment.passes)
 
+    def shown(self, command: list[str]) -> list[str]:
+        """So that it runs from any folder."""
+        program, home = command[0], self.parcel.home
+        return [str(home / program) if "/" in program and home != Path.cwd() else program, *command[1:]]
+
     def with_job(self, job: FuzzJob) -> "Brief":
         return replace(self, parcel=replace(self.parcel, job=job))
 
@@ -50,8 +56,13 @@ class Brief:
         return replace(self.with_job(job), request=replace(self.request, folder=folder), repeat=repeat)
 
     def resuming(self, run: Run, progress: Progress) -> "Brief":
-        if not run.standings or run.standings.trial != self.trial:
-            raise JobError(f"{run.folder} is not of this experiment, engines and policy; choose another --out")
+        if not run.standings:
+            raise JobError(f"{run.folder} is not a campaign's run; choose another --out")
+        ours, theirs = self.trial._asdict(), run.standings.trial._asdict()
+        ours["inputs"], theirs["inputs"] = (_names(each.inputs) for each in (self.experiment, run.setup))
+        for key in ours:
+            if ours[key] != theirs[key]:
+                raise JobError(f"{run.folder} was started with {key} {theirs[key]}; keep that, or choose another --out")
         return self.with_job(resumed_job(replace(self.request, plan={}), run, progress))
 
     def job_of(self, member: Member, seconds: float, earlier: Earlier, occasion: int) -> EngineJob:
@@ -61,13 +72,18 @@ class Brief:
         return EngineJob(replace(self.parcel, job=job), member.kind, member.settings, seed)
 
 
-def brief_for(experiment: Experiment, campaign: Campaign, progress: Progress) -> Brief:
+def _names(paths: Sequence[str]) -> str:
+    return ", ".join(Path(path).name for path in paths)
+
+
+def brief_for(experiment: Experiment, campaign: Campaign, progress: Progress, seed: int) -> Brief:
+    """The `seed` is for an experiment that names none."""
     request = FuzzRequest(
         experiment.inputs,
         experiment.target,
         Limits(experiment.seconds),
         experiment.choice,
-        plan={} if experiment.seed is None else {"seed": experiment.seed},
+        plan={"seed": seed if experiment.seed is None else experiment.seed},
         transcripts=experiment.choice.side is Side.SERVER,
         feedback=experiment.feedback,
     )
@@ -94,4 +110,7 @@ def _check_programs(experiment: Experiment, home: Path) -> None:
             raise JobError("the engine radamsa needs pyradamsa; install it with: pip install pyradamsa")
     for program in programs:
         if not shutil.which(str(home.absolute() / program) if "/" in program else program):
-            raise JobError(f"cannot find the program '{program}'; a path counts from the campaign file's folder")
+            raise JobError(
+                f"cannot find the program '{program}', or it is not executable; "
+                "a path needs a slash, and counts from the campaign file's folder"
+            )

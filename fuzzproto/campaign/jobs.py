@@ -1,6 +1,7 @@
 """What runs beside each worker's target: an engine, or the analyst that follows cases for a pass."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -23,6 +24,13 @@ from fuzzproto.extend.campaign import Engine
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.session.case import case_key
 
+_SCRATCH = "fuzzproto-engine-"
+
+
+def without_copies(text: str) -> str:
+    """Names a plugin by its file, and not by a worker's copy of that."""
+    return re.sub(rf"\S*/{_SCRATCH}\w+/", "", text)
+
 
 @dataclass(frozen=True, slots=True)
 class Parcel:
@@ -40,7 +48,7 @@ class Parcel:
             raise JobError(f"a worker has fuzzproto {fuzzproto.__version__}; install {self.release} everywhere")
         with suppress(OSError):
             os.chdir(self.home)
-        with TemporaryDirectory(prefix="fuzzproto-") as scratch:
+        with TemporaryDirectory(prefix=_SCRATCH) as scratch:
             folder, given = Path(scratch), self.job.target.extensions.given
             copies = {name: folder / Path(name).name for name in self.plugins}
             for name, copy in copies.items():

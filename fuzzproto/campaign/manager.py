@@ -11,7 +11,7 @@ from fuzzproto.campaign.brief import Brief
 from fuzzproto.campaign.crew import Crew, Lost, Placed
 from fuzzproto.campaign.engines import gives_messages, learns
 from fuzzproto.campaign.findings import Findings
-from fuzzproto.campaign.jobs import AnalystJob, Dependence
+from fuzzproto.campaign.jobs import AnalystJob, Dependence, without_copies
 from fuzzproto.campaign.passes import PASSES, Chains
 from fuzzproto.campaign.policies import POLICIES
 from fuzzproto.campaign.pool import Pool
@@ -33,7 +33,8 @@ from fuzzproto.store.records import Batch, Effort, Ending, Finding, Hits, Merged
 
 TICK = 0.05
 _ANALYST = "(analyst)"
-_MOST_FAILURES = 3  # in a row, without a case played
+_PROBATION = 30.0  # seconds; an engine that fails sooner is set up wrongly, and would only fail again
+_MOST_LOSSES = 5  # in a row, without a case played
 
 
 class Manager:
@@ -56,8 +57,10 @@ class Manager:
         self._findings = Findings(self._run.failures, layouts)
         self._next_case = self._run.next_case
         self._last_batches: dict[str, float] = {}  # by each engine's own clock
-        self._failures: Counter[str] = Counter()
+        self._losses: Counter[str] = Counter()
+        self._hired = dict.fromkeys(self._members, self._seconds)
         self._notes: set[str] = set()
+        self._last_notes: dict[str, str] = {}
         self._ending: Ending | None = None
 
     def run(self, early: Iterable[tuple[str, object]], is_interrupted: Callable[[], bool]) -> Ending:
@@ -117,7 +120,15 @@ class Manager:
                 self._log([Event(self._seconds, name, "started", event.feedback)])
             case Ended(reason):
                 self._log([Event(self._seconds, name, "ended", reason)])
-            case Lost(problem) | Left(problem):
+                if reason is Ending.TIME:  # by its own clock, a moment before ours
+                    self._end(reason)
+            case Lost(problem):
+                self._replace(name, problem)
+            case Left(problem):
+                problem = without_copies(problem) or self._last_notes.get(name, "it has ended")
+                if not self._ending and self._seconds < self._hired[name] + _PROBATION:
+                    self._log([Event(self._seconds, name, "lost", problem)])
+                    raise JobError(f"the engine {name} has failed: {problem}")
                 self._replace(name, problem)
 
     def _add_batch(self, name: str, batch: Batch) -> None:
@@ -130,7 +141,7 @@ class Manager:
         took, self._last_batches[name] = batch.seconds - self._last_batches.get(name, 0), batch.seconds
         self._log(self._shares.played(name, batch.from_plan, took))
         if batch.outcomes:
-            self._failures[name] = 0
+            self._losses[name] = 0
             self._log([Work(name, self._next_case + 1, batch.tallies.total())])
         shift, learned = (
             self._next_case - batch.first,
@@ -143,6 +154,7 @@ class Manager:
         self._next_case += len(batch.outcomes)
 
     def _hire(self, name: str) -> None:
+        self._hired[name] = self._seconds
         if name == _ANALYST:
             self._crew.hire(name, AnalystJob(self._brief.parcel))
             self._crew.post(name, Shared([self._pool.cases[key] for key in self._chains.waiting]))
@@ -156,13 +168,12 @@ class Manager:
         self._last_batches.pop(name, None)
         if self._ending or self._seconds >= self._brief.experiment.seconds:
             return
-        self._failures[name] += 1
+        self._losses[name] += 1
         self._log([Event(self._seconds, name, "lost", problem)])
-        if self._failures[name] < _MOST_FAILURES:
-            self._note(name, f"{problem or 'it has ended'}; it is started again")
-            self._hire(name)
-        else:
-            raise JobError(f"the engine {name} keeps failing: {problem or 'see above'}; fix that, and add --resume")
+        if self._losses[name] >= _MOST_LOSSES:
+            raise JobError(f"the engine {name} keeps being lost: {problem}; fix that, and go on with --resume")
+        self._progress.note(f"{name}: {problem}; it is started again")
+        self._hire(name)
 
     def _ask_analyst(self, case: KeptCase) -> None:
         self._crew.post(_ANALYST, Shared([self._pool.cases[case.id]]))
@@ -181,6 +192,7 @@ class Manager:
                 self._crew.post(name, Alone())
 
     def _note(self, name: str, text: str) -> None:
+        text = self._last_notes[name] = without_copies(text)
         self._log([Event(self._seconds, name, "note", text)])
         if text not in self._notes:
             self._notes.add(text)

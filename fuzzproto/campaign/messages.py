@@ -8,6 +8,7 @@ from fuzzproto.evolve.corpus import Entry
 from fuzzproto.evolve.material import Material, focus_of, offspring
 from fuzzproto.evolve.sources.base import Source
 from fuzzproto.extend.campaign import Engine
+from fuzzproto.extend.registry import fault_of
 from fuzzproto.session.case import Case, Focus, Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit, replace
 
@@ -45,11 +46,16 @@ class Messages(Source):
             self._engine.take(message)
 
     def _cases(self, most: int) -> Iterator[Case]:
-        for message, parent in self._engine.give(most):
+        for given in self._engine.give(most):
+            match given:
+                case (bytes() | bytearray() as message, bytes() | None as parent):
+                    message = bytes(message)
+                case _:
+                    raise fault_of(type(self._engine).give, "it must give pairs: bytes, and their parent or None")
             home = self._homes.get(parent) or self._homes[self._most_like(message)]
             moves, at = home.connections[0], focus_of(home).position
             spot = self._material[moves[at][:2]].spot
-            whole = Edit(WHOLE_LEG, replace(bytes(message[: spot.size + self._material.seeds.room(spot)])))
+            whole = Edit(WHOLE_LEG, replace(message[: spot.size + self._material.seeds.room(spot)]))
             changed = (*moves[:at], Move(*moves[at][:2], (whole,)), *moves[at + 1 :])
             yield offspring(home, changed, self._name, Focus(at, WHOLE_LEG))
 

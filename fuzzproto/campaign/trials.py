@@ -1,5 +1,6 @@
 """Runs a campaign's trials one after the other, each into a run folder of its own."""
 
+import random
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from fuzzproto.campaign.brief import Brief, brief_for
 from fuzzproto.campaign.cluster import connected
 from fuzzproto.campaign.crew import Crew, Lost
 from fuzzproto.campaign.file import read_campaign
+from fuzzproto.campaign.jobs import without_copies
 from fuzzproto.campaign.manager import TICK, Manager
 from fuzzproto.campaign.seat import Left
 from fuzzproto.engine.fuzz import Started
@@ -47,9 +49,14 @@ def run_campaign(path: Path, out: Path | None, resume: bool, watch: Watcher, tel
         raise JobError("--resume needs the campaign's folder; add --out RUN")
     campaign, out = read_campaign(path), out or dated_folder()
     with watch(Limits()) as progress:
-        trials = _trials([brief_for(each, campaign, progress) for each in campaign.experiments], out)
+        seed = _seed_of(out)
+        trials = _trials([brief_for(each, campaign, progress, seed) for each in campaign.experiments], out)
     for folder in (out, *trial_folders(out)):
-        if not resume or (folder == out) != (len(trials) == 1):
+        if holds_run(folder) and (folder == out) != (len(trials) == 1):
+            raise JobError(
+                f"{out} holds {'one run' if folder == out else 'several runs'} already; choose another --out"
+            )
+        if not (resume and holds_run(folder)):
             check_unused(folder)
     most = max(len(brief.experiment.members) for brief in trials)
     with connected(campaign.cluster, most) as client, _noting_interrupts() as interrupts:
@@ -66,6 +73,14 @@ def run_campaign(path: Path, out: Path | None, resume: bool, watch: Watcher, tel
             if interrupts.count:
                 break
     return out
+
+
+def _seed_of(out: Path) -> int:
+    """That of the first repeat, if the campaign has begun."""
+    for run in map(read_run, trial_folders(out)):
+        if run.standings:
+            return run.setup.seed - run.standings.trial.repeat + 1
+    return random.randrange(1_000_000)
 
 
 def _trials(briefs: list[Brief], out: Path) -> list[Brief]:
@@ -89,6 +104,7 @@ def _run_trial(brief: Brief, crew: Crew, watch: Watcher, interrupts: _Interrupts
             return
         writer = stack.enter_context(reopen_run(folder)) if before else None
         start, early = _first_engine(brief, crew, left, progress, interrupts)
+        start = start._replace(command=brief.shown(start.command))
         writer = writer or stack.enter_context(create_run(new_run(brief.request, brief.job, start), brief.trial))
         scribe = begin(writer, brief.request, progress)
         progress.started(scribe.run, start._replace(cases=None))
@@ -122,7 +138,7 @@ def _first_engine(
             if isinstance(event, Note):
                 progress.note(event.text)
             elif isinstance(event, Left | Lost):
-                raise JobError(f"the engine {member.name} could not start: {event[0]}")
+                raise JobError(f"the engine {member.name} could not start: {without_copies(event[0])}")
             else:
                 events.append((member.name, event))
     raise Interrupted("interrupted before the trial began")

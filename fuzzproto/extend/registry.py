@@ -134,9 +134,8 @@ def _defined_in(path: Path, version: int) -> list[type]:
     except (Exception, SystemExit) as error:
         raise extension_error(error) or JobError(f"cannot load {path}: {error}") from None
     own = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == loader.name]
-    leaves = [
-        each for each in own if issubclass(each, Plugin | Model | Engine | Policy | Pass) and not each.__subclasses__()
-    ]
+    leaves = [each for each in own if issubclass(each, Plugin | Model) and not each.__subclasses__()]
+    leaves += [each for each in own if issubclass(each, Engine | Policy | Pass)]  # these are chosen by name
     if not leaves:
         raise JobError(f"{path} defines no subclass of fuzzproto.Plugin, Model, Engine, Policy or Pass")
     return leaves

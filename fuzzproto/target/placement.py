@@ -43,6 +43,10 @@ class Placement:
     def _apply(self) -> None:
         # A target with several threads or processes keeps every core, or its races would go untested.
         cores = self._current if not self._process.is_concurrent else self._anywhere
+        # On our core it waits for its turn, and then serves a whole crowd, rather than cut in at each packet.
+        policy = os.SCHED_BATCH if len(cores) == 1 and not self._process.is_concurrent else os.SCHED_OTHER
         for task in (0, *self._process.tasks):
             with suppress(OSError):
                 os.sched_setaffinity(task, cores)
+                if task and os.sched_getscheduler(task) in (os.SCHED_OTHER, os.SCHED_BATCH):
+                    os.sched_setscheduler(task, policy, os.sched_param(0))

@@ -126,6 +126,24 @@ def test_nothing_starts_before_every_experiment_is_checked(keys, cause):
     assert cause in refusal("campaign", file, "--out", "run") and not Path("run").exists()
 
 
+@pytest.mark.parametrize(
+    ("engine", "cause"),
+    [
+        ("bare", "ours.py, line 3: it must give pairs"),
+        *[
+            pytest.param({"engine": name, "harness": "sh -c 'exec sleep 60'"}, cause, marks=pytest.mark.slow)
+            for name, cause in (("libfuzzer", "-fsanitize=fuzzer"), ("afl++", "afl-fuzz ended"))
+        ],
+    ],
+)
+def test_an_engine_that_is_set_up_wrongly_ends_the_campaign(vault, engine, cause):
+    Path("ours.py").write_text(
+        "import fuzzproto\nclass Bare(fuzzproto.Engine):\n def give(self, most): return [b'abc']"
+    )
+    file = campaign_file(f"{vault} {{port}} none", time=60, engines=[engine], plugins="ours.py")
+    assert cause in refusal("campaign", file, "--out", "run").rpartition("error: ")[2]
+
+
 @pytest.fixture
 def cluster(background):
     """A scheduler and two workers, each in a network namespace of its own on one bridge, set up as the manual says."""

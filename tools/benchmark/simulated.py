@@ -65,7 +65,7 @@ def served(count: int, folder: Path) -> tuple[float, float]:
 
 def _recorded(file: Path) -> _Engines:
     campaign = read_campaign(file)
-    with running(replace(brief_for(campaign.experiments[0], campaign, Mock()).job, limits=Limits(5))) as worker:
+    with running(replace(brief_for(campaign.experiments[0], campaign, Mock(), seed=1).job, limits=Limits(5))) as worker:
         events = list(worker.events())
     (start,) = (event for event in events if isinstance(event, Started))
     return _Engines(start, [event for event in events if isinstance(event, Batch)])

@@ -19,6 +19,7 @@ from fuzzproto.target.program import last_words
 from fuzzproto.target.spawn import PR_SET_PDEATHSIG, prctl
 
 _LOOK_EVERY = 0.5  # seconds
+_FIRST_WORDS = 5.0  # seconds
 _SETTLED = 0.1  # seconds after which a file is taken to be whole
 
 
@@ -78,10 +79,11 @@ class _Outsider(Engine):
 
     def _keep_running(self) -> None:
         if self._process and self._process.poll() is None:
+            self._check_running()
             return
         (command, variables), log = self._command(), self.folder / "output"
         if self._process and not self._may_end():
-            output = re.sub(r"\x1b[\[(][0-9;?]*[a-zA-Z]|\x0f", "", log.read_text(errors="replace")).strip()
+            output = re.sub(r"\x1b[\[()][0-9;?]*[a-zA-Z]|\x0f", "", log.read_text(errors="replace")).strip()
             raise JobError(f"{command[0]} ended with status {self._process.returncode}{last_words(output)}")
         try:
             with log.open("wb") as output_file:
@@ -95,6 +97,9 @@ class _Outsider(Engine):
                 )
         except OSError as error:
             raise JobError(f"cannot run '{command[0]}': {error.strerror}; install it on every worker") from None
+
+    def _check_running(self) -> None:
+        pass
 
     def _may_end(self) -> bool:
         return False
@@ -122,8 +127,13 @@ class LibFuzzer(_Outsider):
 
     def _command(self) -> tuple[list[str], dict[str, str]]:
         self.seed += 1
-        flags = [f"-seed={self.seed}", "-reload=1", "-timeout=5", "-verbosity=0", "-close_fd_mask=3"]
+        flags = [f"-seed={self.seed}", "-reload=1", "-timeout=5", "-close_fd_mask=3"]
         return [*self._harness, *flags, f"-artifact_prefix={self.folder}/found-", str(self.folder / self._inbox)], {}
+
+    def _check_running(self) -> None:
+        log = self.folder / "output"
+        if not (status := log.stat()).st_size and status.st_mtime < time.time() - _FIRST_WORDS:
+            raise JobError(f"{self._harness[0]} does not start as libFuzzer does; build it with -fsanitize=fuzzer")
 
     def _may_end(self) -> bool:
         return any(self.folder.glob("found-*"))
