@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from fuzzproto.errors import JobError
 from fuzzproto.evolve.material import Material, focus_of, offspring
@@ -12,7 +13,7 @@ from fuzzproto.session.case import SOLVER, Case, Focus, Move
 from fuzzproto.solve.agenda import Agenda, Rank
 from fuzzproto.solve.attempt import FOLLOWING_SECONDS, Attempt
 from fuzzproto.solve.frontier import Frontier
-from fuzzproto.solve.negate import Solved, Tried
+from fuzzproto.solve.negate import Solved, Tried, Unfinished
 from fuzzproto.solve.subject import Subject, subject_of
 from fuzzproto.store.records import Effort, Solution
 from fuzzproto.target.process import Process
@@ -59,6 +60,8 @@ class Explorer:
                     case Tried(goal):
                         frontier.tries[goal] += 1
                         yield Effort(tried=1)
+                    case Unfinished():
+                        self.agenda.put_back(case)
                     case Solved() if attempt:
                         solution = self._applied(case, attempt.subject, result)
                         is_confirmed = solution not in played and self._confirms(solution)
@@ -70,6 +73,14 @@ class Explorer:
         self._losses_left = self._losses_left - 1 if trouble else math.inf
         if not self._losses_left:
             raise JobError(f"its first {_HOPELESS} attempts were all lost; in the last, {trouble}")
+
+    def dependent_branches(self, case: Case) -> list[str]:
+        """Those in the target's own code that test the last changed leg."""
+        self._frontier.read_modules()
+        with ExitStack() as stack:
+            attempt = self._follow(case, stack)
+            sites = {goal.site for goal in attempt.taken()} if attempt else set()
+        return [f"{Path(path).name}+{offset:#x}" for path, offset in sorted(sites) if path in self._frontier.modules]
 
     def _follow(self, case: Case, stack: ExitStack) -> Attempt | None:
         """Plays the case, and hands the target over just before the leg is sent."""
