@@ -36,6 +36,8 @@ class Pool:
             details = json.dumps(case_to_json(gain.case))
             rows.append(row := KeptRow(key, engine, gain.case.parent, gain.size, gain.seconds, details))
             kept = self._keep(row, gain.case, places, seconds)
+        elif key not in self._held[engine]:  # it has made the same case by itself, and owes nothing to the other
+            key = None
         if places or kept:
             rows.append(Reach(seconds, engine, key, json.dumps(sorted(places)), len(places - self.reached)))
             self._reach(engine, places)

@@ -135,7 +135,7 @@ def _defined_in(path: Path, version: int) -> list[type]:
         raise extension_error(error) or JobError(f"cannot load {path}: {error}") from None
     own = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == loader.name]
     leaves = [each for each in own if issubclass(each, Plugin | Model) and not each.__subclasses__()]
-    leaves += [each for each in own if issubclass(each, Engine | Policy | Pass)]  # these are chosen by name
-    if not leaves:
+    named = [each for each in own if issubclass(each, Engine | Policy | Pass)]
+    if not leaves and not named:
         raise JobError(f"{path} defines no subclass of fuzzproto.Plugin, Model, Engine, Policy or Pass")
-    return leaves
+    return [*leaves, *named]

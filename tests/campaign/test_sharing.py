@@ -53,6 +53,15 @@ def test_a_case_that_waits_is_dropped_once_the_engine_has_its_places():
     assert receivers(pool, 30) == ["c"]
 
 
+def test_only_a_case_that_was_received_counts_as_anothers():
+    pool, gain = pool_with("benefit"), Gain(case(b"x"), frozenset({1}))
+    pool.add("a", gain, 0)
+    (own,) = pool.add("b", gain, 0)[1]
+    assert receivers(pool, 0) == ["c"]
+    (taught,) = pool.add("c", gain, 1)[1]
+    assert (own.kept, taught.kept) == (None, case_key(gain.case))
+
+
 def test_a_pool_is_restored_from_its_rows():
     pool, restored = pool_with("benefit"), pool_with("benefit")
     rows = [*pool.add("a", Gain(case(b"x"), frozenset({1})), 0)[1], *pool.dispatches(0)]
