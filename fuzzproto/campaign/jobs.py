@@ -80,6 +80,15 @@ class EngineJob:
             replace(job, target=replace(job.target, guidance=guidance), assigned=self.seed).run(channel, sources)
 
 
+class Standby:
+    """Loads while the first engine gets to know the target, and then gets its job by mail."""
+
+    def run(self, channel: Channel) -> None:
+        job = channel.receive(wait=None)
+        assert isinstance(job, EngineJob)
+        job.run(channel)
+
+
 class Dependence(NamedTuple):
     kept: int
     branches: list[str]

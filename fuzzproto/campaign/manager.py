@@ -64,12 +64,11 @@ class Manager:
         self._ending: Ending | None = None
 
     def run(self, early: Iterable[tuple[str, object]], is_interrupted: Callable[[], bool]) -> Ending:
-        """`early` are the events of an engine that has been started already."""
-        for name in (*self._members, *[_ANALYST] * self._brief.needs_analyst):
-            if name not in self._crew:
-                self._hire(name)
-            else:
-                self._crew.post(name, Shared(self._pool.corpus_of(name)))
+        """The first engine is running, and the others stand by. `early` are their events so far."""
+        first, *others = self._members
+        self._crew.post(first, Shared(self._pool.corpus_of(first)))
+        for name in (*others, *[_ANALYST] * self._brief.needs_analyst):
+            self._hire(name)
         self._attend(early)
         while len(self._crew):
             if is_interrupted() or self._scribe.writer.is_full:
@@ -160,7 +159,11 @@ class Manager:
             self._crew.post(name, Shared([self._pool.cases[key] for key in self._chains.waiting]))
             return
         left, earlier = self._brief.experiment.seconds - self._seconds, Earlier(corpus=self._pool.corpus_of(name))
-        self._crew.hire(name, self._brief.job_of(self._members[name], max(left, TICK), earlier, self._next_case))
+        job = self._brief.job_of(self._members[name], max(left, TICK), earlier, self._next_case)
+        if name in self._crew:
+            self._crew.post(name, job)
+        else:
+            self._crew.hire(name, job)
 
     def _replace(self, name: str, problem: str) -> None:
         self._shares.take_back(name)

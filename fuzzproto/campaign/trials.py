@@ -14,7 +14,7 @@ from fuzzproto.campaign.brief import Brief, brief_for
 from fuzzproto.campaign.cluster import connected
 from fuzzproto.campaign.crew import Crew, Lost
 from fuzzproto.campaign.file import read_campaign
-from fuzzproto.campaign.jobs import without_copies
+from fuzzproto.campaign.jobs import Standby, without_copies
 from fuzzproto.campaign.manager import TICK, Manager
 from fuzzproto.campaign.seat import Left
 from fuzzproto.engine.fuzz import Started
@@ -125,22 +125,24 @@ def _is_done(run: Run, left: float) -> bool:
 def _first_engine(
     brief: Brief, crew: Crew, seconds: float, progress: Progress, interrupts: _Interrupts
 ) -> tuple[Started, list[tuple[str, object]]]:
-    """It gets to know the target for all. Also returns its events so far."""
+    """It gets to know the target for all. Also returns the events so far."""
     member, events = brief.experiment.members[0], list[tuple[str, object]]()
     job = brief.job_of(member, seconds, Earlier(), occasion=brief.job.earlier.next_case)
     crew.hire(member.name, job)
+    for other in brief.experiment.members[1:]:
+        crew.hire(other.name, Standby())
     while not interrupts.count:
         time.sleep(TICK)
         news = list(crew.events())
         if start := next((event for _, event in news if isinstance(event, Started)), None):
             return start, events + news
-        for _, event in news:
+        for name, event in news:
             if isinstance(event, Note):
                 progress.note(event.text)
             elif isinstance(event, Left | Lost):
-                raise JobError(f"the engine {member.name} could not start: {without_copies(event[0])}")
+                raise JobError(f"the engine {name} could not start: {without_copies(event[0])}")
             else:
-                events.append((member.name, event))
+                events.append((name, event))
     raise Interrupted("interrupted before the trial began")
 
 

@@ -50,7 +50,7 @@ def analyze(
     plugin: tuple[str, ...],
     **selection: Any,
 ) -> None:
-    """Count which transactions failed, and say what those have in common.
+    """Say what the transactions that failed have in common.
 
     \b
         fuzzproto analyze night.pcap --beacon udp:1337
