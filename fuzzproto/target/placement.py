@@ -26,16 +26,19 @@ class Placement:
         self._choices = cycle([choice for core in cores for choice in ({core}, self._anywhere)])
         self._best = self._current = self._anywhere
         self._best_rate = 0.0
+        self._beaten: set[int] | None = None
         self._batches = 0
 
     def tune(self, rate: float) -> None:
         """Takes the last batch's cases per second, and places both for the next."""
+        is_rematch, self._beaten = self._current == self._beaten, None
         if self._current == self._best:
             self._best_rate = (self._best_rate + rate) / 2 if self._best_rate else rate
         elif rate > self._best_rate * _MARGIN:
+            self._beaten = None if is_rematch else self._best  # one batch may just have been lucky
             self._best, self._best_rate = self._current, rate
-        self._current = self._best
-        if (self._batches in _EARLY_TRIALS or self._batches % _TRIAL_EVERY == 0) and len(self._anywhere) > 1:
+        self._current = self._beaten or self._best
+        if not self._beaten and (self._batches in _EARLY_TRIALS or self._batches % _TRIAL_EVERY == 0) and len(self._anywhere) > 1:
             self._current = next(choice for choice in self._choices if choice != self._best)
         self._batches += 1
         self._apply()

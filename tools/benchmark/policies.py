@@ -6,7 +6,7 @@ from benchmark import instrumented
 from benchmark.runs import campaigned
 from fuzzproto.campaign.policies import POLICIES
 
-_REPEATS, _SECONDS = 5, 30
+_REPEATS, _SECONDS = 5, 20
 _ENGINES = ["guided", "guided", "radamsa"]
 
 

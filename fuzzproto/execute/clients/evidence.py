@@ -21,7 +21,6 @@ class Evidence:
         self._settings, self._socket = settings, beacon_socket
         self._beacons, self._older = Beacons(), Beacons()
         self.is_wanted = settings.is_wanted
-        self.needs_output = bool(settings.pattern)
         self.pattern_has_id = ID_PLACEHOLDER in (settings.pattern or "")
 
     def forget(self) -> None:
