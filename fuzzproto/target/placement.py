@@ -38,7 +38,8 @@ class Placement:
             self._beaten = None if is_rematch else self._best  # one batch may just have been lucky
             self._best, self._best_rate = self._current, rate
         self._current = self._beaten or self._best
-        if not self._beaten and (self._batches in _EARLY_TRIALS or self._batches % _TRIAL_EVERY == 0) and len(self._anywhere) > 1:
+        is_due = self._batches in _EARLY_TRIALS or self._batches % _TRIAL_EVERY == 0
+        if is_due and not self._beaten and len(self._anywhere) > 1:
             self._current = next(choice for choice in self._choices if choice != self._best)
         self._batches += 1
         self._apply()
