@@ -49,6 +49,16 @@ def assert_each_planned_case_ran_once():
     assert run.ended == "exhausted" and sorted(played) == sorted(due) and len(due) > 2000
 
 
+def test_two_engines_share_cases_and_one_report(counting_vault):
+    file = campaign_file(f"{counting_vault} {{port}} none", time=8, engines=["guided", "radamsa"])
+    fuzzproto("campaign", file, "--out", "run", status=0)
+    summary = report()
+    guided, radamsa = summary["engines"]
+    assert guided["cases"] + radamsa["cases"] == summary["cases"] and radamsa["received"] and summary["ended"] == "time"
+    fuzzproto("report", "run", "--case", summary["cases"], status=0)
+
+
+@pytest.mark.slow
 def test_the_example_shares_cases_among_four_kinds_of_engine():
     shutil.copytree(DOCS / "example", "example")
     subprocess.run(["make", "-sC", "example"], check=True, capture_output=True)
@@ -62,6 +72,7 @@ def test_the_example_shares_cases_among_four_kinds_of_engine():
     assert not processes_in(Path("example").resolve())
 
 
+@pytest.mark.slow
 def test_a_killed_manager_resumes_and_findings_are_grouped(ledger, background):
     file = campaign_file(f"{ledger} {{port}}", LEDGER_TALK, time=10, engines=[{"engine": "library", "count": 2}])
     manager = background("fuzzproto", "campaign", file, "--out", "run", stderr=subprocess.DEVNULL)

@@ -128,8 +128,10 @@ def test_the_corpus_survives_a_resume_and_seeds_another_run(counting_vault):
     target = ["--", counting_vault, "{port}", "none"]
     first = fuzz(session_file(*TALK), "--cases", 1500, *target, status=0)["feedback"]
     assert "211 keyed" in states()
-    fuzzproto("fuzz", "run", "--out", "seeded", "--cases", 200, *target, status=0)
-    assert report("seeded")["feedback"]["reached"] >= first["reached"] - 2 and "211 keyed" in states("seeded")
+    fuzzproto("fuzz", "run", "--out", "seeded", "--cases", 500, *target, status=0)
+    seeded = report("seeded")
+    inherited = next(row["cases"] for row in seeded["heuristics"] if row["name"] == "inherited")
+    assert inherited == first["corpus"] and seeded["feedback"]["reached"] >= first["reached"] - 2
     fuzzproto("fuzz", "--out", "run", "--resume", "--cases", 1800, *target, status=0)
     resumed = report()["feedback"]
     assert first["corpus"] <= resumed["corpus"] < 1.5 * first["corpus"] and resumed["reached"] >= first["reached"]
