@@ -28,6 +28,8 @@ class CrowdLoop(Loop):
         elif not self._crowd:
             self._check_history()
             self._crowd = largest_crowd(self._executor)
+            if self._placement and self._crowd > 1:
+                self._placement.start_over()
         else:
             crowd: list[Case] = []
             for case in self._guide.deal(min(self._crowd, self._most - self._played)):

@@ -10,7 +10,7 @@ from itertools import cycle
 
 from fuzzproto.target.process import Process
 
-_EARLY_TRIALS = (0, 3, 6)  # batches
+_EARLY_TRIALS = (1, 5)  # batches
 _TRIAL_EVERY = 24
 _MARGIN = 1.1
 
@@ -23,24 +23,28 @@ class Placement:
         cores = sorted(self._anywhere)
         first = os.getpid() % len(cores)  # so that runs side by side start out apart
         cores = cores[first:] + cores[:first] if workers == 1 else [cores[place % len(cores)]]
-        self._choices = cycle([choice for core in cores for choice in ({core}, self._anywhere)])
+        self._choices = cycle([{core} for core in cores])
+        self.start_over()
+
+    def start_over(self) -> None:
+        """For when the work changes: with crowds the two no longer take turns, and a second core may pay."""
         self._best = self._current = self._anywhere
-        self._best_rate = 0.0
+        self._best_rate, self._batches = 0.0, 0
         self._beaten: set[int] | None = None
-        self._batches = 0
+        self._apply()
 
     def tune(self, rate: float) -> None:
         """Takes the last batch's cases per second, and places both for the next."""
         is_rematch, self._beaten = self._current == self._beaten, None
         if self._current == self._best:
             self._best_rate = (self._best_rate + rate) / 2 if self._best_rate else rate
-        elif rate > self._best_rate * _MARGIN:
+        elif rate > self._best_rate * (1 if self._current == self._anywhere else _MARGIN):
             self._beaten = None if is_rematch else self._best  # one batch may just have been lucky
             self._best, self._best_rate = self._current, rate
         self._current = self._beaten or self._best
         is_due = self._batches in _EARLY_TRIALS or self._batches % _TRIAL_EVERY == 0
         if is_due and not self._beaten and len(self._anywhere) > 1:
-            self._current = next(choice for choice in self._choices if choice != self._best)
+            self._current = next(self._choices) if self._best == self._anywhere else self._anywhere
         self._batches += 1
         self._apply()
 
