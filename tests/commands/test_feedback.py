@@ -124,17 +124,21 @@ def test_a_client_is_guided_too(tmp_path_factory, compiler, feedback):
     assert any("hidden_name" in str(finding["stack"]) for finding in summary["findings"])
 
 
+def cases_of(heuristic, summary):
+    return next(row["cases"] for row in summary["heuristics"] if row["name"] == heuristic)
+
+
 def test_the_corpus_survives_a_resume_and_seeds_another_run(counting_vault):
     target = ["--", counting_vault, "{port}", "none"]
     first = fuzz(session_file(*TALK), "--cases", 1500, *target, status=0)["feedback"]
     assert "211 keyed" in states()
     fuzzproto("fuzz", "run", "--out", "seeded", "--cases", 500, *target, status=0)
     seeded = report("seeded")
-    inherited = next(row["cases"] for row in seeded["heuristics"] if row["name"] == "inherited")
-    assert inherited == first["corpus"] and seeded["feedback"]["reached"] >= first["reached"] - 2
+    assert cases_of("inherited", seeded) == first["corpus"] and seeded["feedback"]["reached"] >= first["reached"] - 2
     fuzzproto("fuzz", "--out", "run", "--resume", "--cases", 1800, *target, status=0)
-    resumed = report()["feedback"]
-    assert first["corpus"] <= resumed["corpus"] < 1.5 * first["corpus"] and resumed["reached"] >= first["reached"]
+    resumed = report()
+    assert cases_of("corpus", resumed) == first["corpus"] <= resumed["feedback"]["corpus"]
+    assert resumed["feedback"]["reached"] >= first["reached"]
 
 
 def test_a_plateau_ends_the_run_and_the_page_draws_the_states(vault):

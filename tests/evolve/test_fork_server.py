@@ -7,7 +7,7 @@ import pytest
 from fuzzproto.target.process import Probes, Process
 
 STAND_IN = """
-import os, signal, struct, sys
+import os, struct, sys
 def say(*numbers): os.write(199, struct.pack(f"{len(numbers)}I", *numbers))
 def hear(): return struct.unpack("I", os.read(198, 4))[0]
 words = b"\\x03one\\x05other"
@@ -21,6 +21,8 @@ else:
     say(len(words)); os.write(199, words)
 while hear() == 0:
     if not (child := os.fork()):
+        while "TracerPid:\\t0" in open("/proc/self/status").read():  # as a client waits for its answer
+            os.sched_yield()
         os._exit(7)
     say(child); say(os.waitpid(child, 0)[1])
 """
