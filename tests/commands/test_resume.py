@@ -58,11 +58,12 @@ def test_a_run_killed_at_random_moments_resumes_each_time(kills, ledger, backgro
 
 
 @pytest.mark.slow
-def test_a_resumed_run_plays_the_cases_that_an_unbroken_one_would():
-    whole = fuzz(session_file(*PING), "--cases", 200, *PLAIN)
-    fuzzproto("fuzz", "session.yaml", "--out", "parts", "--seed", 1, "--cases", 77, *PLAIN, status=0)
+def test_a_resumed_blind_run_plays_the_cases_that_an_unbroken_one_would():
+    blind = ["--feedback", "none", *PLAIN]
+    whole = fuzz(session_file(*PING), "--cases", 200, *blind)
+    fuzzproto("fuzz", "session.yaml", "--out", "parts", "--seed", 1, "--cases", 77, *blind, status=0)
     Path("session.yaml").unlink()
-    fuzzproto("fuzz", "--out", "parts", "--resume", "--cases", 200, *PLAIN, status=0)
+    fuzzproto("fuzz", "--out", "parts", "--resume", "--cases", 200, *blind, status=0)
     counts = [[(row["name"], row["cases"]) for row in result["heuristics"]] for result in (whole, report("parts"))]
     assert counts[0] == counts[1]
     assert "another --seed" in refusal("fuzz", "--out", "parts", "--resume", "--seed", 2, *PLAIN)

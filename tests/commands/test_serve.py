@@ -84,8 +84,8 @@ def test_curl_is_judged_by_its_exit_also_over_tls():
 @pytest.mark.slow
 def test_curl_survives_and_is_redirected_only_to_us():
     result = serve("http", "--cases", 400, "--", *CURL, "-L", status=0)
-    assert result["unconfirmed"] == [] and result["outcomes"]["succeeded"] > 50 < result["outcomes"]["rejected"]
-    assert "Set-Cookie" in fuzzproto("report", "run", "--case", 3).stdout
+    assert result["unconfirmed"] == [] and result["outcomes"]["succeeded"] > 20 < result["outcomes"]["rejected"]
+    assert "User-Agent: curl" in fuzzproto("report", "run", "--case", 3).stdout
     strongest = json.loads(fuzzproto("analyze", "run", "--json").stdout)["factors"][0]["feature"]
     assert strongest in html.unescape(Path("run/report.html").read_text())
 

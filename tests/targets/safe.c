@@ -33,13 +33,13 @@ static uint32_t crc32(const uint8_t *data, int size) {
     return ~crc;
 }
 
-/* Two numbers, a count and some text. */
+/* Two numbers, a count and some text. The compiler solves a mere product, and leaves the answer for the dictionary. */
 static void check(const uint8_t *fields, int size, int is_logged_in) {
     char text[256] = "", secret[] = "gvmlkfnwhfz";
     if (size < 10) return;
     uint32_t first = be32(fields), second = be32(fields + 4), mixed = first;
     memcpy(text, fields + 9, size - 9);
-    if (IS(live, plain) && first * 2246822519u + 77 == 0x5AFE5AFE) plain();
+    if (IS(live, plain) && (first ^ first >> 11) * 2246822519u + 77 == 0x5AFE5AFE) plain();
     if (IS(live, login) && is_logged_in && (second ^ second >> 13) * 3266489917u == 0x0BADC0DE) login();
     if (IS(live, nested) && first * 668265263u == 0x1234ABCD && (second + first) * 374761393u == 0x600DF00D) nested();
     if (IS(live, loop)) {
@@ -73,8 +73,11 @@ static void kill_the_attempt(void) {
 
 static int take(int fd, uint8_t *to, int size) {
     if (stream) return fread(to, 1, size, stream) == size;
-    for (int got; size; to += got, size -= got)
-        if ((got = read(fd, to, IS(how, bytewise) ? 1 : size)) <= 0) return 0;
+    for (int got; size; to += got, size -= got) {
+        got = read(fd, to, IS(how, bytewise) ? 1 : size);
+        if (*how == 'k') kill_the_attempt();
+        if (got <= 0) return 0;
+    }
     return 1;
 }
 
@@ -99,7 +102,6 @@ static void *converse(void *descriptor) {
     uint8_t frame[261], *payload = frame + 2;
     stream = IS(how, stdio) ? fdopen(fd, "r") : NULL, ticket = 0;
     while ((size = receive(fd, frame)) != -1) {
-        if (*how == 'k') kill_the_attempt();
         if (frame[0] == LOGIN && size == 12 && !memcmp(payload, "alice:sesame", 12)) {
             getrandom(&ticket, 4, 0);
             say(fd, LOGIN | ANSWER, &ticket, 4);
