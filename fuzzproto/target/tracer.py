@@ -132,18 +132,19 @@ def suspend(task: int) -> None:
 def resume(task: int, status: int, hand_over: bool) -> None:
     """Lets the task do what it would have done untraced. With `hand_over`, a suspended one is let go, still stopped."""
     event, number = status >> 16, os.WSTOPSIG(status)
-    if not event and number == signal.SIGPIPE:
-        _block_if_ignored(task, number)
-    if event == _STOP_EVENT and number != signal.SIGTRAP:
+    if not event and number == signal.SIGPIPE and _is_in("SigIgn", task, number):
+        _block(task, number)
+        _ptrace(_CONT, task, None, 0)  # passed on, it would stay pending, and cut short each wait that unblocks it
+    elif event == _STOP_EVENT and number != signal.SIGTRAP:
         _ptrace(_DETACH if hand_over else _LISTEN, task, None, None)
     else:
         _ptrace(_CONT, task, None, 0 if event else number)
 
 
-def _block_if_ignored(task: int, number: int) -> None:
+def _block(task: int, number: int) -> None:
     """A traced task stops even for a signal that it ignores, and one SIGPIPE for each write can look like a hang."""
     mask = ctypes.c_uint64()
-    if _is_in("SigIgn", task, number) and _ptrace(_GETSIGMASK, task, 8, ctypes.addressof(mask)) == 0:
+    if _ptrace(_GETSIGMASK, task, 8, ctypes.addressof(mask)) == 0:
         mask.value |= 1 << number - 1
         _ptrace(_SETSIGMASK, task, 8, ctypes.addressof(mask))
 
