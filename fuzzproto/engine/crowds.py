@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from fuzzproto.engine.loop import Loop
+from fuzzproto.engine.wear import Wear
 from fuzzproto.execute.failure import Failure
 from fuzzproto.execute.servers.crowds import largest_crowd
 from fuzzproto.execute.servers.executor import ServerExecutor
@@ -21,9 +22,13 @@ class CrowdLoop(Loop):
         self._crowd = 1 if self._keeps_transcripts else 0  # its size; unknown until the first calm spell
         program = self._executor.harness.program
         self._placement = Placement(program, self._seat.place, self._seat.workers) if program else None
+        self._wear = Wear(self._executor.memory, lambda: program.whole_usage().cpu) if program else None
 
     def _play_next(self) -> None:
-        if self._crowd == 1 or self._played < self._calm_since + _CALM_CASES:
+        if self._wear and self._wear.is_worth_a_restart(self._played, self._executor.restart_seconds):
+            self._check_history()
+            self._start_afresh()
+        elif self._crowd == 1 or self._played < self._calm_since + _CALM_CASES:
             super()._play_next()
         elif not self._crowd:
             self._check_history()
@@ -76,6 +81,11 @@ class CrowdLoop(Loop):
     def _handle(self, failure: Failure) -> None:
         self._calm_since = self._played + 1
         super()._handle(failure)
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        if self._wear:
+            self._wear.start_over(self._played)
 
     def _flush(self) -> float:
         rate = super()._flush()

@@ -1,8 +1,10 @@
 """After a calm spell, cases are played several at once. Each still gets its own outcome and its own blame."""
 
+from pathlib import Path
+
 import pytest
 
-from helpers import LEDGER_TALK, fixed, fuzz, fuzzproto, session_file
+from helpers import LEDGER_TALK, SCRIPTED, fixed, fuzz, fuzzproto, session_file
 
 pytestmark = pytest.mark.usefixtures("network")
 CALM = ['leg: 2, text: "NAME x\\n"'] * 2005
@@ -41,3 +43,11 @@ def test_a_crash_that_takes_two_cases_at_once_is_kept_as_two_connections(ledger)
 def test_a_hang_that_builds_up_over_crowds_is_not_lost(ledger):
     (finding,) = after_a_calm_spell(ledger, "thread", "!tire\\n", *["NAME y\\n"] * 20, status=1)["findings"]
     assert finding["kind"] == "hang"
+
+
+@pytest.mark.slow
+def test_a_server_that_grows_slow_is_restarted_and_that_is_no_finding():
+    session, cases = session_file(b">PING\n", b"<200 PONG\n"), fixed(*['leg: 1, text: "PING me\\n"'] * 13_000)
+    result = fuzz(session, *cases, "--", *SCRIPTED, "hoarder", "{port}", status=0)
+    held = [int(line.split()[1]) for line in Path("heard").read_text().splitlines() if line.startswith("holds")]
+    assert result["outcomes"]["succeeded"] == 13_000 and held[-1] < max(held) > 8 * 8192

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 habit, address, *pems = sys.argv[1:]
+hoard = []
 
 
 def log(*words):
@@ -61,6 +62,9 @@ def converse(connection, peer):
             continue
         if habit == "timer" or data == b"!slow\n":
             time.sleep(0.02)
+        if habit == "hoarder":  # goes through all that it was ever sent
+            hoard.extend(data)
+            log("holds", len(hoard), sum(hoard))
         if habit == "ticket":
             good = b"200 ticket=" + ticket + b"\n" if data == b"PING\n" else b"200 used\n"
             connection.sendall(good if data in (b"PING\n", b"USE " + ticket + b"\n") else b"500 no\n")
