@@ -28,7 +28,7 @@ def _two_workers(folder: Path) -> bool:
 def measure(folder: Path) -> bool:
     scales = _two_workers(folder)
     print("Simulated workers, and the share of their batches that one manager logs on time:")
-    for engines in (16, 32, 64, 128, 256, 512):
+    for engines in (8, 16, 32, 64, 128, 256, 512):
         share, rate = served(engines, folder)
         print(f"  {engines:4}  {share:4.0%}  {rate:9,.0f} cases/s", flush=True)
         if share < _KEPT_UP:

@@ -4,7 +4,7 @@ import json
 import tempfile
 import time
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unittest.mock import Mock, patch
 
@@ -25,27 +25,35 @@ _SECONDS = 20
 _BATCHES_PER_SECOND, _MOST_AT_ONCE = 4, 8  # so an engine that waits over 2 s for the manager falls behind
 
 
-class _Engines:
-    def __init__(self, start: Started, batches: list[Batch]) -> None:
-        self.start, self.batches = start, batches
-        self.sent: dict[str, tuple[float, int]] = {}  # up to when, and how many
+@dataclass
+class _Engine:
+    began: float
+    due: int = 0
+    sent: int = 0
+    has_left: bool = False
 
 
-_engines: list[_Engines] = []  # the local cluster's workers are threads, and share it
+@dataclass
+class _Team:
+    start: Started
+    batches: list[Batch]
+    engines: dict[str, _Engine] = field(default_factory=dict)
+
+
+_teams: list[_Team] = []  # the local cluster's workers are threads, and share it
 
 
 def _exchange(errand: Errand) -> list[object]:
-    engines, now = _engines[-1], time.monotonic()
-    until, sent = engines.sent.get(errand.ticket, (now, 0))
-    due = int((now - until) * _BATCHES_PER_SECOND)
-    numbers = range(sent, sent + min(due, _MOST_AT_ONCE))
-    engines.sent[errand.ticket] = until + due / _BATCHES_PER_SECOND, numbers.stop
-    batches = [engines.batches[number % len(engines.batches)]._replace(from_plan=0) for number in numbers]
-    return [
-        *[engines.start] * (not errand.turn),
-        *batches,
-        *[Left("")] * any(isinstance(each, Alone) for each in errand.mail),
-    ]
+    team, now = _teams[-1], time.monotonic()
+    engine = team.engines.setdefault(errand.ticket, _Engine(now))
+    if engine.has_left:
+        return []
+    due = int((now - engine.began) * _BATCHES_PER_SECOND)
+    numbers = range(engine.sent, engine.sent + min(due - engine.due, _MOST_AT_ONCE))
+    engine.due, engine.sent = due, numbers.stop
+    engine.has_left = any(isinstance(each, Alone) for each in errand.mail)
+    batches = [team.batches[number % len(team.batches)]._replace(from_plan=0) for number in numbers]
+    return [*[team.start] * (not errand.turn), *batches, *[Left("")] * engine.has_left]
 
 
 def served(count: int, folder: Path) -> tuple[float, float]:
@@ -54,18 +62,19 @@ def served(count: int, folder: Path) -> tuple[float, float]:
     target = {"inputs": str(peer.capture), "command": peer.command, "target": peer.url}
     engines = [{"engine": "guided", "count": count}]
     file.write_text(json.dumps({"version": 1, **target, "time": _SECONDS, "engines": engines}))
-    _engines.append(_Engines(_engines[0].start, _engines[0].batches) if _engines else _recorded(file))
+    _teams.append(replace(_teams[0], engines={}) if _teams else _recorded(file))
     with patch.object(Crew, "task", staticmethod(_exchange)):
         run = read_run(
             run_campaign(file, Path(tempfile.mkdtemp(dir=folder)), False, lambda _: nullcontext(Mock()), print)
         )
-    batches = sum(sent for _, sent in _engines[-1].sent.values())
-    return min(1.0, batches / (count * _SECONDS * _BATCHES_PER_SECOND)), run.cases / run.seconds
+    team = _teams[-1].engines.values()
+    seconds = max(each.due for each in team) / _BATCHES_PER_SECOND  # a manager that falls behind overruns its time
+    return sum(each.sent for each in team) / sum(each.due for each in team), run.cases / seconds
 
 
-def _recorded(file: Path) -> _Engines:
+def _recorded(file: Path) -> _Team:
     campaign = read_campaign(file)
     with running(replace(brief_for(campaign.experiments[0], campaign, Mock(), seed=1).job, limits=Limits(5))) as worker:
         events = list(worker.events())
     (start,) = (event for event in events if isinstance(event, Started))
-    return _Engines(start, [event for event in events if isinstance(event, Batch)])
+    return _Team(start, [event for event in events if isinstance(event, Batch)])
