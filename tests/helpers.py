@@ -17,7 +17,7 @@ from fuzzproto.capture.read import read_capture
 from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.load import load_sessions
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 
 TARGETS = Path(__file__).parent / "targets"
 SCRIPTED = [sys.executable, "-I", "-S", str(TARGETS / "scripted.py")]
@@ -35,7 +35,7 @@ def slow(*values):
     return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
-def flow(*messages, transport=Transport.TCP):
+def flow(*messages, transport=TransportType.TCP):
     """Each message starts with > from the client, or < from the server."""
     turns = []
     for frame, message in enumerate(messages, 1):
@@ -44,12 +44,12 @@ def flow(*messages, transport=Transport.TCP):
     return Flow(transport, CLIENT, SERVER, turns)
 
 
-def session(*messages, transport=Transport.TCP):
+def session(*messages, transport=TransportType.TCP):
     recorded = flow(*messages, transport=transport)
     return Tokenizer([recorded]).session(recorded)
 
 
-def session_file(*messages, transport=Transport.TCP, name="session.yaml"):
+def session_file(*messages, transport=TransportType.TCP, name="session.yaml"):
     Path(name).write_text(dump_sessions([session(*messages, transport=transport)]))
     return name
 

@@ -12,7 +12,7 @@ from fuzzproto.analyze.selection import Selection
 from fuzzproto.analyze.transactions import Source, Transaction
 from fuzzproto.extend.model import Model
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.model import Side
 
 LARGEST_SAMPLE = 20_000
@@ -72,7 +72,7 @@ def analyze(
     return Analysis(outcomes, among, source.side, len(sample), tested, factors, requests)
 
 
-def _requests(messages: Sequence[Packet], model: Model) -> Iterator[tuple[str, bool]]:
+def _requests(messages: Sequence[TranscriptEntry], model: Model) -> Iterator[tuple[str, bool]]:
     """Answers come in the order of their requests."""
     waiting: deque[str] = deque()
     for at, (_, sender, data) in enumerate(messages):

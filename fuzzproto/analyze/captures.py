@@ -11,10 +11,10 @@ from fuzzproto.extend.model import Model
 from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.replay.beacons import Beacons, TransactionId
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.extent import label_of
-from fuzzproto.session.model import Kind, Side, Transport, port_of
-from fuzzproto.session.render import Layout
+from fuzzproto.session.model import Kind, Side, TransportType, port_of
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import escaped
 
 _MOST_LEGS, _MOST_LEAVES = 12, 100  # that an unknown protocol's fields come from
@@ -23,13 +23,13 @@ _MOST_LEGS, _MOST_LEAVES = 12, 100  # that an unknown protocol's fields come fro
 class _Exchange(NamedTuple):
     id: TransactionId
     client: str
-    messages: list[Packet]
+    messages: list[TranscriptEntry]
     flow: Flow
 
 
 def beacons_to(port: int, flows: Sequence[Flow]) -> Beacons:
     beacons = Beacons()
-    for turn in (turn for flow in flows if flow.transport is Transport.UDP for turn in flow.turns):
+    for turn in (turn for flow in flows if flow.transport is TransportType.UDP for turn in flow.turns):
         if port_of(turn.dst) == str(port):
             beacons.add(turn.data)
     return beacons
@@ -39,7 +39,7 @@ def capture_source(
     flows: Sequence[Flow], port: int, model: Model | None, beacons: tuple[int, Beacons] | None, side: Side | None
 ) -> Source:
     """`flows` are those of one service. Unless `side` is given, it is the one that most failures point to."""
-    is_keyed = model and flows[0].transport is Transport.UDP and model.key(flows[0].turns[0].data) is not None
+    is_keyed = model and flows[0].transport is TransportType.UDP and model.key(flows[0].turns[0].data) is not None
     exchanges = list(_by_key(flows, port, model) if model and is_keyed else _by_connection(flows, model))
     outcomes = [_outcome(exchange, model, beacons and beacons[1]) for exchange in exchanges]
     blamed = Counter(map(_blamed, exchanges, outcomes))
@@ -64,7 +64,7 @@ def capture_source(
 
 def _by_connection(flows: Sequence[Flow], model: Model | None) -> Iterator[_Exchange]:
     for flow in flows:
-        messages = split((Packet(1, turn.sender, turn.data) for turn in flow.turns), model, flow.transport)
+        messages = split((TranscriptEntry(1, turn.sender, turn.data) for turn in flow.turns), model, flow.transport)
         if messages:
             yield _Exchange(TransactionId(None, int(port_of(flow.client))), flow.client, messages, flow)
 
@@ -81,7 +81,7 @@ def _by_key(flows: Sequence[Flow], port: int, model: Model) -> Iterator[_Exchang
         if key not in exchanges and sender is Side.CLIENT:
             exchanges[key] = _Exchange(TransactionId(key[0]), turn.src, [], flow)
         if key in exchanges:
-            exchanges[key].messages.append(Packet(1, sender, turn.data))
+            exchanges[key].messages.append(TranscriptEntry(1, sender, turn.data))
     return iter(exchanges.values())
 
 
@@ -104,7 +104,7 @@ def _inferred_fields(flow: Flow, side: Side, tokenizer: Callable[[], Tokenizer])
     shortened = Flow(flow.transport, flow.client, flow.server, flow.turns[:_MOST_LEGS])
     legs = [leg for leg in tokenizer().session(shortened).legs if leg.sender is side]
     found = []
-    for number, layout in enumerate(map(Layout, legs[:_MOST_LEGS]), 1):
+    for number, layout in enumerate(map(FlatMessage, legs[:_MOST_LEGS]), 1):
         name = f"the {side}'s message {number}"
         values = [(name, layout.recorded)]
         for at, leaf in enumerate(layout.leaves[:_MOST_LEAVES]):

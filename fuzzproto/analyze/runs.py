@@ -7,32 +7,35 @@ from pathlib import Path
 from fuzzproto.analyze.transactions import Details, Fields, Source, Transaction, modelled_fields, split
 from fuzzproto.extend.model import Model
 from fuzzproto.mutate.plan import Plan
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case
 from fuzzproto.session.describe import describe_case, describe_token
-from fuzzproto.session.model import Side, Transport, port_of
-from fuzzproto.session.render import Layout
-from fuzzproto.store.reader import Played, played_cases
+from fuzzproto.session.model import Side, TransportType, port_of
+from fuzzproto.session.render import FlatMessage
+from fuzzproto.store.reader import PlayedCase, played_cases
 from fuzzproto.store.records import Run
 
 
 def run_source(run: Run, plan: Plan, model: Model | None) -> Source:
-    transport = Transport.UDP if run.setup.datagrams else Transport.TCP
-    layouts = [[Layout(leg) for leg in session.legs] for session in run.sessions]
+    transport = TransportType.UDP if run.setup.datagrams else TransportType.TCP
+    flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in run.sessions]
 
-    def sent(case: Case) -> Iterator[Packet]:
+    def sent(case: Case) -> Iterator[TranscriptEntry]:
         """For a case with no transcript. Echoed values stand as they were recorded."""
         for number, moves in enumerate(case.connections, 1):
-            yield from (Packet(number, run.side, layouts[move.session][move.leg].render(move.edits)) for move in moves)
+            yield from (
+                TranscriptEntry(number, run.side, flat_legs[move.session][move.leg].render(move.edits))
+                for move in moves
+            )
 
     def edited(case: Case) -> Iterator[tuple[str, bytes]]:
-        for move in case.connections[0]:
-            layout, session = layouts[move.session][move.leg], f"session {move.session + 1}, " * (len(layouts) > 1)
+        for move in case.moves:
+            flat, session = flat_legs[move.session][move.leg], f"session {move.session + 1}, " * (len(flat_legs) > 1)
             for token, change in move.edits:
-                name = f"{session}leg {move.leg + 1}, {describe_token(layout, token)}"
-                yield name, change.apply(layout.data(token), layout.tokens[token].codec)
+                name = f"{session}leg {move.leg + 1}, {describe_token(flat, token)}"
+                yield name, change.apply(flat.data(token), flat.tokens[token].codec)
 
-    def details(played: Played) -> Details:
+    def details(played: PlayedCase) -> Details:
         case, (client, packets) = plan.case(played.case()), played.heard()
         messages = split(packets or sent(case), model, transport)
         fields = modelled_fields(messages, model, run.side) if model else [Fields(None, list(edited(case)))]

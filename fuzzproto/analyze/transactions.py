@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from fuzzproto.extend.model import Model
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.replay.transcript import TranscriptEntry
+from fuzzproto.session.model import Side, TransportType
 
 _MOST_IN_A_ROW = 200
 _MOST_FIELDS = 300
@@ -24,7 +24,7 @@ class Fields(NamedTuple):
 class Details(NamedTuple):
     id: str
     client: str
-    messages: Sequence[Packet]
+    messages: Sequence[TranscriptEntry]
     fields: Sequence[Fields]  # from the side that was fuzzed
     heuristic: str = ""
     description: str = ""
@@ -41,7 +41,7 @@ class Transaction(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Source:
     transactions: Iterable[Transaction]
-    transport: Transport
+    transport: TransportType
     port: int
     side: Side  # the one that was fuzzed
     model: Model | None
@@ -49,23 +49,23 @@ class Source:
     is_capture: bool = True
 
 
-def split(packets: Iterable[Packet], model: Model | None, transport: Transport) -> list[Packet]:
+def split(packets: Iterable[TranscriptEntry], model: Model | None, transport: TransportType) -> list[TranscriptEntry]:
     """Packets as messages. On a stream, what one side says in a row is cut where the model says."""
     packets = [packet for packet in packets if packet.data]
-    if transport is Transport.UDP:
+    if transport is TransportType.UDP:
         return packets
     messages = []
     for (connection, sender), run in groupby(packets, key=lambda packet: packet[:2]):
         data = b"".join(packet.data for packet in run)
         for left in range(_MOST_IN_A_ROW, 0, -1):
             end = (model and left > 1 and model.message_end(data)) or len(data)
-            messages.append(Packet(connection, sender, data[:end]))
+            messages.append(TranscriptEntry(connection, sender, data[:end]))
             if not (data := data[end:]):
                 break
     return messages
 
 
-def modelled_fields(messages: Iterable[Packet], model: Model, side: Side) -> list[Fields]:
+def modelled_fields(messages: Iterable[TranscriptEntry], model: Model, side: Side) -> list[Fields]:
     """Nothing counts as missing from a fragment that the model does not know for a message."""
     ours = [message.data for message in messages if message.sender is side]
     return [

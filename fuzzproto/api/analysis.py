@@ -18,7 +18,7 @@ from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.report.transactions import CsvWriter, PcapWriter
-from fuzzproto.session.model import Side, Transport, port_of
+from fuzzproto.session.model import Side, TransportType, port_of
 from fuzzproto.store.reader import read_run
 from fuzzproto.store.schema import FILE_NAME
 
@@ -73,7 +73,7 @@ def _source(request: AnalysisRequest, note: Notify) -> Source:
     beacons = (port, beacons_to(port, flows)) if port else None
     if beacons and not beacons[1]:
         note(f"{request.name} has no datagram to port {port}; was it left out by the capture's filter?")
-    flows = [flow for flow in flows if flow.transport is Transport.TCP or str(port) not in _ports(flow)]
+    flows = [flow for flow in flows if flow.transport is TransportType.TCP or str(port) not in _ports(flow)]
     service, name = _service(flows, request, note)
     return capture_source(
         _of(service, flows), int(service.port), request.extensions.model(name) if name else None, beacons, request.side
@@ -89,7 +89,8 @@ def _of(service: Service, flows: Sequence[Flow]) -> list[Flow]:
     return [
         flow
         for flow in flows
-        if flow.transport is service.transport and service.port in _ports(flow)[: 1 + (flow.transport is Transport.UDP)]
+        if flow.transport is service.transport
+        and service.port in _ports(flow)[: 1 + (flow.transport is TransportType.UDP)]
     ]
 
 

@@ -14,7 +14,7 @@ from fuzzproto.triage.baseline import Known, known_among
 
 def read_comparison(folder: Path) -> Comparison | None:
     """None for any other folder."""
-    runs = [run for run in map(read_run, () if holds_run(folder) else trial_folders(folder)) if run.standings]
+    runs = [run for run in map(read_run, () if holds_run(folder) else trial_folders(folder)) if run.trial_stats]
     return compared(sorted(runs, key=lambda run: run.setup.started)) if runs else None
 
 

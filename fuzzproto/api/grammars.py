@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.grammar.places import grammar_places
-from fuzzproto.session.model import Kind, Leg, Session, Side, Token, Transport
+from fuzzproto.session.model import Kind, Leg, Session, Side, Token, TransportType
 
 if TYPE_CHECKING:
     from fuzzproto.mutate.grammar.rules import Grammar
@@ -64,7 +64,7 @@ def sample_sessions(name: str, side: Side, weights: Mapping[str, float]) -> list
     deriver = Deriver(grammar, Odds(grammar, weights), Random(0))
     theirs = Leg(side.other, (Token(0, Kind.DELIMITER, b"\n"),), name="anything")
     samples = (Leg(side, (deriver.message(start),), name=start, grammar=start) for _ in range(_SAMPLES))
-    return [Session(Transport.TCP, (ours, theirs) if side is Side.CLIENT else (theirs, ours)) for ours in samples]
+    return [Session(TransportType.TCP, (ours, theirs) if side is Side.CLIENT else (theirs, ours)) for ours in samples]
 
 
 def _opened(text: str, origin: str, rule: str) -> tuple["Grammar", str]:

@@ -16,7 +16,7 @@ from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.session.load import load_sessions
-from fuzzproto.session.model import Session, Side, Transport, port_of
+from fuzzproto.session.model import Session, Side, TransportType, port_of
 from fuzzproto.session.text import counted
 
 Notify = Callable[[str], None]
@@ -28,7 +28,7 @@ _SERVICES_LISTED = 15
 
 class Service(NamedTuple):
     port: str
-    transport: Transport | None = None
+    transport: TransportType | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Choice:
     ) -> "Choice":
         if flow and port:
             raise JobError("give either --flow or --port, not both")
-        service = port and Service(port[0], Transport(port[1]) if port[1] else None)
+        service = port and Service(port[0], TransportType(port[1]) if port[1] else None)
         return Choice(flow, service, not no_dissect, Side(side), Extensions(tuple(plugin)), grammar)
 
 

@@ -68,7 +68,7 @@ def agent(listen: str, command: Sequence[str], trace: bool, secret_file: str | N
     if not command:
         raise JobError("the agent needs the target's command, as in '-- ./server {port}'")
     endpoint, secret = agent_endpoint(listen, allow_public=True, listening=True), read_secret(secret_file)
-    from fuzzproto.target.agent.server import Agent
+    from fuzzproto.process.agent.server import Agent
 
     Agent(command, trace, secret, tell).serve(endpoint)
 

@@ -11,7 +11,7 @@ from fuzzproto.extend.model import Model
 from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint, parse_url, resolve
 from fuzzproto.replay.tls import TlsSettings
 from fuzzproto.replay.wire import DialSettings
-from fuzzproto.session.model import Session, Side, Transport
+from fuzzproto.session.model import Session, Side, TransportType
 
 _EVERYWHERE = "0.0.0.0"
 
@@ -57,7 +57,7 @@ def _endpoint(options: TargetOptions, sessions: Sequence[Session], model: Model 
     transports = {session.transport for session in sessions}
     if options.listen:
         endpoint = parse_url(options.listen)
-        return replace(endpoint, datagrams=transports == {Transport.UDP}) if endpoint.scheme == "unix" else endpoint
+        return replace(endpoint, datagrams=transports == {TransportType.UDP}) if endpoint.scheme == "unix" else endpoint
     if len(transports) > 1:
         raise JobError("the inputs mix TCP and UDP; serve them one at a time, or choose with --listen")
     scheme = sessions[0].transport

@@ -24,7 +24,7 @@ from fuzzproto.replay import proxy
 from fuzzproto.replay.driver import new_reactor
 from fuzzproto.replay.endpoint import Endpoint, parse_url, resolve
 from fuzzproto.session.dump import dump_sessions
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 
 _CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cap")
 _TICK = 0.1
@@ -140,7 +140,7 @@ class _Writer:
 
     def __init__(self, file: PcapFile, target: Endpoint, listener: Listener) -> None:
         self._file, self._listener = file, listener
-        self._transport = Transport.UDP if target.datagrams else Transport.TCP
+        self._transport = TransportType.UDP if target.datagrams else TransportType.TCP
         self._server = (target.address.partition("%")[0] or "127.0.0.1", target.port or _UNIX_PORT)
         self._open: dict[int, PcapConversation] = {}
 

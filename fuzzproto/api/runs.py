@@ -18,7 +18,7 @@ from fuzzproto.execute.failure import FailureKind
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.report.cases_text import SentCase
 from fuzzproto.session.model import Side
 from fuzzproto.store.folder import holds_run
@@ -91,7 +91,7 @@ def cases_at(run: Run, text: str) -> tuple[float, list[SentCase]]:
     return moment, _regenerated(run, sent[: sum(item.time <= until for item in sent) + _AFTER])
 
 
-def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[Packet]]:
+def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[TranscriptEntry]]:
     sent, packets = sent_case(Path(run.folder), number - 1)
     if sent is None:
         raise JobError(f"{run.folder} has no case {number}; its last is {run.next_case}")

@@ -12,7 +12,7 @@ from fuzzproto.api.runs import analysis_for_page
 from fuzzproto.session.model import Side
 from fuzzproto.session.text import harmless
 from fuzzproto.store.folder import FINDINGS, LOG, PAGE, write_private
-from fuzzproto.store.records import Batch, Effort, Finding, Hits, Logged, Merged
+from fuzzproto.store.records import Batch, Finding, Hits, Logged, Merged, SolverStats
 from fuzzproto.store.writer import RunWriter
 from fuzzproto.triage.baseline import Known, known_among
 
@@ -37,7 +37,7 @@ class Scribe:
         match event:
             case Batch():
                 writer.add_batch(event)
-            case Effort():
+            case SolverStats():
                 writer.add_effort(event)
             case Hits():
                 writer.count_hits(event)

@@ -9,8 +9,8 @@ from fuzzproto.api.grammars import is_grammar, with_grammar
 from fuzzproto.api.inputs import Choice, Conversation, Notify, Service, choose, is_model, read_input
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
-from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.model import Model
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.plugged import as_flow, marked, unused_names, unwrapped
 from fuzzproto.mutate.grammar.places import grammar_places
@@ -45,7 +45,7 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
             "record the conversation from its start, and in full"
         )
     sessions = list(distinct.values())
-    for warning in unused_names(Chain(extensions.plugins(), side, 0), sessions, side):
+    for warning in unused_names(PluginPipeline(extensions.plugins(), side, 0), sessions, side):
         note(warning)
     named = model = next((name for name in names if is_model(name, extensions)), None)
     is_plain_text = extensions.including(sessions[0].plugins, names[0]).unwraps and not sessions[0].legs[0].name
@@ -76,7 +76,7 @@ def sessions_of(
     plugins, labels = extensions.plugins(), extensions.labels()
     for session in _tokenized(chosen, among, extensions if choice.dissect and not extensions.unwraps else None, note):
         if plugins:
-            chain = Chain(plugins, choice.side, _port(chosen[0]))
+            chain = PluginPipeline(plugins, choice.side, _port(chosen[0]))
             session = replace(marked(session, chain, choice.side), plugins=labels)
         yield session
 
@@ -90,7 +90,8 @@ def _unwrapped(item: Conversation, extensions: Extensions, side: Side) -> Conver
     if isinstance(source, Session) and (source.plugins or item.is_modelled):
         return item
     flow = unwrapped(
-        as_flow(source) if isinstance(source, Session) else source, Chain(extensions.plugins(), side, _port(item))
+        as_flow(source) if isinstance(source, Session) else source,
+        PluginPipeline(extensions.plugins(), side, _port(item)),
     )
     return replace(item, source=flow) if flow.turns else item
 

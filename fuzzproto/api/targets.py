@@ -12,13 +12,13 @@ from fuzzproto.execute.settings import AgentSettings, TargetSettings
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.seeds import LARGEST_DATAGRAM
+from fuzzproto.process.agent.rpc import SECRET_VARIABLE
+from fuzzproto.process.veth import SERVER_ADDRESS
 from fuzzproto.replay.endpoint import PORT_PLACEHOLDER, Endpoint, parse_url, resolve
 from fuzzproto.replay.tls import TlsSettings
 from fuzzproto.replay.wire import DialSettings
-from fuzzproto.session.model import Session, Side, Transport
+from fuzzproto.session.model import Session, Side, TransportType
 from fuzzproto.store.records import Run
-from fuzzproto.target.agent.line import SECRET_VARIABLE
-from fuzzproto.target.veth import SERVER_ADDRESS
 
 _SHORTEST_SECRET = 16
 
@@ -116,7 +116,7 @@ def _endpoint(options: TargetOptions, sessions: Sequence[Session], agent: Endpoi
         if endpoint.scheme == "unix" and agent:
             raise JobError("a unix socket cannot be reached on another host; give a tcp://, udp:// or tls:// target")
         if endpoint.scheme == "unix":
-            return replace(endpoint, datagrams=transports == {Transport.UDP})
+            return replace(endpoint, datagrams=transports == {TransportType.UDP})
         if endpoint.port is None and not (options.command or agent):
             raise JobError(
                 f"{PORT_PLACEHOLDER} is for a target that fuzzproto starts; give its command after --, or its real port"
@@ -125,7 +125,7 @@ def _endpoint(options: TargetOptions, sessions: Sequence[Session], agent: Endpoi
     if len(transports) > 1:
         raise JobError("the inputs mix TCP and UDP; fuzz them one at a time, or choose with --target")
     if agent:
-        return Endpoint(sessions[0].transport.value, agent.address, datagrams=transports == {Transport.UDP})
+        return Endpoint(sessions[0].transport.value, agent.address, datagrams=transports == {TransportType.UDP})
     if not options.command:
         raise JobError(
             "no target: "

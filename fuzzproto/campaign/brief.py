@@ -56,9 +56,9 @@ class Brief:
         return replace(self.with_job(job), request=replace(self.request, folder=folder), repeat=repeat)
 
     def resuming(self, run: Run, progress: Progress) -> "Brief":
-        if not run.standings:
+        if not run.trial_stats:
             raise JobError(f"{run.folder} is not a campaign's run; choose another --out")
-        ours, theirs = self.trial._asdict(), run.standings.trial._asdict()
+        ours, theirs = self.trial._asdict(), run.trial_stats.trial._asdict()
         ours["inputs"], theirs["inputs"] = (_names(each.inputs) for each in (self.experiment, run.setup))
         for key in ours:
             if ours[key] != theirs[key]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from fuzzproto.store.records import Finding, Hits, Merged
-from fuzzproto.triage.cause import Layouts
+from fuzzproto.triage.cause import FlatLegs
 from fuzzproto.triage.grouping import same_bug
 
 
@@ -26,8 +26,8 @@ class _Books:
 
 
 class Findings:
-    def __init__(self, earlier: Mapping[int, Finding], layouts: Layouts) -> None:
-        self._findings, self._layouts = dict(earlier), layouts
+    def __init__(self, earlier: Mapping[int, Finding], flat_legs: FlatLegs) -> None:
+        self._findings, self._flat_legs = dict(earlier), flat_legs
         self._books: defaultdict[str, _Books] = defaultdict(_Books)
         self._next_id = max(earlier, default=0) + 1
 
@@ -69,7 +69,7 @@ class Findings:
             each for each in self._findings.values() if each.id != besides and each.confirmed == finding.confirmed
         )
         if finding.confirmed:
-            return next((other.id for other in others if same_bug(finding, other, self._layouts)), None)
+            return next((other.id for other in others if same_bug(finding, other, self._flat_legs)), None)
         return next((other.id for other in others if other.signature == finding.signature), None)
 
     def _merge(self, *numbers: int) -> Merged:

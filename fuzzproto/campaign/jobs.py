@@ -17,11 +17,11 @@ from fuzzproto.engine.scouts import Shared
 from fuzzproto.engine.solving import for_a_copy
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
-from fuzzproto.evolve.material import Material
 from fuzzproto.evolve.sources.base import Source
 from fuzzproto.execute.prepare import prepared
 from fuzzproto.extend.campaign import Engine
 from fuzzproto.extend.registry import Extensions
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.session.case import case_key
 
 _SCRATCH = "fuzzproto-engine-"
@@ -69,12 +69,12 @@ class EngineJob:
         with self.parcel.unpacked() as (job, folder), ExitStack() as stack:
             kind = (ENGINES | job.target.extensions.own(Engine))[self.kind]
 
-            def sources(material: Material) -> list[Source]:
+            def sources(mutation_index: MutationIndex) -> list[Source]:
                 """Called inside the target's network, so that a harness is isolated too."""
                 if not gives_messages(kind):
                     return []
                 engine = stack.enter_context(closing(kind(self.settings, folder, self.seed)))
-                return [Messages(engine, self.kind, material, self.seed)]
+                return [Messages(engine, self.kind, mutation_index, self.seed)]
 
             guidance = replace(job.target.guidance, breeds=kind.breeds, solve=kind.solves)
             replace(job, target=replace(job.target, guidance=guidance), assigned=self.seed).run(channel, sources)

@@ -22,14 +22,14 @@ from fuzzproto.engine.limits import Earlier
 from fuzzproto.engine.scouts import Alone, Shared
 from fuzzproto.engine.worker import Note
 from fuzzproto.errors import JobError
-from fuzzproto.evolve.material import Material
 from fuzzproto.extend.campaign import KeptCase, Pass, Policy
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.mutate.seeds import Seeds
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.store.campaign import Event, Row, Share, Work
 from fuzzproto.store.reader import read_campaign_rows
-from fuzzproto.store.records import Batch, Effort, Ending, Finding, Hits, Merged
+from fuzzproto.store.records import Batch, Ending, Finding, Hits, Merged, SolverStats
 
 TICK = 0.05
 _ANALYST = "(analyst)"
@@ -47,14 +47,14 @@ class Manager:
             Seeds(self._run.sessions, self._run.side, self._run.setup.datagrams),
             read_campaign_rows(Path(self._run.folder)),
         )
-        layouts = [[Layout(leg) for leg in session.legs] for session in self._run.sessions]
+        flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in self._run.sessions]
         self._shares = Shares(Plan(seeds, brief.job.plan).sizes, (row for row in rows if isinstance(row, Share)))
         policy = (POLICIES | extensions.own(Policy))[experiment.policy]()
         learners = [member.name for member in experiment.members if learns(member.engine)]
-        self._pool = Pool(policy, learners, Material(seeds, layouts))
+        self._pool = Pool(policy, learners, MutationIndex(seeds, flat_legs))
         self._pool.restore(rows, self._seconds)
         self._chains = Chains(experiment.passes, PASSES | extensions.own(Pass), self._ask_analyst)
-        self._findings = Findings(self._run.failures, layouts)
+        self._findings = Findings(self._run.failures, flat_legs)
         self._next_case = self._run.next_case
         self._last_batches: dict[str, float] = {}  # by each engine's own clock
         self._losses: Counter[str] = Counter()
@@ -107,7 +107,7 @@ class Manager:
             case Finding() | Hits() | Merged():
                 for news in self._findings.take(name, event, self._seconds):
                     self._scribe.take(news)
-            case Effort():
+            case SolverStats():
                 self._scribe.take(event)
             case Dependence(kept, branches):
                 self._log(self._chains.answered(kept, branches))

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 from fuzzproto.campaign.messages import message_of
-from fuzzproto.evolve.material import Material
 from fuzzproto.extend.campaign import KeptCase, Policy
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.session.case import Case, case_from_json, case_key, case_to_json
 from fuzzproto.store.campaign import Dispatch, KeptRow, Reach, Row
-from fuzzproto.store.records import Gain
+from fuzzproto.store.records import NewCoverage
 
 
 class Pool:
-    def __init__(self, policy: Policy, learners: Sequence[str], material: Material) -> None:
-        self._policy, self._learners, self._material = policy, learners, material
+    def __init__(self, policy: Policy, learners: Sequence[str], mutation_index: MutationIndex) -> None:
+        self._policy, self._learners, self._mutation_index = policy, learners, mutation_index
         self.reached: set[int] = set()
         self.cases: dict[int, Case] = {}
         self._kept: dict[int | None, KeptCase] = {}
@@ -28,7 +28,7 @@ class Pool:
     def corpus_of(self, engine: str) -> list[Case]:
         return [self.cases[key] for key in self._held[engine]]
 
-    def add(self, engine: str, gain: Gain, seconds: float) -> tuple[KeptCase | None, list[Row]]:
+    def add(self, engine: str, gain: NewCoverage, seconds: float) -> tuple[KeptCase | None, list[Row]]:
         """Also returns the case, if no engine has kept it before."""
         key, kept = gain.case and case_key(gain.case), None
         places, rows = gain.places - self._covered[engine], list[Row]()
@@ -76,7 +76,7 @@ class Pool:
             id=row.id,
             engine=row.engine,
             parent=self._kept.get(row.parent),
-            message=message_of(case, self._material),
+            message=message_of(case, self._mutation_index),
             places=places,
             new_places=places - self.reached,
             size=row.size,

@@ -78,8 +78,8 @@ def run_campaign(path: Path, out: Path | None, resume: bool, watch: Watcher, tel
 def _seed_of(out: Path) -> int:
     """That of the first repeat, if the campaign has begun."""
     for run in map(read_run, trial_folders(out)):
-        if run.standings:
-            return run.setup.seed - run.standings.trial.repeat + 1
+        if run.trial_stats:
+            return run.setup.seed - run.trial_stats.trial.repeat + 1
     return random.randrange(1_000_000)
 
 

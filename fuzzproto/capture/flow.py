@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fuzzproto.capture.packets import Endpoint
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 
 FIRST_USER_PORT = 1024
 FIRST_EPHEMERAL_PORT = 32768
@@ -25,7 +25,7 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    transport: Transport
+    transport: TransportType
     client: str
     server: str
     turns: list[Turn]

@@ -7,7 +7,7 @@ from operator import itemgetter
 from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Flow, Turn, address
 from fuzzproto.capture.packets import Endpoint, Packet
 from fuzzproto.capture.stream import Chunk, Segment, Stream
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 
 _FIN, _SYN, _RST, _PSH, _ACK = 1, 2, 4, 8, 16
 _FAR = 1 << 20  # a closed connection's late packets lie nearer than this
@@ -65,7 +65,7 @@ class TcpFlows:
             server = next(end for end in connection.streams if end != client)
             ordered = _interleaved(connection.streams[client].chunks(), connection.streams[server].chunks())
             if turns := list(_turns(ordered, address(client), address(server))):
-                yield Flow(Transport.TCP, address(client), address(server), turns)
+                yield Flow(TransportType.TCP, address(client), address(server), turns)
 
 
 def _is_reuse(connection: _Connection, packet: Packet, flags: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Flow, Turn, address
 from fuzzproto.capture.packets import Endpoint, Packet
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 
 
 @dataclass(slots=True)
@@ -53,7 +53,7 @@ class UdpFlows:
         # Clients use low ports too (NFS, DHCP), so only a datagram to an ephemeral port is taken for a reply.
         is_reply = src[1] < FIRST_USER_PORT and dst[1] >= FIRST_EPHEMERAL_PORT and not _is_group(dst[0])
         client, server = (dst, src) if is_reply else (src, dst)
-        exchange = _Exchange(client, server, Flow(Transport.UDP, address(client), address(server), []))
+        exchange = _Exchange(client, server, Flow(TransportType.UDP, address(client), address(server), []))
         self._all.append(exchange.flow)
         self._latest_of[client] = exchange
         if _is_group(server[0]):

@@ -6,7 +6,7 @@ import time
 from typing import BinaryIO
 
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 
 RAW_IP = 101
 LARGEST_SEGMENT = 65000
@@ -30,8 +30,10 @@ class PcapFile:
 class PcapConversation:
     """Both ends are an address and a port, of the same IP version."""
 
-    def __init__(self, file: PcapFile, transport: Transport, client: tuple[str, int], server: tuple[str, int]) -> None:
-        self._file, self._is_tcp = file, transport is Transport.TCP
+    def __init__(
+        self, file: PcapFile, transport: TransportType, client: tuple[str, int], server: tuple[str, int]
+    ) -> None:
+        self._file, self._is_tcp = file, transport is TransportType.TCP
         self._ends = {
             side: (ipaddress.ip_address(host).packed, port)
             for side, (host, port) in zip(Side, (client, server), strict=True)

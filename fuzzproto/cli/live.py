@@ -70,7 +70,7 @@ class Display:
         self._run, self._began = run, time.monotonic()
         self._total = min(filter(None, (start.cases, self._limits.cases)), default=None)
         self._recent.append((self._began, run.cases))
-        self._aims_told = len(run.aims)
+        self._aims_told = len(run.sink_fields)
         if run.cases:
             say(f"Resuming after {counted(run.cases, 'case')} and {counted(len(run.findings), 'finding')}.")
         else:
@@ -101,9 +101,9 @@ class Display:
 
     def tick(self) -> None:
         now, run = time.monotonic(), self._run
-        for aim in run.aims[self._aims_told : _LESSONS_SHOWN]:
+        for aim in run.sink_fields[self._aims_told : _LESSONS_SHOWN]:
             say(f"Aiming: {aim_of(aim, run)}.")
-        self._aims_told = len(run.aims)
+        self._aims_told = len(run.sink_fields)
         if now - self._recent[-1][0] < (_REDRAW_SECONDS if self._live.is_started else _LINE_SECONDS):
             return
         self._recent.append((now, run.cases))

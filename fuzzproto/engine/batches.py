@@ -7,8 +7,8 @@ from collections.abc import Callable
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.case import Case
-from fuzzproto.store.made import pack_cases
-from fuzzproto.store.records import Batch, Cell, Heard, Learned
+from fuzzproto.store.case_codec import pack_cases
+from fuzzproto.store.records import Batch, Heard, Learned, StatsKey
 
 _SECONDS = 0.25
 
@@ -40,7 +40,7 @@ class Batches:
     def flush(self, seconds: float, learned: Learned) -> float:
         """Returns the cases per second since the last time."""
         rate = len(self._cells) / (time.monotonic() - self.due + _SECONDS)
-        tallies = Counter({Cell(*cell): cases for cell, cases in Counter(self._cells).items()})
+        tallies = Counter({StatsKey(*cell): cases for cell, cases in Counter(self._cells).items()})
         first = self.next_case - len(self._outcomes)
         counts = (first, self._outcomes, self._times, tallies, seconds, self._transcripts, self._rules)
         self._send(Batch(*counts, pack_cases(self._cases), self._planned, learned, self._from_plan))

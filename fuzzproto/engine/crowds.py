@@ -8,8 +8,8 @@ from fuzzproto.engine.wear import Wear
 from fuzzproto.execute.failure import Failure
 from fuzzproto.execute.servers.crowds import largest_crowd
 from fuzzproto.execute.servers.executor import ServerExecutor
+from fuzzproto.process.affinity import CpuAffinity
 from fuzzproto.session.case import Case, merged
-from fuzzproto.target.placement import Placement
 
 _CALM_CASES, _FIRST_CALM_CASES = 2000, 500  # without a failure
 
@@ -21,7 +21,7 @@ class CrowdLoop(Loop):
         self._calm_since = self._played - _CALM_CASES + _FIRST_CALM_CASES
         self._crowd = 1 if self._keeps_transcripts else 0  # its size; unknown until the first calm spell
         program = self._executor.harness.program
-        self._placement = Placement(program, self._seat.place, self._seat.workers) if program else None
+        self._placement = CpuAffinity(program, self._seat.place, self._seat.workers) if program else None
         self._wear = Wear(self._executor.memory, lambda: program.whole_usage().cpu) if program else None
 
     def _play_next(self) -> None:

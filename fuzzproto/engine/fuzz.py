@@ -85,7 +85,7 @@ class FuzzJob:
                 Started(
                     str(harness.endpoint),
                     harness.recording.sessions,
-                    [spot.move[:2] for spot in seeds.spots],
+                    [message_site.move[:2] for message_site in seeds.message_sites],
                     plan.heuristics,
                     settings.added,
                     plan.rules,

@@ -24,13 +24,13 @@ class Replayed(NamedTuple):
     session: int
     exchanges: dict[int, Exchange]
     divergences: list[Divergence]
-    death: str
+    exit_status: str
     cause: str
     learned: list[str]
 
     @property
     def diverged(self) -> bool:
-        return bool(self.divergences or self.death)
+        return bool(self.divergences or self.exit_status)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +47,18 @@ class ReplayJob:
                 if not harness.recording.is_modelled:
                     take, learned = mend(harness, session, take, timing)
                 recorded = harness.recording.replies[session]
-                death = f"{take.death}{harness.last_words()}" if take.death and take.death.code else ""
-                ever_answered = ever_answered or bool(take.answered or death)
+                exit_status = (
+                    f"{take.exit_status}{harness.last_words()}" if take.exit_status and take.exit_status.code else ""
+                )
+                ever_answered = ever_answered or bool(take.answered or exit_status)
                 if recorded and not ever_answered and session + 1 == len(self.sessions):
                     raise silence_error(harness, session, take)
                 found, later = divergences(recorded, take, []), []
                 if harness.recording.is_modelled:  # a model only guesses at what the replies say
                     unanswered = {recorded[leg].legs[0][0] for leg in recorded.keys() - take.answered}
                     found = [each for each in found if each.is_certain or each.leg in unanswered]
-                elif found and take.answered and not death:  # it may only be a value that is new each time
+                elif found and take.answered and not exit_status:  # it may only be a value that is new each time
                     later = [rehearse(harness, session, timing) for _ in range(2)]
                     found = divergences(recorded, take, later)
                 cause = likely_cause(harness, session, found[0].leg, later) if found else ""
-                channel.send(Replayed(session, take.exchanges, found, death, cause, learned))
+                channel.send(Replayed(session, take.exchanges, found, exit_status, cause, learned))

@@ -12,14 +12,14 @@ from fuzzproto.execute.clients.visitors import VisitorExecutor
 from fuzzproto.execute.failure import TargetLost
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet, Transcript
+from fuzzproto.replay.transcript import Transcript, TranscriptEntry
 from fuzzproto.session.model import Session, Side
 
 _MOST_SESSIONS = 5  # that are tried, to find the one that this client plays
 
 
 class Answered(NamedTuple):
-    packets: Sequence[Packet]
+    packets: Sequence[TranscriptEntry]
     outcome: Outcome
     ending: str = ""
     output: str = ""
@@ -51,8 +51,11 @@ def _answer(stand: Stand, session: int) -> Answered:
     transcript = stand.transcript = Transcript(Side.SERVER)
     trial = first_trial(stand, session)
     outcome, serving = trial.result.outcome, trial.errand.serving
-    if not trial.result.failure and not (trial.death and trial.death.code):  # it owes no farewell
+    if not trial.result.failure and not (trial.exit_status and trial.exit_status.code):  # it owes no farewell
         outcome = serving.outcome if any(turn.moves for turn in serving.pending) else Outcome.SUCCEEDED
     return Answered(
-        transcript.packets, outcome, f"ended with {trial.death}" if trial.death else "was stopped", trial.output
+        transcript.packets,
+        outcome,
+        f"ended with {trial.exit_status}" if trial.exit_status else "was stopped",
+        trial.output,
     )

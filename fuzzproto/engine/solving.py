@@ -12,7 +12,7 @@ from fuzzproto.execute.prepare import prepared
 from fuzzproto.execute.settings import EvidenceSettings, Feedback, Guidance, TargetSettings, WatchSettings
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
-from fuzzproto.store.records import Effort, Solution
+from fuzzproto.store.records import Solution, SolverStats
 
 _STALL = 2.0  # seconds in which the corpus reaches no new block
 _LONGEST_WAIT = 20.0  # for a stall
@@ -20,7 +20,7 @@ _LONGEST_WAIT = 20.0  # for a stall
 
 @dataclass(frozen=True, slots=True)
 class SolveJob:
-    """Takes Shared cases, and sends Effort and Solution."""
+    """Takes Shared cases, and sends SolverStats and Solution."""
 
     sessions: Sequence[Session]
     target: TargetSettings
@@ -68,13 +68,13 @@ class Solver:
             while not worker.has_ended and worker.connection.poll():
                 if isinstance(news := worker.receive(), Solution):
                     yield news
-                elif isinstance(news, Effort):
+                elif isinstance(news, SolverStats):
                     efforts.append(news)
         except JobError as error:
             worker.has_ended = True
             self._channel.note(f"the run goes on without the solver: {error}")
         if efforts:
-            self._channel.send(Effort.total(efforts))
+            self._channel.send(SolverStats.total(efforts))
 
 
 @contextmanager

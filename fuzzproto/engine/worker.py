@@ -64,7 +64,7 @@ class Channel:
                 signal.setitimer(signal.ITIMER_REAL, _TICK)
                 return
             time.sleep(_TICK / 2)  # Ctrl-Z reaches only the parent, and the traffic has to stop too
-        os._exit(1)  # fuzzproto was killed; the keeper sees us go, and ends the target
+        os._exit(1)  # fuzzproto was killed; the supervisor sees us go, and ends the target
 
 
 def _is_suspended(process: int) -> bool:

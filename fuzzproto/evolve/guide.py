@@ -9,11 +9,7 @@ from statistics import mean
 from fuzzproto.evolve.configuration import configured_values
 from fuzzproto.evolve.corpus import Corpus, Entry
 from fuzzproto.evolve.dealer import Dealer
-from fuzzproto.evolve.material import Material
 from fuzzproto.evolve.selection import REPLAY, Kept, Selection
-from fuzzproto.evolve.senses.base import Sense, Sighting
-from fuzzproto.evolve.senses.blocks import Blocks
-from fuzzproto.evolve.senses.replies import Replies
 from fuzzproto.evolve.sources import offspring, sweeps, words
 from fuzzproto.evolve.sources.aims import Aims
 from fuzzproto.evolve.sources.base import Queue, Source
@@ -23,11 +19,15 @@ from fuzzproto.evolve.vocabulary import vocabulary_of
 from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.rig import Rig
 from fuzzproto.execute.settings import Feedback
+from fuzzproto.feedback.base import Sense, Sighting
+from fuzzproto.feedback.blocks import Blocks
+from fuzzproto.feedback.replies import Replies
 from fuzzproto.mutate.heuristics.base import Heuristic
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.player import Exchange
-from fuzzproto.session.case import SOLVER, Case, Connection, case_key
-from fuzzproto.store.records import Gain, Learned, Solution
+from fuzzproto.session.case import SOLVER, Case, Moves, case_key
+from fuzzproto.store.records import Learned, NewCoverage, Solution
 
 UNCHANGED, INHERITED, KEPT = "unchanged", "inherited", "corpus"  # a case from another run, and one from this
 # Shares of the cases. Replies say less than coverage does, so the plan keeps more of them.
@@ -37,7 +37,7 @@ _COUNTED_HANDS = 4  # one in so many is played singly, since a crowd hides how o
 _BYTES_PER_CASE = 4096  # cost as much as one more case
 
 Try = Callable[[Case], bool]  # plays a case, and says whether the target has survived it
-Further = Callable[[Material], Sequence[Source]]
+Further = Callable[[MutationIndex], Sequence[Source]]
 
 
 class Guide:
@@ -47,28 +47,28 @@ class Guide:
         """Without feedback and the watching of calls, it deals the planned cases and nothing else."""
         self._instruments, self._can_repeat, wanted = rig.instruments, can_repeat, rig.settings.guidance
         self.feedback = feedback = rig.instruments.feedback
-        self._material, self._corpus = Material(plan.seeds, rig.recording.layouts), Corpus()
+        self._mutation_index, self._corpus = MutationIndex(plan.seeds, rig.recording.flat_legs), Corpus()
         self._replies = (
             Replies(rig.recording.sessions, not feedback.is_coverage) if feedback is not Feedback.NONE else None
         )
         self._senses = [sense for sense in (_coverage(rig.instruments), self._replies) if sense]
         self._selection = Selection(self._senses)
         starting_up = Sighting((), rig.instruments.reading, is_pinpoint=True)
-        self._gains, self._took = [Gain(None, self._selection.disregard(starting_up))], 0.0
+        self._gains, self._took = [NewCoverage(None, self._selection.disregard(starting_up))], 0.0
         self._recorded = [
             Case((moves,), moves[0].session, moves[0].leg, UNCHANGED, seed=plan.seed)
             for moves in plan.seeds.connections
         ]
         self._longest = max(map(len, plan.seeds.connections))
         self._usual_cost = mean(map(self._cost, self._recorded))
-        self._aims = Aims(_URGENT, self._material, plan.active) if wanted.trace_calls else None
+        self._sink_fields = Aims(_URGENT, self._mutation_index, plan.active) if wanted.trace_calls else None
         self._faults = Faults(_FAULTS) if wanted.fail_calls else None
-        self._students = [each for each in (self._aims, self._faults) if each]
+        self._students = [each for each in (self._sink_fields, self._faults) if each]
         self._known = Queue(_URGENT, self._recorded if self._senses or self._students else ())
         self._plan, self._blind = plan, Queue(_PLAN_BESIDE_REPLIES if feedback is Feedback.REPLIES else 1.0, planned)
         self.words = 0  # taken from the target
         evolving = self._evolving(plan, rig.settings.command, random) if self._senses and wanted.breeds else []
-        steady = [self._known, *self._students, self._blind, *(further(self._material) if further else ())]
+        steady = [self._known, *self._students, self._blind, *(further(self._mutation_index) if further else ())]
         self._sources = [*steady, *evolving]
         self._dealer = Dealer(self._sources, steady)
         self._unstudied: list[Case] = []
@@ -111,7 +111,7 @@ class Guide:
             return
         case = cases[0]
         is_pinpoint = case.heuristic in (sweeps.NAME, UNCHANGED)
-        has_counts = len(cases) == len(case.connections) == 1 and self._is_no_longer(case.connections[0])
+        has_counts = len(cases) == len(case.connections) == 1 and self._is_no_longer(case.moves)
         self._sighting = Sighting(conversations, self._instruments.reading, is_pinpoint, has_counts)
         # What a failed call leads to cannot be built on: each change would shift the count of calls.
         self._selection.survey(cases, self._sighting, not (self._is_examining or case.fault))
@@ -147,14 +147,14 @@ class Guide:
     def learned(self) -> Learned:
         """Since the last call."""
         kept, gains, self._kept, self._gains = self._kept, self._gains, [], []
-        aims = self._aims.news[:] if self._aims else []
-        if self._aims:
-            self._aims.news.clear()
+        sink_fields = self._sink_fields.news[:] if self._sink_fields else []
+        if self._sink_fields:
+            self._sink_fields.news.clear()
         transitions = self._replies.news() if self._replies else Counter()
-        return Learned(kept, transitions, aims, max((sense.reached for sense in self._senses), default=0), gains)
+        return Learned(kept, transitions, sink_fields, max((sense.reached for sense in self._senses), default=0), gains)
 
     def _evolving(self, plan: Plan, command: Sequence[str], random: Random) -> list[Source]:
-        instruments, material, own = self._instruments, self._material, plan.evolving
+        instruments, mutation_index, own = self._instruments, self._mutation_index, plan.evolving
         programs = instruments.executables() if self.feedback.is_coverage else ()
         values = configured_values(command) if self.feedback.is_coverage else ()
         vocabulary = vocabulary_of(plan.seeds.sessions, programs, instruments.compiled_words, values)
@@ -162,18 +162,24 @@ class Guide:
         weights: dict[Heuristic | str, float] = {name: weight for name, weight in own.items() if name != sweeps.NAME}
         weights.update(plan.active.items())
         return [
-            *[sweeps.Sweeps(_SWEEPS, material, vocabulary.bytes_compared)] * bool(own[sweeps.NAME]),
-            *(source(_WORDS, material, vocabulary) for source in (words.Recorded, words.Onward) if own[words.NAME]),
-            *[Pairs(_PAIRS, material)] * bool(own[offspring.TOKEN_CROSSOVER]),
-            offspring.Offspring(_OFFSPRING, self._corpus, material, vocabulary, weights, random),
+            *[sweeps.Sweeps(_SWEEPS, mutation_index, vocabulary.bytes_compared)] * bool(own[sweeps.NAME]),
+            *(
+                source(_WORDS, mutation_index, vocabulary)
+                for source in (words.Recorded, words.Onward)
+                if own[words.NAME]
+            ),
+            *[Pairs(_PAIRS, mutation_index)] * bool(own[offspring.TOKEN_CROSSOVER]),
+            offspring.Offspring(_OFFSPRING, self._corpus, mutation_index, vocabulary, weights, random),
         ]
 
     def _keep(self, kept: Kept) -> None:
         case = kept.case
-        if not case.connections[0]:  # there is nothing in it to change
+        if not case.moves:  # there is nothing in it to change
             return
         is_made = case.heuristic != UNCHANGED
-        self._gains.append(Gain(case if is_made else None, kept.reached, self._material.size(case), self._took))
+        self._gains.append(
+            NewCoverage(case if is_made else None, kept.reached, self._mutation_index.size(case), self._took)
+        )
         entry = Entry(
             case._replace(parent=case_key(case)),
             kept.visits,
@@ -197,18 +203,18 @@ class Guide:
         for student in self._students if sighting else ():
             student.study(case, sighting.reading.calls if sighting else ())
 
-    def _is_no_longer(self, moves: Connection) -> bool:
+    def _is_no_longer(self, moves: Moves) -> bool:
         return sum([move.times + len(move.cuts) for move in moves]) <= self._longest
 
     def _cost(self, case: Case) -> float:
         """From its size and not the clock, so that a seed gives the same choices under any load."""
         steps = sum((1 + len(move.cuts)) * move.times for moves in case.connections for move in moves)
-        return len(case.connections) + steps + self._material.size(case) / _BYTES_PER_CASE
+        return len(case.connections) + steps + self._mutation_index.size(case) / _BYTES_PER_CASE
 
 
 def _coverage(instruments: Instruments) -> Sense | None:
     if instruments.feedback is Feedback.EDGES:
-        from fuzzproto.evolve.senses.edges import Edges  # numpy takes a while to import
+        from fuzzproto.feedback.edges import Edges  # numpy takes a while to import
 
         return Edges()
     return Blocks(instruments.lifted) if instruments.feedback is Feedback.BLOCKS else None

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from fuzzproto.evolve.senses.base import Sense, Sighting
 from fuzzproto.evolve.trim import Trimmer
 from fuzzproto.execute.instruments import Reading
+from fuzzproto.feedback.base import Sense, Sighting
 from fuzzproto.session.case import Case
 
 REPLAY, TRIM = "replay", "trim"

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from fuzzproto.session.case import Case, Connection, Delivery, Focus, Move
+from fuzzproto.session.case import Case, Delivery, Focus, Move, Moves
 from fuzzproto.session.edits import Change, Edit, Repeat, Splice
-from fuzzproto.session.graft import Graft
+from fuzzproto.session.subtree import SubtreeEdit
 from fuzzproto.triage.search import fewest, smallest
 
 _SHORT = 32  # bytes
@@ -36,8 +36,8 @@ class Trimmer:
         return self._best
 
     @property
-    def _moves(self) -> Connection:
-        return self._best.connections[0]
+    def _moves(self) -> Moves:
+        return self._best.moves
 
     def _drop_repeated_moves(self) -> None:
         for at in reversed(range(len(self._moves))):
@@ -56,7 +56,7 @@ class Trimmer:
             case Repeat(times) if times > 3:
                 smallest(2, times, lambda fewer: accept(Repeat(fewer)))
             case Splice(pattern, size, start, end) if size > _SHORT and end in (None, start):
-                if not isinstance(change, Graft):
+                if not isinstance(change, SubtreeEdit):
                     smallest(1, size, lambda less: accept(replace(change, pattern=pattern[:less], size=less)))
 
     def _accept_edits(self, at: int, edits: tuple[Edit, ...]) -> bool:
@@ -69,7 +69,7 @@ class Trimmer:
         move: Move = self._moves[at]._replace(**changes)  # type: ignore[arg-type]
         return self._accept(self._with((*self._moves[:at], move, *self._moves[at + 1 :]), self._best.focus))
 
-    def _with(self, moves: Connection, focus: Focus | None) -> Case:
+    def _with(self, moves: Moves, focus: Focus | None) -> Case:
         return self._best._replace(connections=(moves, *self._best.connections[1:]), focus=focus)
 
     def _accept(self, case: Case) -> bool:

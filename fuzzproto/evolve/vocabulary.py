@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from struct import error as StructError
 
-from fuzzproto.evolve.phrases import SEPARATOR
+from fuzzproto.mutate.compound_tokens import SEPARATOR
 from fuzzproto.session.model import Session, leaves
 
 _MOST_WORDS, _MOST_NUMBERS, _MOST_CONFIGURED = 1000, 500, 100
@@ -50,7 +50,7 @@ def vocabulary_of(
     for program in programs:
         from elftools.common.exceptions import ELFError
 
-        from fuzzproto.target.probes.binary import Binary
+        from fuzzproto.process.probes.binary import Binary
 
         with suppress(OSError, ELFError, StructError):  # a script, say
             if program.stat().st_size <= _LARGEST_FILE:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fuzzproto.execute.failure import Failure
+from fuzzproto.process.target import Usage
 from fuzzproto.replay.link import Timing
-from fuzzproto.session.case import Case, Connection
-from fuzzproto.target.observed import Usage
+from fuzzproto.session.case import Case, Moves
 
 LEAST_STALL = 0.25
 LEAST_PATIENCE = 3.0
@@ -17,7 +17,7 @@ class Calibration:
     timing: Timing
     patience: float  # how long a health check waits
     silence: str  # how an unanswered leg is recognised, in words
-    probe: tuple[int, Connection] = (0, ())  # a session, and the fewest of its moves that get an answer
+    probe: tuple[int, Moves] = (0, ())  # a session, and the fewest of its moves that get an answer
     answers: bool = True  # False for a protocol that only listens
     settles: bool = True  # the target comes to rest after a conversation
     watch: bool = False  # and it never rests while it owes a reply, so rest means silence

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from fuzzproto.target.observed import Frame, Stack
+from fuzzproto.process.target import Frame, Stack
 
 MARKERS = ("Traceback (most recent call last):", "Sanitizer: ", ": runtime error: ")
 LOGGED = "logged "

@@ -8,9 +8,9 @@ from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.complaints import complaints
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.rig import Rig
+from fuzzproto.process.target import Stack
 from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.session.case import Case
-from fuzzproto.target.observed import Stack
 
 OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from fuzzproto.target.observed import Stack
+from fuzzproto.process.target import Stack
 
 
 class FailureKind(StrEnum):

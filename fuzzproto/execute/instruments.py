@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from fuzzproto.errors import JobError
 from fuzzproto.execute.settings import Feedback, TargetSettings
+from fuzzproto.process.probes.calls import Call, CallWatch
+from fuzzproto.process.probes.edges import LARGEST_MAP, EdgeMap, is_instrumented, located
+from fuzzproto.process.supervised import Probes, SupervisedProcess
 from fuzzproto.session.case import Fault
-from fuzzproto.target.probes.calls import Call, CallWatch
-from fuzzproto.target.probes.edges import LARGEST_MAP, EdgeMap, is_instrumented, located
-from fuzzproto.target.process import Probes, Process
 
 
 class Reading(NamedTuple):
@@ -34,12 +34,12 @@ class Instruments:
         self.reading = Reading()
         self.logs_calls = False
         self.lifted: set[int] = set()  # blocks that need no breakpoint any more
-        self._process: Process | None = None
+        self._process: SupervisedProcess | None = None
         self._program = settings.command[0] if settings.command else ""
 
     def start(self, process: object) -> None:
         """Settles on a kind of feedback, once the target has run. The first reading holds all that it has done."""
-        self._process = process = process if isinstance(process, Process) else None
+        self._process = process = process if isinstance(process, SupervisedProcess) else None
         kind = self._wanted.feedback
         has_edges = bool(self._map and self._map.is_used)
         if kind is Feedback.EDGES and not has_edges:

@@ -6,8 +6,8 @@ from os.path import commonprefix
 
 from fuzzproto.execute.complaints import LOGGED, MARKERS, Complaint, complaints
 from fuzzproto.extend.secrets import redacted
-from fuzzproto.target.log import Log
-from fuzzproto.target.observed import Target
+from fuzzproto.process.log import Log
+from fuzzproto.process.target import Target
 
 _TAIL = 1 << 15
 _MOST_UNREAD = 1 << 22

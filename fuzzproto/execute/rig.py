@@ -10,16 +10,16 @@ from fuzzproto.errors import JobError
 from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.settings import TargetSettings
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.infer.layouts.digests import plugins_of
+from fuzzproto.process.commands import Finished, run_command
+from fuzzproto.process.log import Log
+from fuzzproto.process.server import last_words
+from fuzzproto.process.target import Target
 from fuzzproto.replay.endpoint import Endpoint
 from fuzzproto.replay.player import Tap
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.transcript import Transcript
-from fuzzproto.target.commands import Finished, run_command
-from fuzzproto.target.log import Log
-from fuzzproto.target.observed import Target
-from fuzzproto.target.program import last_words
 
 LONGEST_OUTAGE = 300.0
 _HEALTH_SECONDS = 30.0
@@ -49,12 +49,12 @@ class Rig(ABC):
     def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
         """Starts the target afresh, held for a debugger as it last was unless `hold` says otherwise."""
 
-    def chain(self, seed: int | None = None, connection: int = 0) -> Chain | None:
+    def chain(self, seed: int | None = None, connection: int = 0) -> PluginPipeline | None:
         """For a new connection."""
         if not self._plugins:
             return None
         text = None if seed is None else f"{seed} {connection}"
-        return Chain(self._plugins, self.recording.side, self.endpoint.port or 0, text)
+        return PluginPipeline(self._plugins, self.recording.side, self.endpoint.port or 0, text)
 
     def tap(self) -> Tap | None:
         """For a new connection."""

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from fuzzproto.execute.calibration import Calibration
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.rig import Rig
+from fuzzproto.process.target import Usage
 from fuzzproto.session.case import Case
-from fuzzproto.target.observed import Usage
 
 _QUICK_CASE = 0.005  # too short for a spike, so no reading is taken
 _READ_EVERY = 0.1
@@ -75,7 +75,7 @@ class Strain:
     def _relieve(self) -> None:
         """A slow leak has no case to blame, but must not take the machine down."""
         harness = self._harness
-        if harness.process and not harness.process.death():
+        if harness.process and not harness.process.exit_status():
             if not self._has_leaked:
                 harness.note(
                     f"the target has grown by {self._grown >> 20:,} MiB and may leak; it is restarted each time"

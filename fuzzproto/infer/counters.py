@@ -8,7 +8,7 @@ from fuzzproto.infer.draft import Draft
 from fuzzproto.infer.text_lengths import label_before
 from fuzzproto.infer.tree import Field
 from fuzzproto.infer.words import text_end
-from fuzzproto.session.model import Kind, Serial
+from fuzzproto.session.model import CounterRule, Kind
 from fuzzproto.session.numbers import DECIMAL, U8, Codec
 
 _DIGITS = re.compile(rb"[0-9]{1,9}")
@@ -29,7 +29,7 @@ def claim_counters(drafts: Sequence[Draft], contents: Sequence[int], order: str 
         is_common = len(seen) >= max(3, len(drafts) * 3 // 4)
         if is_common and steps in ({1}, {2}) and all(draft.is_free(*field[:2]) for draft, field, _ in seen):
             for draft, field, _ in seen:
-                draft.claim(field._replace(rule=Serial(min(steps))))
+                draft.claim(field._replace(rule=CounterRule(min(steps))))
 
 
 def _numbers(data: bytes, contents: int, order: str | None) -> Iterator[tuple[Hashable, tuple[Field, int]]]:

@@ -16,12 +16,12 @@ from typing import Any, BinaryIO
 from fuzzproto.capture.flow import Flow
 from fuzzproto.capture.write import LARGEST_SEGMENT, PcapConversation, PcapFile
 from fuzzproto.infer.hints import Hint
-from fuzzproto.session.model import Leg, Transport, port_of
+from fuzzproto.session.model import Leg, TransportType, port_of
 
 MOST_MESSAGES = 400
 _MOST_BYTES = 1 << 20
 _SECONDS = 20
-_HEADERS = {Transport.TCP: 40, Transport.UDP: 28}
+_HEADERS = {TransportType.TCP: 40, TransportType.UDP: 28}
 _UNDISSECTED = ("raw", "ip", "tcp", "udp", "data", "fake-field-wrapper")
 
 Messages = Iterable[tuple[Flow, Iterable[tuple[Leg, bytes]]]]

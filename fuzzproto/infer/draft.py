@@ -7,7 +7,7 @@ from itertools import pairwise
 from fuzzproto.infer.tree import Field, build_tree, nested
 from fuzzproto.infer.words import atoms, text_groups
 from fuzzproto.session.model import Kind, Leg, Span, Token, walk
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
 
 _FREE, _TEXT, _CLAIMED = 0, 1, 2
@@ -28,7 +28,7 @@ class Draft:
     @staticmethod
     def of(leg: Leg) -> "Draft":
         """Opens a finished leg again. Tokens that stay as they are keep their ids."""
-        layout = Layout(leg)
+        layout = FlatMessage(leg)
         draft = Draft(layout.recorded)
         draft._first_id = max(layout.tokens) + 1
         for token in walk(leg.tokens):

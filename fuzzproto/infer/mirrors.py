@@ -12,7 +12,7 @@ from fuzzproto.infer.relate import add_echoes
 from fuzzproto.infer.revise import underived, with_tokens
 from fuzzproto.session.extent import label_of
 from fuzzproto.session.model import Kind, Leg, Session, Side
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 _HEADER = 16  # bytes
 _TEXT_LEAVES = 200
@@ -45,7 +45,7 @@ def _pairs(legs: Sequence[Leg]) -> Iterator[tuple[int, int]]:
 
 def _mirrored(legs: tuple[Leg, ...], lone: set[int]) -> tuple[Leg, ...]:
     for asked, answer in list(_pairs(legs)):
-        theirs, ours = Layout(legs[asked]), Layout(legs[answer])
+        theirs, ours = FlatMessage(legs[asked]), FlatMessage(legs[answer])
         places = _same_words(theirs, ours) if ours.leaves[0].is_text else _same_bytes(theirs, ours, lone)
         for at, start, end in list(places):
             # An id that rises has been taken for a counter, on both sides.
@@ -58,16 +58,14 @@ def _mirrored(legs: tuple[Leg, ...], lone: set[int]) -> tuple[Leg, ...]:
 
 
 def _uncounted(leg: Leg, offset: int) -> Leg:
-    layout = Layout(leg)
+    flat = FlatMessage(leg)
     return with_tokens(
         leg,
-        lambda leaf: (
-            underived(leaf) if leaf.kind is Kind.COUNTER and offset in range(*layout.extent(leaf.id)) else leaf
-        ),
+        lambda leaf: underived(leaf) if leaf.kind is Kind.COUNTER and offset in range(*flat.extent(leaf.id)) else leaf,
     )
 
 
-def _same_bytes(theirs: Layout, ours: Layout, lone: set[int]) -> Iterator[tuple[int, int, int]]:
+def _same_bytes(theirs: FlatMessage, ours: FlatMessage, lone: set[int]) -> Iterator[tuple[int, int, int]]:
     def leaf_if_same(at: int) -> int | None:
         leaf = next(leaf for leaf in ours.leaves if ours.extent(leaf.id)[1] > at)
         is_free = not leaf.rule or leaf.kind is Kind.COUNTER
@@ -80,13 +78,13 @@ def _same_bytes(theirs: Layout, ours: Layout, lone: set[int]) -> Iterator[tuple[
             yield start, start, end
 
 
-def _same_words(theirs: Layout, ours: Layout) -> Iterator[tuple[int, int, int]]:
+def _same_words(theirs: FlatMessage, ours: FlatMessage) -> Iterator[tuple[int, int, int]]:
     """A word with a digit that follows the same label on both sides, or starts a line on both."""
 
-    def words(layout: Layout) -> dict[tuple[bytes, bytes], tuple[int, int]]:
+    def words(flat: FlatMessage) -> dict[tuple[bytes, bytes], tuple[int, int]]:
         return {
-            (label_of(layout, at).strip(), leaf.data): layout.extent(leaf.id)
-            for at, leaf in enumerate(layout.leaves[:_TEXT_LEAVES])
+            (label_of(flat, at).strip(), leaf.data): flat.extent(leaf.id)
+            for at, leaf in enumerate(flat.leaves[:_TEXT_LEAVES])
             if leaf.kind in (Kind.STRING, Kind.NUMBER, Kind.COUNTER) and any(map(b"0123456789".__contains__, leaf.data))
         }
 

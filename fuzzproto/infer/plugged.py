@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import combinations, count
 
 from fuzzproto.capture.flow import Flow, Turn
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.plugin import Plugin
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.infer.draft import Draft
 from fuzzproto.infer.revise import as_one_leaf, underived, with_tokens
-from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, Transport, walk
+from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, TransportType, walk
 
 
 def as_flow(session: Session) -> Flow:
@@ -18,19 +18,19 @@ def as_flow(session: Session) -> Flow:
     return Flow(session.transport, session.client, session.server, turns)
 
 
-def unwrapped(flow: Flow, chain: Chain) -> Flow:
+def unwrapped(flow: Flow, chain: PluginPipeline) -> Flow:
     """Each message becomes a turn."""
     turns = [
         turn._replace(data=message, frames=turn.frames[:1])
         for turn in flow.turns
-        for message in chain.unwrapped(turn.data, flow.transport is Transport.UDP, turn.sender)
+        for message in chain.unwrapped(turn.data, flow.transport is TransportType.UDP, turn.sender)
         if message
     ]
     is_framed = any(type(plugin).message_end is not Plugin.message_end for plugin in chain.unwrappers[-1:])
     return replace(flow, turns=turns, is_framed=is_framed)
 
 
-def marked(session: Session, chain: Chain, side: Side) -> Session:
+def marked(session: Session, chain: PluginPipeline, side: Side) -> Session:
     """Only the legs of the side that we play are changed."""
     legs = [_marked(leg, chain) if leg.sender is side else leg for leg in session.legs]
     ids = [{token.id for token in walk(leg.tokens)} for leg in legs]
@@ -41,7 +41,7 @@ def marked(session: Session, chain: Chain, side: Side) -> Session:
     return replace(session, legs=tuple(with_tokens(leg, mended) for leg in legs))
 
 
-def _marked(leg: Leg, chain: Chain) -> Leg:
+def _marked(leg: Leg, chain: PluginPipeline) -> Leg:
     known = {token.name for token in walk(leg.tokens)}
     if fields := [each for plugin in chain.plugins for each in _fields(plugin, leg.data) if each[2] not in known]:
         draft = Draft.of(leg)
@@ -74,7 +74,7 @@ def _fields(plugin: Plugin, message: bytes) -> Iterator[tuple[int, int, str]]:
     yield from (span for span in spans if span[0] < span[1])
 
 
-def unused_names(chain: Chain, sessions: Sequence[Session], side: Side) -> Iterator[str]:
+def unused_names(chain: PluginPipeline, sessions: Sequence[Session], side: Side) -> Iterator[str]:
     """Warns of a plugin that would do nothing. Some of its names may rightly be absent, but hardly all."""
     legs = (leg for session in sessions for leg in session.legs if leg.sender is side)
     known = {token.name for leg in legs for token in walk(leg.tokens)}

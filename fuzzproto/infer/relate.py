@@ -8,7 +8,7 @@ from fuzzproto.infer.echoes import Repetition
 from fuzzproto.infer.tree import Field
 from fuzzproto.infer.words import text_end
 from fuzzproto.session.model import Echo, Kind, Leg, Side, Token, walk
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 
 def reserve(drafts: Sequence[Draft], match: Repetition) -> bool:
@@ -24,8 +24,8 @@ def finish(drafts: Sequence[Draft], reserved: Sequence[Repetition]) -> list[tupl
     finished: list[tuple[Token, ...]] = []
     for leg, draft in enumerate(drafts):
         for match in by_leg.get(leg, ()):
-            layout = Layout(Leg(Side.SERVER, finished[match.source]))
-            source = next(leaf.id for leaf in layout.leaves if layout.extent(leaf.id) == match.origin)
+            flat = FlatMessage(Leg(Side.SERVER, finished[match.source]))
+            source = next(leaf.id for leaf in flat.leaves if flat.extent(leaf.id) == match.origin)
             rule = Echo(match.source, source, plus=int(bool(match.plus)))
             field = draft.leaves[match.start, match.end]
             draft.leaves[match.start, match.end] = field._replace(kind=Kind.ECHO, codec=match.plus, rule=rule)

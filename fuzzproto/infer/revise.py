@@ -7,7 +7,7 @@ from fuzzproto.infer.draft import Draft
 from fuzzproto.infer.tree import Field
 from fuzzproto.session.model import Kind, Leg, Length, Span, Token, joined, walk
 from fuzzproto.session.numbers import U8, Codec
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 _CODECS = (*(Codec(form, width) for width in (4, 2) for form in ("be", "le")), U8)
 _FURTHEST = 64  # bytes between a length and the token that it may cover
@@ -48,9 +48,9 @@ def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
 
 def with_missed_length(leg: Leg, token: int) -> Iterator[Leg]:
     """The leg with one more length over a token, for each number before it that would fit, nearest first."""
-    layout = Layout(leg)
-    data, (start, end) = layout.recorded, layout.extent(token)
-    ends = {offset for offset in layout.offsets if offset >= end}
+    flat = FlatMessage(leg)
+    data, (start, end) = flat.recorded, flat.extent(token)
+    ends = {offset for offset in flat.offsets if offset >= end}
     for after in range(start, max(0, start - _FURTHEST), -1):
         for codec in _CODECS:
             at = after - codec.width

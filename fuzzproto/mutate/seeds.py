@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fuzzproto.session.case import Case, Connection, Move, clean_moves
+from fuzzproto.session.case import Case, Move, Moves, clean_moves
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
 from fuzzproto.session.model import Kind, Length, Session, Side, Token, walk
 from fuzzproto.session.numbers import Codec
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 LARGEST_DATAGRAM = 65507
 LARGEST_GROWTH = 1 << 21
 AFTERMATH = 16  # legs played after the last mutated one, so that a long recording does not slow every case
 
 
-class Shape(NamedTuple):
+class FieldInfo(NamedTuple):
     """All that a heuristic may know of a token. Tokens of one shape share their list of changes."""
 
     kind: Kind
@@ -30,19 +30,19 @@ class Shape(NamedTuple):
     name: str
 
 
-class Site(NamedTuple):
+class FieldSite(NamedTuple):
     token: int
-    shape: Shape
+    info: FieldInfo
     weight: float
 
 
-class Spot(NamedTuple):
+class MessageSite(NamedTuple):
     """A leg that we send: `position` is its place in the session's clean `moves`."""
 
-    moves: Connection
+    moves: Moves
     position: int
     size: int
-    sites: tuple[Site, ...]
+    sites: tuple[FieldSite, ...]
     token_sizes: dict[int, int]
 
     @property
@@ -63,12 +63,12 @@ class Spot(NamedTuple):
     def fits(self, edits: Sequence[Edit], times: int, room: int) -> bool:
         return self.grown(edits) * times <= self.size + room
 
-    def with_moves(self, *moves: Move) -> Connection:
+    def with_moves(self, *moves: Move) -> Moves:
         """The clean connection, with these moves in this leg's place."""
         at = self.position
         return self.moves[:at] + moves + self.moves[at + 1 : at + 1 + AFTERMATH]
 
-    def case(self, heuristic: str, *connections: Connection) -> Case:
+    def case(self, heuristic: str, *connections: Moves) -> Case:
         move = self.moves[self.position]
         return Case(connections, move.session, move.leg, heuristic)
 
@@ -81,54 +81,56 @@ class Seeds:
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
         self.sessions, self.side, self.datagrams = sessions, side, datagrams
         self.connections = [moves for moves in clean_moves(sessions, side) if moves]
-        self.spots: list[Spot] = []  # without those that an earlier session reaches by the very same bytes
-        self.by_leg: dict[tuple[int, int], Spot] = {}
-        histories: dict[tuple[int, str, tuple[Site, ...]], int] = {}
+        self.message_sites: list[
+            MessageSite
+        ] = []  # without those that an earlier session reaches by the very same bytes
+        self.by_leg: dict[tuple[int, int], MessageSite] = {}
+        histories: dict[tuple[int, str, tuple[FieldSite, ...]], int] = {}
         for moves in self.connections:
             history = -1
             for position, move in enumerate(moves):
-                layout = Layout(sessions[move.session].legs[move.leg])
-                sites = sites_of(layout, datagrams)
-                sizes = {site.token: len(site.shape.data) for site in sites}
-                spot = Spot(moves, position, len(layout.recorded), sites, sizes)
-                self.by_leg[move.session, move.leg] = spot
+                flat = FlatMessage(sessions[move.session].legs[move.leg])
+                sites = sites_of(flat, datagrams)
+                sizes = {site.token: len(site.info.data) for site in sites}
+                message_site = MessageSite(moves, position, len(flat.recorded), sites, sizes)
+                self.by_leg[move.session, move.leg] = message_site
                 asked = sessions[move.session].legs[move.leg - 1].name if side is Side.SERVER else ""
-                history = histories.setdefault((history, asked, sites), len(self.spots))
-                if history == len(self.spots):
-                    self.spots.append(spot)
+                history = histories.setdefault((history, asked, sites), len(self.message_sites))
+                if history == len(self.message_sites):
+                    self.message_sites.append(message_site)
 
-    def room(self, spot: Spot) -> int:
-        return _room(spot.size, self.datagrams)
+    def room(self, message_site: MessageSite) -> int:
+        return _room(message_site.size, self.datagrams)
 
 
 def _room(size: int, datagrams: bool) -> int:
     return LARGEST_DATAGRAM - size if datagrams else LARGEST_GROWTH
 
 
-def sites_of(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
-    room = _room(len(layout.recorded), datagrams)
+def sites_of(flat: FlatMessage, datagrams: bool) -> tuple[FieldSite, ...]:
+    room = _room(len(flat.recorded), datagrams)
     spare = [
         (
             item.start,
             item.end,
-            item.codec.largest - sum(map(len, layout.pieces[item.start : item.end])) - item.rule.plus,
+            item.codec.largest - sum(map(len, flat.pieces[item.start : item.end])) - item.rule.plus,
         )
-        for item in layout.computed
+        for item in flat.computed
         if isinstance(item.rule, Length) and item.codec.largest
     ]
-    weights = _weights(layout)
+    weights = _weights(flat)
     sites = []
-    for number, token in layout.tokens.items():
-        if not weights[number] or (_is_doubled(layout, token) and not token.dictionary):
+    for number, token in flat.tokens.items():
+        if not weights[number] or (_is_doubled(flat, token) and not token.dictionary):
             continue
-        start, end = layout.spans[number]
-        inside, data = layout.leaves[start:end], layout.data(number)
+        start, end = flat.spans[number]
+        inside, data = flat.leaves[start:end], flat.data(number)
         tail = 0
         for leaf in reversed(inside if token.children else ()):
             if leaf.kind is not Kind.DELIMITER:
                 break
             tail += len(leaf.data)
-        shape = Shape(
+        info = FieldInfo(
             token.kind,
             data,
             token.codec,
@@ -141,26 +143,26 @@ def sites_of(layout: Layout, datagrams: bool) -> tuple[Site, ...]:
             dictionary=token.dictionary,
             name=token.name,
         )
-        sites.append(Site(number, shape, weights[number]))
+        sites.append(FieldSite(number, info, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
     return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
 
 
-def _is_doubled(layout: Layout, token: Token) -> bool:
+def _is_doubled(flat: FlatMessage, token: Token) -> bool:
     """Whether it is a group that only gives another token a second name."""
     if token.id == WHOLE_LEG or not token.children:
         return False
-    return len(token.children) == 1 or layout.spans[token.id] == layout.spans[WHOLE_LEG]
+    return len(token.children) == 1 or flat.spans[token.id] == flat.spans[WHOLE_LEG]
 
 
-def _weights(layout: Layout) -> dict[int, float]:
+def _weights(flat: FlatMessage) -> dict[int, float]:
     """A group's weight passes to what it holds. What is frozen gets none, and nor does any group around it."""
     weights = {WHOLE_LEG: 1.0}
-    tokens = list(walk(layout.tokens[WHOLE_LEG].children))
+    tokens = list(walk(flat.tokens[WHOLE_LEG].children))
     for token in tokens:
-        weights[token.id] = weights[layout.parents[token.id].id] * token.weight * (not token.frozen)
+        weights[token.id] = weights[flat.parents[token.id].id] * token.weight * (not token.frozen)
     for token in tokens:
         holder = token.id
         while token.frozen and holder != WHOLE_LEG:
-            weights[holder := layout.parents[holder].id] = 0
+            weights[holder := flat.parents[holder].id] = 0
     return weights

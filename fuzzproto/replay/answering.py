@@ -9,19 +9,19 @@ from ipaddress import IPv4Interface
 from itertools import pairwise
 from typing import NamedTuple
 
-from fuzzproto.extend.chain import Chain
 from fuzzproto.extend.model import Model
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import GREETING, Exchange, Outcome, Step
 from fuzzproto.replay.recording import Recording, Sender
 from fuzzproto.replay.requests import Cue, Requests
-from fuzzproto.session.case import Case, Connection, Delivery, Move
+from fuzzproto.session.case import Case, Delivery, Move, Moves
 
 _MOST_EXTRA_REQUESTS = 16  # on one connection, beyond as many as were recorded
 
 
 class Turn(NamedTuple):
     cue: Cue | None  # None for a greeting
-    moves: Connection
+    moves: Moves
     is_mutated: bool
 
 
@@ -40,7 +40,7 @@ class Machine:
 
     def turns(self, case: Case) -> list[Turn]:
         """An answer waits for its own request; or, if it is out of order, for what followed the one before it."""
-        by_cue, moves = self.requests.by_cue, case.connections[0]
+        by_cue, moves = self.requests.by_cue, case.moves
         clean = self.recording.clean[case.session]
         in_order = set(pairwise([(case.session, GREETING), *(move[:2] for move in clean)]))
         parts: list[tuple[Cue | None, list[Move]]] = []
@@ -56,7 +56,7 @@ class Machine:
             parts += [(before[:2], [])] * (is_last or not moves)
         return [Turn(cue, tuple(own), tuple(own) != self.usual(cue, case.session)) for cue, own in parts]
 
-    def usual(self, cue: Cue | None, session: int) -> Connection:
+    def usual(self, cue: Cue | None, session: int) -> Moves:
         return self.requests.by_cue[cue].answer if cue else self.requests.greeting(session)
 
 
@@ -118,7 +118,7 @@ Chooser = Callable[[Sequence[Cue | None]], Serving]
 class AnsweringScript:
     keeps_surplus = True
 
-    def __init__(self, machine: Machine, choose: Chooser, chain: Chain | None = None) -> None:
+    def __init__(self, machine: Machine, choose: Chooser, chain: PluginPipeline | None = None) -> None:
         self._machine, self._choose = machine, choose
         self.chain, self.datagrams = chain, machine.recording.datagrams
         self._sender = Sender(machine.recording, chain)
@@ -151,7 +151,7 @@ class AnsweringScript:
     def _converse(self) -> Iterator[Step]:
         requests = self._machine.requests
         is_planned = False  # whether the case is being played on this connection
-        moves: Connection = ()
+        moves: Moves = ()
         if not requests.client_speaks_first:
             self.serving = self._begin([None])
             turn = self.serving.take([None])
@@ -185,7 +185,7 @@ class AnsweringScript:
         serving.connections += 1
         return serving
 
-    def _answer(self, request: bytes) -> tuple[Turn | None, Connection]:
+    def _answer(self, request: bytes) -> tuple[Turn | None, Moves]:
         machine, kind = self._machine, ""
         self._messages.append(request)
         if machine.model:
@@ -200,7 +200,7 @@ class AnsweringScript:
         self._sender.echoed.update(recorded.reply.echoed(request, [len(request)]))
         return turn, turn.moves if turn else recorded.answer
 
-    def _send(self, moves: Connection) -> Iterator[Step]:
+    def _send(self, moves: Moves) -> Iterator[Step]:
         for step in self._sender.steps(moves):
             if step.data is not None:
                 self._messages.append(step.data)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple, Protocol
 
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.plugin import Verdict
 
 GREETING = -1  # the leg of a step that waits for the peer to speak first
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 class Script(Protocol):
     keeps_surplus: bool  # what follows a whole message is the start of the next, rather than noise
-    chain: Chain | None
+    chain: PluginPipeline | None
     datagrams: bool
 
     @property
@@ -188,7 +188,7 @@ class Player:
         self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict, session))
         self._buffer, self._packet_ends = data[end:], []
 
-    def _for_plugins(self, chain: Chain, end: int) -> list[bytes]:
+    def _for_plugins(self, chain: PluginPipeline, end: int) -> list[bytes]:
         messages, self._unwrapped = self._unwrapped, []
         if self._script.keeps_surplus:
             return [self._buffer[:end]]

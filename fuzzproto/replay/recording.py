@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.case import Connection, Delivery, Move, clean_moves
+from fuzzproto.session.case import Delivery, Move, Moves, clean_moves
 from fuzzproto.session.model import Echo, Leg, Session, Side
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 _MOST_RESENDS = 4
 _NORMAL = Delivery.NORMAL
@@ -23,7 +23,7 @@ class Recording:
         self.sessions, self.side, self.datagrams = list(sessions), side, datagrams
         self.is_modelled = all(leg.name for session in sessions for leg in session.legs)
         self.clean = clean_moves(sessions, side)
-        self.layouts = [[Layout(leg) for leg in session.legs] for session in sessions]
+        self.flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in sessions]
         self.ordinals = [self._numbered_legs(number) for number in range(len(sessions))]
         self.replies = [self._recorded_replies(number) for number in range(len(sessions))]
         # Is told of each leg before it is sent: its bytes, and those of its leaves without the plugins' work.
@@ -42,35 +42,35 @@ class Recording:
         legs = self.sessions[session].legs
         if leg != legs[index]:
             self.sessions[session] = replace(self.sessions[session], legs=(*legs[:index], leg, *legs[index + 1 :]))
-            self.layouts[session][index] = Layout(leg)
+            self.flat_legs[session][index] = FlatMessage(leg)
             self.ordinals[session] = self._numbered_legs(session)
 
     def _numbered_legs(self, session: int) -> dict[int, int]:
-        numbered = (move.leg for move in self.clean[session] if self.layouts[session][move.leg].serials)
+        numbered = (move.leg for move in self.clean[session] if self.flat_legs[session][move.leg].counters)
         return {leg: ordinal for ordinal, leg in enumerate(numbered)}
 
     def _recorded_replies(self, session: int) -> dict[int, Reply]:
-        layouts = self.layouts[session]
+        flat_legs = self.flat_legs[session]
         wanted: dict[int, set[Echo]] = {}
-        for layout in layouts:
-            for _, echo in layout.echoes:
+        for flat in flat_legs:
+            for _, echo in flat.echoes:
                 wanted.setdefault(echo.leg, set()).add(echo)
         ours = [index for index, leg in enumerate(self.sessions[session].legs) if leg.sender is self.side]
         replies = {}
-        for leg, following in pairwise([GREETING, *ours, len(layouts)]):
-            if theirs := [(index, layouts[index]) for index in range(leg + 1, following)]:
+        for leg, following in pairwise([GREETING, *ours, len(flat_legs)]):
+            if theirs := [(index, flat_legs[index]) for index in range(leg + 1, following)]:
                 echoes = [echo for index, _ in theirs for echo in wanted.get(index, ())]
                 replies[leg] = Reply.recorded(theirs, self.datagrams, echoes)
         return replies
 
-    def script(self, session: int, moves: Connection, chain: Chain | None = None) -> "RecordedScript":
+    def script(self, session: int, moves: Moves, chain: PluginPipeline | None = None) -> "RecordedScript":
         return RecordedScript(self, session, moves, chain)
 
 
 class RecordedScript:
     keeps_surplus = False
 
-    def __init__(self, recording: Recording, session: int, moves: Connection, chain: Chain | None) -> None:
+    def __init__(self, recording: Recording, session: int, moves: Moves, chain: PluginPipeline | None) -> None:
         self.chain, self.datagrams = chain, recording.datagrams
         self._sender = Sender(recording, chain)
         steps = self._sender.steps(moves, recording.replies[session].get(GREETING))
@@ -84,12 +84,12 @@ class RecordedScript:
 class Sender:
     """Turns moves into steps, with what one connection has taught so far."""
 
-    def __init__(self, recording: Recording, chain: Chain | None) -> None:
+    def __init__(self, recording: Recording, chain: PluginPipeline | None) -> None:
         self.echoed: dict[Echo, bytes] = {}
         self.values: Mapping[str, bytes] | None = None  # for named tokens, from a model
         self._recording, self._chain, self._numbered = recording, chain, 0
 
-    def steps(self, moves: Connection, greeting: Reply | None = None) -> Iterator[Step]:
+    def steps(self, moves: Moves, greeting: Reply | None = None) -> Iterator[Step]:
         """Renders each leg only when its turn comes, since it may echo the answer before it."""
         if greeting:
             yield Step(GREETING, None, greeting)
@@ -100,16 +100,16 @@ class Sender:
         for move in moves:
             session, leg, edits, delivery, cuts, times, omitted = move
             edits = move.changes if omitted else edits
-            layout, reply = recording.layouts[session][leg], recording.replies[session].get(leg)
+            flat, reply = recording.flat_legs[session][leg], recording.replies[session].get(leg)
             for _ in _with_resends(times, chain) if chain else range(times):
-                drift = self._numbered - recording.ordinals[session].get(leg, 0) if layout.serials else 0
+                counter_offset = self._numbered - recording.ordinals[session].get(leg, 0) if flat.counters else 0
                 if chain:
-                    data = chain.render(layout, edits, self.echoed, drift, self.values)
+                    data = chain.render(flat, edits, self.echoed, counter_offset, self.values)
                 else:
-                    data = layout.render(edits, self.echoed, drift, self.values)
+                    data = flat.render(edits, self.echoed, counter_offset, self.values)
                 if recording.on_render:
-                    recording.on_render(move, data, layout.resolve(edits, self.echoed, drift, self.values))
-                self._numbered += bool(layout.serials)
+                    recording.on_render(move, data, flat.resolve(edits, self.echoed, counter_offset, self.values))
+                self._numbered += bool(flat.counters)
                 if delivery is _NORMAL and not (cuts or owed):
                     yield Step(leg, data, reply, False, session)
                     continue
@@ -136,7 +136,7 @@ class Sender:
             yield owed[0]._replace(data=held)
 
 
-def _with_resends(times: int, chain: Chain) -> Iterator[None]:
+def _with_resends(times: int, chain: PluginPipeline) -> Iterator[None]:
     for _ in range(times):
         yield
         for _ in range(_MOST_RESENDS):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzzproto.session.extent import Extent, framed_extent
-from fuzzproto.session.locate import place_of
+from fuzzproto.session.locate import locator_of
+from fuzzproto.session.locator import FieldLocator
 from fuzzproto.session.model import Echo
-from fuzzproto.session.places import Place
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 _BINARY_HEAD = 8
 _LONGEST_HEAD = 96
@@ -25,22 +25,22 @@ _WORD_AT_END = re.compile(rb"\w*\Z")
 class Reply:
     """`example` starts as the recorded bytes. Calibration puts the live target's in their place."""
 
-    legs: tuple[tuple[int, Layout], ...]
+    legs: tuple[tuple[int, FlatMessage], ...]
     example: bytes
     packets: int  # how many datagrams make it whole; zero on a stream
     extents: tuple[Extent, ...]
-    echoes: Mapping[Echo, Place]  # what later legs take from it
+    echoes: Mapping[Echo, FieldLocator]  # what later legs take from it
     verdict: tuple[int, ...] = ()  # the offsets that tell acceptance from rejection
     head: bytes = b""
     timeout: float = 0.0
     _ends: dict[bytes, int | None] = field(default_factory=dict, init=False, compare=False)  # of recent answers
 
     @staticmethod
-    def recorded(legs: Sequence[tuple[int, Layout]], datagrams: bool, echoes: Sequence[Echo] = ()) -> "Reply":
-        extents = [extent for _, layout in legs if (extent := framed_extent(layout))]
-        example = b"".join(layout.recorded for _, layout in legs)
+    def recorded(legs: Sequence[tuple[int, FlatMessage]], datagrams: bool, echoes: Sequence[Echo] = ()) -> "Reply":
+        extents = [extent for _, flat in legs if (extent := framed_extent(flat))]
+        example = b"".join(flat.recorded for _, flat in legs)
         framed = tuple(extents) if len(extents) == len(legs) else ()
-        places = {echo: place_of(dict(legs)[echo.leg], echo.token) for echo in echoes}
+        places = {echo: locator_of(dict(legs)[echo.leg], echo.token) for echo in echoes}
         return Reply(tuple(legs), example, len(legs) * datagrams, framed, places).like([example])
 
     def like(self, samples: Sequence[bytes]) -> "Reply":
@@ -65,10 +65,10 @@ class Reply:
 
     def _fresh_offsets(self) -> set[int]:
         """Where the start of the answer holds derived tokens, or values that we echo."""
-        leg, layout = self.legs[0]
-        tokens = [leaf.id for leaf in layout.leaves[:_BINARY_HEAD] if leaf.rule]
+        leg, flat = self.legs[0]
+        tokens = [leaf.id for leaf in flat.leaves[:_BINARY_HEAD] if leaf.rule]
         tokens += [echo.token for echo in self.echoes if echo.leg == leg]
-        return {at for token in tokens for at in range(*layout.extent(token))}
+        return {at for token in tokens for at in range(*flat.extent(token))}
 
     def end(self, data: bytes, packets: int) -> int | None:
         """Where the answer ends, if all of it is here."""
@@ -103,7 +103,7 @@ class Reply:
 
     def echoed(self, data: bytes, packet_ends: Sequence[int]) -> dict[Echo, bytes]:
         values, start = {}, 0
-        for number, (leg, layout) in enumerate(self.legs):
+        for number, (leg, flat) in enumerate(self.legs):
             if self.packets:
                 end = packet_ends[number] if number < len(packet_ends) else None
             else:
@@ -111,7 +111,7 @@ class Reply:
             for echo, place in self.echoes.items():
                 if echo.leg == leg and (value := place.find(data[start:end])) is not None:
                     values[echo] = value
-            start = start + len(layout.recorded) if end is None else end
+            start = start + len(flat.recorded) if end is None else end
         return values
 
 

@@ -8,7 +8,7 @@ from fuzzproto.extend.model import Model
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.case import Connection
+from fuzzproto.session.case import Moves
 
 Cue = tuple[int, int]  # a session, and the leg of ours after which the request came
 
@@ -20,7 +20,7 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 class Request(NamedTuple):
     reply: Reply
     kind: str
-    answer: Connection
+    answer: Moves
 
 
 class Requests:
@@ -34,13 +34,13 @@ class Requests:
         for session, replies in enumerate(recording.replies):
             for after, reply in replies.items():
                 kind = recording.sessions[session].legs[reply.legs[0][0]].name * bool(model)
-                following = min((leg for leg in replies if leg > after), default=len(recording.layouts[session]))
+                following = min((leg for leg in replies if leg > after), default=len(recording.flat_legs[session]))
                 answer = tuple(move for move in recording.clean[session] if after < move.leg <= following)
                 self.by_cue[session, after] = Request(reply, kind, answer)
                 self._by_kind.setdefault(kind, []).append((session, after))
                 self._by_example.setdefault(reply.example, []).append((session, after))
                 self._answers[session, after] = b"".join(
-                    recording.layouts[session][move.leg].recorded for move in answer
+                    recording.flat_legs[session][move.leg].recorded for move in answer
                 )
                 if answer:
                     self._by_answer.setdefault(self._answers[session, after], []).append((session, after))
@@ -54,7 +54,7 @@ class Requests:
         ]
         self.client_speaks_first = any(GREETING in replies for replies in recording.replies)
 
-    def greeting(self, session: int) -> Connection:
+    def greeting(self, session: int) -> Moves:
         return self._greetings[session]
 
     def fitting(self, request: bytes, kind: str) -> Sequence[Cue]:

@@ -70,7 +70,7 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         "rules": [{"name": name, "cases": run.rules[name]} for name in run.setup.rules],
         "feedback": _feedback(run),
         "engines": engines_json(run),
-        "solver": run.effort._asdict() | {"findings": [each.id for each in run.findings if each.is_solved]},
+        "solver": run.solver_stats._asdict() | {"findings": [each.id for each in run.findings if each.is_solved]},
     }
 
 
@@ -107,7 +107,7 @@ def _feedback(run: Run) -> dict[str, Any]:
         ],
         "calls": [
             {"session": session + 1, "leg": leg + 1, "token": token, "call": call}
-            for session, leg, token, call in run.aims
+            for session, leg, token, call in run.sink_fields
         ],
     }
 

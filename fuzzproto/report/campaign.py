@@ -21,20 +21,20 @@ def unit_of(run: Run) -> str:
 
 
 def engine_sheet(run: Run) -> Sheet | None:
-    if not run.standings:
+    if not run.trial_stats:
         return None
     rows = [
         [name, *(f"{count:,}" for count in (own.cases, own.reached, own.first, own.received, own.taught, own.losses))]
-        for name, own in run.standings.engines.items()
+        for name, own in run.trial_stats.engines.items()
     ]
     headings = ("engine", "cases", unit_of(run), "found first", "cases received", "gained by them", "lost")
-    return Sheet(f"Engines, with the policy {run.standings.trial.policy}", headings, rows)
+    return Sheet(f"Engines, with the policy {run.trial_stats.trial.policy}", headings, rows)
 
 
 def engines_json(run: Run) -> list[dict[str, Any]]:
     return [
         {"name": name, **{key: getattr(own, key) for key in own.__slots__}}
-        for name, own in (run.standings.engines.items() if run.standings else ())
+        for name, own in (run.trial_stats.engines.items() if run.trial_stats else ())
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_to_json
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.model import Side
@@ -34,14 +34,14 @@ def cases_around(moment: float, cases: Sequence[SentCase], run: Run) -> Iterator
     yield from (case_line(sent, run) for sent in cases if sent.time > moment)
 
 
-def transcript_text(packets: Sequence[Packet]) -> Iterator[Text]:
+def transcript_text(packets: Sequence[TranscriptEntry]) -> Iterator[Text]:
     for number, sender, data in packets:
         yield Text(
             f"{number} {'->' if sender is Side.CLIENT else '<-'} {quoted(data, _BYTES_SHOWN) if data else 'opened'}"
         )
 
 
-def sent_json(cases: Sequence[SentCase], run: Run, packets: Sequence[Packet] = ()) -> dict[str, Any]:
+def sent_json(cases: Sequence[SentCase], run: Run, packets: Sequence[TranscriptEntry] = ()) -> dict[str, Any]:
     return {
         "sent": [
             {

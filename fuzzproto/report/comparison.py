@@ -48,8 +48,8 @@ def compared(runs: Sequence[Run]) -> Comparison:
     """A trial that was cut short is left out of the statistics."""
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        if run.standings and run.ended in (Ending.TIME, Ending.EXHAUSTED):
-            groups.setdefault(run.standings.trial.experiment, []).append(run)
+        if run.trial_stats and run.ended in (Ending.TIME, Ending.EXHAUSTED):
+            groups.setdefault(run.trial_stats.trial.experiment, []).append(run)
     results = [
         Result(name, own, *map(spread, zip(*((run.reached, len(run.findings), run.cases) for run in own), strict=True)))
         for name, own in groups.items()

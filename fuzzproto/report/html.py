@@ -52,8 +52,8 @@ def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool
         tables={"leg": legs[:_MOST_ROWS], "heuristic": list(tables.by_heuristic(run).items())},
         chart=_chart(run),
         engines=campaign.engine_sheet(run),
-        engine_curves=run.standings
-        and _curves({name: own.growth for name, own in run.standings.engines.items()}, run.seconds),
+        engine_curves=run.trial_stats
+        and _curves({name: own.growth for name, own in run.trial_stats.engines.items()}, run.seconds),
         outlook=outlook,
         graph=graph,
         states=[(*state, tables.legs_from(run, state[0])) for state in outlook.by_state(run).most_common(_MOST_ROWS)],

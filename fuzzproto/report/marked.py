@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from fuzzproto.session.case import Move
 from fuzzproto.session.describe import describe_delivery
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.store.records import Finding, Run
 
 Role = Literal["plain", "changed", "removed", "repaired", "gap"]
@@ -35,19 +35,19 @@ def marked_legs(finding: Finding, run: Run) -> list[MarkedLeg]:
         MarkedLeg(
             f"connection {number}, " * (len(connections) > 1) + f"leg {move.leg + 1} {describe_delivery(move)}".strip(),
             bool(move.edits),
-            list(_shortened(_stretches(Layout(run.sessions[move.session].legs[move.leg]), move))),
+            list(_shortened(_stretches(FlatMessage(run.sessions[move.session].legs[move.leg]), move))),
         )
         for number, move in islice(moves, _MOST_LEGS)
     ]
 
 
-def _stretches(layout: Layout, move: Move) -> Iterator[Stretch]:
-    pieces, ends = layout.resolve(move.changes), dict(sorted(layout.spans[edit.token] for edit in move.edits))
-    omitted = {at for token in move.omitted for at in range(*layout.spans[token])}
+def _stretches(flat: FlatMessage, move: Move) -> Iterator[Stretch]:
+    pieces, ends = flat.resolve(move.changes), dict(sorted(flat.spans[edit.token] for edit in move.edits))
+    omitted = {at for token in move.omitted for at in range(*flat.spans[token])}
     at = 0
     while at < len(pieces):
         end = ends.get(at, at + 1)
-        old, new = b"".join(layout.pieces[at:end]), b"".join(pieces[at:end])
+        old, new = b"".join(flat.pieces[at:end]), b"".join(pieces[at:end])
         if at in ends:
             yield from _difference(old, new)
         elif at not in omitted:

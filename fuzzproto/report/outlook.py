@@ -6,9 +6,9 @@ from typing import NamedTuple
 from fuzzproto.execute.settings import Feedback
 from fuzzproto.report.tables import leg_number
 from fuzzproto.session.describe import describe_token
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import counted, duration
-from fuzzproto.store.records import START, Aim, Run
+from fuzzproto.store.records import START, Run, SinkField
 
 
 class Outlook(NamedTuple):
@@ -48,19 +48,19 @@ def outlook_of(run: Run) -> str:
     return f"last discovery {duration(ahead.quiet)} ago; about 1 case in {cases:,} finds something new"
 
 
-def aim_of(aim: Aim, run: Run) -> str:
-    token = describe_token(Layout(run.sessions[aim.session].legs[aim.leg]), aim.token)
+def aim_of(aim: SinkField, run: Run) -> str:
+    token = describe_token(FlatMessage(run.sessions[aim.session].legs[aim.leg]), aim.token)
     return f"leg {leg_number(run, aim.session, aim.leg)}, {token} reaches {aim.call}"
 
 
 def effort_of(run: Run) -> str:
-    effort, findings = run.effort, [str(finding.id) for finding in run.findings if finding.is_solved]
-    if not (run.setup.solve or effort.attempts):
+    solver_stats, findings = run.solver_stats, [str(finding.id) for finding in run.findings if finding.is_solved]
+    if not (run.setup.solve or solver_stats.attempts):
         return ""
-    lost = f" ({effort.lost:,} lost)" * bool(effort.lost)
-    branches = f"{effort.tried:,} {'branch' if effort.tried == 1 else 'branches'} tried"
+    lost = f" ({solver_stats.lost:,} lost)" * bool(solver_stats.lost)
+    branches = f"{solver_stats.tried:,} {'branch' if solver_stats.tried == 1 else 'branches'} tried"
     found = f"; it found {'finding' if len(findings) == 1 else 'findings'} {', '.join(findings)}" * bool(findings)
     return (
-        f"{counted(effort.attempts, 'case')} followed{lost}; "
-        f"{branches}, {effort.solved:,} solved, {effort.confirmed:,} confirmed{found}"
+        f"{counted(solver_stats.attempts, 'case')} followed{lost}; "
+        f"{branches}, {solver_stats.solved:,} solved, {solver_stats.confirmed:,} confirmed{found}"
     )

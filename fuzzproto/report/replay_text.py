@@ -29,8 +29,8 @@ def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
             yield Text(f"<- leg {leg + 2}  {quoted(exchange.received, _SHOWN)}", "green")
     yield from (Text(f"Learned: {lesson}.") for lesson in replayed.learned)
     name = f"Session {replayed.session + 1}"
-    if replayed.death:
-        yield Text(harmless(f"{name}: the target died with {replayed.death}"), "bold red")
+    if replayed.exit_status:
+        yield Text(harmless(f"{name}: the target died with {replayed.exit_status}"), "bold red")
     elif problems:
         yield Text(f"{name} diverges from the recording at leg {min(problems) + 1}.", "bold red")
         yield Text(f"Likely cause: {replayed.cause}.")

@@ -111,9 +111,9 @@ def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Rende
     if detailed and run.transitions:
         yield ""
         yield state_table(run, 250)
-    if detailed and run.aims:
+    if detailed and run.sink_fields:
         yield ""
-        yield from (Text(harmless(aim_of(aim, run))) for aim in run.aims)
+        yield from (Text(harmless(aim_of(aim, run))) for aim in run.sink_fields)
     yield ""
     yield from findings_text(run, known, detailed)
 

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import quote
 
 from fuzzproto.execute.failure import FailureKind
+from fuzzproto.process.target import Frame
 from fuzzproto.report import words
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
-from fuzzproto.target.observed import Frame
 from fuzzproto.triage.baseline import lineless
 
 _RULES = {

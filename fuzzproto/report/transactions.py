@@ -10,7 +10,7 @@ from fuzzproto.analyze.features import spelled
 from fuzzproto.analyze.transactions import Source, Transaction
 from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.report.analysis_text import transaction_json
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 from fuzzproto.session.text import counted, harmless
 
 _COLUMNS = ("number", "id", "outcome", "client", "messages", "heuristic", "description", "fields")
@@ -58,12 +58,14 @@ class PcapWriter:
                 conversations[number] = PcapConversation(
                     self._file, source.transport, own, (host, source.port or _UNKNOWN_PORT)
                 )
-            conversations[number].send(sender, data if source.transport is Transport.TCP else data[:_LARGEST_DATAGRAM])
+            conversations[number].send(
+                sender, data if source.transport is TransportType.TCP else data[:_LARGEST_DATAGRAM]
+            )
         for conversation in conversations.values():
             conversation.close()
         if details.beacon and source.beacon_port:
             ends = (client[0], _UNKNOWN_PORT), (host, source.beacon_port)
-            PcapConversation(self._file, Transport.UDP, *ends).send(Side.CLIENT, details.beacon)
+            PcapConversation(self._file, TransportType.UDP, *ends).send(Side.CLIENT, details.beacon)
 
     def _client(self, address: str, number: int) -> tuple[str, int]:
         host, _, port = address.rpartition(":")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.edits import Change, Edit, Repeat, Shift, Splice, replace
-from fuzzproto.session.graft import Graft
 from fuzzproto.session.load import load_sessions
-from fuzzproto.session.model import Leg, Session, Side, Transport
+from fuzzproto.session.model import Leg, Session, Side, TransportType
+from fuzzproto.session.subtree import SubtreeEdit
 
 SOLVER = "solver"  # stands where the name of a heuristic would
 
@@ -38,7 +38,7 @@ class Move(NamedTuple):
         return (*self.edits, *(Edit(token, Repeat(0)) for token in self.omitted)) if self.omitted else self.edits
 
 
-Connection = tuple[Move, ...]
+Moves = tuple[Move, ...]
 
 
 class Fallible(StrEnum):
@@ -65,7 +65,7 @@ class Focus(NamedTuple):
 class Case(NamedTuple):
     """Its connections are open at the same time. `session`, `leg` and `heuristic` say what it is counted under."""
 
-    connections: tuple[Connection, ...]
+    connections: tuple[Moves, ...]
     session: int
     leg: int
     heuristic: str
@@ -77,8 +77,16 @@ class Case(NamedTuple):
     focus: Focus | None = None
     parent: int | None = None  # the key of the kept case that it was bred from
 
+    @property
+    def moves(self) -> Moves:
+        """Those of its main connection. Any others only keep the target busy meanwhile."""
+        return self.connections[0]
 
-def clean_moves(sessions: Sequence[Session], side: Side) -> list[Connection]:
+    def with_moves(self, moves: Moves) -> "Case":
+        return self._replace(connections=(moves, *self.connections[1:]))
+
+
+def clean_moves(sessions: Sequence[Session], side: Side) -> list[Moves]:
     """For each session, the moves that play it as it was recorded."""
     return [tuple(Move(number, leg) for leg in session.sent_by(side)) for number, session in enumerate(sessions)]
 
@@ -142,8 +150,8 @@ def _edits_from_json(stored: Sequence[dict[str, Any]]) -> tuple[Edit, ...]:
 
 def _change_to_json(change: Change) -> dict[str, Any]:
     match change:
-        case Graft(tree=tree, mutations=mutations, trims=trims):
-            derivation = dump_sessions([Session(Transport.TCP, (Leg(Side.CLIENT, (tree,)),))])
+        case SubtreeEdit(tree=tree, mutations=mutations, trims=trims):
+            derivation = dump_sessions([Session(TransportType.TCP, (Leg(Side.CLIENT, (tree,)),))])
             inner = {"derivation": derivation, "mutations": _edits_to_json(mutations), "trims": _edits_to_json(trims)}
             return _change_to_json(replace(change.pattern)) | inner
         case Splice(pattern, size, start, end):
@@ -157,7 +165,7 @@ def _change_to_json(change: Change) -> dict[str, Any]:
 def _change_from_json(stored: dict[str, Any]) -> Change:
     if "derivation" in stored:
         (tree,) = load_sessions(stored["derivation"].encode(), "a stored derivation")[0].legs[0].tokens
-        return Graft.of(tree, _edits_from_json(stored["mutations"]), _edits_from_json(stored["trims"]))
+        return SubtreeEdit.of(tree, _edits_from_json(stored["mutations"]), _edits_from_json(stored["trims"]))
     if "splice" in stored:
         return Splice(bytes.fromhex(stored["splice"]), stored["size"], stored["start"], stored["end"])
     return Repeat(stored["repeat"]) if "repeat" in stored else Shift(stored["shift"])

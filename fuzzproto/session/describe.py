@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
-from fuzzproto.session.graft import Graft
-from fuzzproto.session.model import FIRST_UNNAMED_ID, Calculated, Checksum, Count, Echo, Rule, Serial, Session
-from fuzzproto.session.render import Layout
+from fuzzproto.session.model import FIRST_UNNAMED_ID, Calculated, Checksum, Count, CounterRule, Echo, Rule, Session
+from fuzzproto.session.render import FlatMessage
+from fuzzproto.session.subtree import SubtreeEdit
 from fuzzproto.session.text import counted, quoted
 
 _MOVES_LISTED = 12
@@ -15,7 +15,7 @@ _MOVES_LISTED = 12
 def describe_rule(rule: Rule) -> str:
     if isinstance(rule, Calculated):
         return "computed by a plugin"
-    if isinstance(rule, Serial):
+    if isinstance(rule, CounterRule):
         return f"counter that rises by {rule.step}"
     if isinstance(rule, Echo):
         source = f"echo of leg {rule.leg + 1} token {rule.token}"
@@ -30,7 +30,7 @@ def describe_rule(rule: Rule) -> str:
 
 def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False, verdict: str = "") -> str:
     """A `reduced` case lacks the legs that do not matter. A `verdict` stands in the place of what its edit does."""
-    moves = case.connections[0]
+    moves = case.moves
     parts = [f"{len(case.connections)} connections at once"] if len(case.connections) > 1 else []
     session = sessions[case.session]
     usual = [(case.session, leg) for leg in session.sent_by(session.legs[case.leg].sender)]
@@ -46,14 +46,14 @@ def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False
         parts.append(sent if moves else "a connection with nothing sent")
     unread = False
     for move in moves:
-        layout = Layout(sessions[move.session].legs[move.leg]) if move.edits else None
+        flat = FlatMessage(sessions[move.session].legs[move.leg]) if move.edits else None
         leg = f"leg {_name(move, case.session)}"
         parts += [
             f"{leg} generated as {_generated(change)}"
-            if isinstance(change, Graft) and token == WHOLE_LEG
-            else f"{leg}, {describe_token(layout, token)}: {verdict or _change(change)}"
+            if isinstance(change, SubtreeEdit) and token == WHOLE_LEG
+            else f"{leg}, {describe_token(flat, token)}: {verdict or _change(change)}"
             for token, change in move.edits
-            if layout
+            if flat
         ]
         if delivery := describe_delivery(move, unread):
             parts.append(f"{leg} {delivery}")
@@ -67,20 +67,20 @@ def _name(move: Move, own_session: int) -> str:
     return f"{move.leg + 1}" if move.session == own_session else f"{move.leg + 1} of session {move.session + 1}"
 
 
-def describe_token(layout: Layout, token: int) -> str:
+def describe_token(flat: FlatMessage, token: int) -> str:
     if token == WHOLE_LEG:
         return "all of it"
     number = f" {token}" if token < FIRST_UNNAMED_ID else ""
-    return f"{layout.tokens[token].name or layout.tokens[token].kind}{number} {quoted(layout.data(token), 24)}"
+    return f"{flat.tokens[token].name or flat.tokens[token].kind}{number} {quoted(flat.data(token), 24)}"
 
 
-def _generated(graft: Graft) -> str:
-    return quoted(graft.pattern, 60)
+def _generated(subtree: SubtreeEdit) -> str:
+    return quoted(subtree.pattern, 60)
 
 
 def _change(change: Change) -> str:
     match change:
-        case Graft():
+        case SubtreeEdit():
             return f"generated as {_generated(change)}"
         case Repeat(times):
             return f"sent {times:,} times" if times else "dropped"

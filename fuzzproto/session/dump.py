@@ -8,11 +8,11 @@ from fuzzproto.session.model import (
     Calculated,
     Checksum,
     Count,
+    CounterRule,
     Echo,
     Kind,
     Leg,
     Length,
-    Serial,
     Session,
     Side,
     Span,
@@ -105,7 +105,7 @@ def _leaf(token: Token, indent: str) -> list[str]:
         algorithm = [f"algorithm: {rule.algorithm}"] if isinstance(rule, Checksum) else []
         return [f"{token.kind}: {covered}", *written, *algorithm, *plus]
     if codec and (decoded := codec.decode(token.data)):
-        step = [f"step: {rule.step}"] if isinstance(rule, Serial) and rule.step != 1 else []
+        step = [f"step: {rule.step}"] if isinstance(rule, CounterRule) and rule.step != 1 else []
         return [f"{token.kind}: {text if codec.is_text else decoded[0]}", *written * (codec != DECIMAL), *step]
     if token.kind is Kind.BLOB or text is None:
         return [f"blob: {_hex(token.data, indent)}"]

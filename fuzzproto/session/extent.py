@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from fuzzproto.session.model import Kind, Length
-from fuzzproto.session.render import Computed, Layout
+from fuzzproto.session.render import Computed, FlatMessage
 
 # Takes the bytes so far and a message's start. Returns its end, or None while that is not known.
 Extent = Callable[[bytes, int], int | None]
@@ -14,22 +14,22 @@ _LINE_END = re.compile(rb"\n")
 _LABEL_LEAVES = 6
 
 
-def framed_extent(layout: Layout) -> Extent | None:
+def framed_extent(flat: FlatMessage) -> Extent | None:
     """Follows the leg's widest length, if it has one that only bytes of a fixed size follow."""
-    lengths = [item for item in layout.computed if isinstance(item.rule, Length)]
+    lengths = [item for item in flat.computed if isinstance(item.rule, Length)]
     for item in sorted(lengths, key=lambda item: (-item.end, item.at))[:1]:
-        if all(leaf.kind not in (Kind.STRING, Kind.LENGTH) for leaf in layout.leaves[item.end :]):
-            return (_text_extent if item.codec.is_text else _binary_extent)(layout, item)
+        if all(leaf.kind not in (Kind.STRING, Kind.LENGTH) for leaf in flat.leaves[item.end :]):
+            return (_text_extent if item.codec.is_text else _binary_extent)(flat, item)
     return None
 
 
-def _recorded_value(layout: Layout, item: Computed) -> int:
-    return (item.codec.decode(layout.pieces[item.at]) or (0,))[0]
+def _recorded_value(flat: FlatMessage, item: Computed) -> int:
+    return (item.codec.decode(flat.pieces[item.at]) or (0,))[0]
 
 
-def _binary_extent(layout: Layout, item: Computed) -> Extent:
-    offset, decode = layout.offsets[item.at], item.codec.decode
-    extra = len(layout.recorded) - layout.offsets[item.at + 1] - _recorded_value(layout, item)
+def _binary_extent(flat: FlatMessage, item: Computed) -> Extent:
+    offset, decode = flat.offsets[item.at], item.codec.decode
+    extra = len(flat.recorded) - flat.offsets[item.at + 1] - _recorded_value(flat, item)
 
     def extent(data: bytes, start: int) -> int | None:
         decoded = decode(data, start + offset)
@@ -38,13 +38,13 @@ def _binary_extent(layout: Layout, item: Computed) -> Extent:
     return extent
 
 
-def _text_extent(layout: Layout, item: Computed) -> Extent:
+def _text_extent(flat: FlatMessage, item: Computed) -> Extent:
     """Finds the number by the label in front of it, as with "Content-Length: "."""
-    label = label_of(layout, item.at).lower()
-    between = b"".join(layout.pieces[item.at + 1 : item.start])
+    label = label_of(flat, item.at).lower()
+    between = b"".join(flat.pieces[item.at + 1 : item.start])
     opener = next((ending for ending in (_BLANK_LINE, _LINE_END) if ending.search(between)), None)
-    body_start = layout.offsets[item.start if opener else item.at + 1]
-    extra = len(layout.recorded) - body_start - _recorded_value(layout, item)
+    body_start = flat.offsets[item.start if opener else item.at + 1]
+    extra = len(flat.recorded) - body_start - _recorded_value(flat, item)
 
     def extent(data: bytes, start: int) -> int | None:
         opened = opener.search(data, start) if opener else None
@@ -60,10 +60,10 @@ def _text_extent(layout: Layout, item: Computed) -> Extent:
     return extent
 
 
-def label_of(layout: Layout, at: int) -> bytes:
+def label_of(flat: FlatMessage, at: int) -> bytes:
     """The delimiters in front of a leaf, back to the word that names it or the start of its line."""
     label = b""
-    for leaf in reversed(layout.leaves[max(0, at - _LABEL_LEAVES) : at]):
+    for leaf in reversed(flat.leaves[max(0, at - _LABEL_LEAVES) : at]):
         if leaf.kind not in (Kind.STRING, Kind.DELIMITER) or leaf.data.endswith(b"\n"):
             break
         label = leaf.data + label

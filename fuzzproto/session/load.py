@@ -13,16 +13,16 @@ from fuzzproto.session.model import (
     Calculated,
     Checksum,
     Count,
+    CounterRule,
     Echo,
     Kind,
     Leg,
     Length,
-    Serial,
     Session,
     Side,
     Span,
     Token,
-    Transport,
+    TransportType,
     walk,
 )
 from fuzzproto.session.numbers import DECIMAL, Codec
@@ -60,7 +60,7 @@ def _session(node: Node) -> Session:
     for leg in fields["legs"].items():
         legs.append(_leg(leg, legs, client, server))
     plugins = tuple(item.text() for item in fields["plugins"].items()) if "plugins" in fields else ()
-    return Session(Transport(fields["transport"].choice(list(Transport))), tuple(legs), client, server, plugins)
+    return Session(TransportType(fields["transport"].choice(list(TransportType))), tuple(legs), client, server, plugins)
 
 
 def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
@@ -147,8 +147,10 @@ def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
         case Kind.NUMBER:
             return _number(token, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
         case Kind.COUNTER:
-            serial = replace(token, rule=Serial(fields["step"].integer(-(2**32), 2**32) if "step" in fields else 1))
-            return _number(serial, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
+            counter = replace(
+                token, rule=CounterRule(fields["step"].integer(-(2**32), 2**32) if "step" in fields else 1)
+            )
+            return _number(counter, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
         case Kind.ECHO:
             return _echo(token, node, fields)
     if "as" not in fields:

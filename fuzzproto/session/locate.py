@@ -3,69 +3,69 @@
 import re
 
 from fuzzproto.session.extent import label_of
+from fuzzproto.session.locator import Ending, FieldLocator, LocatorField, TlvElement
 from fuzzproto.session.model import Kind, Length
-from fuzzproto.session.places import Element, Ending, Field, Place
-from fuzzproto.session.render import Computed, Layout
+from fuzzproto.session.render import Computed, FlatMessage
 
 _LETTER = re.compile(rb"[A-Za-z]")
 
 
-def place_of(layout: Layout, token: int) -> Place:
-    (first, last), (start, end) = layout.spans[token], layout.extent(token)
-    label = label_of(layout, first) if layout.tokens[token].is_text else b""
-    place = Place()
+def locator_of(flat: FlatMessage, token: int) -> FieldLocator:
+    (first, last), (start, end) = flat.spans[token], flat.extent(token)
+    label = label_of(flat, first) if flat.tokens[token].is_text else b""
+    place = FieldLocator()
     if _LETTER.search(label):
-        place = Place(label, layout.recorded.count(label, 0, start), _text_ending(layout, last, end - start))
-        if b"\n" in layout.recorded[:start]:  # lines come and go, so counting fields would mislead
+        place = FieldLocator(label, flat.recorded.count(label, 0, start), _text_ending(flat, last, end - start))
+        if b"\n" in flat.recorded[:start]:  # lines come and go, so counting fields would mislead
             return place
-    return place._replace(fields=_fields(layout, last), first=first, element=_element(layout, first, last))
+    return place._replace(fields=_fields(flat, last), first=first, element=_element(flat, first, last))
 
 
-def _text_ending(layout: Layout, following: int, size: int) -> Ending:
+def _text_ending(flat: FlatMessage, following: int, size: int) -> Ending:
     """Text runs up to the delimiter or the NUL that followed it in the recording."""
-    if following == len(layout.leaves):
+    if following == len(flat.leaves):
         return None
-    leaf = layout.leaves[following]
+    leaf = flat.leaves[following]
     return leaf.data[:1] if leaf.kind is Kind.DELIMITER or (leaf.kind is Kind.BLOB and leaf.data[:1] == b"\0") else size
 
 
-def _fields(layout: Layout, last: int) -> tuple[Field, ...]:
+def _fields(flat: FlatMessage, last: int) -> tuple[LocatorField, ...]:
     covers = {
-        item.at: (item.start, item.end, item.rule.plus) for item in layout.computed if isinstance(item.rule, Length)
+        item.at: (item.start, item.end, item.rule.plus) for item in flat.computed if isinstance(item.rule, Length)
     }
     return tuple(
-        Field(
-            _text_ending(layout, at + 1, len(leaf.data))
+        LocatorField(
+            _text_ending(flat, at + 1, len(leaf.data))
             if leaf.is_text and leaf.kind is not Kind.DELIMITER
             else len(leaf.data),
             leaf.codec if leaf.rule else None,
             covers.get(at),
         )
-        for at, leaf in enumerate(layout.leaves[:last])
+        for at, leaf in enumerate(flat.leaves[:last])
     )
 
 
-def _element(layout: Layout, first: int, last: int) -> Element | None:
+def _element(flat: FlatMessage, first: int, last: int) -> TlvElement | None:
     """The type-length-value element that has these leaves as its value, if it has siblings."""
-    item = next((item for item in layout.computed if item.at == first - 1 and item.end == last), None)
+    item = next((item for item in flat.computed if item.at == first - 1 and item.end == last), None)
     if item is None or item.codec.is_text or not isinstance(item.rule, Length):
         return None
-    group = layout.parents[layout.leaves[item.at].id]
-    if group.id not in layout.parents or layout.spans[group.id] != (first - 2, last) or len(_chain(layout, item)) < 2:
+    group = flat.parents[flat.leaves[item.at].id]
+    if group.id not in flat.parents or flat.spans[group.id] != (first - 2, last) or len(_chain(flat, item)) < 2:
         return None
-    chain, wanted = _chain(layout, item), layout.pieces[item.at - 1]
-    earlier = sum(layout.pieces[leaf] == wanted for leaf in chain if leaf < item.at - 1)
-    recorded = (item.codec.decode(layout.pieces[item.at]) or (0,))[0]
-    return Element(chain[0], wanted, earlier, item.codec, recorded - (layout.offsets[last] - layout.offsets[first]))
+    chain, wanted = _chain(flat, item), flat.pieces[item.at - 1]
+    earlier = sum(flat.pieces[leaf] == wanted for leaf in chain if leaf < item.at - 1)
+    recorded = (item.codec.decode(flat.pieces[item.at]) or (0,))[0]
+    return TlvElement(chain[0], wanted, earlier, item.codec, recorded - (flat.offsets[last] - flat.offsets[first]))
 
 
-def _chain(layout: Layout, item: Computed) -> list[int]:
+def _chain(flat: FlatMessage, item: Computed) -> list[int]:
     """The first leaves of the neighbouring groups that start with a type of the same size and the same length."""
-    group = layout.parents[layout.leaves[item.at].id]
-    size = len(layout.pieces[item.at - 1])
+    group = flat.parents[flat.leaves[item.at].id]
+    size = len(flat.pieces[item.at - 1])
     return [
-        layout.spans[sibling.id][0]
-        for sibling in layout.parents[group.id].children
+        flat.spans[sibling.id][0]
+        for sibling in flat.parents[group.id].children
         if len(sibling.children) > 2
         and len(sibling.children[0].data) == size
         and sibling.children[1].codec == item.codec

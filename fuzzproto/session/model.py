@@ -18,7 +18,7 @@ class Side(StrEnum):
         return Side.SERVER if self is Side.CLIENT else Side.CLIENT
 
 
-class Transport(StrEnum):
+class TransportType(StrEnum):
     TCP = "tcp"
     UDP = "udp"
 
@@ -73,7 +73,7 @@ class Echo:
 
 
 @dataclass(frozen=True, slots=True)
-class Serial:
+class CounterRule:
     """A number that rises by `step` from one leg to the next, also when legs are dropped, repeated or reordered."""
 
     step: int = 1
@@ -85,7 +85,7 @@ class Calculated:
 
 
 Span = Length | Count | Checksum  # the rules that cover other tokens of their own leg
-Rule = Span | Echo | Serial | Calculated
+Rule = Span | Echo | CounterRule | Calculated
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +135,7 @@ class Leg:
 class Session:
     """The addresses only describe the recording. Nothing is ever sent to them."""
 
-    transport: Transport
+    transport: TransportType
     legs: tuple[Leg, ...]
     client: str = ""
     server: str = ""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift
-from fuzzproto.session.model import Calculated, Checksum, Count, Echo, Kind, Leg, Length, Serial, Span, Token, walk
+from fuzzproto.session.model import Calculated, Checksum, Count, CounterRule, Echo, Kind, Leg, Length, Span, Token, walk
 from fuzzproto.session.numbers import Codec
 
 _MOST_PASSES = 4
@@ -24,7 +24,7 @@ class Computed(NamedTuple):
     codec: Codec
 
 
-class Layout:
+class FlatMessage:
     """A leg flattened once, so that rendering a case is a list copy and a join."""
 
     def __init__(self, leg: Leg) -> None:
@@ -38,7 +38,7 @@ class Layout:
         self.offsets = [0, *accumulate(map(len, self.pieces))]
         self.recorded = b"".join(self.pieces)
         self.echoes = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Echo)]
-        self.serials = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Serial)]
+        self.counters = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, CounterRule)]
         self.computed = sorted(
             (
                 Computed(at, self.spans[leaf.rule.first][0], self.spans[leaf.rule.last][1], leaf.rule, leaf.codec)
@@ -103,27 +103,27 @@ class Layout:
         self,
         edits: Sequence[Edit] = (),
         echoed: Mapping[Echo, bytes] | None = None,
-        drift: int = 0,
+        counter_offset: int = 0,
         values: Mapping[str, bytes] | None = None,
     ) -> bytes:
         """`drift` is how many more numbered legs have been sent before this one than in the recording."""
-        if not edits and not (echoed and self.echoes) and not drift and not values:
+        if not edits and not (echoed and self.echoes) and not counter_offset and not values:
             return self.recorded
-        if len(edits) == 1 and not (self.computed or self.echoes or drift or values):  # the commonest case
+        if len(edits) == 1 and not (self.computed or self.echoes or counter_offset or values):  # the commonest case
             ((token, change),), whole = edits, self.recorded
             start, end = self.extent(token)
             return whole[:start] + change.apply(whole[start:end], self.tokens[token].codec) + whole[end:]
-        return b"".join(self.resolve(edits, echoed, drift, values))
+        return b"".join(self.resolve(edits, echoed, counter_offset, values))
 
     def resolve(
         self,
         edits: Sequence[Edit] = (),
         echoed: Mapping[Echo, bytes] | None = None,
-        drift: int = 0,
+        counter_offset: int = 0,
         values: Mapping[str, bytes] | None = None,
     ) -> list[bytes]:
         """The bytes of each leaf. An edited group's bytes all stand in its first leaf."""
-        rendering = Rendering(self, echoed, drift, values)
+        rendering = Rendering(self, echoed, counter_offset, values)
         for token, change in self.in_order(edits) if len(edits) > 1 else edits:
             rendering.edit(token, change)
         rendering.settle()
@@ -133,23 +133,27 @@ class Layout:
 class Rendering:
     """A leg on its way to bytes. Edits must come in the layout's order."""
 
-    __slots__ = ("_copies", "_layout", "_live", "pieces")
+    __slots__ = ("_copies", "_flat", "_live", "pieces")
 
     def __init__(
-        self, layout: Layout, echoed: Mapping[Echo, bytes] | None, drift: int, values: Mapping[str, bytes] | None
+        self,
+        flat: FlatMessage,
+        echoed: Mapping[Echo, bytes] | None,
+        counter_offset: int,
+        values: Mapping[str, bytes] | None,
     ) -> None:
-        leaves = layout.leaves
-        pieces = layout.with_values(values) if values else layout.pieces.copy()
-        for at, echo in layout.echoes:
+        leaves = flat.leaves
+        pieces = flat.with_values(values) if values else flat.pieces.copy()
+        for at, echo in flat.echoes:
             if echoed and (value := echoed.get(echo)) is not None:
                 pieces[at] = Shift(echo.plus).apply(value, leaves[at].codec) if echo.plus else value
-        for at, serial in layout.serials if drift else ():
-            pieces[at] = Shift(drift * serial.step).apply(pieces[at], leaves[at].codec)
-        self.pieces, self._layout, self._live = pieces, layout, layout.computed
+        for at, counter in flat.counters if counter_offset else ():
+            pieces[at] = Shift(counter_offset * counter.step).apply(pieces[at], leaves[at].codec)
+        self.pieces, self._flat, self._live = pieces, flat, flat.computed
         self._copies: dict[int, int] = {}
 
     def edit(self, token: int, change: Change) -> None:
-        (start, end), pieces = self._layout.spans[token], self.pieces
+        (start, end), pieces = self._flat.spans[token], self.pieces
         if self._live:
             unpinned = [item for item in self._live if _survives(item, start, end)]
             if len(unpinned) < len(self._live):
@@ -158,9 +162,9 @@ class Rendering:
             if isinstance(change, Repeat):
                 self._copies[token] = self._copies.get(token, 1) * change.times
         if end - start == 1:
-            pieces[start] = change.apply(pieces[start], self._layout.tokens[token].codec)
+            pieces[start] = change.apply(pieces[start], self._flat.tokens[token].codec)
             return
-        edited = change.apply(b"".join(pieces[start:end]), self._layout.tokens[token].codec)
+        edited = change.apply(b"".join(pieces[start:end]), self._flat.tokens[token].codec)
         pieces[start:end] = [edited] + [b""] * (end - start - 1)
 
     def settle(self) -> None:
@@ -173,7 +177,7 @@ class Rendering:
                 if isinstance(rule, Length):
                     value = sum(map(len, pieces[start:end])) + rule.plus
                 elif isinstance(rule, Count):
-                    value = sum(self._copies.get(element, 1) for element in self._layout.elements[at]) + rule.plus
+                    value = sum(self._copies.get(element, 1) for element in self._flat.elements[at]) + rule.plus
                 else:
                     pieces[at] = codec.encode(0)
                     value = CHECKSUMS[rule.algorithm].compute(b"".join(pieces[start:end]))
@@ -192,14 +196,14 @@ def _survives(item: Computed, start: int, end: int) -> bool:
 
 def with_derived_values(leg: Leg) -> Leg:
     """The leg with the data of each length, count and checksum filled in."""
-    layout = Layout(leg)
-    if not layout.computed:
+    flat = FlatMessage(leg)
+    if not flat.computed:
         return leg
-    pieces = layout.resolve()
+    pieces = flat.resolve()
 
     def filled(token: Token) -> Token:
         if token.children:
             return replace(token, children=tuple(map(filled, token.children)))
-        return replace(token, data=pieces[layout.spans[token.id][0]]) if token.rule else token
+        return replace(token, data=pieces[flat.spans[token.id][0]]) if token.rule else token
 
     return replace(leg, tokens=tuple(map(filled, leg.tokens)))

@@ -10,13 +10,13 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
+from fuzzproto.process.locations import status_of
+from fuzzproto.process.spawn import PR_SET_PDEATHSIG, prctl
+from fuzzproto.process.stepping.tasks import Tasks
 from fuzzproto.solve.follow import follow
 from fuzzproto.solve.frontier import Frontier, Goal
 from fuzzproto.solve.negate import Result, negate
 from fuzzproto.solve.subject import Subject
-from fuzzproto.target.sites import status_of
-from fuzzproto.target.spawn import PR_SET_PDEATHSIG, prctl
-from fuzzproto.target.stepping.tasks import Tasks
 
 FOLLOWING_SECONDS, _SOLVING_SECONDS = 10.0, 10.0
 _GRACE = 10.0  # for a last query
@@ -27,13 +27,13 @@ _UNREAD = "the target was not seen to read the leg from a socket; where ptrace i
 class Attempt:
     """It has taken the target over once it is made. Then send the leg."""
 
-    def __init__(self, keeper: int, subject: Subject, frontier: Frontier) -> None:
+    def __init__(self, supervisor: int, subject: Subject, frontier: Frontier) -> None:
         self.subject = subject
         self.trouble = "the attempt crashed or passed a limit"  # until it says otherwise
         self._news, theirs = Pipe(duplex=False)
         self._process = os.fork()
         if not self._process:
-            _work(Tasks(keeper), subject, frontier, theirs)
+            _work(Tasks(supervisor), subject, frontier, theirs)
         theirs.close()
         with suppress(EOFError):
             self._news.recv()

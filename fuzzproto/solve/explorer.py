@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from fuzzproto.errors import JobError
-from fuzzproto.evolve.material import Material, focus_of, offspring
 from fuzzproto.execute.executor import Executor
+from fuzzproto.mutate.index import MutationIndex, focus_of, offspring
 from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.process.supervised import SupervisedProcess
 from fuzzproto.session.case import SOLVER, Case, Focus, Move
 from fuzzproto.solve.agenda import Agenda, Rank
 from fuzzproto.solve.attempt import FOLLOWING_SECONDS, Attempt
 from fuzzproto.solve.frontier import Frontier
 from fuzzproto.solve.negate import Solved, Tried, Unfinished
 from fuzzproto.solve.subject import Subject, subject_of
-from fuzzproto.store.records import Effort, Solution
-from fuzzproto.target.process import Process
+from fuzzproto.store.records import Solution, SolverStats
 
 # Triton knows SSE2 far better than what came later, and a function's address has to be there before its first call.
 _MASKED = "-AVX512F,-AVX512VL,-AVX512BW,-AVX2,-AVX,-AVX_Fast_Unaligned_Load,-SSE4_2,-SSSE3"
@@ -28,25 +28,27 @@ class Explorer:
     def __init__(self, executor: Executor, seed: int) -> None:
         self._executor, self._recording = executor, executor.harness.recording
         process: object = executor.harness.process
-        if not (isinstance(process, Process) and process.places):
+        if not (isinstance(process, SupervisedProcess) and process.places):
             raise JobError("it needs ptrace, and a program that has unwind tables")
         self._process, self._frontier = process, Frontier(process.places)
         seeds = Seeds(self._recording.sessions, self._recording.side, self._recording.datagrams)
-        self._material = Material(seeds, self._recording.layouts)
+        self._mutation_index = MutationIndex(seeds, self._recording.flat_legs)
         self._losses_left: float = _HOPELESS
-        self.agenda = Agenda(self._material)
-        for spot in seeds.spots:
-            case = spot.case(SOLVER, spot.with_moves(spot.move))._replace(seed=seed, focus=Focus(spot.position))
+        self.agenda = Agenda(self._mutation_index)
+        for message_site in seeds.message_sites:
+            case = message_site.case(SOLVER, message_site.with_moves(message_site.move))._replace(
+                seed=seed, focus=Focus(message_site.position)
+            )
             self.agenda.add(case, Rank.RECORDED)
 
     def take(self, case: Case) -> bool:
         """From the corpus. Returns whether it has reached a new block."""
         is_pioneer, has_failed = self._play(case)
-        if not has_failed and case.connections[0]:
+        if not has_failed and case.moves:
             self.agenda.add(case, Rank.PIONEER if is_pioneer else Rank.OTHER)
         return is_pioneer
 
-    def explore(self) -> Iterator[Effort | Solution]:
+    def explore(self) -> Iterator[SolverStats | Solution]:
         """Makes one attempt."""
         case, frontier = self.agenda.next(), self._frontier
         frontier.read_modules()
@@ -59,17 +61,17 @@ class Explorer:
                 match result:
                     case Tried(goal):
                         frontier.tries[goal] += 1
-                        yield Effort(tried=1)
+                        yield SolverStats(tried=1)
                     case Unfinished():
                         self.agenda.put_back(case)
                     case Solved() if attempt:
                         solution = self._applied(case, attempt.subject, result)
                         is_confirmed = solution not in played and self._confirms(solution)
-                        yield Effort(solved=1, confirmed=is_confirmed)
+                        yield SolverStats(solved=1, confirmed=is_confirmed)
                         yield from [Solution(solution, is_confirmed)] * (solution not in played)
                         played.add(solution)
         trouble = attempt.trouble if attempt else "the conversation did not come to the leg"
-        yield Effort(attempts=1, lost=bool(trouble))
+        yield SolverStats(attempts=1, lost=bool(trouble))
         self._losses_left = self._losses_left - 1 if trouble else math.inf
         if not self._losses_left:
             raise JobError(f"its first {_HOPELESS} attempts were all lost; in the last, {trouble}")
@@ -84,14 +86,16 @@ class Explorer:
 
     def _follow(self, case: Case, stack: ExitStack) -> Attempt | None:
         """Plays the case, and hands the target over just before the leg is sent."""
-        moves, position = case.connections[0], focus_of(case).position
+        moves, position = case.moves, focus_of(case).position
         chosen = moves[position]._replace()  # a copy, since a case may hold one move twice
         attempts: list[Attempt] = []
 
         def on_render(move: Move, data: bytes, pieces: Sequence[bytes]) -> None:
             if move is chosen and data and not attempts:
-                subject = subject_of(self._material[move[:2]], move, data, pieces)
-                attempts.append(stack.enter_context(closing(Attempt(self._process.keeper, subject, self._frontier))))
+                subject = subject_of(self._mutation_index[move[:2]], move, data, pieces)
+                attempts.append(
+                    stack.enter_context(closing(Attempt(self._process.supervisor, subject, self._frontier)))
+                )
 
         self._recording.on_render = on_render
         connection = (*moves[:position], chosen, *moves[position + 1 :])
@@ -100,8 +104,8 @@ class Explorer:
         return attempts[0] if attempts else None
 
     def _applied(self, parent: Case, subject: Subject, solved: Solved) -> Case:
-        moves, position = parent.connections[0], focus_of(parent).position
-        move = subject.edited(self._material[moves[position][:2]], moves[position], solved.replacements)
+        moves, position = parent.moves, focus_of(parent).position
+        move = subject.edited(self._mutation_index[moves[position][:2]], moves[position], solved.replacements)
         first = min(solved.replacements)
         token, offsets = next((token, offsets) for token, offsets in subject.values.items() if first in offsets)
         focus = Focus(position, token, first - offsets.start)

@@ -8,17 +8,17 @@ from functools import partial
 from iced_x86 import Decoder, EncodingKind, Mnemonic
 from triton import EXCEPTION, Instruction
 
+from fuzzproto.process.locations import code_of, holder, start_of
+from fuzzproto.process.stepping.reads import finished_read
+from fuzzproto.process.stepping.tasks import Gone, Tasks
+from fuzzproto.process.stepping.thread import Thread
+from fuzzproto.process.supervised import CodeOffset
 from fuzzproto.solve.frontier import Frontier
 from fuzzproto.solve.library import Library, Operand
 from fuzzproto.solve.mirror import Mirror
 from fuzzproto.solve.path import Path
 from fuzzproto.solve.subject import Subject
 from fuzzproto.solve.symbols import Arrival, Symbols
-from fuzzproto.target.process import Place
-from fuzzproto.target.sites import code_of, holder, start_of
-from fuzzproto.target.stepping.reads import finished_read
-from fuzzproto.target.stepping.tasks import Gone, Tasks
-from fuzzproto.target.stepping.thread import Thread
 
 _MOST_INSTRUCTIONS = 500_000
 _MOST_UNRELATED = 20_000  # instructions in a row that touch no symbol
@@ -117,6 +117,6 @@ class _Follower:
                 self._mirror.write(buffer.start, self._thread.read(buffer.start, len(buffer)))
             self._path.symbols.deliver(self._arrival.place(read))
 
-    def _place(self, address: int) -> Place:
+    def _place(self, address: int) -> CodeOffset:
         code = holder(self._code, address)
         return (code.path, address - code.start + code.offset) if code else ("", address)

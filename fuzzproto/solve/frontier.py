@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 
-from fuzzproto.target.probes.binary import Binary
-from fuzzproto.target.process import Place
+from fuzzproto.process.probes.binary import Binary
+from fuzzproto.process.supervised import CodeOffset
 
 _MOST_TRIES = 3  # each from another case
 
@@ -18,8 +18,8 @@ _MOST_TRIES = 3  # each from another case
 class Goal(NamedTuple):
     """A branch and one of its sides; or a call that compares, and a word that it compares with."""
 
-    site: Place
-    side: Place | bytes
+    site: CodeOffset
+    side: CodeOffset | bytes
 
 
 class Module(NamedTuple):
@@ -30,7 +30,7 @@ class Module(NamedTuple):
 
 
 class Frontier:
-    def __init__(self, reached: Set[Place]) -> None:
+    def __init__(self, reached: Set[CodeOffset]) -> None:
         """`reached` are the blocks that any case has run, and grows by itself."""
         self.reached = reached
         self.modules: dict[str, Module] = {}

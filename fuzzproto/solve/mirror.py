@@ -6,7 +6,7 @@ from typing import Any
 
 from triton import ARCH, CALLBACK, MODE, MemoryAccess, TritonContext
 
-from fuzzproto.target.stepping.thread import VECTORS, Thread
+from fuzzproto.process.stepping.thread import VECTORS, Thread
 
 _LINE = 256  # bytes
 _GENERAL = ("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "rip", *(f"r{number}" for number in range(8, 16)))

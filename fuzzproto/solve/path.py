@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
+from fuzzproto.process.supervised import CodeOffset
 from fuzzproto.solve.frontier import Goal
 from fuzzproto.solve.library import Operand
 from fuzzproto.solve.mirror import Node
 from fuzzproto.solve.subject import Replacements
 from fuzzproto.solve.symbols import Symbols
-from fuzzproto.target.process import Place
 
 _MOST_TURNS = 256  # of one loop
 _DEEPEST = 10_000  # levels of a condition
@@ -26,9 +26,9 @@ class Path:
         self.branches: list[Branch] = []
         self.words: dict[Goal, Replacements] = {}  # each with what puts it in the place of the bytes compared
         self.taken: set[Goal] = set()
-        self._turns: Counter[Place] = Counter()
+        self._turns: Counter[CodeOffset] = Counter()
 
-    def add_branch(self, site: Place, condition: Node, side: Place, other_side: Place | None) -> None:
+    def add_branch(self, site: CodeOffset, condition: Node, side: CodeOffset, other_side: CodeOffset | None) -> None:
         """A test of a sealed byte is left out, since rendering makes it come out the same way again."""
         self.taken.add(Goal(site, side))
         self._turns[site] += 1
@@ -37,7 +37,7 @@ class Path:
             if offsets and offsets.isdisjoint(self.symbols.subject.sealed):
                 self.branches.append(Branch(condition, offsets, other_side and Goal(site, other_side)))
 
-    def add_comparison(self, site: Place, *operands: Operand) -> None:
+    def add_comparison(self, site: CodeOffset, *operands: Operand) -> None:
         """A solver keeps the size of a value, so a word of another size has to be put in whole."""
         word, value = sorted(operands, key=lambda operand: sum(symbol is not None for symbol in operand.symbols))
         if not word.data or any(symbol is not None for symbol in word.symbols):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fuzzproto.evolve.material import Stock
+from fuzzproto.mutate.index import MessageFields
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import replace
 from fuzzproto.session.model import Calculated, Checksum, Kind
@@ -22,28 +22,28 @@ class Subject(NamedTuple):
     def free(self) -> list[int]:
         return [offset for offsets in self.values.values() for offset in offsets][:_MOST_FREE_BYTES]
 
-    def edited(self, stock: Stock, move: Move, replacements: Replacements) -> Move:
+    def edited(self, fields: MessageFields, move: Move, replacements: Replacements) -> Move:
         for token, offsets in self.values.items():
             if any(offset in offsets for offset in replacements):
                 value = b"".join(replacements.get(offset, self.data[offset : offset + 1]) for offset in offsets)
-                move = stock.changed(move, token, replace(value))
+                move = fields.changed(move, token, replace(value))
         return move
 
 
-def subject_of(stock: Stock, move: Move, data: bytes, pieces: Sequence[bytes]) -> Subject:
+def subject_of(fields: MessageFields, move: Move, data: bytes, pieces: Sequence[bytes]) -> Subject:
     """`pieces` are the bytes of each leaf before the plugins' work. What those have changed or added is sealed."""
-    layout, values, sealed, start = stock.layout, {}, set(range(len(data))), 0
+    flat, values, sealed, start = fields.flat, {}, set(range(len(data))), 0
     added = len(data) - sum(map(len, pieces))
-    edited = layout.in_order([edit for edit in move.changes if layout.tokens[edit.token].children])
-    groups = {layout.spans[edit.token][0]: edit.token for edit in edited}  # their bytes stand in their first leaf
-    last = max((at for at, leaf in enumerate(layout.leaves) if leaf.kind is not Kind.DELIMITER), default=-1)
-    for at, (leaf, piece) in enumerate(zip(layout.leaves, pieces, strict=True)):
-        token = layout.tokens[groups.get(at, leaf.id)]
+    edited = flat.in_order([edit for edit in move.changes if flat.tokens[edit.token].children])
+    groups = {flat.spans[edit.token][0]: edit.token for edit in edited}  # their bytes stand in their first leaf
+    last = max((at for at, leaf in enumerate(flat.leaves) if leaf.kind is not Kind.DELIMITER), default=-1)
+    for at, (leaf, piece) in enumerate(zip(flat.leaves, pieces, strict=True)):
+        token = flat.tokens[groups.get(at, leaf.id)]
         found = next((place for place in (start, start + added) if place >= 0 and data.startswith(piece, place)), None)
         start += len(piece)
         if found is not None and not isinstance(token.rule, Checksum | Calculated):
             offsets = range(found, found + len(piece))
             sealed.difference_update(offsets)
-            if offsets and token.id in stock.sites and not token.rule and at <= last:
+            if offsets and token.id in fields.sites and not token.rule and at <= last:
                 values[token.id] = offsets
     return Subject(data, values, sealed)

@@ -4,9 +4,9 @@ from itertools import chain
 
 from triton import AST_NODE
 
+from fuzzproto.process.stepping.reads import Read
 from fuzzproto.solve.mirror import Mirror, Node
 from fuzzproto.solve.subject import Subject
-from fuzzproto.target.stepping.reads import Read
 
 _TELLING = 4  # bytes at the end of a read that can pass for the start of the leg
 

@@ -104,7 +104,7 @@ def rows_in(database: sqlite3.Connection) -> Iterator[Row]:
 
 
 @dataclass(slots=True)
-class Standing:
+class EngineStats:
     """Of one engine."""
 
     cases: int = 0
@@ -116,12 +116,12 @@ class Standing:
     growth: list[tuple[float, int]] = field(default_factory=lambda: [(0.0, 0)])
 
 
-class Standings:
+class TrialStats:
     """What reports need of the rows."""
 
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
-        self.engines = defaultdict(Standing, {name: Standing() for name in json.loads(trial.engines)})
+        self.engines = defaultdict(EngineStats, {name: EngineStats() for name in json.loads(trial.engines)})
         self._makers: dict[int | None, str] = {}
 
     def count(self, row: Row) -> None:
@@ -131,11 +131,11 @@ class Standings:
             case KeptRow():
                 self._makers[row.id] = row.engine
             case Reach(seconds, engine, kept, places, new_places):
-                standing, gained = self.engines[engine], len(json.loads(places))
-                standing.reached += gained
-                standing.first += new_places if self._makers.get(kept) == engine else 0
-                standing.taught += gained if self._makers.get(kept, engine) != engine else 0
-                standing.growth.append((seconds, standing.reached))
+                engine_stats, gained = self.engines[engine], len(json.loads(places))
+                engine_stats.reached += gained
+                engine_stats.first += new_places if self._makers.get(kept) == engine else 0
+                engine_stats.taught += gained if self._makers.get(kept, engine) != engine else 0
+                engine_stats.growth.append((seconds, engine_stats.reached))
             case Dispatch(_, engine):
                 self.engines[engine].received += 1
             case Event(_, engine, "lost") if engine in self.engines:

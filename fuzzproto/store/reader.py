@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 from fuzzproto.errors import JobError
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
 from fuzzproto.store import schema
-from fuzzproto.store.campaign import Row, Standings, Trial, rows_in
+from fuzzproto.store.campaign import Row, Trial, TrialStats, rows_in
+from fuzzproto.store.case_codec import unpack_cases
 from fuzzproto.store.folder import trial_folders
-from fuzzproto.store.made import unpack_cases
-from fuzzproto.store.records import Aim, Cell, Discovery, Effort, Ending, Heard, Run, Setup, Transition
+from fuzzproto.store.records import Discovery, Ending, Heard, Run, Setup, SinkField, SolverStats, StatsKey, Transition
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
 _unpacked_cases = lru_cache(4)(unpack_cases)
@@ -39,7 +39,7 @@ class _Made(NamedTuple):
     packed: bytes
 
 
-class Played(NamedTuple):
+class PlayedCase(NamedTuple):
     number: int
     outcome: Outcome
     client: str
@@ -54,7 +54,7 @@ class Played(NamedTuple):
         return Heard(self.client, schema.unpack_packets(self.packed) if self.packed else ())
 
 
-def played_cases(folder: Path) -> Iterator[Played]:
+def played_cases(folder: Path) -> Iterator[PlayedCase]:
     """A stretch at a time, so that a run that is going on can write in between."""
     done = 0
     while True:
@@ -69,7 +69,7 @@ def played_cases(folder: Path) -> Iterator[Played]:
             made = _Made(first - 1, cases)
             for number, letter in enumerate(letters, first):
                 if outcome := _OUTCOMES.get(letter):
-                    yield Played(number - 1, outcome, *transcripts.get(number, ("", None)), made)
+                    yield PlayedCase(number - 1, outcome, *transcripts.get(number, ("", None)), made)
 
 
 def read_run(folder: Path) -> Run:
@@ -77,7 +77,7 @@ def read_run(folder: Path) -> Run:
         setup, sessions, ended = database.execute("SELECT setup, sessions, ended FROM run").fetchone()
         tallies = Counter(
             {
-                Cell(session - 1, leg - 1, heuristic, Outcome(outcome)): cases
+                StatsKey(session - 1, leg - 1, heuristic, Outcome(outcome)): cases
                 for session, leg, heuristic, outcome, cases in database.execute("SELECT * FROM tallies")
             }
         )
@@ -101,13 +101,13 @@ def read_run(folder: Path) -> Run:
         run.discoveries += starmap(Discovery, database.execute("SELECT seconds, after_cases FROM corpus"))
         for source, session, leg, state, cases in database.execute("SELECT * FROM transitions ORDER BY rowid"):
             run.transitions[Transition(source, session - 1, leg - 1, state)] = cases
-        aims = database.execute("SELECT * FROM aims ORDER BY rowid")
-        run.aims += [Aim(session - 1, leg - 1, token, call) for session, leg, token, call in aims]
-        run.effort = Effort(*database.execute("SELECT * FROM solver").fetchone() or ())
+        sink_fields = database.execute("SELECT * FROM aims ORDER BY rowid")
+        run.sink_fields += [SinkField(session - 1, leg - 1, token, call) for session, leg, token, call in sink_fields]
+        run.solver_stats = SolverStats(*database.execute("SELECT * FROM solver").fetchone() or ())
         for row in rows_in(database):
-            run.standings = Standings(row) if isinstance(row, Trial) else run.standings
-            if run.standings:
-                run.standings.count(row)
+            run.trial_stats = TrialStats(row) if isinstance(row, Trial) else run.trial_stats
+            if run.trial_stats:
+                run.trial_stats.count(row)
         return run
 
 
@@ -131,7 +131,7 @@ def sent_around(folder: Path, moment: float, before: int, after: int) -> list[Se
     return sent[max(0, count - before) : count + after]
 
 
-def sent_case(folder: Path, number: int) -> tuple[Sent | None, tuple[Packet, ...]]:
+def sent_case(folder: Path, number: int) -> tuple[Sent | None, tuple[TranscriptEntry, ...]]:
     with _reading(folder) as (database, _):
         rows = database.execute(
             "SELECT * FROM batches WHERE first_case <= ?1 AND ?1 < first_case + length(outcomes)", (number + 1,)

@@ -7,12 +7,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzproto.execute.failure import FailureKind
+from fuzzproto.process.target import Stack
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import SOLVER, Case
 from fuzzproto.session.model import Session, Side
-from fuzzproto.store.campaign import Standings
-from fuzzproto.target.observed import Stack
+from fuzzproto.store.campaign import TrialStats
 
 
 class Ending(StrEnum):
@@ -29,7 +29,7 @@ class Ending(StrEnum):
     PLUGIN_FAILED = "plugin-failed"
 
 
-class Cell(NamedTuple):
+class StatsKey(NamedTuple):
     session: int
     leg: int
     heuristic: str
@@ -40,7 +40,7 @@ class Heard(NamedTuple):
     """All the bytes of one case."""
 
     client: str  # its address, if it came by itself
-    packets: Sequence[Packet]
+    packets: Sequence[TranscriptEntry]
 
 
 START = "(start)"
@@ -55,7 +55,7 @@ class Transition(NamedTuple):
     state: str
 
 
-class Aim(NamedTuple):
+class SinkField(NamedTuple):
     """A token that reaches a dangerous call."""
 
     session: int
@@ -64,7 +64,7 @@ class Aim(NamedTuple):
     call: str
 
 
-class Gain(NamedTuple):
+class NewCoverage(NamedTuple):
     """Anything that a worker has kept, wherever it came from."""
 
     case: Case | None  # None for starting up, and for the recording
@@ -76,12 +76,12 @@ class Gain(NamedTuple):
 class Learned(NamedTuple):
     kept: Sequence[Case]
     transitions: Counter[Transition]  # by cases
-    aims: Sequence[Aim]
+    sink_fields: Sequence[SinkField]
     reached: int  # edges or blocks, in all
-    gains: Sequence[Gain] = ()
+    gains: Sequence[NewCoverage] = ()
 
 
-class Effort(NamedTuple):
+class SolverStats(NamedTuple):
     """The solver's."""
 
     attempts: int = 0  # cases that it has followed
@@ -91,7 +91,7 @@ class Effort(NamedTuple):
     confirmed: int = 0  # the solution has reached code that no case before it had
 
     @classmethod
-    def total(cls, efforts: Iterable["Effort"]) -> "Effort":
+    def total(cls, efforts: Iterable["SolverStats"]) -> "SolverStats":
         return cls(*map(sum, zip(*efforts, strict=True)))
 
 
@@ -113,7 +113,7 @@ class Batch(NamedTuple):
     first: int
     outcomes: list[Outcome | None]  # None for one that was skipped
     times: list[float]  # when each began, by the wall clock
-    tallies: Counter[Cell]
+    tallies: Counter[StatsKey]
     seconds: float
     transcripts: dict[int, Heard]
     rules: Counter[str]  # how many cases used each rule of the grammar
@@ -138,7 +138,7 @@ class Finding:
     stack: Stack = ()
     output: str = ""
     measured: str = ""
-    packets: tuple[Packet, ...] = ()
+    packets: tuple[TranscriptEntry, ...] = ()
     seconds: float = 0.0  # into the run, when it was first seen
     hits: int = 1
     recurred: int = 0
@@ -213,7 +213,7 @@ class Setup:
     solve: bool
 
 
-class Progress:
+class TimeSeries:
     """A count over time, thinned out so that it stays small however long the run."""
 
     _MOST_POINTS = 400
@@ -236,16 +236,16 @@ class Run:
     folder: str
     setup: Setup
     sessions: list[Session]
-    tallies: Counter[Cell] = field(default_factory=Counter)
+    tallies: Counter[StatsKey] = field(default_factory=Counter)
     rules: Counter[str] = field(default_factory=Counter)
     failures: dict[int, Finding] = field(default_factory=dict)
-    progress: Progress = field(default_factory=Progress)
-    coverage: Progress = field(default_factory=Progress)  # edges or blocks
+    progress: TimeSeries = field(default_factory=TimeSeries)
+    coverage: TimeSeries = field(default_factory=TimeSeries)  # edges or blocks
     discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
     transitions: Counter[Transition] = field(default_factory=Counter)
-    aims: list[Aim] = field(default_factory=list)
-    standings: Standings | None = None  # in a campaign
-    effort: Effort = field(default_factory=Effort)
+    sink_fields: list[SinkField] = field(default_factory=list)
+    trial_stats: TrialStats | None = None  # in a campaign
+    solver_stats: SolverStats = field(default_factory=SolverStats)
     planned: int = 0  # the plan's next case
     next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0

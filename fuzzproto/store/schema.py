@@ -8,13 +8,13 @@ from dataclasses import fields
 from typing import Any
 
 from fuzzproto.execute.failure import FailureKind
+from fuzzproto.process.target import Frame
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import case_from_json, case_to_json
 from fuzzproto.session.model import Side
 from fuzzproto.store import campaign
 from fuzzproto.store.records import Finding
-from fuzzproto.target.observed import Frame
 
 VERSION = 1
 FILE_NAME = "run.db"
@@ -71,13 +71,13 @@ def row_finding(row: Sequence[Any]) -> Finding:
     )
 
 
-def pack_packets(packets: Sequence[Packet]) -> bytes:
+def pack_packets(packets: Sequence[TranscriptEntry]) -> bytes:
     return zlib.compress(json.dumps([(number, sender, data.hex()) for number, sender, data in packets]).encode(), 1)
 
 
-def unpack_packets(packed: bytes) -> tuple[Packet, ...]:
+def unpack_packets(packed: bytes) -> tuple[TranscriptEntry, ...]:
     rows = json.loads(zlib.decompress(packed))
-    return tuple(Packet(number, Side(sender), bytes.fromhex(data)) for number, sender, data in rows)
+    return tuple(TranscriptEntry(number, Side(sender), bytes.fromhex(data)) for number, sender, data in rows)
 
 
 def pack_times(times: Sequence[float]) -> bytes:

@@ -11,10 +11,10 @@ from fuzzproto.errors import JobError
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.store import schema
-from fuzzproto.store.campaign import TABLE_OF, Row, Standings, Trial
+from fuzzproto.store.campaign import TABLE_OF, Row, Trial, TrialStats
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
-from fuzzproto.store.records import Batch, Discovery, Effort, Ending, Finding, Hits, Merged, Run
+from fuzzproto.store.records import Batch, Discovery, Ending, Finding, Hits, Merged, Run, SolverStats
 
 _RESERVE, _RESERVE_SIZE = ".reserve", 1 << 20
 _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -49,7 +49,7 @@ class RunWriter:
             (source, session + 1, leg + 1, state, cases)
             for (source, session, leg, state), cases in learned.transitions.items()
         ]
-        aims = [aim for aim in learned.aims if aim not in run.aims]
+        sink_fields = [aim for aim in learned.sink_fields if aim not in run.sink_fields]
         tallies = [(cell.session + 1, cell.leg + 1, *cell[2:], cases) for cell, cases in batch.tallies.items()]
         transcripts = [
             (number + 1, client, schema.pack_packets(packets))
@@ -62,14 +62,14 @@ class RunWriter:
                 [(*found, json.dumps(case_to_json(case))) for case in learned.kept],
             ),
             (_ADD_TRANSITION, transitions),
-            ("INSERT INTO aims VALUES (?, ?, ?, ?)", [(aim.session + 1, aim.leg + 1, *aim[2:]) for aim in aims]),
+            ("INSERT INTO aims VALUES (?, ?, ?, ?)", [(aim.session + 1, aim.leg + 1, *aim[2:]) for aim in sink_fields]),
             (_ADD_TALLY, tallies),
             (_ADD_RULE, list(batch.rules.items())),
             ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts * (not self.is_full)),
         )
         run.discoveries += [found] * len(learned.kept)
         run.transitions.update(learned.transitions)
-        run.aims += aims
+        run.sink_fields += sink_fields
         run.planned = batch.planned
         run.coverage.add(batch.seconds, reached)
         run.tallies.update(batch.tallies)
@@ -77,16 +77,16 @@ class RunWriter:
         run.seconds, run.next_case = batch.seconds, batch.first + len(letters)
         run.progress.add(run.seconds, run.cases)
 
-    def add_effort(self, effort: Effort) -> None:
-        total = Effort.total((self.run.effort, effort))
+    def add_effort(self, solver_stats: SolverStats) -> None:
+        total = SolverStats.total((self.run.solver_stats, solver_stats))
         self._write(("DELETE FROM solver", [()]), ("INSERT INTO solver VALUES (?, ?, ?, ?, ?)", [total]))
-        self.run.effort = total
+        self.run.solver_stats = total
 
     def add_rows(self, rows: Sequence[Row]) -> None:
-        assert self.run.standings
+        assert self.run.trial_stats
         self._write(*map(_insertion, rows))
         for row in rows:
-            self.run.standings.count(row)
+            self.run.trial_stats.count(row)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -152,7 +152,7 @@ def create_run(run: Run, trial: Trial | None = None) -> Iterator[RunWriter]:
             database.execute("INSERT INTO run VALUES (?, ?, '')", row)
             if trial:
                 database.executemany(*_insertion(trial))
-                run.standings = Standings(trial)
+                run.trial_stats = TrialStats(trial)
         content = database.serialize()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

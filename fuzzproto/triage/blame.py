@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.replay.transcript import Packet, Transcript
+from fuzzproto.process.target import Stack
+from fuzzproto.replay.transcript import Transcript, TranscriptEntry
 from fuzzproto.session.case import Case
-from fuzzproto.target.observed import Stack
 
 LONG_WAIT = 1.0  # for a death that comes some time after its cause
 _SHORT_WAIT = 0.05
@@ -22,7 +22,7 @@ class Proof(NamedTuple):
     failure: Failure
     cases: tuple[Case, ...]
     wait: float
-    packets: Sequence[Packet]
+    packets: Sequence[TranscriptEntry]
     stack: Stack
 
 

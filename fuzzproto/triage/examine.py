@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
-from fuzzproto.replay.transcript import Packet
+from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case
 from fuzzproto.store.records import Finding, Hits, Merged
 from fuzzproto.triage.blame import Proof, Replay, blame, provoke
@@ -83,7 +83,9 @@ class Triage:
                 self._misses[rough] += len(self.confirmed) == known
                 self._settled.update([fine] * (bool(proof) or failure.provisional))
 
-    def suspect(self, failure: Failure, history: Sequence[Case], packets: Sequence[Packet], seconds: float) -> int:
+    def suspect(
+        self, failure: Failure, history: Sequence[Case], packets: Sequence[TranscriptEntry], seconds: float
+    ) -> int:
         """Keeps a failure that cannot be tried again as unconfirmed."""
         draft = self._draft(Proof(failure, tuple(history), 0.0, packets, ()), confirmed=False, seconds=seconds)
         return self._put(replace(draft, id=self._new_id()))
@@ -130,11 +132,11 @@ class Triage:
 
     def _admit(self, proof: Proof, doubted: Finding | None, seconds: float, hits: int) -> int:
         self.flush()
-        finding, layouts = self._draft(proof, seconds=seconds), self._recording.layouts
+        finding, flat_legs = self._draft(proof, seconds=seconds), self._recording.flat_legs
         if finding.kind.is_costly and goes_by_cause(finding) and not self._restarts_slowly:
             proof = with_fewer_edits(self._executor, proof) if len(proof.cases) == 1 else proof
             finding = self._draft(proof, seconds=seconds)
-        is_clear = not goes_by_cause(finding) or has_plain_cause(finding, layouts)
+        is_clear = not goes_by_cause(finding) or has_plain_cause(finding, flat_legs)
         twin = self._twin(finding) if is_clear or self._restarts_slowly else None
         can_wait = self._restarts_slowly or not goes_by_cause(finding) or (is_clear and finding.kind.is_costly)
         if not twin and not can_wait:  # rather than announce it, and take it back later
@@ -198,7 +200,7 @@ class Triage:
 
     def _twin(self, finding: Finding) -> Finding | None:
         others = (other for other in self.confirmed if other.id != finding.id)
-        return next((other for other in others if same_bug(finding, other, self._recording.layouts)), None)
+        return next((other for other in others if same_bug(finding, other, self._recording.flat_legs)), None)
 
     def _merge(self, kept: Finding, gone: Finding) -> None:
         self._findings[kept.id] = kept = replace(kept, hits=kept.hits + gone.hits)

@@ -2,7 +2,7 @@
 
 from fuzzproto.execute.failure import FailureKind
 from fuzzproto.store.records import Finding
-from fuzzproto.triage.cause import Layouts, common_ground, edits_of
+from fuzzproto.triage.cause import FlatLegs, common_ground, edits_of
 from fuzzproto.triage.signature import on_one_path
 
 
@@ -10,7 +10,7 @@ def goes_by_cause(finding: Finding) -> bool:
     return not finding.key or finding.corrupt
 
 
-def same_bug(new: Finding, old: Finding, layouts: Layouts) -> bool:
+def same_bug(new: Finding, old: Finding, flat_legs: FlatLegs) -> bool:
     if new.kind is not old.kind:
         return False
     if new.key and new.key == old.key:
@@ -18,7 +18,7 @@ def same_bug(new: Finding, old: Finding, layouts: Layouts) -> bool:
     if new.kind is FailureKind.HANG:
         have_frames = all(any(frame.own for frame in finding.stack) for finding in (new, old))
         return have_frames and new.blamed.leg == old.blamed.leg and on_one_path(new.stack, old.stack)
-    shared = common_ground(new.cases, old.cases, layouts)
+    shared = common_ground(new.cases, old.cases, flat_legs)
     if new.corrupt or old.corrupt:  # one overflow, which crashes wherever its damage is first met
         return (True, True) in shared or (bool(shared) and not new.key and not old.key)
     if new.key or old.key or new.what != old.what:
@@ -27,10 +27,10 @@ def same_bug(new: Finding, old: Finding, layouts: Layouts) -> bool:
     return any(ours == theirs or new.kind is not FailureKind.CRASH for ours, theirs in shared)
 
 
-def has_plain_cause(finding: Finding, layouts: Layouts) -> bool:
+def has_plain_cause(finding: Finding, flat_legs: FlatLegs) -> bool:
     """Whether its cause can be compared as it stands."""
     edits = edits_of(finding.cases)
     if len(edits) != 1:
         return finding.reduced
     ((move, edit),) = edits
-    return finding.reduced or not layouts[move.session][move.leg].tokens[edit.token].children
+    return finding.reduced or not flat_legs[move.session][move.leg].tokens[edit.token].children

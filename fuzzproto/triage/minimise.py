@@ -69,7 +69,7 @@ def minimise(executor: Executor, proof: Proof, tries: int, deadline: float) -> M
         exact = how._replace(debug=True)
         for way in (how._replace(brief=True), exact):
             trial = _Trial(executor, proof, way, tries, deadline)
-            reducer = Reducer(proof.cases, executor.harness.recording.layouts, trial.fails)
+            reducer = Reducer(proof.cases, executor.harness.recording.flat_legs, trial.fails)
             reducer.reduce()
             check = _Trial(executor, proof, exact, max(2, tries), math.inf)
             if reducer.best == proof.cases or check.fails(reducer.best):
@@ -83,7 +83,7 @@ def with_fewer_edits(executor: Executor, proof: Proof) -> Proof:
     """Often enough to compare causes, in a few replays."""
     trial = _Trial(executor, proof, _replay_of(executor, proof), 1, math.inf)
     with suppress(TargetLost, _OutOfTime):
-        Reducer(proof.cases, executor.harness.recording.layouts, trial.fails).drop_edits()
+        Reducer(proof.cases, executor.harness.recording.flat_legs, trial.fails).drop_edits()
     return trial.proof
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from fuzzproto.session.case import Case, Connection, Delivery, Move
+from fuzzproto.session.case import Case, Delivery, Move, Moves
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
-from fuzzproto.session.graft import Graft
 from fuzzproto.session.model import Kind, Token, walk
-from fuzzproto.session.render import Layout
-from fuzzproto.triage.cause import FILLER, Layouts, edits_of, is_size
+from fuzzproto.session.render import FlatMessage
+from fuzzproto.session.subtree import SubtreeEdit
+from fuzzproto.triage.cause import FILLER, FlatLegs, edits_of, is_size
 from fuzzproto.triage.prune import prune, shortened, values
 from fuzzproto.triage.search import fewest, smallest
 
@@ -24,9 +24,9 @@ _LEAVES_TRIED = 6
 class Reducer:
     """`best` always fails. When `reduce` returns, it no longer does without any one case, leg or edit."""
 
-    def __init__(self, cases: Sequence[Case], layouts: Layouts, fails: Callable[[Cases], bool]) -> None:
+    def __init__(self, cases: Sequence[Case], flat_legs: FlatLegs, fails: Callable[[Cases], bool]) -> None:
         self.best: Cases = tuple(cases)
-        self._layouts, self._fails = layouts, fails
+        self._flat_legs, self._fails = flat_legs, fails
         self._passing: set[int] = set()  # by hash, since a history is large
 
     def reduce(self) -> None:
@@ -48,7 +48,7 @@ class Reducer:
     def larger(self) -> Cases | None:
         """If the size of one token is the cause, the cases with that token one step larger."""
         edits = edits_of(self.best)
-        if len(edits) != 1 or not is_size(*edits[0], self._layouts):
+        if len(edits) != 1 or not is_size(*edits[0], self._flat_legs):
             return None
         move, (token, change) = edits[0]
         if isinstance(change, Splice):
@@ -80,7 +80,7 @@ class Reducer:
             self._reduce_edit(address, index)
         move = self._move(address)
         if not move.cuts:  # they are offsets into the whole leg
-            spare = tuple(_spare_parts(self._layout(address), move))
+            spare = tuple(_spare_parts(self._flat(address), move))
             fewest(spare, lambda kept: accept(omitted=(*move.omitted, *(part for part in spare if part not in kept))))
 
     def _reduce_edit(self, address: _Address, index: int) -> None:
@@ -92,24 +92,28 @@ class Reducer:
         def current() -> Edit:
             return self._move(address).edits[index]
 
-        if isinstance(current().change, Graft):
-            prune(lambda: cast(Graft, current().change), lambda graft: accept(current()._replace(change=graft)))
+        if isinstance(current().change, SubtreeEdit):
+            prune(
+                lambda: cast(SubtreeEdit, current().change), lambda subtree: accept(current()._replace(change=subtree))
+            )
             return
-        layout = self._layout(address)
+        flat = self._flat(address)
         for simpler in (_on_a_leaf, _as_filler):
-            any(map(accept, simpler(layout, current())))
+            any(map(accept, simpler(flat, current())))
         token = current().token
-        is_fixed = bool((codec := layout.tokens[token].codec) and not codec.is_text)
+        is_fixed = bool((codec := flat.tokens[token].codec) and not codec.is_text)
         _shrink(lambda: current().change, lambda change: accept(Edit(token, change)), is_fixed)
 
     def _shorten_generated_values(self) -> None:
-        grafts = [edit.change for _, edit in edits_of(self.best) if isinstance(edit.change, Graft)]
-        for value in dict.fromkeys(value for graft in grafts for value in values(graft).values()):
+        subtrees = [edit.change for _, edit in edits_of(self.best) if isinstance(edit.change, SubtreeEdit)]
+        for value in dict.fromkeys(value for subtree in subtrees for value in values(subtree).values()):
             smallest(1, len(value), partial(self._accept_shorter, self.best, value))
 
     def _accept_shorter(self, cases: Cases, value: bytes, size: int) -> bool:
         def shorter(move: Move) -> Move:
-            changes = (shortened(each, value, size) if isinstance(each, Graft) else each for _, each in move.edits)
+            changes = (
+                shortened(each, value, size) if isinstance(each, SubtreeEdit) else each for _, each in move.edits
+            )
             return move._replace(edits=tuple(map(Edit, (token for token, _ in move.edits), changes)))
 
         changed = tuple(
@@ -129,11 +133,11 @@ class Reducer:
     def _accept_edits(self, address: _Address, edits: tuple[Edit, ...]) -> bool:
         return self._accept(self._with_move(address, self._move(address)._replace(edits=edits)))
 
-    def _accept_connection(self, number: int, at: int, moves: Connection) -> bool:
+    def _accept_connection(self, number: int, at: int, moves: Moves) -> bool:
         connections = self.best[number].connections
         return self._accept(self._with(number, (*connections[:at], moves, *connections[at + 1 :])))
 
-    def _with(self, number: int, connections: tuple[Connection, ...]) -> Cases:
+    def _with(self, number: int, connections: tuple[Moves, ...]) -> Cases:
         return (*self.best[:number], self.best[number]._replace(connections=connections), *self.best[number + 1 :])
 
     def _with_move(self, address: _Address, move: Move) -> Cases:
@@ -153,8 +157,8 @@ class Reducer:
     def _move(self, address: _Address) -> Move:
         return self.best[address[0]].connections[address[1]][address[2]]
 
-    def _layout(self, address: _Address) -> Layout:
-        return self._layouts[self._move(address).session][self._move(address).leg]
+    def _flat(self, address: _Address) -> FlatMessage:
+        return self._flat_legs[self._move(address).session][self._move(address).leg]
 
 
 def _shrink(current: Callable[[], Change], accept: Callable[[Change], bool], is_fixed: bool) -> None:
@@ -175,15 +179,15 @@ def _shrink(current: Callable[[], Change], accept: Callable[[Change], bool], is_
                 fewest(spelled, lambda kept: accept(Splice(bytes(kept), len(kept), start, end)))
 
 
-def _on_a_leaf(layout: Layout, edit: Edit) -> Iterator[Edit]:
+def _on_a_leaf(flat: FlatMessage, edit: Edit) -> Iterator[Edit]:
     """The same change to just one token of a group."""
-    change, (first, last) = edit.change, layout.spans[edit.token]
-    if not layout.tokens[edit.token].children or not isinstance(change, Splice):
+    change, (first, last) = edit.change, flat.spans[edit.token]
+    if not flat.tokens[edit.token].children or not isinstance(change, Splice):
         return
-    leaves = layout.leaves[first:last]
+    leaves = flat.leaves[first:last]
     if change.start is not None and change.end is not None and change.start >= 0:
         for leaf in leaves:
-            start, end = (bound - layout.offsets[first] for bound in layout.extent(leaf.id))
+            start, end = (bound - flat.offsets[first] for bound in flat.extent(leaf.id))
             if start <= change.start and change.end <= end and not leaf.rule:
                 yield Edit(leaf.id, replace(change, start=change.start - start, end=change.end - start))
     if change.size:
@@ -192,26 +196,26 @@ def _on_a_leaf(layout: Layout, edit: Edit) -> Iterator[Edit]:
         yield from (Edit(leaf.id, Splice(change.pattern, change.size, where)) for leaf in values[:_LEAVES_TRIED])
 
 
-def _as_filler(layout: Layout, edit: Edit) -> Iterator[Edit]:
+def _as_filler(flat: FlatMessage, edit: Edit) -> Iterator[Edit]:
     """Plain letters of the same size, which show whether the size alone is to blame."""
-    token, data = layout.tokens[edit.token], layout.data(edit.token)
+    token, data = flat.tokens[edit.token], flat.data(edit.token)
     if (growth := edit.change.growth(len(data))) > 1 and not token.children:
         yield Edit(edit.token, Splice(FILLER, len(data) + growth))
     if isinstance(edit.change, Splice) and edit.change.size > 1:
         yield Edit(edit.token, replace(edit.change, pattern=FILLER))
 
 
-def _spare_parts(layout: Layout, move: Move) -> Iterator[int]:
+def _spare_parts(flat: FlatMessage, move: Move) -> Iterator[int]:
     """The lines and binary elements of a leg that could be left out, as none of their tokens is edited or frozen."""
     edited = {edit.token for edit in move.edits}
 
     def parts(group: Token) -> Iterator[int]:
         groups = [child for child in group.children if child.children]
         for child in (child for child in groups if child.id not in move.omitted):
-            is_part = len(groups) > 1 and (not child.is_text or layout.data(child.id).endswith(b"\n"))
+            is_part = len(groups) > 1 and (not child.is_text or flat.data(child.id).endswith(b"\n"))
             if is_part and not any(token.id in edited or token.frozen for token in walk([child])):
                 yield child.id
             elif child.id not in edited:
                 yield from parts(child)
 
-    return iter(()) if WHOLE_LEG in edited else parts(layout.tokens[WHOLE_LEG])
+    return iter(()) if WHOLE_LEG in edited else parts(flat.tokens[WHOLE_LEG])

@@ -7,10 +7,10 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.process.locations import INVALID
+from fuzzproto.process.target import Frame, Stack
 from fuzzproto.session.case import Case
 from fuzzproto.session.edits import WHOLE_LEG
-from fuzzproto.target.observed import Frame, Stack
-from fuzzproto.target.sites import INVALID
 
 _TOP_FRAMES = 3
 _RECURSION = 8  # times that a function stands in a stack that has run out

@@ -49,7 +49,7 @@ class Steering:
 
 def _keys(case: Case) -> list[tuple[int, Hashable]]:
     keys: list[tuple[int, Hashable]] = []
-    for move in case.connections[0]:
+    for move in case.moves:
         for token, change in move.edits:
             keys += ((_ALIKE, (move[:2], token, _sort_of(change))), (_RELATED, (move[:2], token, case.heuristic)))
     return keys or [(_RELATED, case[1:4])]

@@ -16,7 +16,7 @@ from fuzzproto.analyze.factors import _log_p
 from fuzzproto.analyze.selection import Selection
 from fuzzproto.api.analysis import AnalysisRequest, analyze_input
 from fuzzproto.capture.write import PcapConversation, PcapFile
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 from helpers import fuzzproto, pcap
 
 BAD = b"\x01\xff\x00"
@@ -133,7 +133,7 @@ def connections(talks):
     with Path("talks.pcap").open("wb") as stream:
         file = PcapFile(stream)
         for number, (request, answer) in enumerate(talks):
-            conversation = PcapConversation(file, Transport.TCP, ("10.0.0.2", 40000 + number), ("10.0.0.1", 8080))
+            conversation = PcapConversation(file, TransportType.TCP, ("10.0.0.2", 40000 + number), ("10.0.0.1", 8080))
             conversation.send(Side.CLIENT, request)
             conversation.send(Side.SERVER, answer)
             conversation.close()

@@ -7,19 +7,19 @@ from fuzzproto.campaign.findings import Findings
 from fuzzproto.campaign.passes import PASSES, Chains
 from fuzzproto.campaign.policies import POLICIES
 from fuzzproto.campaign.pool import Pool
-from fuzzproto.evolve.material import Material
 from fuzzproto.execute.failure import FailureKind
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.report.comparison import spread
 from fuzzproto.session.case import Case, Move, case_key
 from fuzzproto.session.edits import Edit, append
 from fuzzproto.session.model import Side
-from fuzzproto.session.render import Layout
-from fuzzproto.store.records import Finding, Gain, Hits, Merged
+from fuzzproto.session.render import FlatMessage
+from fuzzproto.store.records import Finding, Hits, Merged, NewCoverage
 from helpers import session
 
 SESSION = session(b">NAME bob\n", b"<ok\n")
-LAYOUTS = [[Layout(leg) for leg in SESSION.legs]]
+LAYOUTS = [[FlatMessage(leg) for leg in SESSION.legs]]
 
 
 def case(text, parent=None):
@@ -27,7 +27,7 @@ def case(text, parent=None):
 
 
 def pool_with(policy):
-    return Pool(POLICIES[policy](), ["a", "b", "c"], Material(Seeds([SESSION], Side.CLIENT, False), LAYOUTS))
+    return Pool(POLICIES[policy](), ["a", "b", "c"], MutationIndex(Seeds([SESSION], Side.CLIENT, False), LAYOUTS))
 
 
 def receivers(pool, seconds):
@@ -40,21 +40,21 @@ def receivers(pool, seconds):
 )
 def test_who_gets_a_large_case_and_when(policy, at_once, later):
     pool = pool_with(policy)
-    pool.add("b", Gain(None, frozenset({1, 2})), 0)
-    pool.add("a", Gain(case(b"x"), frozenset({1, 2}), size=4096), 0)
+    pool.add("b", NewCoverage(None, frozenset({1, 2})), 0)
+    pool.add("a", NewCoverage(case(b"x"), frozenset({1, 2}), size=4096), 0)
     assert (receivers(pool, 0), receivers(pool, 30)) == (at_once, later)
 
 
 def test_a_case_that_waits_is_dropped_once_the_engine_has_its_places():
     pool = pool_with("cost-benefit")
-    pool.add("a", Gain(case(b"x"), frozenset({1}), size=4096), 0)
+    pool.add("a", NewCoverage(case(b"x"), frozenset({1}), size=4096), 0)
     assert not receivers(pool, 0)
-    pool.add("b", Gain(None, frozenset({1})), 1)
+    pool.add("b", NewCoverage(None, frozenset({1})), 1)
     assert receivers(pool, 30) == ["c"]
 
 
 def test_only_a_case_that_was_received_counts_as_anothers():
-    pool, gain = pool_with("benefit"), Gain(case(b"x"), frozenset({1}))
+    pool, gain = pool_with("benefit"), NewCoverage(case(b"x"), frozenset({1}))
     pool.add("a", gain, 0)
     (own,) = pool.add("b", gain, 0)[1]
     assert receivers(pool, 0) == ["c"]
@@ -64,8 +64,8 @@ def test_only_a_case_that_was_received_counts_as_anothers():
 
 def test_a_pool_is_restored_from_its_rows():
     pool, restored = pool_with("benefit"), pool_with("benefit")
-    rows = [*pool.add("a", Gain(case(b"x"), frozenset({1})), 0)[1], *pool.dispatches(0)]
-    rows += pool.add("b", Gain(case(b"y"), frozenset({2})), 1)[1]
+    rows = [*pool.add("a", NewCoverage(case(b"x"), frozenset({1})), 0)[1], *pool.dispatches(0)]
+    rows += pool.add("b", NewCoverage(case(b"y"), frozenset({2})), 1)[1]
     restored.restore(rows, 5)
     assert restored.reached == {1, 2} and restored.corpus_of("b") == [case(b"x"), case(b"y")]
     assert receivers(restored, 5) == ["a", "c"]
@@ -74,9 +74,9 @@ def test_a_pool_is_restored_from_its_rows():
 def test_a_costly_pass_runs_only_for_new_coverage_and_its_chain_goes_on():
     pool, asked = pool_with("none"), []
     chains = Chains([["coverage", "branches", "ancestry"], ["coverage"]], PASSES, asked.append)
-    first, _ = pool.add("a", Gain(case(b"x"), frozenset({1})), 0)
-    known, _ = pool.add("b", Gain(case(b"y"), frozenset({1})), 0)
-    child, _ = pool.add("b", Gain(case(b"z", parent=case(b"x")), frozenset({2})), 0)
+    first, _ = pool.add("a", NewCoverage(case(b"x"), frozenset({1})), 0)
+    known, _ = pool.add("b", NewCoverage(case(b"y"), frozenset({1})), 0)
+    child, _ = pool.add("b", NewCoverage(case(b"z", parent=case(b"x")), frozenset({2})), 0)
     assert [row[1:] for each in (known, child) for row in chains.run(each)] == [("coverage", "0"), ("coverage", "1")]
     assert asked == [child] and child.message == b"NAME bobz\n"
     _, ancestry = chains.answered(child.id, ["server+0x10"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fuzzproto.session.model import Transport
+from fuzzproto.session.model import TransportType
 from helpers import LEDGER_TALK as TALK
 from helpers import among_harmless, eventually, fuzz, fuzzproto, is_listening, session_file
 from invented import Protocol
@@ -61,7 +61,7 @@ def test_a_script_reproduces_sequences_late_crashes_and_hangs(ledger, standalone
 def test_a_script_sends_datagrams_and_passes_once_the_bug_is_fixed(ledger, standalone):
     Path("once").touch()
     rearm = ["sh", "-c", 'touch once; exec "$@"', "-"]
-    recording = session_file(*TALK[1:], transport=Transport.UDP)
+    recording = session_file(*TALK[1:], transport=TransportType.UDP)
     fuzz(recording, *among_harmless("!once", leg=1), "--", *rearm, ledger, "{port}", "udp", status=1)
     assert standalone(1, *rearm, ledger, "{port}", "udp")[0] == 1
     assert standalone(1, ledger, "{port}", "udp")[0] == 0

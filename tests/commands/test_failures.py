@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fuzzproto.session.model import Transport
+from fuzzproto.session.model import TransportType
 from fuzzproto.store.reader import read_run
 from fuzzproto.store.writer import reopen_run
 from helpers import LEDGER_TALK as TALK
@@ -25,7 +25,7 @@ def only_finding(*words, talk=TALK):
 
 @pytest.mark.parametrize("mode", ["fork", *slow("plain", "thread", "daemon", "udp")])
 def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
-    recording = session_file(*TALK[1:], transport=Transport.UDP) if mode == "udp" else session_file(*TALK)
+    recording = session_file(*TALK[1:], transport=TransportType.UDP) if mode == "udp" else session_file(*TALK)
     command = ["--", ledger, "{port}", mode]
     result = fuzz(recording, "--cases", 400, *command, status=1)
     abort, overflow = sorted(result["findings"], key=lambda finding: finding["signature"])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fuzzproto.capture.write import PcapConversation, PcapFile
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 from helpers import fuzzproto, report, session_file
 from peers import CAPTURES
 
@@ -76,7 +76,7 @@ def test_tshark_names_fields_even_in_a_message_that_came_in_pieces():
         json.loads(fuzzproto("show", CAPTURES / "mqtt.pcap", "--json").stdout)["sessions"][0]["legs"][0]["hex"]
     )
     with Path("pieces.pcap").open("wb") as file:
-        conversation = PcapConversation(PcapFile(file), Transport.TCP, ("10.0.0.1", 40000), ("10.0.0.2", 1883))
+        conversation = PcapConversation(PcapFile(file), TransportType.TCP, ("10.0.0.1", 40000), ("10.0.0.2", 1883))
         for at in range(0, len(connect), 5):
             conversation.send(Side.CLIENT, connect[at : at + 5])
     tokens = {token.get("name"): token for token in first_tokens(fuzzproto("show", "pieces.pcap", "--json").stdout)}

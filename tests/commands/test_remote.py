@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fuzzproto.session.model import Transport
+from fuzzproto.session.model import TransportType
 from helpers import LEDGER_TALK as TALK
 from helpers import SCRIPTED, among_harmless, eventually, fuzz, fuzzproto, is_listening, refusal, report, session_file
 
@@ -71,12 +71,12 @@ def test_an_agent_needs_a_secret_and_takes_no_command_from_the_fuzzer(monkeypatc
     assert "command" in refusal("fuzz", session_file(*TALK), "--agent", "tls://127.0.0.1:7000", "--", "true")
 
 
-@pytest.mark.parametrize("transport", list(Transport))
+@pytest.mark.parametrize("transport", list(TransportType))
 @pytest.mark.slow
 def test_a_running_target_is_probed_and_waited_for(ledger, background, transport):
     background("sh", "-c", f"while :; do {ledger} 7401 {transport}; sleep 0.1; done", stderr=subprocess.DEVNULL)
     eventually(lambda: is_listening(7401))
-    udp = transport is Transport.UDP
+    udp = transport is TransportType.UDP
     recording = session_file(*(b">TOTAL\n", b">NAME bob\n", b"<200 zero\n") if udp else TALK, transport=transport)
     result = fuzz(recording, *among_harmless("!first"), "--target", f"{transport}://127.0.0.1:7401", status=1)
     (finding,) = result["findings"]

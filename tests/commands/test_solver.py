@@ -8,7 +8,7 @@ import pytest
 
 import peers
 from conftest import compiled
-from fuzzproto.session.model import Transport
+from fuzzproto.session.model import TransportType
 from helpers import fuzz, fuzzproto, processes_in, refusal, report, session_file
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -34,7 +34,7 @@ def safe(tmp_path_factory):
 def run(program, fault, how, *options, status):
     shutil.rmtree("run", ignore_errors=True)
     talk = CLIENT_TALK if how == "client" else TALK
-    session = session_file(*talk, transport=Transport.UDP if how == "udp" else Transport.TCP)
+    session = session_file(*talk, transport=TransportType.UDP if how == "udp" else TransportType.TCP)
     job = "serve" if how == "client" else "fuzz"
     return fuzz(session, "--findings", 1, *options, "--", program, "{port}", fault, how, status=status, job=job)
 
@@ -47,8 +47,8 @@ def solved(program, fault, how="tcp", *options, seconds=60):
 
 
 def test_a_solution_is_reported_and_reproduces(safe):
-    effort = solved(safe, "nested")["solver"]
-    assert effort["tried"] >= effort["solved"] >= effort["confirmed"] >= 2
+    solver_stats = solved(safe, "nested")["solver"]
+    assert solver_stats["tried"] >= solver_stats["solved"] >= solver_stats["confirmed"] >= 2
     assert not processes_in(Path.cwd())
     assert "confirmed; it found finding 1" in fuzzproto("report", "run").stdout
     assert "confirmed; it found finding 1" in Path("run/report.html").read_text()
@@ -75,8 +75,8 @@ def test_the_run_goes_on_when_every_attempt_is_lost(safe):
 def test_a_real_server_gets_further(tmp_path):
     peer = peers.dnsmasq(tmp_path)
     options = ["--solve", "--feedback", "none", "--rate", 50, "--time", 20]
-    effort = fuzz(peer.capture, *options, *peer.arguments(), status=0)["solver"]
-    assert effort["confirmed"] >= 3 and not effort["lost"]
+    solver_stats = fuzz(peer.capture, *options, *peer.arguments(), status=0)["solver"]
+    assert solver_stats["confirmed"] >= 3 and not solver_stats["lost"]
 
 
 @pytest.mark.slow

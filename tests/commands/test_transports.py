@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from fuzzproto.session.dump import dump_sessions
-from fuzzproto.session.model import Transport
+from fuzzproto.session.model import TransportType
 from helpers import SCRIPTED, fixed, fuzz, fuzzproto, refusal, session, session_file, yaml_session
 from peers import certificate
 
@@ -34,11 +34,11 @@ def test_each_outcome_is_told_from_the_others(options):
 @pytest.mark.parametrize(
     ("url", "habit", "address", "transport"),
     [
-        ("tcp://[::1]:{port}", "ipv6", "{port}", Transport.TCP),
-        ("tcp://localhost:{port}", "plain", "{port}", Transport.TCP),
-        ("unix://stream.sock", "plain", "stream.sock", Transport.TCP),
-        ("unix://datagram.sock", "datagrams", "datagram.sock", Transport.UDP),
-        ("udp://127.0.0.1:{port}", "datagrams", "{port}", Transport.UDP),
+        ("tcp://[::1]:{port}", "ipv6", "{port}", TransportType.TCP),
+        ("tcp://localhost:{port}", "plain", "{port}", TransportType.TCP),
+        ("unix://stream.sock", "plain", "stream.sock", TransportType.TCP),
+        ("unix://datagram.sock", "datagrams", "datagram.sock", TransportType.UDP),
+        ("udp://127.0.0.1:{port}", "datagrams", "{port}", TransportType.UDP),
     ],
 )
 def test_transports(url, habit, address, transport):
@@ -63,9 +63,9 @@ def test_tls_with_a_server_name_and_a_client_certificate(tmp_path):
 
 
 def test_a_server_that_changes_port_is_followed():
-    first, answer, second, last = session(*PING, b">ACK\n", PING[1], transport=Transport.UDP).legs
+    first, answer, second, last = session(*PING, b">ACK\n", PING[1], transport=TransportType.UDP).legs
     legs = (first, replace(answer, src="10.0.0.2:999"), second, replace(last, src="10.0.0.2:999"))
-    Path("s.yaml").write_text(dump_sessions([replace(session(*PING, transport=Transport.UDP), legs=legs)]))
+    Path("s.yaml").write_text(dump_sessions([replace(session(*PING, transport=TransportType.UDP), legs=legs)]))
     fuzzproto("replay", "s.yaml", *scripted("roaming"), status=0)
     assert "followed b'ACK" in heard()
 
@@ -87,7 +87,7 @@ def test_a_server_that_still_answers_errors_but_no_good_request_has_hung():
 
 
 def test_a_protocol_without_replies_is_fuzzed():
-    result = fuzz(session_file(PING[0], transport=Transport.UDP), "--cases", 100, *scripted("sink"), status=0)
+    result = fuzz(session_file(PING[0], transport=TransportType.UDP), "--cases", 100, *scripted("sink"), status=0)
     assert result["outcomes"]["succeeded"] == 100 < len(heard().splitlines())
 
 

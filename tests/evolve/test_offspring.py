@@ -6,18 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.evolve.corpus import Corpus, Entry
-from fuzzproto.evolve.material import Material
 from fuzzproto.evolve.payoff import Payoff
 from fuzzproto.evolve.sources.offspring import HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER, Offspring
 from fuzzproto.evolve.sources.sweeps import Sweeps
 from fuzzproto.evolve.trim import Trimmer
 from fuzzproto.evolve.vocabulary import Vocabulary
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Splice, replace
 from fuzzproto.session.model import Side
-from fuzzproto.session.render import Layout
-from fuzzproto.store.made import pack_cases, unpack_cases
+from fuzzproto.session.render import FlatMessage
+from fuzzproto.store.case_codec import pack_cases, unpack_cases
 from helpers import session
 
 
@@ -27,8 +27,8 @@ def framed(kind, text):
 
 
 SESSION = session(b">" + framed(0x81, b"first message"), b"<ok\n", b">" + framed(0x82, b"and a second"), b"<ok\n")
-LAYOUTS = [Layout(leg) for leg in SESSION.legs]
-MATERIAL = Material(Seeds([SESSION], Side.CLIENT, False), [LAYOUTS])
+LAYOUTS = [FlatMessage(leg) for leg in SESSION.legs]
+MATERIAL = MutationIndex(Seeds([SESSION], Side.CLIENT, False), [LAYOUTS])
 RECORDED = Case((MATERIAL.seeds.connections[0],), 0, 0, "unchanged")
 
 
@@ -48,7 +48,7 @@ def generations(seed):
 
 @given(st.integers())
 def test_offspring_keep_their_lengths_and_checksums_right(seed):
-    for move in (move for case in generations(seed) for move in case.connections[0]):
+    for move in (move for case in generations(seed) for move in case.moves):
         pieces = LAYOUTS[move.leg].resolve(move.edits)
         _, length, *text, checksum = pieces
         assert int.from_bytes(length) == len(b"".join(text))
@@ -65,7 +65,7 @@ def test_a_type_byte_gets_every_value_and_the_compared_ones_first():
     sweeps = Sweeps(1, MATERIAL, {9, 200})
     sweeps.admit(entry(RECORDED))
     cases = [case for _ in range(60) for case in sweeps.hand(256) if case.focus == (0, LAYOUTS[0].leaves[0].id, 0)]
-    values = [LAYOUTS[0].render(case.connections[0][0].edits)[0] for case in cases]
+    values = [LAYOUTS[0].render(case.moves[0].edits)[0] for case in cases]
     assert values[:2] == [9, 200] and sorted(values) == list(range(256))
 
 
@@ -74,7 +74,7 @@ def test_trimming_leaves_what_the_gain_needs():
     case = Case(((Move(0, 0, (idle, needed), times=9), Move(0, 2), Move(0, 2)),), 0, 0, HAVOC)
 
     def reaches(trial):
-        return any(edit.token == 2 and edit.change.size > 300 for edit in trial.connections[0][0].edits)
+        return any(edit.token == 2 and edit.change.size > 300 for edit in trial.moves[0].edits)
 
     assert Trimmer(case, reaches, 32).trim().connections == ((Move(0, 0, (Edit(2, Splice(b"A", 301)),)), Move(0, 2)),)
 

@@ -1,13 +1,13 @@
 from random import Random
 
-from fuzzproto.evolve.senses.base import Sighting
-from fuzzproto.evolve.senses.edges import Edges
-from fuzzproto.evolve.senses.masks import Masks
 from fuzzproto.execute.instruments import Reading
+from fuzzproto.feedback.base import Sighting
+from fuzzproto.feedback.edges import Edges
+from fuzzproto.feedback.response_classifier import ResponseClassifier
 
 
 def names(*replies, request=b""):
-    masks = Masks()
+    masks = ResponseClassifier()
     return {masks.name(reply, request) for reply in replies}
 
 
@@ -17,19 +17,19 @@ def test_a_status_keeps_its_digits_and_other_numbers_lose_theirs():
 
 
 def test_a_quoted_word_is_masked():
-    masks = Masks()
+    masks = ResponseClassifier()
     assert {masks.name(b"500 unknown %s\n" % word, word) for word in (b"frob", b"twiddle")} == {"500 unknown *"}
 
 
 def test_what_differs_between_two_playings_is_masked():
-    masks = Masks()
+    masks = ResponseClassifier()
     masks.compare(b"\x01\x10\x00", b"\x01\x11\x00")
     masks.compare(b"\x01\x12\x00", b"\x01\x13\x00")
     assert masks.name(b"\x01\x99\x00", b"") == "01 ** 00"
 
 
 def test_echoed_ids_and_flags_make_no_states():
-    masks, random, seen = Masks(), Random(1), []
+    masks, random, seen = ResponseClassifier(), Random(1), []
     for _ in range(2000):
         request, verdict = random.randbytes(3), random.choice((0, 3, 5))
         seen.append(masks.name(request[:2] + bytes([request[2] & 0xF0 | verdict]), request))

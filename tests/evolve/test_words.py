@@ -3,18 +3,18 @@ from pathlib import Path
 import pytest
 
 from fuzzproto.evolve.configuration import configured_values
-from fuzzproto.evolve.phrases import phrases_in
 from fuzzproto.evolve.vocabulary import vocabulary_of
+from fuzzproto.mutate.compound_tokens import compound_tokens_in
 from fuzzproto.mutate.seeds import sites_of
 from fuzzproto.session.case import Move
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from helpers import session
 
 
 def spelled(message, word, **options):
-    layout = Layout(session(b">" + message).legs[0])
-    phrase = next(phrases_in(layout, {site.token: site for site in sites_of(layout, False)}))
-    return layout.render(phrase.spelled(Move(0, 0), word, **options).edits)
+    flat = FlatMessage(session(b">" + message).legs[0])
+    compound = next(compound_tokens_in(flat, {site.token: site for site in sites_of(flat, False)}))
+    return flat.render(compound.spelled(Move(0, 0), word, **options).edits)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from fuzzproto import JobError, Plugin
 from fuzzproto.extend import secrets
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.layouts.conversations import model_sessions
 from fuzzproto.infer.plugged import marked, unused_names, unwrapped
@@ -16,7 +16,7 @@ from fuzzproto.mutate.grammar.attach import attached
 from fuzzproto.mutate.grammar.read import read_grammar
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, replace
 from fuzzproto.session.model import Side
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from helpers import flow, session, yaml_session
 
 
@@ -28,11 +28,11 @@ def keys(monkeypatch):
 
 
 def chain_of(name):
-    return Chain(Extensions((name,)).plugins(), Side.CLIENT, 500, "seed")
+    return PluginPipeline(Extensions((name,)).plugins(), Side.CLIENT, 500, "seed")
 
 
 def first_leg(recorded, chain):
-    return Layout(marked(recorded, chain, Side.CLIENT).legs[0])
+    return FlatMessage(marked(recorded, chain, Side.CLIENT).legs[0])
 
 
 def sent(chain, layout, *edits):
@@ -118,7 +118,7 @@ def test_a_plugin_that_would_do_nothing_is_pointed_out():
 
     assert "never called" in next(unused_names(chain_of("digest"), [session(b">hello")], Side.CLIENT))
     with pytest.raises(JobError, match="needs both 'computes' and the method 'compute'"):
-        list(unused_names(Chain([Idle], Side.CLIENT, 0), [], Side.CLIENT))
+        list(unused_names(PluginPipeline([Idle], Side.CLIENT, 0), [], Side.CLIENT))
 
 
 @pytest.mark.parametrize(("content", "secret"), [(b"\xef\xbb\xbfword\r\n", b"word"), (b"\xff\x01\n", b"\xff\x01\n")])

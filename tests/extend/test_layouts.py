@@ -11,13 +11,13 @@ from scapy.layers.inet import ICMP, IP
 from scapy.packet import Packet, Raw
 
 from fuzzproto import JobError, Message, Model
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.infer.layouts.conversations import model_sessions
 from fuzzproto.infer.layouts.digests import plugins_of
 from fuzzproto.infer.layouts.refine import refined
 from fuzzproto.session.edits import Edit, Repeat, append
 from fuzzproto.session.model import Kind, Side, leaves, walk
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from helpers import flow, session
 
 TEXT = "text" / c.GreedyBytes
@@ -36,8 +36,8 @@ def sent(layout, value, name="text", change=append(b"s" * 9)):  # noqa: B008
     extensions = type("Only", (), {"plugins": lambda self: [], "model": lambda self, name: model})()
     leg = sessions[0].legs[0]
     token = [token for token in walk(leg.tokens) if token.name == name][-1]
-    chain = Chain(plugins_of(extensions, "own", sessions), Side.CLIENT, 0)
-    return chain.render(Layout(leg), [Edit(token.id, change)], None, 0, None)
+    chain = PluginPipeline(plugins_of(extensions, "own", sessions), Side.CLIENT, 0)
+    return chain.render(FlatMessage(leg), [Edit(token.id, change)], None, 0, None)
 
 
 def summed(field, function):
@@ -192,4 +192,4 @@ def test_a_wrong_setting_is_named_with_its_line(setting, problem):
 def test_a_value_from_the_model_replaces_all_the_words_of_its_field():
     message = Message(sender="client", kind="a", layout=BODY, value={"kind": 1, "text": b"hello big world"})
     (made,) = model_sessions(model_of(message), Side.CLIENT)
-    assert Layout(made.legs[0]).render(values={"text": b"X"}) == b"\1\1X"
+    assert FlatMessage(made.legs[0]).render(values={"text": b"X"}) == b"\1\1X"

@@ -16,9 +16,9 @@ from fuzzproto.mutate.grammar.read import check_usable, read_grammar
 from fuzzproto.mutate.seeds import sites_of
 from fuzzproto.session.case import Case, Move, case_from_json, case_to_json
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
-from fuzzproto.session.graft import Graft, layout_of
 from fuzzproto.session.model import joined, walk
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
+from fuzzproto.session.subtree import SubtreeEdit, flattened
 from fuzzproto.triage.reduce import Reducer
 from helpers import session, slow
 
@@ -82,7 +82,7 @@ def test_a_weight_moves_the_share_of_a_rule_even_a_deep_one():
 def test_every_alternative_can_be_aimed_at():
     grammar = read_grammar(FTP, "ftp")
     odds, used = Odds(grammar, {}), Counter()
-    for way in odds.aims("command"):
+    for way in odds.sink_fields("command"):
         deriver = Deriver(grammar, odds, Random(0))
         used.update([joined([deriver.message("command", way)])[:4].upper(), *deriver.rules])
     assert all(used[rule.name] for rule in grammar.reached("command")) and used[b"REIN"] and used[b"XMKD"]
@@ -101,7 +101,7 @@ check = 4OCTET      ; @checksum items crc32 u32le
 def test_derived_tokens_in_rules_hold_also_after_a_mutation():
     for tree in derived(FRAMED, 50):
         last = next(token for token in walk([tree]) if token.name == "items").children[-1]
-        for data in (joined([tree]), Graft.of(tree, (Edit(last.id, Repeat(3)),) * bool(last.children)).pattern):
+        for data in (joined([tree]), SubtreeEdit.of(tree, (Edit(last.id, Repeat(3)),) * bool(last.children)).pattern):
             items = data[3:-4]
             assert data[:3] + data[-4:] == b"".join(
                 (len(items).to_bytes(2), bytes([items.count(b",") + 1]), zlib.crc32(items).to_bytes(4, "little"))
@@ -137,9 +137,9 @@ def test_a_rule_can_count_its_own_kind():
 
 def test_no_mutation_can_aim_ftp_at_another_host():
     for tree in derived(FTP, 60, {"port": 500, "extended-port": 500}):
-        layout = layout_of(tree)
-        if fixed := re.match(rb"(?i)PORT 127,0,0,1,|EPRT \|.\|.*?\|", layout.recorded):
-            assert min(layout.extent(site.token)[0] for site in sites_of(layout, False)) == fixed.end()
+        flat = flattened(tree)
+        if fixed := re.match(rb"(?i)PORT 127,0,0,1,|EPRT \|.\|.*?\|", flat.recorded):
+            assert min(flat.extent(site.token)[0] for site in sites_of(flat, False)) == fixed.end()
 
 
 def test_the_matcher_takes_what_is_derived_and_little_else():
@@ -162,12 +162,14 @@ def test_a_derivation_is_stored_and_reduced_on_its_tree():
         except ValueError:
             return False
 
-    cases = (Case(((Move(0, 0, (Edit(WHOLE_LEG, Graft.of(tree)),)),),), 0, 0, "grammar") for tree in derived(JSON))
-    case = max((case for case in cases if fails([case])), key=lambda case: case.connections[0][0].edits[0].change.size)
+    cases = (
+        Case(((Move(0, 0, (Edit(WHOLE_LEG, SubtreeEdit.of(tree)),)),),), 0, 0, "grammar") for tree in derived(JSON)
+    )
+    case = max((case for case in cases if fails([case])), key=lambda case: case.moves[0].edits[0].change.size)
     stored = case_from_json(json.loads(json.dumps(case_to_json(case))))
-    reducer = Reducer([stored], [[Layout(session(b">1").legs[0])]], fails)
+    reducer = Reducer([stored], [[FlatMessage(session(b">1").legs[0])]], fails)
     reducer.reduce()
-    sizes = [each.connections[0][0].edits[0].change.size for each in (case, stored, reducer.best[0])]
+    sizes = [each.moves[0].edits[0].change.size for each in (case, stored, reducer.best[0])]
     assert sizes[0] == sizes[1] > 100 and sizes[2] <= len('{"":null}') and fails(reducer.best)
 
 

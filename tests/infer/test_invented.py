@@ -23,11 +23,11 @@ def grown_field_is_accepted(seed):
 
     number = protocol.random.randint(1, 4)
     which = protocol.random.randrange(len(values[number]))
-    value, layout = values[number][which], recording.layouts[0][2 * number]
-    middle = layout.recorded.rindex(protocol.fields(values[number])) + len(protocol.fields(values[number]))
+    value, flat = values[number][which], recording.flat_legs[0][2 * number]
+    middle = flat.recorded.rindex(protocol.fields(values[number])) + len(protocol.fields(values[number]))
     middle -= len(protocol.fields(values[number])) - len(protocol.fields(values[number][: which + 1])) + len(value) - 2
-    leaf = next(leaf for leaf in layout.leaves if layout.extent(leaf.id)[1] > middle)
-    edit = Edit(leaf.id, insert(ADDED, middle - layout.extent(leaf.id)[0]))
+    leaf = next(leaf for leaf in flat.leaves if flat.extent(leaf.id)[1] > middle)
+    edit = Edit(leaf.id, insert(ADDED, middle - flat.extent(leaf.id)[0]))
 
     fresh = protocol.ticket()
     player = Player(recording.script(0, (*recording.clean[0][:number], Move(0, 2 * number, (edit,)))), thorough=True)

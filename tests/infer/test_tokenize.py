@@ -9,8 +9,8 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.edits import Edit, Repeat, append
 from fuzzproto.session.load import load_sessions
-from fuzzproto.session.model import Kind, Side, Transport, joined, leaves, walk
-from fuzzproto.session.render import Layout
+from fuzzproto.session.model import Kind, Side, TransportType, joined, leaves, walk
+from fuzzproto.session.render import FlatMessage
 from helpers import session
 from invented import internet
 
@@ -21,7 +21,7 @@ def kinds(leg):
 
 def grown(leg, value):
     token = next(leaf for leaf in leaves(leg.tokens) if leaf.data == value)
-    return Layout(leg).render([Edit(token.id, append(b"++"))])
+    return FlatMessage(leg).render([Edit(token.id, append(b"++"))])
 
 
 def test_text_becomes_strings_numbers_and_delimiters():
@@ -82,7 +82,7 @@ def test_inner_lengths_from_one_message(message, after):
 
 def test_a_count_follows_its_elements():
     leg = session(b">*2\r\n$3\r\nGET\r\n$5\r\nhello\r\n").legs[0]
-    assert Layout(leg).render([Edit(leg.tokens[-1].id, Repeat(2))]).startswith(b"*3\r\n")
+    assert FlatMessage(leg).render([Edit(leg.tokens[-1].id, Repeat(2))]).startswith(b"*3\r\n")
 
 
 def test_json_pairs_quotes_and_brackets_become_groups():
@@ -120,7 +120,7 @@ def test_a_checksum_in_the_header():
 
     legs = session(
         *(b">" + packet(text) for text in (b"\x81\x01hello", b"\x81\x01other text", b"\x81\x01third one")),
-        transport=Transport.UDP,
+        transport=TransportType.UDP,
     ).legs
     assert grown(legs[0], b"hello") == packet(b"\x81\x01hello++")
 
@@ -137,7 +137,7 @@ def test_a_cookie_is_an_echo_and_common_words_are_not():
 def test_a_nonce_that_comes_back_one_higher():
     legs = session(b"<\xe1\x8f\xa3\xb7\x52\xe9", b">\xf2\x8f\xa3\xb7\x53\xf8").legs
     (echo,) = (leaf for leaf in leaves(legs[1].tokens) if leaf.rule)
-    assert Layout(legs[1]).render((), {echo.rule: b"\0\0\0\xff"}) == b"\xf2\0\0\x01\0\xf8"
+    assert FlatMessage(legs[1]).render((), {echo.rule: b"\0\0\0\xff"}) == b"\xf2\0\0\x01\0\xf8"
 
 
 def test_a_counter_stays_in_step_when_a_leg_is_dropped():
@@ -173,7 +173,7 @@ pieces = st.sampled_from(
 @given(st.lists(st.lists(pieces, min_size=1, max_size=14).map(b"".join), min_size=1, max_size=6))
 def test_whatever_is_inferred_computes_the_recorded_bytes_and_can_be_stored(payloads):
     inferred = session(*(b"><"[number % 2 :][:1] + payload for number, payload in enumerate(payloads)))
-    assert b"".join(piece for leg in inferred.legs for piece in Layout(leg).resolve()) == b"".join(payloads)
+    assert b"".join(piece for leg in inferred.legs for piece in FlatMessage(leg).resolve()) == b"".join(payloads)
     assert load_sessions(dump_sessions([inferred]).encode(), "test") == [inferred]
 
 

@@ -33,7 +33,7 @@ def plan(sessions=(LOGIN,), datagrams=False, **settings):
 
 
 def packets(case, recording):
-    script = recording.script(case.session, case.connections[0])
+    script = recording.script(case.session, case.moves)
     return [step.data for step in iter(script.next_step, None)]
 
 
@@ -169,7 +169,7 @@ def test_tokens_can_be_frozen_weighted_and_given_a_dictionary():
     steered = yaml_session(("client", tokens))
     assert conversations("dictionary", [steered]) == [[b"KEEPnob"], [b"KEEP010b"]]
     cases = islice(plan([steered], strategies=("random",)).cases(), 2000)
-    edited = Counter(edit.token for case in cases for move in case.connections[0] for edit in move.edits)
+    edited = Counter(edit.token for case in cases for move in case.moves for edit in move.edits)
     assert edited.keys() == {1, 2} and edited[1] > 6 * edited[2]
 
 

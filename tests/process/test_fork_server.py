@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from fuzzproto.target.process import Probes, Process
+from fuzzproto.process.supervised import Probes, SupervisedProcess
 
 STAND_IN = """
 import os, struct, sys
@@ -30,8 +30,8 @@ while hear() == 0:
 
 @pytest.mark.parametrize("greeting", ["old", "new"])
 def test_a_greeting_brings_the_size_of_the_map_and_the_dictionary(greeting):
-    with Process(True, pytest.fail, Probes(forks=True)) as process:
+    with SupervisedProcess(True, pytest.fail, Probes(forks=True)) as process:
         for _ in range(2):
             process.start([sys.executable, "-ISc", STAND_IN, greeting], {}, hold=False)
-            assert process.death(10).code == 7
+            assert process.exit_status(10).code == 7
         assert process.greeting == (70000, [b"one", b"other"])

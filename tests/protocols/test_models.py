@@ -14,7 +14,7 @@ from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Side
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 OWN = IPv4Interface("192.0.2.1/24")
 load_model = Extensions().model
@@ -59,7 +59,7 @@ def test_a_model_copes_with_any_bytes(message, at, noise, is_cut):
 
 def test_no_case_redirects_anywhere_else():
     session = next(session for session in SESSIONS["http", Side.SERVER] if session.legs[1].name == "302")
-    plan, layout = Plan(Seeds([session], Side.SERVER, False), PlanSettings()), Layout(session.legs[1])
+    plan, layout = Plan(Seeds([session], Side.SERVER, False), PlanSettings()), FlatMessage(session.legs[1])
     for number in range(4000):
         for move in plan[number].connections[0]:
             data = layout.render(move.edits)

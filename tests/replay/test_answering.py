@@ -8,7 +8,7 @@ from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit, replace
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 from helpers import session
 
 STORE = session(b">LIST all\n", b"<one two\n", b">GET one\n", b"<first\n", b">QUIT\n", b"<bye\n")
@@ -17,7 +17,7 @@ GARBLED = Move(0, 3, (Edit(WHOLE_LEG, replace(b"garbled\n")),))
 
 def talk(sessions, moves, *connections):
     """Each connection is a list of requests, in which None is a silence. Returns all answers, and the outcome."""
-    recording = Recording(with_mirrors(sessions), Side.SERVER, sessions[0].transport is Transport.UDP)
+    recording = Recording(with_mirrors(sessions), Side.SERVER, sessions[0].transport is TransportType.UDP)
     machine = Machine(recording, None, IPv4Interface("127.0.0.1/8"))
     serving = Serving(
         machine, Case((moves,), moves[0].session, moves[0].leg, "test") if moves else machine.clean_case(0)
@@ -70,7 +70,7 @@ def test_tags_and_short_ids_are_echoed():
         session(
             b">" + tag + b"\x01\x00" + question + kind,
             b"<" + tag + b"\x81\x80" + question + kind + tail,
-            transport=Transport.UDP,
+            transport=TransportType.UDP,
         )
         for tag, kind, tail in ((b"\x5a\xc3", b"\x00\x01\x00\x01", b"four"), (b"\x91\x0e", b"\x00\x1c\x00\x01", b"six"))
     ]

@@ -5,14 +5,14 @@ import pytest
 from fuzzproto.replay.player import Outcome, Player, Then
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Move
-from fuzzproto.session.model import Side, Transport
+from fuzzproto.session.model import Side, TransportType
 from helpers import session, yaml_session
 
 LOGIN = session(b"<220 hi\r\n", b">USER bob\r\n", b"<331 more\r\n", b">QUIT\r\n", b"<221 bye\r\n")
 
 
 def player(recorded=LOGIN, moves=None, side=Side.CLIENT):
-    recording = Recording([recorded], side, recorded.transport is Transport.UDP)
+    recording = Recording([recorded], side, recorded.transport is TransportType.UDP)
     return Player(recording.script(0, moves or recording.clean[0]))
 
 
@@ -76,14 +76,14 @@ def test_a_fresh_value_is_echoed():
 
 @pytest.mark.parametrize(("reply", "outcome"), [(b"\x12\x34\x81\x80", "succeeded"), (b"\x12\x34\x81\x83", "rejected")])
 def test_a_binary_reply_is_judged_by_its_first_bytes(reply, outcome):
-    playing = player(session(b">\x12\x34\x01\x00", b"<\x12\x34\x81\x80", transport=Transport.UDP))
+    playing = player(session(b">\x12\x34\x01\x00", b"<\x12\x34\x81\x80", transport=TransportType.UDP))
     playing.start()
     playing.received(reply)
     assert playing.outcome == outcome
 
 
 def test_bytes_that_repeat_the_request_or_vary_are_no_rejection():
-    recorded = session(b">\x12\x34\x01\x00", b"<\x12\x34\x81\x80", transport=Transport.UDP)
+    recorded = session(b">\x12\x34\x01\x00", b"<\x12\x34\x81\x80", transport=TransportType.UDP)
     reply = Recording([recorded], Side.CLIENT, True).replies[0][0]
     assert reply.resembles(b"\xff\x34\x81\x80", request=b"\xff\x34\x01\x00")
     assert reply.like([b"\x12\x34\x81\x01", b"\x12\x34\x81\x02"]).resembles(b"\x12\x34\x81\x03")

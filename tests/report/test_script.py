@@ -8,10 +8,10 @@ from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.report.bundle import runtime
 from fuzzproto.report.bundle.script import _checksum, _parts
-from fuzzproto.session.bake import bake
 from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.materialize import materialize
 from fuzzproto.session.model import Leg, Side, joined
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.sums import SUMS
 from helpers import yaml_session
 
@@ -23,7 +23,7 @@ FRAME = yaml_session(
         "{id: 6, checksum: 0-2, as: u16le, algorithm: crc16-modbus}",
     )
 )
-LAYOUT = Layout(FRAME.legs[0])
+LAYOUT = FlatMessage(FRAME.legs[0])
 PLAN = Plan(Seeds([FRAME], Side.CLIENT, True), PlanSettings(seed=1))
 NAMES = {**vars(runtime), "SUMS": SUMS}
 
@@ -31,8 +31,8 @@ NAMES = {**vars(runtime), "SUMS": SUMS}
 @given(st.integers(0, 5000))
 def test_edits_baked_into_tokens_or_a_script_give_the_same_bytes(number):
     for move in PLAN[number].connections[0]:
-        expected, tokens = LAYOUT.render(move.edits), bake(LAYOUT, move.edits)
-        assert joined(tokens) == b"".join(Layout(Leg(Side.CLIENT, tokens)).resolve()) == expected
+        expected, tokens = LAYOUT.render(move.edits), materialize(LAYOUT, move.edits)
+        assert joined(tokens) == b"".join(FlatMessage(Leg(Side.CLIENT, tokens)).resolve()) == expected
         if len(expected) < 2000:  # the script's CRC goes bit by bit
             assert runtime.render([eval(part, NAMES) for part in _parts(tokens)], {}) == expected
 

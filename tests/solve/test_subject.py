@@ -4,15 +4,15 @@ import zlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fuzzproto.evolve.material import Material
+from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.process.stepping.reads import Read
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit, append
 from fuzzproto.session.model import Side
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.solve.subject import subject_of
 from fuzzproto.solve.symbols import Arrival
-from fuzzproto.target.stepping.reads import Read
 from helpers import session, yaml_session
 
 
@@ -22,13 +22,13 @@ def framed(text):
 
 
 def stock_of(talk):
-    return Material(Seeds([talk], Side.CLIENT, False), [[Layout(leg) for leg in talk.legs]])[0, 0]
+    return MutationIndex(Seeds([talk], Side.CLIENT, False), [[FlatMessage(leg) for leg in talk.legs]])[0, 0]
 
 
-def subject(stock, move=None, added=b""):
+def subject(fields, move=None, added=b""):
     move = move or Move(0, 0)
-    pieces = stock.layout.resolve(move.edits)
-    return subject_of(stock, move, b"".join(pieces) + added, pieces)
+    pieces = fields.flat.resolve(move.edits)
+    return subject_of(fields, move, b"".join(pieces) + added, pieces)
 
 
 FRAMED = stock_of(session(b">" + framed(b"first message"), b"<ok\n"))
@@ -53,13 +53,13 @@ def test_a_frozen_token_and_the_terminator_stay():
 def test_a_solution_changes_its_own_bytes_and_is_repaired(replacements):
     found = subject(FRAMED)
     text = b"".join(replacements.get(offset, found.data[offset : offset + 1]) for offset in range(3, 16))
-    assert FRAMED.layout.render(found.edited(FRAMED, Move(0, 0), replacements).edits) == framed(text)
+    assert FRAMED.flat.render(found.edited(FRAMED, Move(0, 0), replacements).edits) == framed(text)
 
 
 def test_an_edited_group_is_one_value():
-    stock = stock_of(session(b">GET it\n"))
+    fields = stock_of(session(b">GET it\n"))
     move = Move(0, 0, (Edit(WHOLE_LEG, append(b"more")),))
-    assert stock.layout.render(subject(stock, move).edited(stock, move, {8: b"!"}).edits) == b"GET it\nm!re"
+    assert fields.flat.render(subject(fields, move).edited(fields, move, {8: b"!"}).edits) == b"GET it\nm!re"
 
 
 def read(data, start=0, descriptor=3, is_peek=False):

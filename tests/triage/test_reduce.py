@@ -26,13 +26,13 @@ def conversations(cases):
 
 
 def reduced(cases, fails):
-    reducer = Reducer(cases, RECORDING.layouts, lambda trial: fails(conversations(trial)))
+    reducer = Reducer(cases, RECORDING.flat_legs, lambda trial: fails(conversations(trial)))
     reducer.reduce()
     return reducer
 
 
 def token(leg, data):
-    return next(leaf.id for leaf in RECORDING.layouts[0][leg].leaves if leaf.data == data)
+    return next(leaf.id for leaf in RECORDING.flat_legs[0][leg].leaves if leaf.data == data)
 
 
 @given(st.lists(st.integers(0, 10_000), min_size=1, max_size=4), st.data())

@@ -2,9 +2,9 @@ import re
 
 from fuzzproto.execute.complaints import complaints
 from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.process.target import Frame
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Repeat
-from fuzzproto.target.observed import Frame
 from fuzzproto.triage.signature import look_alike, signature
 
 CASE = Case(((Move(0, 2, (Edit(5, Repeat(2)),)),),), 0, 2, "repeat")

@@ -13,7 +13,7 @@ from fuzzproto.mutate.plan import Plan
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.case import Delivery, Move
 from fuzzproto.session.model import Side
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.store.reader import read_run, sent_case
 
 _CASES = 3000
@@ -27,21 +27,21 @@ _REACHED = re.compile(
 )
 
 
-def _is_inner(layout: Layout, move: Move) -> bool:
-    size, is_encrypted = len(layout.recorded), layout.recorded[16:17] == b"\x2e"
-    extents = (layout.extent(edit.token) for edit in move.edits)
+def _is_inner(flat: FlatMessage, move: Move) -> bool:
+    size, is_encrypted = len(flat.recorded), flat.recorded[16:17] == b"\x2e"
+    extents = (flat.extent(edit.token) for edit in move.edits)
     return is_encrypted and any(start >= _INNER_START and start < size - _CHECK_SIZE for start, _ in extents)
 
 
 def _reached(run_folder: Path, log: Path) -> Iterator[bool]:
     run = read_run(run_folder)
     plan = Plan(Seeds(run.sessions, Side.CLIENT, True), plan_of(run))
-    layouts = [[Layout(leg) for leg in session.legs] for session in run.sessions]
+    flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in run.sessions]
     lines = [line for line in log.read_text(errors="replace").splitlines() if re.match(r"\d{10}\.\d{3} ", line)]
     times = [float(line[:14]) for line in lines]
     for number in range(run.next_case - 1):
         moves = plan[number].connections[0]
-        at = next((at for at, move in enumerate(moves) if _is_inner(layouts[move.session][move.leg], move)), None)
+        at = next((at for at, move in enumerate(moves) if _is_inner(flat_legs[move.session][move.leg], move)), None)
         (sent, packets), (following, _) = sent_case(run_folder, number), sent_case(run_folder, number + 1)
         if at is None or not sent or not following:
             continue

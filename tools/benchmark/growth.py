@@ -8,13 +8,13 @@ from pathlib import Path
 
 import fuzzproto
 import peers
-from fuzzproto.target.sites import status_of
+from fuzzproto.process.locations import status_of
 
 _EARLY, _LATE = 100_000, 1_000_000
 _WINDOW = 25_000  # cases; each figure is the highest reading within so many before its mark
 _MOST_GROWTH = 1.1
 _MOST_BYTES = 50
-_OUR_GENERATIONS = 3  # the command, its worker and the keeper; below those is the target
+_OUR_GENERATIONS = 3  # the command, its worker and the supervisor; below those is the target
 
 
 def _family(process: int, generations: int) -> Iterator[int]:

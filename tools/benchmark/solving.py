@@ -14,13 +14,13 @@ _SECONDS = 300
 def _compare(title: str, peer: peers.Peer, feedback: str, folder: Path) -> bool:
     options = ("--seed", 1, "--time", _SECONDS, "--feedback", feedback)
     plain, solving = fuzzed(peer, folder, *options), fuzzed(peer, folder, *options, "--solve")
-    effort, kept = solving["solver"], sum(case.heuristic == SOLVER for case in read_corpus(solving["folder"]))
+    solver_stats, kept = solving["solver"], sum(case.heuristic == SOLVER for case in read_corpus(solving["folder"]))
     print(f"Against {title}, one run of {_SECONDS} s each:")
     for name, run in (("without --solve", plain), ("with --solve", solving)):
         print(f"  {name:16} {run['feedback']['reached']:6,} {feedback}   {run['rate']:6,.0f} cases/s")
-    print("  " + ", ".join(f"{name} {count:,}" for name, count in effort.items() if name != "findings"), end="")
+    print("  " + ", ".join(f"{name} {count:,}" for name, count in solver_stats.items() if name != "findings"), end="")
     print(f"; the corpus kept {kept:,} solutions")
-    return bool(solving["ended"] == "time" and effort["confirmed"] and kept)
+    return bool(solving["ended"] == "time" and solver_stats["confirmed"] and kept)
 
 
 def measure(folder: Path) -> bool:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from fuzzproto.errors import JobError
 from fuzzproto.extend.campaign import Engine
-from fuzzproto.target.program import last_words
-from fuzzproto.target.spawn import PR_SET_PDEATHSIG, prctl
+from fuzzproto.process.server import last_words
+from fuzzproto.process.spawn import PR_SET_PDEATHSIG, prctl
 
 _LOOK_EVERY = 0.5  # seconds
 _FIRST_WORDS = 5.0  # seconds

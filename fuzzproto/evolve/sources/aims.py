@@ -4,15 +4,15 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 
-from fuzzproto.evolve.material import Material
 from fuzzproto.evolve.sources.base import Source
 from fuzzproto.mutate.heuristics import integers, overflows, strings
 from fuzzproto.mutate.heuristics.base import Heuristic, TokenHeuristic, is_open_value
-from fuzzproto.mutate.seeds import Site
+from fuzzproto.mutate.index import MutationIndex
+from fuzzproto.mutate.seeds import FieldSite
+from fuzzproto.process.probes.calls import Call, Callee
 from fuzzproto.session.case import Case, Focus, Move
 from fuzzproto.session.model import Kind
-from fuzzproto.store.records import Aim
-from fuzzproto.target.probes.calls import Call, Callee
+from fuzzproto.store.records import SinkField
 
 _OVERFLOWS = (overflows.LONG_RUN, overflows.EXACT_SIZE)
 _NUMBERS = (integers.INTEGER, integers.WRONG_LENGTH)
@@ -30,13 +30,13 @@ _AT_ONCE = 8  # cases, before the next aim has its turn
 
 
 class Aims(Source):
-    def __init__(self, share: float, material: Material, allowed: Mapping[Heuristic, float]) -> None:
+    def __init__(self, share: float, mutation_index: MutationIndex, allowed: Mapping[Heuristic, float]) -> None:
         super().__init__(share)
-        self._material, self._allowed = material, allowed
+        self._mutation_index, self._allowed = mutation_index, allowed
         self._waiting: list[tuple[int, float, int, Iterator[Case]]] = []  # by round, and then the likeliest first
         self._order = count()
-        self._known: set[Aim] = set()
-        self.news: list[Aim] = []  # for the reader to clear
+        self._known: set[SinkField] = set()
+        self.news: list[SinkField] = []  # for the reader to clear
 
     def hand(self, most: int) -> list[Case]:
         while self._waiting:
@@ -51,12 +51,12 @@ class Aims(Source):
         distinct = {(call.callee, call.size, call.data) for call in calls}
         found = [
             (*reached, position, move, site)
-            for position, move in enumerate(case.connections[0])
-            for site in self._material[move[:2]].spot.sites
+            for position, move in enumerate(case.moves)
+            for site in self._mutation_index[move[:2]].message_site.sites
             for reached in self._reached(move, site, distinct)
         ]
         for rank, heuristics, name, position, move, site in sorted(found, key=lambda each: each[0]):
-            if (aim := Aim(move.session, move.leg, site.token, name)) not in self._known:
+            if (aim := SinkField(move.session, move.leg, site.token, name)) not in self._known:
                 self._known.add(aim)
                 self.news.append(aim)
                 for later, heuristic in enumerate(each for each in heuristics if each in self._allowed):
@@ -64,13 +64,13 @@ class Aims(Source):
                     heapq.heappush(self._waiting, (0, rank + 10 * later, next(self._order), cases))
 
     def _reached(
-        self, move: Move, site: Site, calls: set[tuple[Callee, int, bytes]]
+        self, move: Move, site: FieldSite, calls: set[tuple[Callee, int, bytes]]
     ) -> Iterator[tuple[float, Sequence[TokenHeuristic], str]]:
         """A call that gets the token alone counts for more than one that gets the whole message."""
-        shape, value = site.shape, self._material[move[:2]].value(move, site.token)
-        decoded = shape.codec.decode(value) if shape.codec and shape.kind is not Kind.CHECKSUM else None
+        info, value = site.info, self._mutation_index[move[:2]].value(move, site.token)
+        decoded = info.codec.decode(value) if info.codec and info.kind is not Kind.CHECKSUM else None
         number = decoded[0] if decoded else 0
-        is_traceable = is_open_value(shape) and len(value) >= _SHORTEST
+        is_traceable = is_open_value(info) and len(value) >= _SHORTEST
         for callee, size, data in calls:
             if is_traceable and callee in _CONTENT and value[:32] in data:
                 is_passed_on = callee is Callee.MEMCPY and size > 2 * len(value)  # as from one buffer to the next
@@ -79,9 +79,9 @@ class Aims(Source):
             if number >= _SHORTEST and callee in _SIZES and _follows(size, number):
                 yield len(_CONTENT) - (size == number), _NUMBERS, _SIZES[callee]
 
-    def _cases(self, parent: Case, focus: Focus, site: Site, heuristic: TokenHeuristic) -> Iterator[Case]:
-        for change in heuristic.variants(site.shape):
-            yield self._material.varied(parent, heuristic.name, focus, change)
+    def _cases(self, parent: Case, focus: Focus, site: FieldSite, heuristic: TokenHeuristic) -> Iterator[Case]:
+        for change in heuristic.variants(site.info):
+            yield self._mutation_index.varied(parent, heuristic.name, focus, change)
 
 
 def _follows(size: int, number: int) -> bool:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fuzzproto.evolve.sources.base import Queue
+from fuzzproto.process.probes.calls import Call
 from fuzzproto.session.case import Case, Fallible, Fault
-from fuzzproto.target.probes.calls import Call
 
 NAME = "failed-call"
 _REPEATS = 3  # of a call in one place, since a loop may make thousands
@@ -20,7 +20,7 @@ class Faults(Queue):
 
     def study(self, case: Case, calls: Sequence[Call]) -> None:
         """A call is known by its place, by that of the one before it, and by how often those have come."""
-        faults, is_recorded = [], not any(move.edits for move in case.connections[0])
+        faults, is_recorded = [], not any(move.edits for move in case.moves)
         for number, kind in enumerate(Fallible):
             seen: Counter[tuple[int, ...]] = Counter()
             places = [call.caller & _PAGE for call in calls if call.callee == number]

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence, Set
 from itertools import count, islice
 
 from fuzzproto.evolve.corpus import Entry
-from fuzzproto.evolve.material import Material, Stock, focus_of
 from fuzzproto.evolve.sources.base import Source
+from fuzzproto.mutate.index import MessageFields, MutationIndex, focus_of
 from fuzzproto.session.case import Case, Focus, Move
 from fuzzproto.session.edits import overwrite
 from fuzzproto.session.model import Kind
@@ -30,9 +30,9 @@ _Byte = tuple[int, int]  # a token, and an offset in it
 
 
 class Sweeps(Source):
-    def __init__(self, share: float, material: Material, compared: Set[int]) -> None:
+    def __init__(self, share: float, mutation_index: MutationIndex, compared: Set[int]) -> None:
         super().__init__(share)
-        self._material = material
+        self._mutation_index = mutation_index
         self._values = [values for values in (sorted(compared), sorted({*range(256)} - compared)) if values]
         self._turns: Counter[int] = Counter()  # the last that each sort was given
         self._turn = 0
@@ -50,15 +50,15 @@ class Sweeps(Source):
         return []
 
     def admit(self, entry: Entry) -> None:
-        case, moves = entry.case, entry.case.connections[0]
+        case, moves = entry.case, entry.case.moves
         if not any(move.edits for move in moves):
             for position, move in enumerate(moves):
-                for rank, byte in _recorded_bytes(self._material[move[:2]]):
+                for rank, byte in _recorded_bytes(self._mutation_index[move[:2]]):
                     self._add(rank, case, Focus(position, *byte), context=())
         elif entry.is_major:
             position, token, offset = focus_of(case)
-            stock, move = self._material[moves[position][:2]], moves[position]
-            for rank, byte in _neighbours(stock, move, token, offset, case.heuristic == NAME):
+            fields, move = self._mutation_index[moves[position][:2]], moves[position]
+            for rank, byte in _neighbours(fields, move, token, offset, case.heuristic == NAME):
                 self._add(rank, case, Focus(position, *byte), context=moves)
             if case.heuristic == NAME and token is not None and offset is not None:
                 self._gains[move[:2]][token, offset] += 1
@@ -66,12 +66,12 @@ class Sweeps(Source):
                 if gains >= _PROVEN_TYPE and all(edit.token != byte[0] for edit in move.edits):
                     self._add(_NEXT_TO_AN_EDIT, case, Focus(position, *byte), context=moves)
             for later in range(position + 1, len(moves))[:1]:  # a new state may take other types
-                for rank, byte in _recorded_bytes(self._material[moves[later][:2]]):
+                for rank, byte in _recorded_bytes(self._mutation_index[moves[later][:2]]):
                     if rank == _TYPE:
                         self._add(_NEARBY, case, Focus(later, *byte), context=moves)
 
     def _add(self, rank: int, parent: Case, focus: Focus, context: object) -> None:
-        key = (parent.connections[0][focus.position][:2], *focus[1:], hash(context))
+        key = (parent.moves[focus.position][:2], *focus[1:], hash(context))
         if key not in self._swept and (len(self._waiting) < _MOST_WAITING or rank == _NEXT_TO_A_SWEEP):
             self._swept.add(key)
             turn = self._turns[rank] = max(self._turns[rank], self._turn) + rank if rank else 0
@@ -82,28 +82,28 @@ class Sweeps(Source):
     def _sweep(self, parent: Case, focus: Focus, values: Sequence[int]) -> Iterator[Case]:
         assert focus.offset is not None
         for value in values:
-            yield self._material.varied(parent, NAME, focus, overwrite(bytes([value]), focus.offset))
+            yield self._mutation_index.varied(parent, NAME, focus, overwrite(bytes([value]), focus.offset))
 
 
-def _recorded_bytes(stock: Stock) -> Iterator[tuple[int, _Byte]]:
-    for site in stock.values:
-        shape, size = site.shape, len(site.shape.data)
-        is_type = site is stock.values[0] if shape.is_text else size <= _TYPE_SIZE
-        if shape.is_text and shape.kind is Kind.NUMBER and not is_type:
+def _recorded_bytes(fields: MessageFields) -> Iterator[tuple[int, _Byte]]:
+    for site in fields.values:
+        info, size = site.info, len(site.info.data)
+        is_type = site is fields.values[0] if info.is_text else size <= _TYPE_SIZE
+        if info.is_text and info.kind is Kind.NUMBER and not is_type:
             continue
-        likeliest = size - 1 if is_type and not shape.is_text and (not shape.codec or shape.codec.form == "be") else 0
+        likeliest = size - 1 if is_type and not info.is_text and (not info.codec or info.codec.form == "be") else 0
         for offset in range(min(size, _BYTES_OF_A_VALUE)):
             rank = (_TYPE if is_type else _FIRST_BYTE) if offset == likeliest else _NEARBY if is_type else _ANY
             yield rank, (site.token, offset)
 
 
 def _neighbours(
-    stock: Stock, move: Move, token: int | None, offset: int | None, is_swept: bool
+    fields: MessageFields, move: Move, token: int | None, offset: int | None, is_swept: bool
 ) -> Iterator[tuple[int, _Byte]]:
-    tokens = [site.token for site in stock.values]
+    tokens = [site.token for site in fields.values]
     if token not in tokens or token is None:
         return
-    value, recorded = stock.value(move, token), stock.sites[token].shape.data
+    value, recorded = fields.value(move, token), fields.sites[token].info.data
     if offset is None:
         differing = [
             at for at in range(min(len(value), _BYTES_OF_A_VALUE)) if value[at : at + 1] != recorded[at : at + 1]
@@ -111,7 +111,7 @@ def _neighbours(
         if not differing:
             return
         offset = differing[0]
-    following = list(islice(_bytes_after(stock, move, tokens[tokens.index(token) :], offset), _BYTES_AHEAD))
+    following = list(islice(_bytes_after(fields, move, tokens[tokens.index(token) :], offset), _BYTES_AHEAD))
     for distance, byte in enumerate(following):
         if is_swept:
             yield _NEXT_TO_AN_EDIT if distance else _NEXT_TO_A_SWEEP, byte
@@ -121,11 +121,11 @@ def _neighbours(
         yield _NEARBY, (token, offset - 1)
 
 
-def _bytes_after(stock: Stock, move: Move, tokens: Sequence[int], offset: int) -> Iterator[_Byte]:
+def _bytes_after(fields: MessageFields, move: Move, tokens: Sequence[int], offset: int) -> Iterator[_Byte]:
     """Derived tokens are passed over. A word may grow by a letter, and a binary field runs on into the next."""
     for token in tokens:
-        is_text = stock.sites[token].shape.is_text
-        size = len(stock.value(move, token))
+        is_text = fields.sites[token].info.is_text
+        size = len(fields.value(move, token))
         yield from ((token, at) for at in range(offset + 1, size + is_text))
         if is_text:
             return

@@ -11,11 +11,11 @@ from fuzzproto.execute.clients.errand import Errand
 from fuzzproto.execute.clients.runner import ClientCalibration, ClientRunner
 from fuzzproto.execute.clients.stand import Stand
 from fuzzproto.execute.executor import Result
+from fuzzproto.process.server import last_words
+from fuzzproto.process.target import ExitStatus
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.model import Session
-from fuzzproto.target.observed import Death
-from fuzzproto.target.program import last_words
 
 _START_UP = 30.0
 _FIRST_REST = 1.5
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
     errand: Errand
     result: Result
-    death: Death | None
+    exit_status: ExitStatus | None
     output: str
     lacked: str
 
@@ -80,25 +80,25 @@ def calibrate_client(stand: Stand, revise: bool) -> tuple[ClientCalibration, Les
 
 def _trial(stand: Stand, known: ClientCalibration, session: int) -> Trial:
     runner, errand = ClientRunner(stand, known, lambda: False), Errand(stand, stand.machine.clean_case(session))
-    result, death = runner.send(errand)
+    result, exit_status = runner.send(errand)
     output = result.failure.output if result.failure else stand.journal.tail()
-    return Trial(errand, result, death, output, runner.lacked)
+    return Trial(errand, result, exit_status, output, runner.lacked)
 
 
 def _conclude(stand: Stand, trials: Sequence[Trial]) -> ClientCalibration:
     assert stand.client
-    errands, death = [trial.errand for trial in trials], trials[0].death
+    errands, exit_status = [trial.errand for trial in trials], trials[0].exit_status
     rest = stand.settings.timeout or _SLACK * max(
-        trial.errand.longest_rest(bool(trial.death and death)) for trial in trials
+        trial.errand.longest_rest(bool(trial.exit_status and exit_status)) for trial in trials
     )
     stall = max(LEAST_STALL, 2 * _SLACK * max(errand.longest_work for errand in errands))
     waiting = f"has been idle for {rest * 1000:.0f} ms" if rest >= 0.001 else "is idle"
     return ClientCalibration(
         timing=Timing(rest, 0, stall),
         patience=max(LEAST_PATIENCE, 4 * stall, 2 * _SLACK * max(errand.start_up for errand in errands)),
-        silence=f"the client {'is judged by its exit, and ' * bool(death)}is stopped once it {waiting}",
-        one_shot=bool(death),
-        good_exit=death.code if death and not stand.machine.recording.is_modelled else 0,
+        silence=f"the client {'is judged by its exit, and ' * bool(exit_status)}is stopped once it {waiting}",
+        one_shot=bool(exit_status),
+        good_exit=exit_status.code if exit_status and not stand.machine.recording.is_modelled else 0,
         usual=stand.client.whole_usage(),
     )
 
@@ -108,8 +108,8 @@ def _warn(stand: Stand, known: ClientCalibration, trial: Trial) -> None:
         raise JobError(
             f"the clean conversation went through, but {trial.lacked}; check that option{last_words(trial.output)}"
         )
-    if trial.death and trial.death.code:
-        ending, words = f"the client ends with {trial.death} on the clean conversation", last_words(trial.output)
+    if trial.exit_status and trial.exit_status.code:
+        ending, words = f"the client ends with {trial.exit_status} on the clean conversation", last_words(trial.output)
         if not known.good_exit and not any(script.is_understood for script in trial.errand.scripts):
             raise JobError(f"{ending}, and speaks another protocol; for TLS, give --listen tls://...{words}")
         stand.note(f"{ending}, {'so that counts as success' if known.good_exit else 'so it may take little'}{words}")
@@ -126,7 +126,7 @@ def _leave_out_the_unreached(stand: Stand, trials: Sequence[Trial], lessons: Les
         unreached = [move for turn in serving.pending for move in turn.moves]
         is_fatal = trial.result.outcome in (Outcome.CRASHED, Outcome.HUNG)
         is_redundant = serving.pending and _answers(stand, trial) <= whole and not stand.recording.is_modelled
-        moves = serving.case.connections[0] if is_fatal or is_redundant else unreached
+        moves = serving.case.moves if is_fatal or is_redundant else unreached
         sessions[serving.case.session] = _unsent(sessions[serving.case.session], {move.leg for move in moves})
     before = sum(map(len, stand.recording.clean))
     stand.take_sessions(sessions)
@@ -139,8 +139,8 @@ def _leave_out_the_unreached(stand: Stand, trials: Sequence[Trial], lessons: Les
 def _answers(stand: Stand, trial: Trial) -> set[bytes]:
     """Those that the client took."""
     serving = trial.errand.serving
-    taken = set(serving.case.connections[0]).difference(*(turn.moves for turn in serving.pending))
-    return {stand.recording.layouts[move.session][move.leg].recorded for move in taken}
+    taken = set(serving.case.moves).difference(*(turn.moves for turn in serving.pending))
+    return {stand.recording.flat_legs[move.session][move.leg].recorded for move in taken}
 
 
 def _unsent(session: Session, legs: set[int]) -> Session:
@@ -149,7 +149,7 @@ def _unsent(session: Session, legs: set[int]) -> Session:
 
 
 def _why_it_never_asked(stand: Stand, trial: Trial) -> str:
-    ending = f"ended with {trial.death}" if trial.death else "went idle"
+    ending = f"ended with {trial.exit_status}" if trial.exit_status else "went idle"
     if trouble := stand.host.trouble:
         problem = f"{ending}, and {trouble}; have it accept any certificate, or give one that it trusts with --cert"
     elif trial.errand.scripts:

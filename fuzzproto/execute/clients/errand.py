@@ -67,7 +67,7 @@ class Errand:
     def _await_contact(self) -> bool:
         started = time.monotonic()
         while not self._turn(_DOZE):
-            if self._client.death() or time.monotonic() > started + self._patience.start:
+            if self._client.exit_status() or time.monotonic() > started + self._patience.start:
                 return self._turn(0)
         self._owed, self._last_event = len(self.serving.pending), time.monotonic()
         self.start_up = self._last_event - started
@@ -78,7 +78,7 @@ class Errand:
         last, resting_since, looks, wait = time.monotonic(), 0.0, 0, 0.0
         while not self._has_outstayed:
             acted, now = self._turn(wait), time.monotonic()
-            if acted or client.death():
+            if acted or client.exit_status():
                 self._longest_rest = max(self._longest_rest, now - (resting_since or now))
                 if len(self.serving.pending) < self._owed:
                     self._owed, self._needed_rest = len(self.serving.pending), self._longest_rest

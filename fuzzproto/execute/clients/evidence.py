@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from fuzzproto.execute.settings import EvidenceSettings
+from fuzzproto.process.commands import run_command
 from fuzzproto.replay.beacons import Beacons, TransactionId
-from fuzzproto.target.commands import run_command
 
 ID_PLACEHOLDER = "{id}"
 _CHECK_SECONDS = 30.0

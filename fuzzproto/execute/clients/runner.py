@@ -11,10 +11,10 @@ from fuzzproto.execute.complaints import MARKERS, is_uncaught
 from fuzzproto.execute.executor import OUTCOMES, Executor, Result
 from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.strain import Strain
+from fuzzproto.process.locations import FAULTS
+from fuzzproto.process.target import ExitStatus
 from fuzzproto.replay.player import GREETING, Exchange, Outcome
 from fuzzproto.session.case import Case
-from fuzzproto.target.observed import Death
-from fuzzproto.target.sites import FAULTS
 
 _LAST_WAIT = 0.01  # a wrapper such as `timeout` looks idle while its child's death is on the way to it
 
@@ -45,17 +45,17 @@ class ClientRunner(Executor):
     def run(self, case: Case, brief: bool | None = None) -> Result:
         return self.send(Errand(self.harness, case), brief)[0]
 
-    def send(self, errand: Errand, brief: bool | None = None) -> tuple[Result, Death | None]:
+    def send(self, errand: Errand, brief: bool | None = None) -> tuple[Result, ExitStatus | None]:
         """Also says how the client ended, if it did by itself."""
         case = errand.serving.case
         is_brief = case.leg in self.hanging_legs if brief is None else brief
         self._strain.reset()
         failure = errand.run(self.known.with_client, lambda: self._strain.wait_out(case, is_brief))
         failure = failure or self._standstill(errand, is_brief)
-        death = self._client.death(_LAST_WAIT * self.known.one_shot)
+        exit_status = self._client.exit_status(_LAST_WAIT * self.known.one_shot)
         self.harness.instruments.end()
-        if death and -death.code in FAULTS:
-            crash = Failure(FailureKind.CRASH, death.manner, death.site, death.callers)
+        if exit_status and -exit_status.code in FAULTS:
+            crash = Failure(FailureKind.CRASH, exit_status.manner, exit_status.site, exit_status.callers)
             failure = self._reported(crash, any_report=False)
         elif not failure:
             self._client.stop()
@@ -63,11 +63,11 @@ class ClientRunner(Executor):
             if failure and failure.stack and MARKERS[0] in (output := self.harness.journal.tail()):
                 if not is_uncaught(output):
                     failure = None  # that is how a client turns a bad answer down
-                elif death and death.code:
+                elif exit_status and exit_status.code:
                     failure = failure._replace(kind=FailureKind.CRASH)
-        outcome = (failure and OUTCOMES.get(failure.kind)) or self._outcome(errand, death)
-        ending = Exchange(GREETING, b"", death.manner.encode() if death else b"", 0, Outcome.UNANSWERED)
-        return Result(outcome, failure and self._with_output(failure), [*errand.exchanges, ending]), death
+        outcome = (failure and OUTCOMES.get(failure.kind)) or self._outcome(errand, exit_status)
+        ending = Exchange(GREETING, b"", exit_status.manner.encode() if exit_status else b"", 0, Outcome.UNANSWERED)
+        return Result(outcome, failure and self._with_output(failure), [*errand.exchanges, ending]), exit_status
 
     def run_lent(self, case: Case, variables: dict[str, str], patience: float) -> None:
         with self._client.lent(variables, rest=0):
@@ -81,22 +81,22 @@ class ClientRunner(Executor):
     def _standstill(self, errand: Errand, is_brief: bool) -> Failure | None:
         """A client that usually exits, and now waits for ever although we have hung up."""
         client, known = self._client, self.known
-        if client.death() or not known.one_shot or self.harness.endpoint.datagrams or not errand.scripts:
+        if client.exit_status() or not known.one_shot or self.harness.endpoint.datagrams or not errand.scripts:
             return None
         deadline = time.monotonic() + (known.timing.stall if is_brief else known.patience)
-        while client.waits_for_ever() and not client.death(0.02) and not self.out_of_time():
+        while client.waits_for_ever() and not client.exit_status(0.02) and not self.out_of_time():
             if time.monotonic() > deadline:
                 return Failure(FailureKind.HANG, "never exits", provisional=is_brief)
         return None
 
-    def _outcome(self, errand: Errand, death: Death | None) -> Outcome:
+    def _outcome(self, errand: Errand, exit_status: ExitStatus | None) -> Outcome:
         """The exit status has the last word, where there is one to go by."""
         self.lacked, wire = "", errand.serving.outcome
         if not errand.scripts:
             return Outcome.REFUSED
-        if death and death.code != self.known.good_exit:
+        if exit_status and exit_status.code != self.known.good_exit:
             return Outcome.REJECTED
-        if self.known.one_shot and not death:
+        if self.known.one_shot and not exit_status:
             return Outcome.REJECTED if wire is Outcome.REJECTED else Outcome.UNANSWERED
         if not self.known.one_shot and wire is not Outcome.SUCCEEDED:
             return wire

@@ -13,6 +13,10 @@ from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.rig import Rig, open_journal
 from fuzzproto.execute.settings import TargetSettings
 from fuzzproto.extend.model import Model
+from fuzzproto.process import veth
+from fuzzproto.process.client import ClientProcess
+from fuzzproto.process.isolation import isolate
+from fuzzproto.process.ports import free_port, own_network
 from fuzzproto.replay.answering import Machine
 from fuzzproto.replay.driver import new_reactor
 from fuzzproto.replay.endpoint import Endpoint
@@ -21,10 +25,6 @@ from fuzzproto.replay.listener import Listener, bound
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.tls import TlsServer
 from fuzzproto.session.model import Session, Side
-from fuzzproto.target import veth
-from fuzzproto.target.client import Client
-from fuzzproto.target.isolation import isolate
-from fuzzproto.target.ports import free_port, own_network
 
 
 class Stand(Rig):
@@ -33,7 +33,7 @@ class Stand(Rig):
         machine: Machine,
         settings: TargetSettings,
         host: Host,
-        client: Client | None,
+        client: ClientProcess | None,
         instruments: Instruments,
         journal: Journal,
         evidence: Evidence,
@@ -71,9 +71,11 @@ def open_stand(sessions: Sequence[Session], settings: TargetSettings, note: Call
         client, instruments = None, Instruments(settings)
         if settings.command:
             their_end = veth.THEIR_END if settings.cable else None
-            client = stack.enter_context(Client(settings.command, settings.trace, their_end, note, instruments.probes))
+            client = stack.enter_context(
+                ClientProcess(settings.command, settings.trace, their_end, note, instruments.probes)
+            )
             if settings.cable:
-                veth.lay_cable(client.keeper, we_serve=True)
+                veth.lay_cable(client.supervisor, we_serve=True)
         endpoint, interface = settings.endpoint, veth.OUR_END if settings.cable else settings.interface
         if endpoint.scheme != "unix" and endpoint.port is None:
             endpoint = replace(endpoint, port=free_port(endpoint, None))

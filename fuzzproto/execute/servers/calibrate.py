@@ -18,11 +18,11 @@ from fuzzproto.execute.servers.rehearsal import (
     rehearse,
     silence_error,
 )
+from fuzzproto.process.server import last_words
+from fuzzproto.process.target import Usage
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.reply import Reply
-from fuzzproto.target.observed import Usage
-from fuzzproto.target.program import last_words
 
 _CAREFUL_SECONDS = 4.0  # after this, each remaining session is played once, and briskly
 _REPEATS = 4
@@ -75,7 +75,7 @@ def calibrate(harness: Harness, revise: bool) -> Calibration:
     _warn(harness, warnings)
     for complaint in harness.journal.excuse():
         harness.note(f"the target complains on the recorded conversation too ({complaint.what}), so that is no finding")
-    if harness.process and harness.process.death():
+    if harness.process and harness.process.exit_status():
         harness.launch()
     return _conclude(harness, takes, watch, learned)
 
@@ -117,9 +117,9 @@ def _answers_before_it_rests(harness: Harness, session: int, timing: Timing, tim
 
 
 def _checked(harness: Harness, take: Take) -> Take:
-    if take.death and take.death.code and harness.process:
+    if take.exit_status and take.exit_status.code and harness.process:
         raise JobError(
-            f"the target died with {take.death} on the recorded conversation, before any fuzzing; "
+            f"the target died with {take.exit_status} on the recorded conversation, before any fuzzing; "
             f"fix that first, or mark the leg 'send: false' in a session file{harness.last_words()}"
         )
     return take
@@ -155,7 +155,7 @@ def _conclude(harness: Harness, takes: Sequence[Take], watch: bool, learned: lis
     typical = sorted(wait for take in takes for wait in take.waits.values()) or [0.0]
     stall = max(LEAST_STALL, 2 * _SLACK * slowest, timeout)
     pause = max(0.002, min(0.05, 2 * typical[len(typical) // 2]))
-    one_shot = any(take.death for take in takes)
+    one_shot = any(take.exit_status for take in takes)
     probes = [
         (
             session,

@@ -9,11 +9,11 @@ from fuzzproto.execute.failure import Failure, FailureKind
 from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.execute.servers.liveness import UNHEALTHY, Liveness
 from fuzzproto.execute.strain import Strain
+from fuzzproto.process.locations import FAULTS
 from fuzzproto.replay.driver import Played
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.session.case import Case, Fault
-from fuzzproto.target.sites import FAULTS
 
 _MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
 
@@ -42,9 +42,7 @@ class ServerExecutor(Executor):
     def run_together(self, crowd: Sequence[Case]) -> tuple[list[Player], Failure | None]:
         """Each case has one connection. If anything went wrong, there are no players: it may be another's doing."""
         started = self._begin(None)
-        players = [
-            self.harness.player(case.session, case.connections[0], self.harness.chain(case.seed)) for case in crowd
-        ]
+        players = [self.harness.player(case.session, case.moves, self.harness.chain(case.seed)) for case in crowd]
         played = self.harness.drive(players, self.known.timing, self.known.watch)
         outcomes = [player.outcome for player in players]
         telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)
@@ -91,7 +89,7 @@ class ServerExecutor(Executor):
 
     def aftermath(self, wait: float) -> Failure | None:
         if self._process:
-            self._process.death(wait)
+            self._process.exit_status(wait)
         elif self.harness.settings.watch.log:
             time.sleep(wait)
         spike = self._strain.spike(self.probe, 0) if self._process else None
@@ -141,7 +139,7 @@ class ServerExecutor(Executor):
             return self._reported(Failure(FailureKind.CRASH, "stopped listening"))
         if process and outcome is Outcome.REFUSED:
             process.settle(patience)  # the port closes before the death is known
-        if process and process.death():
+        if process and process.exit_status():
             return self._crash()
         if outcome is Outcome.UNANSWERED and self._liveness.answers_a_stranger(known.timing.stall):
             if process:  # or it would ignore all further cases too
@@ -150,15 +148,17 @@ class ServerExecutor(Executor):
         return None if outcome is Outcome.SUCCEEDED else silence
 
     def _crash(self) -> Failure | None:
-        if self._process is None or (death := self._process.death()) is None:
+        if self._process is None or (exit_status := self._process.exit_status()) is None:
             return None
-        is_giving_up = self._fault and death.code >= 0  # which is one way to handle a failed call
-        if (death.code == 0 and self.known.one_shot) or is_giving_up:
+        is_giving_up = self._fault and exit_status.code >= 0  # which is one way to handle a failed call
+        if (exit_status.code == 0 and self.known.one_shot) or is_giving_up:
             self.harness.launch(keep_output=True)
             return None
-        is_placeless = death.code < 0 and -death.code not in FAULTS  # SIGPIPE, say, has no one place
-        failure = Failure(FailureKind.CRASH, death.manner, death.site, death.callers, self_evident=is_placeless)
-        return self._reported(failure, any_report=death.code > 0)
+        is_placeless = exit_status.code < 0 and -exit_status.code not in FAULTS  # SIGPIPE, say, has no one place
+        failure = Failure(
+            FailureKind.CRASH, exit_status.manner, exit_status.site, exit_status.callers, self_evident=is_placeless
+        )
+        return self._reported(failure, any_report=exit_status.code > 0)
 
     def _complaint(self) -> Failure | None:
         return (complaint := super()._complaint()) and (self._crash() or complaint)

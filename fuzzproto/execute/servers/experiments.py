@@ -19,7 +19,7 @@ from fuzzproto.session.edits import Change, Edit, Repeat, Splice, insert
 from fuzzproto.session.edits import replace as fixed_at
 from fuzzproto.session.model import Count, Kind, Leg, Length, Token
 from fuzzproto.session.numbers import U8, Codec
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 _SECONDS = 3.0
 _MOST_TRIALS = 600
@@ -48,8 +48,8 @@ def experiment(executor: Executor) -> Lessons:
         (failure, case)
         for failure, case in lab.lessons.failures
         if all(
-            edit.token in recording.layouts[move.session][move.leg].tokens
-            for move in case.connections[0]
+            edit.token in recording.flat_legs[move.session][move.leg].tokens
+            for move in case.moves
             for edit in move.edits
         )
     ]
@@ -65,35 +65,35 @@ class _Lab:
 
     def check_leg(self, move: Move) -> None:
         tried: set[tuple[int, ...]] = set()
-        for leaf in sorted(self._layout(move).leaves, key=lambda leaf: leaf.kind is not Kind.STRING):
-            layout = self._layout(move)
+        for leaf in sorted(self._flat(move).leaves, key=lambda leaf: leaf.kind is not Kind.STRING):
+            flat = self._flat(move)
             if (
                 leaf.kind not in (Kind.STRING, Kind.BLOB)
                 or len(leaf.data) < 2
-                or leaf.id not in layout.tokens
-                or _is_frozen(layout, leaf.id)
+                or leaf.id not in flat.tokens
+                or _is_frozen(flat, leaf.id)
             ):
                 continue
-            covering = _covering(layout, leaf.id)
-            place = (*(token.id for token in covering), -1 if layout.tokens[-1].is_text else layout.parents[leaf.id].id)
-            if place not in tried and (covering or not layout.tokens[-1].is_text):
+            covering = _covering(flat, leaf.id)
+            place = (*(token.id for token in covering), -1 if flat.tokens[-1].is_text else flat.parents[leaf.id].id)
+            if place not in tried and (covering or not flat.tokens[-1].is_text):
                 tried.add(place)
                 self._check_field(move, leaf, covering)
-        layout = self._layout(move)
-        for echo in (layout.leaves[at] for at, _ in layout.echoes):
-            if not _is_frozen(layout, echo.id) and not self._accepts(move, Edit(echo.id, fixed_at(echo.data))):
+        flat = self._flat(move)
+        for echo in (flat.leaves[at] for at, _ in flat.echoes):
+            if not _is_frozen(flat, echo.id) and not self._accepts(move, Edit(echo.id, fixed_at(echo.data))):
                 self.lessons.confirmed.add((move.session, move.leg, echo.id))
-        for item in layout.computed:
-            if isinstance(item.rule, Count) and not _is_frozen(layout, item.rule.last):
-                self._weigh(move, item.rule.last, Repeat(2), Repeat(0), [layout.leaves[item.at]])
+        for item in flat.computed:
+            if isinstance(item.rule, Count) and not _is_frozen(flat, item.rule.last):
+                self._weigh(move, item.rule.last, Repeat(2), Repeat(0), [flat.leaves[item.at]])
 
     def check_counters(self, session: int) -> None:
         """A type that happens to rise looks the same. It shows when a repeated leg is accepted only unchanged."""
         moves = self._recording.clean[session]
-        numbered = [move for move in moves if self._layout(move).serials]
+        numbered = [move for move in moves if self._flat(move).counters]
         for move in [move for move in numbered if move.leg in self._recording.replies[session]][:4]:
-            layout, so_far = self._layout(move), moves[: moves.index(move) + 1]
-            counters = [layout.leaves[at] for at, _ in layout.serials if not layout.leaves[at].frozen]
+            flat, so_far = self._flat(move), moves[: moves.index(move) + 1]
+            counters = [flat.leaves[at] for at, _ in flat.counters if not flat.leaves[at].frozen]
             if not counters or self._play(move, (*so_far, move)):
                 return
             unchanged = tuple(Edit(counter.id, fixed_at(counter.data)) for counter in counters)
@@ -106,7 +106,7 @@ class _Lab:
     def _check_field(self, move: Move, leaf: Token, covering: list[Token]) -> None:
         if self._weigh(move, leaf.id, _GROW, _SHRINK, covering):
             self._check_codecs(move, leaf)
-        elif leaf.kind is Kind.STRING and not self._layout(move).tokens[-1].is_text:
+        elif leaf.kind is Kind.STRING and not self._flat(move).tokens[-1].is_text:
             original = self._leg(move)
             for leg in islice(with_missed_length(original, leaf.id), _MOST_GUESSES):
                 if self._accepts_as(move, leg, leaf.id, _GROW):
@@ -138,10 +138,10 @@ class _Lab:
 
     def _check_codecs(self, move: Move, leaf: Token) -> None:
         """What holds for this leg's outer and inner one-byte lengths is taken to hold in every leg."""
-        layout = self._layout(move)
+        flat = self._flat(move)
         short = [
             token
-            for token in _covering(layout, leaf.id)
+            for token in _covering(flat, leaf.id)
             if token.kind is Kind.LENGTH and token.codec in _ONE_BYTE and token.data < b"\x80"
         ]
         if not short or not self._codec_checks or leaf.kind is not Kind.STRING:
@@ -149,7 +149,7 @@ class _Lab:
         self._codec_checks -= 1
         if self._accepts(move, Edit(leaf.id, _GROW_PAST_127)):
             return
-        roles = sorted({_is_outer(layout, token) for token in short})
+        roles = sorted({_is_outer(flat, token) for token in short})
         for codecs in product(_ONE_BYTE, repeat=len(roles)):
             chosen = dict(zip(roles, codecs, strict=True))
             if self._accepts_as(move, _recoded(self._leg(move), chosen), leaf.id, _GROW_PAST_127):
@@ -199,8 +199,8 @@ class _Lab:
     def _leg(self, move: Move) -> Leg:
         return self._recording.sessions[move.session].legs[move.leg]
 
-    def _layout(self, move: Move) -> Layout:
-        return self._recording.layouts[move.session][move.leg]
+    def _flat(self, move: Move) -> FlatMessage:
+        return self._recording.flat_legs[move.session][move.leg]
 
     def _change(self, move: Move, change: Callable[[Token], Token]) -> None:
         self._recording.replace_leg(move.session, move.leg, with_tokens(self._leg(move), change))
@@ -209,12 +209,12 @@ class _Lab:
         self.lessons.changes.append(f"{self._recording.name(move.session, move.leg)}: {lesson}")
 
 
-def _covering(layout: Layout, token: int) -> list[Token]:
+def _covering(flat: FlatMessage, token: int) -> list[Token]:
     """Innermost first."""
-    at = layout.spans[token][0]
+    at = flat.spans[token][0]
     return [
-        layout.leaves[item.at]
-        for item in layout.computed
+        flat.leaves[item.at]
+        for item in flat.computed
         if item.start <= at < item.end and not isinstance(item.rule, Count)
     ]
 
@@ -223,23 +223,23 @@ def _uncounted(token: Token) -> Token:
     return underived(token) if token.kind is Kind.COUNTER and not token.frozen else token
 
 
-def _is_frozen(layout: Layout, token: int) -> bool:
-    return layout.tokens[token].frozen or (token in layout.parents and _is_frozen(layout, layout.parents[token].id))
+def _is_frozen(flat: FlatMessage, token: int) -> bool:
+    return flat.tokens[token].frozen or (token in flat.parents and _is_frozen(flat, flat.parents[token].id))
 
 
 def _subsets(tokens: Sequence[Token]) -> Iterator[tuple[Token, ...]]:
     return (subset for size in range(1, len(tokens) + 1) for subset in combinations(tokens, size))
 
 
-def _is_outer(layout: Layout, token: Token) -> bool:
-    return token.id == next(leaf.id for leaf in layout.leaves if isinstance(leaf.rule, Length))
+def _is_outer(flat: FlatMessage, token: Token) -> bool:
+    return token.id == next(leaf.id for leaf in flat.leaves if isinstance(leaf.rule, Length))
 
 
 def _recoded(leg: Leg, codecs: dict[bool, Codec]) -> Leg:
-    layout = Layout(leg)
+    flat = FlatMessage(leg)
 
     def change(token: Token) -> Token:
         fits = token.kind is Kind.LENGTH and token.codec in _ONE_BYTE and token.data < b"\x80" and not token.frozen
-        return replace(token, codec=codecs.get(_is_outer(layout, token), token.codec)) if fits else token
+        return replace(token, codec=codecs.get(_is_outer(flat, token), token.codec)) if fits else token
 
     return with_tokens(leg, change)

@@ -8,19 +8,19 @@ from fuzzproto.execute.instruments import Instruments
 from fuzzproto.execute.journal import Journal
 from fuzzproto.execute.rig import Rig, open_journal
 from fuzzproto.execute.settings import TargetSettings
-from fuzzproto.extend.chain import Chain
+from fuzzproto.extend.pipeline import PluginPipeline
+from fuzzproto.process import veth
+from fuzzproto.process.isolation import isolate
+from fuzzproto.process.server import ServerProcess
+from fuzzproto.process.target import Target
 from fuzzproto.replay.driver import Driver, Played, new_reactor
 from fuzzproto.replay.endpoint import Endpoint
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Player
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.wire import Dialer
-from fuzzproto.session.case import Connection
+from fuzzproto.session.case import Moves
 from fuzzproto.session.model import Session, Side, port_of
-from fuzzproto.target import veth
-from fuzzproto.target.isolation import isolate
-from fuzzproto.target.observed import Target
-from fuzzproto.target.program import Program
 
 
 class Harness(Rig):
@@ -35,7 +35,7 @@ class Harness(Rig):
         note: Callable[[str], None],
     ) -> None:
         super().__init__(recording, settings, process, instruments, journal, note)
-        self.program = process if isinstance(process, Program) else None  # when it runs on this machine
+        self.program = process if isinstance(process, ServerProcess) else None  # when it runs on this machine
         self._driver = driver
         self._hold = False
 
@@ -46,7 +46,7 @@ class Harness(Rig):
     def play(
         self,
         session: int,
-        connections: Sequence[Connection],
+        connections: Sequence[Moves],
         timing: Timing,
         watch: bool = False,
         thorough: bool = False,
@@ -57,7 +57,7 @@ class Harness(Rig):
         players = [self.player(session, moves, self.chain(seed, at), thorough) for at, moves in enumerate(connections)]
         return players[0], self.drive(players, timing, watch)
 
-    def player(self, session: int, moves: Connection, chain: Chain | None, thorough: bool = False) -> Player:
+    def player(self, session: int, moves: Moves, chain: PluginPipeline | None, thorough: bool = False) -> Player:
         return Player(self.recording.script(session, moves, chain), thorough, self.tap())
 
     def drive(self, players: Sequence[Player], timing: Timing, watch: bool) -> Played:
@@ -85,8 +85,8 @@ def open_harness(
     with ExitStack() as stack:
         instruments, is_ours = Instruments(settings), settings.command or settings.agent
         process = stack.enter_context(_target(settings, instruments, note)) if is_ours else None
-        if settings.cable and isinstance(process, Program):
-            veth.lay_cable(process.keeper, we_serve=False)
+        if settings.cable and isinstance(process, ServerProcess):
+            veth.lay_cable(process.supervisor, we_serve=False)
         journal = open_journal(stack, settings, process, note)
         harness = Harness(recording, settings, Driver(dialer, new_reactor()), process, instruments, journal, note)
         if process:
@@ -98,10 +98,10 @@ def _target(
     settings: TargetSettings, instruments: Instruments, note: Callable[[str], None]
 ) -> AbstractContextManager[Target]:
     if settings.agent:
-        from fuzzproto.target.agent.client import RemoteTarget  # cryptography takes a while to import
+        from fuzzproto.process.agent.client import RemoteTarget  # cryptography takes a while to import
 
         return RemoteTarget(settings.agent.endpoint, settings.agent.secret, note)
-    return Program(
+    return ServerProcess(
         settings.command, settings.trace, note, veth.THEIR_END if settings.cable else None, instruments.probes
     )
 

@@ -10,7 +10,7 @@ from fuzzproto.execute.rig import LONGEST_OUTAGE
 from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Outcome
-from fuzzproto.session.case import Connection
+from fuzzproto.session.case import Moves
 from fuzzproto.session.edits import Edit, replace
 from fuzzproto.session.model import Token
 
@@ -27,7 +27,7 @@ class Liveness:
         self._unchecked_cases = 0
         self._is_lost = False
 
-    def probe(self, patience: float, moves: Connection | None = None) -> Outcome:
+    def probe(self, patience: float, moves: Moves | None = None) -> Outcome:
         """Any answer will do. Asks more than once, since a datagram can be lost and a busy server can turn us away."""
         harness, known = self._harness, self._known
         session, moves = known.probe[0], moves or known.probe[1]
@@ -41,7 +41,7 @@ class Liveness:
                 not known.answers and player.outcome is Outcome.SUCCEEDED
             ):
                 return Outcome.SUCCEEDED
-            dead = harness.process and harness.process.death()
+            dead = harness.process and harness.process.exit_status()
             if dead or player.outcome is Outcome.REFUSED or time.monotonic() >= deadline:
                 return Outcome.REFUSED if player.outcome is Outcome.REFUSED else Outcome.UNANSWERED
             if player.outcome is not Outcome.UNANSWERED:
@@ -50,9 +50,9 @@ class Liveness:
     def answers_a_stranger(self, patience: float) -> bool:
         """Over datagrams an id stands for the connection, and a server may rightly be done with the recorded one."""
         session, moves = self._known.probe
-        layouts = self._harness.recording.layouts[session]
-        echoes = {(echo.leg, echo.token) for layout in layouts for _, echo in layout.echoes}
-        ids = {move: [each for each in layouts[move.leg].leaves if (move.leg, each.id) in echoes] for move in moves}
+        flat_legs = self._harness.recording.flat_legs[session]
+        echoes = {(echo.leg, echo.token) for flat in flat_legs for _, echo in flat.echoes}
+        ids = {move: [each for each in flat_legs[move.leg].leaves if (move.leg, each.id) in echoes] for move in moves}
         renamed = tuple(move._replace(edits=tuple(map(_another, ids[move]))) for move in moves)
         is_worth_asking = self._harness.endpoint.datagrams and renamed != moves
         return is_worth_asking and self.probe(patience, renamed) is Outcome.SUCCEEDED

@@ -22,7 +22,7 @@ def mend(harness: Harness, session: int, first: Take, timing: Timing) -> tuple[T
     """Revises the recording where that gets it further. Returns a take of the result, and what was learned."""
     recording = harness.recording
     learned: list[str] = []
-    if not first.answered or first.death or not divergences(recording.replies[session], first, []):
+    if not first.answered or first.exit_status or not divergences(recording.replies[session], first, []):
         return first, learned
     brisk = replace(timing, reply=harness.settings.timeout or max(0.2, 10 * max(first.waits.values(), default=0)))
 
@@ -68,7 +68,7 @@ def _without(session: Session, echo: Echo) -> tuple[Leg, ...]:
 
 def _fresh_values(harness: Harness, session: int, takes: Sequence[Take]) -> Iterator[list[Repetition]]:
     recording = harness.recording
-    messages = [layout.recorded for layout in recording.layouts[session]]
+    messages = [flat.recorded for flat in recording.flat_legs[session]]
     for asked, reply in recording.replies[session].items():
         later = [move.leg for move in recording.clean[session] if move.leg > asked]
         for start, end in changed_ranges(reply.example, [take.answer(asked) for take in takes]):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from fuzzproto.errors import JobError
 from fuzzproto.execute.servers.harness import Harness
+from fuzzproto.process.target import ExitStatus, Usage
 from fuzzproto.replay.link import Timing
 from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.text import harmless, quoted
-from fuzzproto.target.observed import Death, Usage
 
 _UNKNOWN_TARGET = Timing(reply=2.0, pause=0.02, stall=5.0, after_silence=0.2)
 _ENCRYPTED_OPENINGS = (b"\x16\x03", b"\x16\xfe", b"SSH-")  # TLS, DTLS and SSH
@@ -25,7 +25,7 @@ class Take(NamedTuple):
     outcome: Outcome
     trouble: str
     settled: bool
-    death: Death | None
+    exit_status: ExitStatus | None
     usage: Usage
 
     def answer(self, leg: int) -> bytes:
@@ -49,10 +49,10 @@ def cautious_timing(harness: Harness) -> Timing:
 
 def rehearse(harness: Harness, session: int, timing: Timing, watch: bool = False, thorough: bool = True) -> Take:
     process = harness.process
-    if process and process.death():
+    if process and process.exit_status():
         harness.launch(keep_output=True)
     player, played = harness.play(session, [harness.recording.clean[session]], timing, watch, thorough)
-    if player.outcome is Outcome.REFUSED and not (process and process.death(wait=0.2)):
+    if player.outcome is Outcome.REFUSED and not (process and process.exit_status(wait=0.2)):
         remedy = (
             "check the scheme, --cert and --sni"
             if played.trouble and harness.endpoint.scheme == "tls"
@@ -69,7 +69,7 @@ def rehearse(harness: Harness, session: int, timing: Timing, watch: bool = False
         player.outcome,
         played.trouble,
         settled,
-        process.death() if process else None,
+        process.exit_status() if process else None,
         process.usage() if process else Usage(),
     )
 
@@ -92,8 +92,8 @@ def divergences(recorded: dict[int, Reply], first: Take, later: Sequence[Take]) 
             live = "the target stayed silent"
         else:
             live = "the target had closed the connection"
-        first_leg, layout = reply.legs[0]
-        wanted = f"{harmless(layout.name)} is due" if layout.name else f"the recording has {quoted(reply.example)}"
+        first_leg, flat = reply.legs[0]
+        wanted = f"{harmless(flat.name)} is due" if flat.name else f"the recording has {quoted(reply.example)}"
         found.append(Divergence(first_leg, f"{wanted}, but {live}"))
     return found
 
@@ -105,7 +105,7 @@ def likely_cause(harness: Harness, session: int, diverged: int, takes: Sequence[
         return "the target's accounts or settings may differ from the plugin's secret or from the session"
     if (name := harness.settings.model) and harness.settings.extensions.model(name).plugins:
         return f"{name} cannot be replayed; give '{name}' as the input instead"
-    sent = [recording.layouts[session][move.leg].recorded for move in recording.clean[session] if move.leg < diverged]
+    sent = [recording.flat_legs[session][move.leg].recorded for move in recording.clean[session] if move.leg < diverged]
     if sent and (sent[0].startswith(_ENCRYPTED_OPENINGS) or any(map(_looks_encrypted, sent))):
         return "it seems to be encrypted; record the plain text with 'fuzzproto record', and give a tls:// target"
     for asked, reply in reversed(recording.replies[session].items()):
@@ -122,7 +122,7 @@ def _looks_encrypted(data: bytes) -> bool:
 def silence_error(harness: Harness, session: int, take: Take) -> JobError:
     """For a target that takes the connection and never says a word."""
     endings = {Outcome.CLOSED: "closed the connection", Outcome.RESET: "reset the connection"}
-    cause = likely_cause(harness, session, len(harness.recording.layouts[session]), [])
+    cause = likely_cause(harness, session, len(harness.recording.flat_legs[session]), [])
     if take.trouble:
         remedy = f"{take.trouble}; check the scheme, --cert and --sni"
     elif harness.endpoint.scheme == "tls" and take.outcome is not Outcome.UNANSWERED:

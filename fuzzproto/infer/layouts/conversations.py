@@ -9,7 +9,7 @@ from fuzzproto.extend.model import Message, Model
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.infer.layouts.parts import parts_of, tokens_of
 from fuzzproto.infer.revise import as_one_leaf
-from fuzzproto.session.model import Echo, Kind, Leg, Length, Session, Side, Token, Transport, joined, walk
+from fuzzproto.session.model import Echo, Kind, Leg, Length, Session, Side, Token, TransportType, joined, walk
 from fuzzproto.session.numbers import DECIMAL, Codec
 
 
@@ -67,7 +67,7 @@ def _session(model: Model, messages: Sequence[Message]) -> Session:
             legs.append(_Settings(message, legs).applied(leg))
         except Exception as error:
             raise extension_error(error) or _fault(message, f"{type(error).__name__}: {error}") from None
-    return Session(Transport(model.transport), tuple(legs), ends["client"], ends["server"], tuple(model.plugins))
+    return Session(TransportType(model.transport), tuple(legs), ends["client"], ends["server"], tuple(model.plugins))
 
 
 def _fault(message: Message, problem: str) -> ExtensionError:

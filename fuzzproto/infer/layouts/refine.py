@@ -7,7 +7,7 @@ from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.extend.model import Model
 from fuzzproto.infer.layouts.parts import Part, parts_of, tokens_of
 from fuzzproto.infer.revise import with_tokens
-from fuzzproto.session.model import Echo, Kind, Leg, Session, Token, Transport, leaves
+from fuzzproto.session.model import Echo, Kind, Leg, Session, Token, TransportType, leaves
 
 _RELATED_LEGS = 200
 _LARGEST_MESSAGE = 1 << 17
@@ -18,7 +18,7 @@ def refined(flow: Flow, model: Model, infer: Callable[[Flow], Session]) -> Sessi
     legs: list[Leg] = []
     is_known = False
     for turn in flow.turns:
-        for at, data, whole in _messages(turn, model, flow.transport is Transport.UDP):
+        for at, data, whole in _messages(turn, model, flow.transport is TransportType.UDP):
             frame = max(packet for packet in turn.frames if packet[0] <= at)[1]
             if whole and not turn.missing:
                 own, is_known = [Leg(turn.sender, tokens_of(whole, data), turn.src, turn.dst, frame)], True

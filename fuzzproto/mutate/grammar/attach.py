@@ -11,7 +11,7 @@ from fuzzproto.mutate.grammar.read import check_usable
 from fuzzproto.mutate.grammar.rules import Grammar
 from fuzzproto.session.edits import WHOLE_LEG
 from fuzzproto.session.model import Leg, Session, Side, Token, walk
-from fuzzproto.session.render import Layout
+from fuzzproto.session.render import FlatMessage
 
 _MOST_STEPS = 5_000_000
 _LARGEST = 4096
@@ -24,7 +24,7 @@ def attached(sessions: Sequence[Session], side: Side, grammar: Grammar, start: s
         for rule in sorted({place[3] for place in places}):
             check_usable(grammar, rule)
         for number, index, token, rule in places:
-            if lost := _plugged_inside(Layout(sessions[number].legs[index]), token):
+            if lost := _plugged_inside(FlatMessage(sessions[number].legs[index]), token):
                 raise JobError(
                     f"generating '{rule}' in leg {index + 1} would replace '{lost}', which a plugin makes; "
                     "generate only a token beside or inside that, or have the plugin add it in 'sending'"
@@ -63,20 +63,20 @@ def _largest_fitting(
     fits = cache(partial(matcher.fits, rule))
     for number, session in enumerate(sessions):
         for index in session.sent_by(side):
-            layout = Layout(session.legs[index])
-            free = (token for token in layout.tokens.values() if not any(each.frozen for each in walk([token])))
-            sized = [(len(layout.data(each.id)), each.id) for each in free if not each.rule]
+            flat = FlatMessage(session.legs[index])
+            free = (token for token in flat.tokens.values() if not any(each.frozen for each in walk([token])))
+            sized = [(len(flat.data(each.id)), each.id) for each in free if not each.rule]
             for size, token in sorted(sized, key=lambda each: (-each[0], each[1] != WHOLE_LEG)):
-                if 0 < size <= _LARGEST and not _plugged_inside(layout, token) and fits(layout.data(token)):
+                if 0 < size <= _LARGEST and not _plugged_inside(flat, token) and fits(flat.data(token)):
                     yield (number, index), (size, token)
                     break
 
 
-def _plugged_inside(layout: Layout, token: int) -> str:
+def _plugged_inside(flat: FlatMessage, token: int) -> str:
     """A group that is just as large is still wrapped afterwards."""
-    start, end = layout.spans[token]
-    for each in layout.for_plugins:
-        low, high = layout.spans[each.id]
+    start, end = flat.spans[token]
+    for each in flat.for_plugins:
+        low, high = flat.spans[each.id]
         if start <= low and high <= end and not (each.wrapped and (low, high) == (start, end)):
             return each.name
     return ""

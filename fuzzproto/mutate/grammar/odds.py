@@ -41,10 +41,10 @@ class Odds:
         self.tables[node] = tables
         self.characters.update([node] * is_character)
 
-    def aims(self, start: str) -> list[Sequence[Node]]:
+    def sink_fields(self, start: str) -> list[Sequence[Node]]:
         """A way to each alternative and each optional part, unless a weight of zero is in the way."""
         ways: dict[Node, Sequence[Node]] = {}
-        aims = []
+        sink_fields = []
         for node, before in self._grammar.routes(start).items():
             is_off = isinstance(before, Choice) and not before.weights[before.items.index(node)]
             if before is None or (0 < len(ways.get(before, ())) < _LONGEST_WAY and self.pull[node] and not is_off):
@@ -52,5 +52,5 @@ class Odds:
                 is_option = isinstance(before, Repetition) and not before.least
                 is_alternative = isinstance(before, Choice) and len(before.items) > 1
                 if is_option or (is_alternative and (isinstance(node, Reference) or before not in self.characters)):
-                    aims.append(ways[node])
-        return aims
+                    sink_fields.append(ways[node])
+        return sink_fields

@@ -5,27 +5,27 @@ from dataclasses import replace
 
 from fuzzproto.infer.revise import with_tokens
 from fuzzproto.mutate.grammar.rules import Derived
-from fuzzproto.session.graft import layout_of
 from fuzzproto.session.model import Checksum, Count, Kind, Leg, Length, Side, Span, Token
-from fuzzproto.session.render import Layout, with_derived_values
+from fuzzproto.session.render import FlatMessage, with_derived_values
+from fuzzproto.session.subtree import flattened
 
 
 def related(tree: Token, derived: Mapping[int, Derived]) -> Token:
-    layout = layout_of(tree)
+    flat = flattened(tree)
 
     def relate(leaf: Token) -> Token:
-        rule = _rule(layout, leaf, derived[leaf.id]) if leaf.id in derived else None
+        rule = _rule(flat, leaf, derived[leaf.id]) if leaf.id in derived else None
         return replace(leaf, kind=derived[leaf.id].kind, rule=rule) if rule else leaf
 
     return with_derived_values(with_tokens(Leg(Side.CLIENT, (tree,)), relate)).tokens[0]
 
 
-def _rule(layout: Layout, leaf: Token, derived: Derived) -> Span | None:
+def _rule(flat: FlatMessage, leaf: Token, derived: Derived) -> Span | None:
     """Looks in ever wider groups around the leaf, up to a rule that could hold the source. It prefers what follows."""
-    scope, at = leaf, layout.spans[leaf.id][0]
+    scope, at = leaf, flat.spans[leaf.id][0]
     found: list[Token] = []
-    while not found and scope.id in layout.parents and scope.name.lower() not in derived.holders:
-        scope = layout.parents[scope.id]
+    while not found and scope.id in flat.parents and scope.name.lower() not in derived.holders:
+        scope = flat.parents[scope.id]
         inside = scope.children if derived.kind is Kind.COUNT else (scope,)
         found = [each for token in inside for each in _outermost(token, derived.source)]
     if not found:
@@ -39,7 +39,7 @@ def _rule(layout: Layout, leaf: Token, derived: Derived) -> Span | None:
         return Count(
             holders[0].id, holders[-1].id, len(found) - (ids.index(holders[-1].id) - ids.index(holders[0].id) + 1)
         )
-    source = next((token for token in found if layout.spans[token.id][1] > at), found[-1]).id
+    source = next((token for token in found if flat.spans[token.id][1] > at), found[-1]).id
     return Length(source, source) if derived.kind is Kind.LENGTH else Checksum(source, source, derived.algorithm)
 
 

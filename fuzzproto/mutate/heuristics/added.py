@@ -6,7 +6,7 @@ from itertools import islice
 from fuzzproto.extend.plugin import Plugin
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
-from fuzzproto.mutate.seeds import Seeds, Shape
+from fuzzproto.mutate.seeds import FieldInfo, Seeds
 from fuzzproto.session.edits import Change, replace
 
 Added = Mapping[str, Mapping[str, Sequence[str]]]  # by heuristic and token, the values in hex
@@ -17,10 +17,12 @@ _MOST_VALUES = 1000  # for one token
 def ask_plugins(plugins: Sequence[Plugin], seeds: Seeds) -> Added:
     added: dict[str, dict[str, list[str]]] = {}
     eager = [plugin for plugin in plugins if type(plugin).heuristics is not Plugin.heuristics]
-    shapes = {_key(site.shape): site.shape for spot in seeds.spots * bool(eager) for site in spot.sites}
+    shapes = {
+        _key(site.info): site.info for message_site in seeds.message_sites * bool(eager) for site in message_site.sites
+    }
     for plugin in eager:
-        for key, shape in shapes.items():
-            offered = plugin.heuristics(shape.name, shape.data) or {}
+        for key, info in shapes.items():
+            offered = plugin.heuristics(info.name, info.data) or {}
             is_mapping = isinstance(offered, Mapping)
             lists = {str(name): list(islice(offered[name], _MOST_VALUES)) for name in offered} if is_mapping else {}
             if not is_mapping or not all(isinstance(value, bytes) for values in lists.values() for value in values):
@@ -33,11 +35,11 @@ def ask_plugins(plugins: Sequence[Plugin], seeds: Seeds) -> Added:
 def added_heuristics(added: Added) -> Iterator[TokenHeuristic]:
     for name, values in added.items():
 
-        def changes(shape: Shape, values: Mapping[str, Sequence[str]] = values) -> Iterator[Change]:
-            return (replace(bytes.fromhex(value)) for value in values.get(_key(shape), ()))
+        def changes(info: FieldInfo, values: Mapping[str, Sequence[str]] = values) -> Iterator[Change]:
+            return (replace(bytes.fromhex(value)) for value in values.get(_key(info), ()))
 
-        yield TokenHeuristic(name, _WEIGHT, lambda shape: True, changes)
+        yield TokenHeuristic(name, _WEIGHT, lambda info: True, changes)
 
 
-def _key(shape: Shape) -> str:
-    return f"{shape.name} {len(shape.data)} {shape.data[:64].hex()}"
+def _key(info: FieldInfo) -> str:
+    return f"{info.name} {len(info.data)} {info.data[:64].hex()}"

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from fuzzproto.mutate.seeds import Seeds, Shape, Spot
-from fuzzproto.session.case import Connection
+from fuzzproto.mutate.seeds import FieldInfo, MessageSite, Seeds
+from fuzzproto.session.case import Moves
 from fuzzproto.session.edits import Change
 from fuzzproto.session.model import Kind
 
@@ -18,25 +18,25 @@ class TokenHeuristic:
 
     name: str
     weight: float
-    applies: Callable[[Shape], bool]
-    changes: Callable[[Shape], Iterable[Change]]
-    draw: Callable[[Shape, Random], Change] | None = None
-    _known: dict[Shape, tuple[Change, ...]] = field(default_factory=dict, repr=False)
+    applies: Callable[[FieldInfo], bool]
+    changes: Callable[[FieldInfo], Iterable[Change]]
+    draw: Callable[[FieldInfo, Random], Change] | None = None
+    _known: dict[FieldInfo, tuple[Change, ...]] = field(default_factory=dict, repr=False)
 
-    def variants(self, shape: Shape) -> tuple[Change, ...]:
+    def variants(self, info: FieldInfo) -> tuple[Change, ...]:
         """The changes that alter the token and can be sent. Those that overflow a length come last."""
-        if shape not in self._known:
-            size = len(shape.data)
-            growths = {change: change.growth(size) for change in self.changes(shape)} if self.applies(shape) else {}
+        if info not in self._known:
+            size = len(info.data)
+            growths = {change: change.growth(size) for change in self.changes(info)} if self.applies(info) else {}
             useful = [
                 change
                 for change, growth in growths.items()
-                if growth <= shape.room and (growth or change.apply(shape.data, shape.codec) != shape.data)
+                if growth <= info.room and (growth or change.apply(info.data, info.codec) != info.data)
             ]
-            if shape.fit < shape.room:
-                useful.sort(key=lambda change: growths[change] > shape.fit)
-            self._known[shape] = tuple(useful)
-        return self._known[shape]
+            if info.fit < info.room:
+                useful.sort(key=lambda change: growths[change] > info.fit)
+            self._known[info] = tuple(useful)
+        return self._known[info]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,28 +45,28 @@ class LegHeuristic:
 
     name: str
     weight: float
-    options: Callable[[Seeds, Spot], Sequence[int]]
-    arrange: Callable[[Seeds, Spot, int], tuple[Connection, ...]]
+    options: Callable[[Seeds, MessageSite], Sequence[int]]
+    arrange: Callable[[Seeds, MessageSite, int], tuple[Moves, ...]]
 
 
 Heuristic = TokenHeuristic | LegHeuristic
 
 
-def is_value(shape: Shape) -> bool:
+def is_value(info: FieldInfo) -> bool:
     """A leaf that carries data, or a field of several such as a path."""
-    if shape.kind is Kind.GROUP:
-        is_field = shape.is_text and not shape.is_leg and not shape.holds_derived
-        return is_field and not shape.data.endswith((b"\n", b"\r"))
-    return shape.kind is not Kind.DELIMITER and shape.kind not in _DERIVED_NUMBERS
+    if info.kind is Kind.GROUP:
+        is_field = info.is_text and not info.is_leg and not info.holds_derived
+        return is_field and not info.data.endswith((b"\n", b"\r"))
+    return info.kind is not Kind.DELIMITER and info.kind not in _DERIVED_NUMBERS
 
 
-def is_open_value(shape: Shape) -> bool:
+def is_open_value(info: FieldInfo) -> bool:
     """A value that may hold text: not a binary number."""
-    return is_value(shape) and (shape.is_text or shape.codec is None)
+    return is_value(info) and (info.is_text or info.codec is None)
 
 
-def is_leaf_with_bytes(shape: Shape) -> bool:
-    return shape.kind is not Kind.GROUP and bool(shape.data)
+def is_leaf_with_bytes(info: FieldInfo) -> bool:
+    return info.kind is not Kind.GROUP and bool(info.data)
 
 
 def spread(size: int, most: int) -> list[int]:

@@ -6,7 +6,7 @@ from functools import cache
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, spread
-from fuzzproto.mutate.seeds import Shape
+from fuzzproto.mutate.seeds import FieldInfo
 from fuzzproto.session.edits import Change, Shift, Splice, overwrite, replace
 from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import Codec
@@ -47,8 +47,8 @@ def _limits(codec: Codec) -> tuple[Change, ...]:
     elif not codec.is_fixed:
         values += [b"\x80", b"\xff" * 4, b"\xff" * 12 + b"\x01", b"\x84\xff\xff\xff\xff", b"\x88" + b"\xff" * 8]
     elif codec.width in (4, 8):
-        layout = (">" if codec.form == "be" else "<") + ("f" if codec.width == 4 else "d")
-        values += [struct.pack(layout, value) for value in _FLOATS]
+        flat = (">" if codec.form == "be" else "<") + ("f" if codec.width == 4 else "d")
+        values += [struct.pack(flat, value) for value in _FLOATS]
     return tuple(map(replace, values))
 
 
@@ -84,35 +84,35 @@ def _in_blob(data: bytes) -> Iterator[Change]:
             yield from (overwrite(value, at) for at in offsets if at + len(value) <= len(data))
 
 
-def _integers(shape: Shape) -> Iterator[Change]:
-    return _of_number(shape.data, shape.codec) if shape.codec else _in_blob(shape.data)
+def _integers(info: FieldInfo) -> Iterator[Change]:
+    return _of_number(info.data, info.codec) if info.codec else _in_blob(info.data)
 
 
-def _any_integer(shape: Shape, random: Random) -> Change:
+def _any_integer(info: FieldInfo, random: Random) -> Change:
     value = random.getrandbits(random.choice((3, 7, 8, 16, 32))) * random.choice((1, 1, -1))
-    if shape.codec:
-        return random.choice((Shift(value or 1), replace(shape.codec.encode(value))))
-    codec = Codec(random.choice(("be", "le")), min(len(shape.data), random.choice((1, 2, 4, 8))))
-    at = random.randrange(len(shape.data) - codec.width + 1)
+    if info.codec:
+        return random.choice((Shift(value or 1), replace(info.codec.encode(value))))
+    codec = Codec(random.choice(("be", "le")), min(len(info.data), random.choice((1, 2, 4, 8))))
+    at = random.randrange(len(info.data) - codec.width + 1)
     return overwrite(codec.encode(random.choice((value, random.choice(_LIMITS)))), at)
 
 
-def _wrong_lengths(shape: Shape) -> Iterator[Change]:
-    return _of_number(shape.data, shape.codec) if shape.codec else iter(())
+def _wrong_lengths(info: FieldInfo) -> Iterator[Change]:
+    return _of_number(info.data, info.codec) if info.codec else iter(())
 
 
-def _wrong_checksums(shape: Shape) -> Iterator[Change]:
-    yield from (Shift(1), Splice(b"\0", len(shape.data)), Splice(b"\xff", len(shape.data)))
+def _wrong_checksums(info: FieldInfo) -> Iterator[Change]:
+    yield from (Shift(1), Splice(b"\0", len(info.data)), Splice(b"\xff", len(info.data)))
 
 
-def _holds_numbers(shape: Shape) -> bool:
-    return shape.kind in (Kind.NUMBER, Kind.COUNTER) or (
-        shape.kind in (Kind.BLOB, Kind.ECHO) and (not shape.is_text or bool(shape.codec)) and bool(shape.data)
+def _holds_numbers(info: FieldInfo) -> bool:
+    return info.kind in (Kind.NUMBER, Kind.COUNTER) or (
+        info.kind in (Kind.BLOB, Kind.ECHO) and (not info.is_text or bool(info.codec)) and bool(info.data)
     )
 
 
 INTEGER = TokenHeuristic("integer", 4, _holds_numbers, _integers, _any_integer)
 WRONG_LENGTH = TokenHeuristic(
-    "wrong-length", 2, lambda shape: shape.kind in (Kind.LENGTH, Kind.COUNT), _wrong_lengths, _any_integer
+    "wrong-length", 2, lambda info: info.kind in (Kind.LENGTH, Kind.COUNT), _wrong_lengths, _any_integer
 )
-WRONG_CHECKSUM = TokenHeuristic("wrong-checksum", 0.2, lambda shape: shape.kind is Kind.CHECKSUM, _wrong_checksums)
+WRONG_CHECKSUM = TokenHeuristic("wrong-checksum", 0.2, lambda info: info.kind is Kind.CHECKSUM, _wrong_checksums)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, is_open_value
-from fuzzproto.mutate.seeds import Shape
+from fuzzproto.mutate.seeds import FieldInfo
 from fuzzproto.session.edits import Change, Splice
 from fuzzproto.session.model import Kind
 
@@ -38,33 +38,33 @@ _EXACT_SIZES = tuple(size + off for offs in ((0, -1, 1), (-2, 2)) for size in _B
 _FILLED = {size: Splice(b"A", size) for size in _EXACT_SIZES}
 
 
-def can_grow(shape: Shape) -> bool:
-    return is_open_value(shape) or (shape.kind is Kind.GROUP and (shape.is_text or not shape.holds_derived))
+def can_grow(info: FieldInfo) -> bool:
+    return is_open_value(info) or (info.kind is Kind.GROUP and (info.is_text or not info.holds_derived))
 
 
-def resized(shape: Shape, size: int) -> Splice:
+def resized(info: FieldInfo, size: int) -> Splice:
     """Fills a value with so many bytes. A line or a larger group is padded before its terminator instead."""
-    if is_open_value(shape):
+    if is_open_value(info):
         return _FILLED.get(size) or Splice(b"A", size)
-    at = -shape.tail or None
-    return Splice(b"A", max(0, size - len(shape.data)), at, at)
+    at = -info.tail or None
+    return Splice(b"A", max(0, size - len(info.data)), at, at)
 
 
-def _long_runs(shape: Shape) -> Iterator[Change]:
-    is_number = shape.kind is Kind.NUMBER
+def _long_runs(info: FieldInfo) -> Iterator[Change]:
+    is_number = info.kind is Kind.NUMBER
     for size in _LONG_SIZES:
         yield Splice(b"9" if is_number else b"A", size)
         yield Splice(b"0", size, 0, 0) if is_number else Splice(b"A", size, None)
-    yield resized(shape, len(shape.data) + shape.fit) if shape.fit < _HUGE_SIZE else Splice(b"A", _HUGE_SIZE)
-    for pattern in (b"%41", b"\xc3\xa9", b"\\", b"A.") if shape.is_text else (b"\xff", b"\0"):
+    yield resized(info, len(info.data) + info.fit) if info.fit < _HUGE_SIZE else Splice(b"A", _HUGE_SIZE)
+    for pattern in (b"%41", b"\xc3\xa9", b"\\", b"A.") if info.is_text else (b"\xff", b"\0"):
         yield Splice(pattern, 3000)  # text that grows or shrinks when it is decoded
 
 
-def _exact_sizes(shape: Shape) -> Iterator[Change]:
-    return (resized(shape, size) for size in _EXACT_SIZES)
+def _exact_sizes(info: FieldInfo) -> Iterator[Change]:
+    return (resized(info, size) for size in _EXACT_SIZES)
 
 
-def _any_size(shape: Shape, random: Random) -> Change:
+def _any_size(info: FieldInfo, random: Random) -> Change:
     size = int(2 ** random.uniform(2, 13))
     return Splice(random.choice((b"A", b"9", b"/", b" ", b"%", b"\xff")), size, random.choice((0, None)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, is_open_value, is_value
-from fuzzproto.mutate.seeds import Shape
+from fuzzproto.mutate.seeds import FieldInfo
 from fuzzproto.session.edits import Change, Splice, append, insert, overwrite, replace
 
 
@@ -42,33 +42,33 @@ _HIGH_BYTES = _replaced_then(
 )
 
 
-def _empty(shape: Shape) -> Iterator[Change]:
+def _empty(info: FieldInfo) -> Iterator[Change]:
     yield replace(b"")
-    if shape.is_text:
+    if info.is_text:
         yield from (replace(b" "), replace(b'""'))
 
 
-def _nuls(shape: Shape) -> Iterator[Change]:
-    size = len(shape.data)
+def _nuls(info: FieldInfo) -> Iterator[Change]:
+    size = len(info.data)
     yield from (append(b"\0"), insert(b"\0", 0), insert(b"\0", size // 2), replace(b"\0"), Splice(b"\0", size))
     yield append(b"\0" + b"A" * 300)  # long for memcpy, short for strlen
-    if shape.is_text:
+    if info.is_text:
         yield from (append(b"%00"), append(b"\\u0000"))
 
 
-def _high_bytes(shape: Shape) -> Iterator[Change]:
+def _high_bytes(info: FieldInfo) -> Iterator[Change]:
     yield from _HIGH_BYTES
-    if shape.data:
-        yield overwrite(bytes([shape.data[0] | 0x80]), 0)
+    if info.data:
+        yield overwrite(bytes([info.data[0] | 0x80]), 0)
 
 
-FORMAT_STRING = TokenHeuristic("format-string", 2, is_open_value, lambda shape: _FORMAT_STRINGS)
+FORMAT_STRING = TokenHeuristic("format-string", 2, is_open_value, lambda info: _FORMAT_STRINGS)
 PATH_TRAVERSAL = TokenHeuristic(
-    "path-traversal", 1, lambda shape: is_value(shape) and shape.is_text, lambda shape: _TRAVERSALS
+    "path-traversal", 1, lambda info: is_value(info) and info.is_text, lambda info: _TRAVERSALS
 )
 EMPTY = TokenHeuristic("empty", 1, is_value, _empty)
 NUL = TokenHeuristic("nul", 1, is_open_value, _nuls)
 HIGH_BYTES = TokenHeuristic("high-bytes", 1, is_open_value, _high_bytes)
 DICTIONARY = TokenHeuristic(
-    "dictionary", 3, lambda shape: bool(shape.dictionary), lambda shape: map(replace, shape.dictionary)
+    "dictionary", 3, lambda info: bool(info.dictionary), lambda info: map(replace, info.dictionary)
 )

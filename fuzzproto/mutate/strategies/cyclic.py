@@ -15,9 +15,14 @@ NAME = "size-sweep"
 class Cyclic:
     def __init__(self, seeds: Seeds, sizes: range) -> None:
         self._sizes = sizes
-        self._places = [(spot, site) for spot in seeds.spots for site in spot.sites if is_open_value(site.shape)]
+        self._places = [
+            (message_site, site)
+            for message_site in seeds.message_sites
+            for site in message_site.sites
+            if is_open_value(site.info)
+        ]
         self._order = Interleave(
-            [bisect_right(sizes, len(site.shape.data) + site.shape.room) for _, site in self._places]
+            [bisect_right(sizes, len(site.info.data) + site.info.room) for _, site in self._places]
         )
 
     def __len__(self) -> int:
@@ -25,5 +30,5 @@ class Cyclic:
 
     def __getitem__(self, number: int) -> Case:
         place, index = self._order.locate(number)
-        spot, site = self._places[place]
-        return spot.edited(NAME, Edit(site.token, resized(site.shape, self._sizes[index])))
+        message_site, site = self._places[place]
+        return message_site.edited(NAME, Edit(site.token, resized(site.info, self._sizes[index])))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzproto.mutate.heuristics.base import is_value
-from fuzzproto.mutate.seeds import LARGEST_GROWTH, Seeds, Site, Spot
+from fuzzproto.mutate.seeds import LARGEST_GROWTH, FieldSite, MessageSite, Seeds
 from fuzzproto.mutate.strategies.interleave import Interleave
 from fuzzproto.session import document
 from fuzzproto.session.case import Case
@@ -13,13 +13,18 @@ from fuzzproto.session.edits import Edit, Splice
 NAME = "fixed"
 VERSION = 1
 
-_Places = Sequence[tuple[Spot, Site]]
+_Places = Sequence[tuple[MessageSite, FieldSite]]
 
 
 class Fixed:
     def __init__(self, seeds: Seeds, content: bytes, origin: str) -> None:
         cases = document.parse(content, origin).versioned(VERSION, "cases")
-        every_value = [(spot, site) for spot in seeds.spots for site in spot.sites if is_value(site.shape)]
+        every_value = [
+            (message_site, site)
+            for message_site in seeds.message_sites
+            for site in message_site.sites
+            if is_value(site.info)
+        ]
         self._entries = [_entry(node, seeds, every_value) for node in cases.items()]
         self._order = Interleave([len(places) for _, places in self._entries])
 
@@ -29,8 +34,8 @@ class Fixed:
     def __getitem__(self, number: int) -> Case:
         entry, index = self._order.locate(number)
         change, places = self._entries[entry]
-        spot, site = places[index]
-        return spot.edited(NAME, Edit(site.token, change))
+        message_site, site = places[index]
+        return message_site.edited(NAME, Edit(site.token, change))
 
 
 def _entry(node: Node, seeds: Seeds, every_value: _Places) -> tuple[Splice, _Places]:
@@ -46,7 +51,11 @@ def _entry(node: Node, seeds: Seeds, every_value: _Places) -> tuple[Splice, _Pla
     else:
         places = every_value
     if seeds.datagrams or change.size > LARGEST_GROWTH:
-        places = [(spot, site) for spot, site in places if change.growth(len(site.shape.data)) <= site.shape.room]
+        places = [
+            (message_site, site)
+            for message_site, site in places
+            if change.growth(len(site.info.data)) <= site.info.room
+        ]
     if not places:
         node.fail("this value is too large to be sent")
     return change, places
@@ -54,14 +63,14 @@ def _entry(node: Node, seeds: Seeds, every_value: _Places) -> tuple[Splice, _Pla
 
 def _named_place(fields: dict[str, Node], seeds: Seeds) -> _Places:
     session, leg = fields["session"].integer(1) if "session" in fields else 1, fields["leg"].integer(1)
-    spot = seeds.by_leg.get((session - 1, leg - 1))
-    if spot is None:
+    message_site = seeds.by_leg.get((session - 1, leg - 1))
+    if message_site is None:
         fields["leg"].fail(f"session {session} sends no leg {leg}; 'fuzzproto show' numbers the legs")
     if "token" not in fields:
-        return [(spot, site) for site in spot.sites if site.shape.is_leg] or fields["leg"].fail(
+        return [(message_site, site) for site in message_site.sites if site.info.is_leg] or fields["leg"].fail(
             f"leg {leg} holds a frozen token"
         )
     token = fields["token"].integer()
-    return [(spot, site) for site in spot.sites if site.token == token] or fields["token"].fail(
+    return [(message_site, site) for site in message_site.sites if site.token == token] or fields["token"].fail(
         f"leg {leg} has no token with id {token}, or it is frozen; 'fuzzproto import' writes a file that lists them"
     )

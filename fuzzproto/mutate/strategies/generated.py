@@ -10,11 +10,11 @@ from fuzzproto.mutate.grammar.odds import Odds
 from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.mutate.grammar.rules import Grammar, Node
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
-from fuzzproto.mutate.seeds import Seeds, Spot, sites_of
+from fuzzproto.mutate.seeds import MessageSite, Seeds, sites_of
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit
-from fuzzproto.session.graft import Graft, layout_of
 from fuzzproto.session.model import Side
+from fuzzproto.session.subtree import SubtreeEdit, flattened
 
 NAMES = ("grammar", "grammar-mutated")
 _MESSAGES = (1, 1, 2, 3, 4, 5, 6, 8)  # in a row
@@ -36,10 +36,10 @@ class Generated:
             raise JobError(f"--weight rule:{name} names no rule of {grammar.origin}")
         self._seeds, self._grammar, self._heuristics, self._seed = seeds, grammar, heuristics, seed
         self._odds = Odds(grammar, rule_weights)
-        self._places: dict[str, list[tuple[Spot, int]]] = {}
+        self._places: dict[str, list[tuple[MessageSite, int]]] = {}
         for session, leg, token, rule in grammar_places(seeds.sessions, seeds.side):
             self._places.setdefault(rule, []).append((seeds.by_leg[session, leg], token))
-        self._aims = {rule: self._odds.aims(rule) for rule in self._places}
+        self._sink_fields = {rule: self._odds.sink_fields(rule) for rule in self._places}
         self.rules = list(dict.fromkeys(rule.name for start in self._places for rule in grammar.reached(start)))
 
     def __getitem__(self, number: int) -> Case:
@@ -47,47 +47,53 @@ class Generated:
         random = Random(self._seed << 64 | number)
         turn, which = divmod(number, len(self._places))
         rule, places = list(self._places.items())[which]
-        aims = self._aims[rule] if turn % _AIMED_EVERY == 0 else ()
+        sink_fields = self._sink_fields[rule] if turn % _AIMED_EVERY == 0 else ()
         # A later leg finds the target further into its states.
-        ((spot, token),) = random.choices(places, [(spot.position + 1) ** 2 for spot, _ in places])
+        ((message_site, token),) = random.choices(
+            places, [(message_site.position + 1) ** 2 for message_site, _ in places]
+        )
         deriver, size = Deriver(self._grammar, self._odds, random), random.choice(_MESSAGES)
         size = 1 if self._seeds.side is Side.SERVER and token != WHOLE_LEG else size
         mutated, aimed = random.randrange(2 * size), random.randrange(size)
         moves, name = [], NAMES[0]
         for at in range(size):
-            way: Sequence[Node] = aims[turn // _AIMED_EVERY % len(aims)] if aims and at == aimed else ()
-            graft = Graft.of(deriver.message(rule, way))
-            if at == mutated and (other := self._mutated(graft, deriver, spot, random)):
-                graft, name = other, NAMES[1]
-            moves.append(spot.move._replace(edits=(Edit(token, graft),)))
-        moves += [spot.move] * (token == WHOLE_LEG and random.random() < 0.5)
-        connection = spot.with_moves(*moves)
-        first = spot.position + len(moves)
+            way: Sequence[Node] = (
+                sink_fields[turn // _AIMED_EVERY % len(sink_fields)] if sink_fields and at == aimed else ()
+            )
+            subtree = SubtreeEdit.of(deriver.message(rule, way))
+            if at == mutated and (other := self._mutated(subtree, deriver, message_site, random)):
+                subtree, name = other, NAMES[1]
+            moves.append(message_site.move._replace(edits=(Edit(token, subtree),)))
+        moves += [message_site.move] * (token == WHOLE_LEG and random.random() < 0.5)
+        connection = message_site.with_moves(*moves)
+        first = message_site.position + len(moves)
         later = (self._also_generated(move, deriver) if random.random() < 0.3 else move for move in connection[first:])
-        case = spot.case(name, (*connection[:first], *later))
+        case = message_site.case(name, (*connection[:first], *later))
         return case._replace(rules=tuple(sorted(deriver.rules)))
 
     def _also_generated(self, move: Move, deriver: Deriver) -> Move:
         edits = (
-            Edit(token, Graft.of(deriver.message(rule)))
+            Edit(token, SubtreeEdit.of(deriver.message(rule)))
             for rule, places in self._places.items()
-            for spot, token in places
-            if spot.move == move
+            for message_site, token in places
+            if message_site.move == move
         )
         return move._replace(edits=tuple(islice(edits, 1)))
 
-    def _mutated(self, graft: Graft, deriver: Deriver, spot: Spot, random: Random) -> Graft | None:
+    def _mutated(
+        self, subtree: SubtreeEdit, deriver: Deriver, message_site: MessageSite, random: Random
+    ) -> SubtreeEdit | None:
         """A name that is mutated where it is defined is used in that form later."""
-        layout, most = layout_of(graft.tree), min(_LARGEST_GROWTH, self._seeds.room(spot) // 8)
-        sites = sites_of(layout, self._seeds.datagrams)
+        flat, most = flattened(subtree.tree), min(_LARGEST_GROWTH, self._seeds.room(message_site) // 8)
+        sites = sites_of(flat, self._seeds.datagrams)
         for _ in range(_ATTEMPTS if self._heuristics and sites else 0):
-            token, shape, _ = random.choice(sites)
+            token, info, _ = random.choice(sites)
             (heuristic,) = random.choices(list(self._heuristics), list(self._heuristics.values()))
-            changes = list(islice(heuristic.changes(shape), _LIKELIEST)) if heuristic.applies(shape) else []
-            if changes and (change := random.choice(changes)).growth(len(shape.data)) <= most:
+            changes = list(islice(heuristic.changes(info), _LIKELIEST)) if heuristic.applies(info) else []
+            if changes and (change := random.choice(changes)).growth(len(info.data)) <= most:
                 edits = (Edit(token, change),)
                 for symbol in deriver.defined:
-                    if layout.spans.get(symbol.token) == layout.spans[token]:
-                        symbol.data = change.apply(symbol.data, shape.codec)
-                return Graft.of(graft.tree, edits)
+                    if flat.spans.get(symbol.token) == flat.spans[token]:
+                        symbol.data = change.apply(symbol.data, info.codec)
+                return SubtreeEdit.of(subtree.tree, edits)
         return None

@@ -6,7 +6,7 @@ from itertools import accumulate
 from statistics import mean
 
 from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
-from fuzzproto.mutate.seeds import Seeds, Spot
+from fuzzproto.mutate.seeds import MessageSite, Seeds
 from fuzzproto.mutate.strategies.interleave import Interleave
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit
@@ -17,9 +17,9 @@ _MOST_TURNS = 8
 class TokenLane:
     """One heuristic on the tokens of one leg: its likeliest change on every token, then the next."""
 
-    def __init__(self, spot: Spot, heuristic: TokenHeuristic) -> None:
-        self.spot, self.heuristic = spot, heuristic
-        self.cells = [(site, variants) for site in spot.sites if (variants := heuristic.variants(site.shape))]
+    def __init__(self, message_site: MessageSite, heuristic: TokenHeuristic) -> None:
+        self.message_site, self.heuristic = message_site, heuristic
+        self.cells = [(site, variants) for site in message_site.sites if (variants := heuristic.variants(site.info))]
         self.bounds = list(accumulate(site.weight for site, _ in self.cells))
         self.weight = self.bounds[-1] / len(self.cells) if self.cells else 0.0
         self.breadth = len(self.cells)
@@ -31,22 +31,22 @@ class TokenLane:
     def __getitem__(self, number: int) -> Case:
         cell, variant = self._order.locate(number)
         site, variants = self.cells[cell]
-        return self.spot.edited(self.heuristic.name, Edit(site.token, variants[variant]))
+        return self.message_site.edited(self.heuristic.name, Edit(site.token, variants[variant]))
 
 
 class LegLane:
     weight, breadth = 1.0, 1
 
-    def __init__(self, seeds: Seeds, spot: Spot, heuristic: LegHeuristic) -> None:
-        self._seeds, self.spot, self.heuristic = seeds, spot, heuristic
-        self._options = heuristic.options(seeds, spot)
+    def __init__(self, seeds: Seeds, message_site: MessageSite, heuristic: LegHeuristic) -> None:
+        self._seeds, self.message_site, self.heuristic = seeds, message_site, heuristic
+        self._options = heuristic.options(seeds, message_site)
 
     def __len__(self) -> int:
         return len(self._options)
 
     def __getitem__(self, number: int) -> Case:
-        return self.spot.case(
-            self.heuristic.name, *self.heuristic.arrange(self._seeds, self.spot, self._options[number])
+        return self.message_site.case(
+            self.heuristic.name, *self.heuristic.arrange(self._seeds, self.message_site, self._options[number])
         )
 
 
@@ -64,14 +64,16 @@ class Library:
         opened: Counter[Move] = Counter()
         for heuristic in heuristics:
             lanes: list[Lane] = [
-                TokenLane(spot, heuristic) if isinstance(heuristic, TokenHeuristic) else LegLane(seeds, spot, heuristic)
-                for spot in seeds.spots
+                TokenLane(message_site, heuristic)
+                if isinstance(heuristic, TokenHeuristic)
+                else LegLane(seeds, message_site, heuristic)
+                for message_site in seeds.message_sites
             ]
             # Each heuristic starts at the leg that has had the fewest starts, so the first cases vary both at once.
-            if row := sorted(filter(None, lanes), key=lambda lane: opened[lane.spot.move]):
-                opened[row[0].spot.move] += 1
+            if row := sorted(filter(None, lanes), key=lambda lane: opened[lane.message_site.move]):
+                opened[row[0].message_site.move] += 1
                 rows.append(row)
-        self.lanes = [row[turn] for turn in range(len(seeds.spots)) for row in rows if turn < len(row)]
+        self.lanes = [row[turn] for turn in range(len(seeds.message_sites)) for row in rows if turn < len(row)]
         usual = {row[0].heuristic: mean(lane.breadth for lane in row) for row in rows}
         shares = (heuristics[lane.heuristic] * lane.breadth / usual[lane.heuristic] for lane in self.lanes)
         turns = [min(_MOST_TURNS, max(1, round(share))) for share in shares]

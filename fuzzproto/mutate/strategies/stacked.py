@@ -7,9 +7,9 @@ from itertools import accumulate
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
-from fuzzproto.mutate.seeds import Seeds, Shape
+from fuzzproto.mutate.seeds import FieldInfo, Seeds
 from fuzzproto.mutate.strategies.library import Lane, LegLane, TokenLane
-from fuzzproto.session.case import Case, Connection, Delivery
+from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.edits import Change, Edit
 
 _EXTRA_EDITS = (0, 0, 0, 1, 1, 1, 2, 3)
@@ -40,7 +40,7 @@ class Stacked:
         by_leg: dict[tuple[int, int], list[Lane]] = {}
         for lane in lanes:
             if isinstance(lane, TokenLane):
-                by_leg.setdefault(lane.spot.move[:2], []).append(lane)
+                by_leg.setdefault(lane.message_site.move[:2], []).append(lane)
         self._further = {leg: _Urn(own, weights) for leg, own in by_leg.items()}
 
     def __getitem__(self, number: int) -> Case:
@@ -51,13 +51,13 @@ class Stacked:
             case, extra = lane[random.randrange(len(lane))], max(1, extra)
         else:
             edit = _draw_edit(lane, random)
-            case = lane.spot.edited(lane.heuristic.name, edit) if self._fits(lane, (), edit) else lane[0]
+            case = lane.message_site.edited(lane.heuristic.name, edit) if self._fits(lane, (), edit) else lane[0]
         moves, *others = case.connections
         for _ in range(extra if moves else 0):
-            moves = self._edit_again(moves, lane.spot.position, random)
+            moves = self._edit_again(moves, lane.message_site.position, random)
         return case._replace(connections=(moves, *others)) if extra else case
 
-    def _edit_again(self, moves: Connection, focus: int, random: Random) -> Connection:
+    def _edit_again(self, moves: Moves, focus: int, random: Random) -> Moves:
         """Mostly the same leg again, since a parser that gives up on one leg never sees the next."""
         at = focus if focus < len(moves) and random.random() < 0.6 else random.randrange(len(moves))
         move = moves[at]
@@ -72,15 +72,15 @@ class Stacked:
         return (*moves[:at], move._replace(edits=(*move.edits, edit)), *moves[at + 1 :])
 
     def _fits(self, lane: TokenLane, edits: tuple[Edit, ...], edit: Edit, times: int = 1) -> bool:
-        return lane.spot.fits((*edits, edit), times, self._seeds.room(lane.spot))
+        return lane.message_site.fits((*edits, edit), times, self._seeds.room(lane.message_site))
 
 
 def _draw_edit(lane: TokenLane, random: Random) -> Edit:
     site, variants = lane.cells[_weighted(lane.bounds, random)]
-    return Edit(site.token, draw_change(lane.heuristic, site.shape, variants, random))
+    return Edit(site.token, draw_change(lane.heuristic, site.info, variants, random))
 
 
-def draw_change(heuristic: TokenHeuristic, shape: Shape, variants: Sequence[Change], random: Random) -> Change:
+def draw_change(heuristic: TokenHeuristic, info: FieldInfo, variants: Sequence[Change], random: Random) -> Change:
     if heuristic.draw and random.random() < 0.6:
-        return heuristic.draw(shape, random)
+        return heuristic.draw(info, random)
     return variants[int(random.random() ** 2 * len(variants))]  # squared: the likelier, the more often

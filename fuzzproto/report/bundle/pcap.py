@@ -3,7 +3,7 @@
 from io import BytesIO
 
 from fuzzproto.capture.write import PcapConversation, PcapFile
-from fuzzproto.session.model import Transport, port_of
+from fuzzproto.session.model import TransportType, port_of
 from fuzzproto.store.records import Finding, Run
 
 _HOST = "127.0.0.1"
@@ -13,7 +13,7 @@ _UNKNOWN_PORT = 49151
 def pcap(finding: Finding, run: Run) -> bytes:
     """It has the recording's server port, by which Wireshark picks its dissector."""
     stream = BytesIO()
-    file, transport = PcapFile(stream), Transport.UDP if run.setup.datagrams else Transport.TCP
+    file, transport = PcapFile(stream), TransportType.UDP if run.setup.datagrams else TransportType.TCP
     port = port_of(run.sessions[finding.blamed.session].server)
     server = (_HOST, int(port) if port.isascii() and port.isdigit() and int(port) < 1 << 16 else _UNKNOWN_PORT)
     last = {packet.connection: at for at, packet in enumerate(finding.packets)}

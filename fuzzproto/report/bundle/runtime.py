@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from fuzzproto.session.locator import FieldLocator
 from fuzzproto.session.numbers import Codec
-from fuzzproto.session.places import Place
 
 
 class Echo(NamedTuple):
@@ -42,7 +42,7 @@ class Expect(NamedTuple):
     lines: int = 0
     datagrams: int = 0
     size: int = 0
-    take: Sequence[tuple[str, int, Place]] = ()
+    take: Sequence[tuple[str, int, FieldLocator]] = ()
 
 
 Steps = Sequence[Send | Expect]

@@ -14,8 +14,8 @@ from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.turns import Turn, turns
 from fuzzproto.report.words import cause_of
-from fuzzproto.session import numbers, places, sums
-from fuzzproto.session.case import Case, Connection, Delivery
+from fuzzproto.session import locator, numbers, sums
+from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.model import Checksum, Echo, Length, Side, Token
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
@@ -80,7 +80,7 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
         usage = f"Start the server, then run: python3 repro.py {url}"
         check = _CHECK.format(_indented(_steps(recording, 0, _opening(recording), takes=False)))
         call = f"main({common}, conversation(), {max(_LEAST_WAIT, float(finding.wait))}, health_check())"
-    needed = ((numbers, "Codec("), (sums, "SUMS["), (places, "Place("), (runtime, ""))
+    needed = ((numbers, "Codec("), (sums, "SUMS["), (locator, "FieldLocator("), (runtime, ""))
     modules = [module for module, sign in needed if sign in body + check]
     sources = list(map(_source, [*modules, runtime_server if is_server else runtime_client]))
     imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
@@ -96,7 +96,7 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
     )
 
 
-def _connections(finding: Finding, case: Case, recording: Recording) -> list[tuple[int, Connection]]:
+def _connections(finding: Finding, case: Case, recording: Recording) -> list[tuple[int, Moves]]:
     """A client may come to the mutated session only after the recording's earlier ones."""
     made = len({packet.connection for packet in finding.packets}) // len(finding.cases)
     is_late = recording.side is Side.SERVER and not recording.is_modelled and made > 1
@@ -120,12 +120,12 @@ def _indented(lines: Iterable[str]) -> str:
     return "\n".join(f"        {line}" for line in lines)
 
 
-def _opening(recording: Recording) -> Connection:
+def _opening(recording: Recording) -> Moves:
     answered = min(recording.replies[0].keys() - {GREETING}, default=GREETING)
     return tuple(move for move in recording.clean[0] if move.leg <= answered)
 
 
-def _steps(recording: Recording, session: int, moves: Connection, takes: bool = True) -> Iterator[str]:
+def _steps(recording: Recording, session: int, moves: Moves, takes: bool = True) -> Iterator[str]:
     played = list(turns(recording, moves))
     wanted = {_name(token.rule) for turn in played for token in turn.tokens if isinstance(token.rule, Echo) and takes}
     if greeting := recording.replies[session].get(GREETING):
@@ -145,17 +145,17 @@ def _expect(reply: Reply, wanted: set[str]) -> str:
     lines = example.count(b"\n") * example.endswith(b"\n")
     whole = f"datagrams={reply.packets}" if reply.packets else f"lines={lines}" if lines else f"size={len(example)}"
     takes, start = {}, 0
-    for number, (leg, layout) in enumerate(reply.legs):
+    for number, (leg, flat) in enumerate(reply.legs):
         for echo, place in reply.echoes.items():
             if echo.leg == leg and _name(echo) in wanted:
                 takes[_name(echo)] = f"({_name(echo)!r}, {number if reply.packets else start}, {_call(place)})"
-        start += len(layout.recorded)
+        start += len(flat.recorded)
     return f"Expect({whole}, take=[{', '.join(takes.values())}])" if takes else f"Expect({whole})"
 
 
 def _call(value: object) -> str:
     """Like repr, without the fields that have their defaults."""
-    if isinstance(value, places.Place | places.Field):
+    if isinstance(value, locator.FieldLocator | locator.LocatorField):
         given = (
             f"{name}={_call(item)}"
             for name, item in value._asdict().items()

@@ -7,9 +7,9 @@ from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle.turns import turns
-from fuzzproto.session.bake import literal
-from fuzzproto.session.case import Connection, Delivery
+from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.materialize import literal
 from fuzzproto.session.model import Echo, Leg, Session, Side, Span, Token, joined, walk
 from fuzzproto.store.records import Finding
 
@@ -28,7 +28,7 @@ def session_file(finding: Finding, recording: Recording) -> str:
     return _CAVEAT * (not is_plain or not sessions) + dump_sessions(sessions or recording.sessions[:1])
 
 
-def _session(recording: Recording, number: int, moves: Connection) -> Session:
+def _session(recording: Recording, number: int, moves: Moves) -> Session:
     recorded = recording.sessions[number]
     legs: list[Leg] = []
     heard: dict[int, int] = {}  # each recorded reply's latest place among the legs

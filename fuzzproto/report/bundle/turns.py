@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.bake import bake
-from fuzzproto.session.case import Connection, Delivery, Move
+from fuzzproto.session.case import Delivery, Move, Moves
+from fuzzproto.session.materialize import materialize
 from fuzzproto.session.model import Token, needs_plugin
 
 
@@ -17,18 +17,18 @@ class Turn(NamedTuple):
     replies: tuple[Reply, ...]  # to wait for after it; those of merged legs come after the last of them
 
 
-def turns(recording: Recording, moves: Connection) -> Iterator[Turn]:
-    baked, for_plugins = cache(bake), needs_plugin(recording.sessions)
+def turns(recording: Recording, moves: Moves) -> Iterator[Turn]:
+    baked, for_plugins = cache(materialize), needs_plugin(recording.sessions)
     numbered = 0
     owed: list[Reply] = []
     for move in moves:
-        layout, reply = recording.layouts[move.session][move.leg], recording.replies[move.session].get(move.leg)
+        flat, reply = recording.flat_legs[move.session][move.leg], recording.replies[move.session].get(move.leg)
         for _ in range(move.times):
-            drift = numbered - recording.ordinals[move.session][move.leg] if layout.serials else 0
-            numbered += bool(layout.serials)
+            counter_offset = numbered - recording.ordinals[move.session][move.leg] if flat.counters else 0
+            numbered += bool(flat.counters)
             owed += [reply] if reply and move.delivery in (Delivery.NORMAL, Delivery.MERGED) else []
             is_held = move.delivery is Delivery.MERGED
-            yield Turn(move, baked(layout, move.changes, drift, for_plugins), () if is_held else tuple(owed))
+            yield Turn(move, baked(flat, move.changes, counter_offset, for_plugins), () if is_held else tuple(owed))
             owed = owed if is_held else []
             if move.delivery is Delivery.UNFINISHED:
                 return

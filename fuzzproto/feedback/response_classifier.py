@@ -1,0 +1,107 @@
+"""Names the state that a reply shows: its start, without the parts that vary."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+_HEAD = 64
+_WORDS, _BYTES = 6, 12  # of a reply, not counting bytes that are masked
+_BINARY_HEAD = 32
+_MOST_VALUES = 16  # in one place; the name of a reply with yet another ends there
+_DISAGREEMENTS = 2
+_SURE_ECHO = 4  # then a reply without it is taken for the answer to another request
+_VERDICT_WORDS = 2  # such as "HTTP/1.1 404"
+_TEXT = re.compile(rb"[\t -~]{4}|[ -~]{2,3}\r?\n")
+_WORD = re.compile(rb"[^\s\",:=]+")
+_NUMBER = re.compile(rb"(?<![a-zA-Z])(?:0x)?[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|[0-9]+")
+
+_Place = tuple[bool, int]  # whether in text; and which word or byte
+
+
+class ResponseClassifier:
+    """For the replies to one kind of leg."""
+
+    def __init__(self) -> None:
+        self._names: dict[bytes, str] = {}
+        self._values: defaultdict[_Place, set[object]] = defaultdict(set)
+        self._disagreements: Counter[_Place] = Counter()
+        self._varying: set[_Place] = set()
+        self._example = b""
+        self._echoes: Counter[tuple[int, int]] = Counter()  # by byte and bit
+
+    def name(self, reply: bytes, request: bytes) -> str:
+        head = reply[:_HEAD]
+        if (name := self._names.get(head)) is None:
+            if len(self._names) > 1000:
+                self._names.clear()
+            is_text = _TEXT.match(head)
+            name = self._names[head] = self._of_text(head, request) if is_text else self._of_bytes(head, request)
+        return name
+
+    def compare(self, one: bytes, other: bytes) -> None:
+        """Two replies to the same case. Where they differ time and again, there is a fresh value."""
+        is_text = bool(_TEXT.match(one))
+        ours: Sequence[object] = _words(one[:_HEAD]) if is_text else one[:_BINARY_HEAD]
+        theirs: Sequence[object] = _words(other[:_HEAD]) if is_text else other[:_BINARY_HEAD]
+        if len(ours) == len(theirs) and (not is_text or ours[:1] == theirs[:1]):
+            for place in ((is_text, at) for at in range(len(ours)) if ours[at] != theirs[at]):
+                self._disagreements[place] += 1
+                if self._disagreements[place] == _DISAGREEMENTS:
+                    self._varying.add(place)
+                    self._names.clear()
+
+    def _of_text(self, head: bytes, request: bytes) -> str:
+        parts = []
+        for at, word in enumerate(_words(head)):
+            is_quoted = at and len(word) > 3 and word in request[:4096]
+            word = b"*" if is_quoted or (True, at) in self._varying else word
+            if not self._is_familiar((True, at), word):
+                parts.append(b"...")
+                break
+            parts.append(word)
+        return b" ".join(parts).decode("ascii", "replace") or "(blank)"
+
+    def _of_bytes(self, head: bytes, request: bytes) -> str:
+        """What only repeats the request is taken as it was in the first reply."""
+        example = self._example = self._example or head
+        parts, left = [], _BYTES
+        for at, byte in enumerate(head[:_BINARY_HEAD]):
+            if (False, at) in self._varying:
+                parts.append("**")
+                continue
+            if at < len(example) and byte != example[at] and at < len(request):
+                byte = self._without_echoes(at, byte, request[at])
+            if not self._is_familiar((False, at), byte):
+                if at:  # so many values after the first byte are an id or the like
+                    self._varying.add((False, at))
+                    self._names.clear()
+                parts.append("...")
+                break
+            parts.append(f"{byte:02x}")
+            if not (left := left - 1):
+                break
+        return " ".join(parts)
+
+    def _without_echoes(self, at: int, byte: int, asked: int) -> int:
+        """A bit is an echo if it has mostly been like the request's when it changed. Flags come back one by one."""
+        is_whole = byte == asked
+        for bit in (1 << place for place in range(8) if (byte ^ self._example[at]) >> place & 1):
+            follows = not (byte ^ asked) & bit
+            self._echoes[at, bit] += 1 if follows else -3  # by chance it follows half of the time
+            if is_whole or self._echoes[at, bit] > (0 if follows else _SURE_ECHO):
+                byte ^= bit
+        return byte
+
+    def _is_familiar(self, place: _Place, value: object) -> bool:
+        values = self._values[place]
+        if len(values) < _MOST_VALUES:
+            values.add(value)
+        return value in values
+
+
+def _words(head: bytes) -> list[bytes]:
+    """Of the first line. Only a status keeps its digits."""
+    line, ending, _ = head.partition(b"\n")
+    words = _WORD.findall(line)[: None if ending or len(head) < _HEAD else -1][:_WORDS]
+    status = next((at for at, word in enumerate(words[:_VERDICT_WORDS]) if word.isdigit() and len(word) <= 3), None)
+    return [word if at == status else _NUMBER.sub(b"#", word) for at, word in enumerate(words)]

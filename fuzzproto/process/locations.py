@@ -1,0 +1,103 @@
+"""What the kernel tells of a task without a debugger: where it has stopped, and its status."""
+
+import os
+import re
+import signal
+import time
+from array import array
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSYS, signal.SIGTRAP)
+INVALID = "an invalid address"
+SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z]{1,2}san|libfuzzproto|ld)[-.]|\[vdso")
+
+_STACK_SEARCHED = 1 << 14
+_CALLERS = 2
+
+
+class Code(NamedTuple):
+    start: int
+    end: int
+    offset: int
+    path: str
+
+    @property
+    def module(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def name(self, address: int) -> str:
+        return f"{self.module}+{address - self.start + self.offset:#x}" if self.module else "generated code"
+
+
+class CodeLocation(NamedTuple):
+    place: str = ""
+    callers: str = ""
+    in_system_call: bool = False  # for a signal, this means that the task raised it itself
+
+
+def site_of(task: int) -> CodeLocation:
+    """Many bugs end in memcpy or abort, so inside a system library this names the nearest caller outside one."""
+    try:
+        call, *_, pointer, counter = Path(f"/proc/{task}/syscall").read_text().split()
+        code, address = code_of(task), int(counter, 16)
+        part = holder(code, address)
+        if part is None:
+            return CodeLocation(INVALID)
+        own = [part for part in code if not SYSTEM_LIBRARY.match(part.module)]
+        callers = (
+            part.name(word) for word in _stack(task, int(pointer, 16)) for part in own if part.start <= word < part.end
+        )
+        place = part.name(address) if part in own else next(callers, part.name(address))
+        return CodeLocation(place, " ".join(islice(callers, _CALLERS)), call != "-1")
+    except (OSError, ValueError):
+        return CodeLocation()
+
+
+def holder(code: list[Code], address: int) -> Code | None:
+    return next((part for part in code if part.start <= address < part.end), None)
+
+
+def code_of(task: int) -> list[Code]:
+    code = []
+    for line in Path(f"/proc/{task}/maps").read_text(errors="replace").splitlines():
+        span, access, offset, _, _, *path = line.split(maxsplit=5)
+        if "x" in access:
+            start, end = (int(bound, 16) for bound in span.split("-"))
+            code.append(Code(start, end, int(offset, 16), "".join(path)))
+    return code
+
+
+def start_of(task: int, path: str) -> int | None:
+    """Where the start of a file is mapped."""
+    lines = (line.split(maxsplit=5) for line in Path(f"/proc/{task}/maps").read_text(errors="replace").splitlines())
+    return next((int(line[0].partition("-")[0], 16) for line in lines if line[5:] == [path]), None)
+
+
+def status_of(task: int, key: str) -> str:
+    """The first word of a line in the task's status file; empty once the task is gone."""
+    try:
+        found = re.search(rf"^{key}:\s*(\S+)".encode(), Path(f"/proc/{task}/status").read_bytes(), re.MULTILINE)
+    except OSError:
+        return ""
+    return found[1].decode() if found else ""
+
+
+def cpu_time(task: int) -> float | None:
+    """In seconds, for all the threads of a process. None for a mere thread, and once the process is gone."""
+    try:
+        return time.clock_gettime(~task << 3 | 2)  # how clock_getcpuclockid names a process's clock
+    except OSError:
+        return None
+
+
+def _stack(task: int, pointer: int) -> "array[int]":
+    words = array("L")
+    try:
+        with Path(f"/proc/{task}/mem").open("rb", buffering=0) as memory:
+            data = os.pread(memory.fileno(), _STACK_SEARCHED, pointer)
+    except (OSError, OverflowError):
+        return words  # the stack has run out, or its pointer is garbage
+    words.frombytes(data[: len(data) - len(data) % words.itemsize])
+    return words

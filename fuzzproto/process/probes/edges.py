@@ -1,0 +1,61 @@
+"""The map in which a target built with AFL++'s compilers counts the edges that it takes."""
+
+import mmap
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from fuzzproto.process.probes.shared import SharedMemory
+
+LARGEST_MAP = 1 << 26
+_ID_VARIABLE = "__AFL_SHM_ID"
+_CLASSIC_MAP = 1 << 16
+_READS_BETWEEN_CHECKS = 256
+
+
+def located(program: str) -> Path:
+    return Path(shutil.which(program) or program)
+
+
+def is_instrumented(program: str) -> bool:
+    with (
+        suppress(OSError, ValueError),
+        located(program).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content,
+    ):
+        return content[:4] == b"\x7fELF" and content.find(_ID_VARIABLE.encode()) >= 0
+    return False
+
+
+class EdgeMap:
+    """Forked children inherit it, and so count in the same map."""
+
+    def __init__(self) -> None:
+        self._memory = SharedMemory(LARGEST_MAP)
+        self._size, self._reads = _CLASSIC_MAP, 0
+        self._is_sized = False
+        # The runtime would abort when a module is loaded late, and only because its edges may collide with others.
+        self.variables = {
+            _ID_VARIABLE: str(self._memory.id),
+            "AFL_MAP_SIZE": str(LARGEST_MAP),
+            "AFL_IGNORE_PROBLEMS": "1",
+            "AFL_QUIET": "1",
+        }
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._memory.touched())
+
+    def resize(self, size: int) -> None:
+        """To what the fork server has announced."""
+        self._size, self._is_sized = size + 1, True
+
+    def read(self) -> bytes:
+        """Where no size was announced, the map reaches as far as it has been written to."""
+        if not self._is_sized and not self._reads % _READS_BETWEEN_CHECKS:
+            self._size = max(self._size, 1 << (self._memory.touched() - 1).bit_length())
+        self._reads += 1
+        return bytes(self._memory.view[: self._size])
+
+    def clear(self) -> None:
+        self._memory.clear(self._size)

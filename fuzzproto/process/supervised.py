@@ -1,0 +1,317 @@
+"""The target as the worker sees it, by way of the supervisor."""
+
+import fcntl
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from fuzzproto.errors import JobError
+from fuzzproto.process import debugger
+from fuzzproto.process.agent.rpc import SECRET_VARIABLE
+from fuzzproto.process.locations import site_of, status_of
+from fuzzproto.process.spawn import descendants
+from fuzzproto.process.target import ExitStatus, Stack, Usage
+from fuzzproto.process.usage import UsageMeter
+from fuzzproto.replay.endpoint import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
+
+_OUTPUT_KEPT = 1 << 22
+_SPIN, _PATIENT_SPIN = 0.001, 0.004
+# The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
+_SANITIZER_DEFAULTS = {
+    "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:verify_asan_link_order=0",  # the last lets us preload a library
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
+
+CodeOffset = tuple[str, int]  # a file of code, and an offset in it
+
+
+class _Loan(NamedTuple):
+    variables: dict[str, str]
+    rest: float
+
+
+@dataclass(frozen=True, slots=True)
+class Probes:
+    variables: dict[str, str] = field(default_factory=dict)
+    forks: bool = False  # it has AFL++'s fork server
+    blocks: bool = False
+
+
+def _environment() -> dict[str, str]:
+    """For the supervisor, which passes it on."""
+    environment = {"PYTHONUNBUFFERED": "1", **os.environ}
+    environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
+    for name, defaults in _SANITIZER_DEFAULTS.items():
+        environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
+    return environment
+
+
+def filled_in(command: Sequence[str], port: int | None, interface: str | None) -> tuple[list[str], dict[str, str]]:
+    """The command without its placeholders, and the variables that say the same."""
+    values = {"FUZZPROTO_PORT": str(port or ""), "FUZZPROTO_INTERFACE": interface or ""}
+    words = [
+        word.replace(PORT_PLACEHOLDER, str(port or "")).replace(
+            INTERFACE_PLACEHOLDER, interface or INTERFACE_PLACEHOLDER
+        )
+        for word in command
+    ]
+    return words, {name: value for name, value in values.items() if value}
+
+
+class SupervisedProcess:
+    """Use it as a context manager, and `start` it as often as needed."""
+
+    def __init__(self, trace: bool, note: Callable[[str], None], probes: Probes | None) -> None:
+        self.traced, self._note, self.probes = trace, note, probes or Probes()
+        self.blocks: list[int] = []  # whose breakpoints were hit; for the reader to clear
+        self.places: set[CodeOffset] = set()  # of all those, in any launch
+        self._loan: _Loan | None = None
+        self.greeting: tuple[int, list[bytes]] | None = None  # the fork server's: its map's size, and its dictionary
+        self._is_rearming = False
+        self.is_concurrent = False  # it has been seen with more than one thread or process
+        self._exit_status: ExitStatus | None = None
+        self._running = False
+        self._states: dict[int, int] = {}  # each task's open /proc stat file
+        self._waiting_in: int | None = None  # the first task's open /proc wchan file
+        self._unread = b""
+        self._program = self._unstartable = ""
+        self._meter = UsageMeter()
+        self._held: int | None = None  # the task that failed
+        self._passed_on = False  # by its own handler
+        self._read_up_to = 0
+
+    def __enter__(self) -> Self:
+        if sys.platform != "linux":
+            raise JobError("starting the target needs Linux; start it yourself, and give its URL with --target")
+        self._output = os.memfd_create("output")  # a full disk must not change how the target behaves
+        fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
+        self._rearming = os.memfd_create("blocks")
+        choices = map(int, (self.traced, self.probes.forks, self.probes.blocks))
+        arguments = map(str, (os.getpid(), self._output, self._rearming, *choices))
+        self.events, events_end = os.pipe()
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-P", "-m", "fuzzproto.process.supervisor", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=events_end,
+            pass_fds=[self._output, self._rearming],
+            env=_environment(),
+            start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
+        )
+        os.close(events_end)
+        self._poller = select.poll()
+        self._poller.register(self.events, select.POLLIN)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(JobError):
+            self.stop()
+        self._supervisor.communicate()
+        for descriptor in (self.events, self._output, self._rearming):
+            os.close(descriptor)
+
+    @property
+    def supervisor(self) -> int:
+        return self._supervisor.pid
+
+    @property
+    def tasks(self) -> list[int]:
+        return list(self._states)
+
+    def start(self, command: Sequence[str], variables: dict[str, str], hold: bool) -> None:
+        self.stop()
+        self._forget_output()
+        self._exit_status, self._held, self._meter, self._running, self._program = (
+            None,
+            None,
+            UsageMeter(),
+            True,
+            command[0],
+        )
+        assert self._supervisor.stdin
+        variables = variables | self.probes.variables | (self._loan.variables if self._loan else {})
+        self._supervisor.stdin.write(json.dumps([command, variables, hold, bool(self._loan)]).encode() + b"\n")
+        self._supervisor.stdin.flush()
+        while self._running and not self._states:
+            self._listen(1)
+
+    def stop(self) -> None:
+        while self._running:
+            self._supervisor.terminate()
+            self._listen(0.1)
+
+    @contextmanager
+    def lent(self, variables: dict[str, str], rest: float) -> Iterator[None]:
+        """Meanwhile it starts untraced, for another tracer, and is idle only once it has slept for `rest` seconds."""
+        self._loan = _Loan(variables, rest)
+        try:
+            yield
+            self.stop()
+        finally:
+            self._loan = None
+
+    def rearm(self, blocks: Iterable[int]) -> None:
+        os.ftruncate(self._rearming, os.pwrite(self._rearming, array("I", blocks), 0))
+        self._is_rearming = True
+        while self._is_rearming:  # a signal that comes just before the supervisor blocks is handled only with the next
+            self._supervisor.send_signal(signal.SIGUSR1)
+            self._listen(0.05)
+
+    def exit_status(self, wait: float = 0) -> ExitStatus | None:
+        deadline = time.monotonic() + wait
+        while (
+            not self._exit_status
+            and self._listen(max(0.0, deadline - time.monotonic()))
+            and time.monotonic() < deadline
+        ):
+            pass
+        return self._exit_status
+
+    def silent(self) -> bool:
+        """Idle, and not merely pausing: a lone thread in sleep() will answer when it wakes."""
+        if not self.idle():
+            return False
+        if self._exit_status or len(self._states) > 1 or self._waiting_in is None:
+            return True
+        try:
+            return b"nanosleep" not in os.pread(self._waiting_in, 64, 0)
+        except OSError:
+            return True
+
+    def idle(self) -> bool:
+        """True when every thread sleeps, or the target is dead: no reply is being worked on."""
+        if self._loan:
+            return self._rests(self._loan.rest)
+        for stat in self._states.values():
+            try:
+                line = os.pread(stat, 64, 0)
+            except OSError:
+                line = b")  "
+            state = line[line.rfind(b")") + 2]
+            if state == 82:  # R
+                return False
+            if state != 83:  # S
+                return self.exit_status() is not None
+        is_ending = self.traced and self._running and not self._states  # the supervisor has yet to say how
+        return not (self._listen(0) or is_ending) or self._exit_status is not None
+
+    def settle(self, timeout: float) -> bool:
+        started = now = time.monotonic()
+        os.sched_yield()
+        while not self.idle():
+            if self._exit_status:
+                break
+            if now - started > timeout:
+                return False
+            if now - started < _SPIN:
+                os.sched_yield()
+            else:
+                self._listen(_SPIN)
+            now = time.monotonic()
+        return True
+
+    def news(self) -> bytes:
+        size = os.lseek(self._output, 0, os.SEEK_END)
+        if size == self._read_up_to:
+            return b""
+        start = max(size - _OUTPUT_KEPT, self._read_up_to if self._read_up_to < size else 0)
+        data, self._read_up_to = os.pread(self._output, size - start, start), size
+        if size > _OUTPUT_KEPT:
+            self._forget_output()
+        return data
+
+    def usage(self) -> Usage:
+        self._listen(0)
+        return self._meter.read(self._states)
+
+    def whole_usage(self) -> Usage:
+        """Since it was started."""
+        return self._meter.total
+
+    def busy_site(self) -> str:
+        self._held = next((task for task in self._states if status_of(task, "State") == "R"), None)
+        return site_of(self._held).place if self._held and debugger.suspend(self._held) else ""
+
+    def stack(self) -> Stack:
+        """Of several threads that all wait, nothing says which one is to blame."""
+        lone = self.tasks[0] if len(self._states) == 1 and not self._exit_status else None
+        task = self._held or lone
+        return debugger.backtrace(task, not self._exit_status, self._passed_on) if task else ()
+
+    def _rests(self, seconds: float) -> bool:
+        """The supervisor cannot tell us of the tasks, so they are looked up each time."""
+        for pause in (seconds, 0):
+            if any(status_of(task, "State") not in "SZ" for task in descendants(self.supervisor)):
+                self._listen(_PATIENT_SPIN)
+                return False
+            time.sleep(pause)
+        return True
+
+    def _forget_output(self) -> None:
+        os.ftruncate(self._output, 0)
+        self._read_up_to = 0
+
+    def _listen(self, timeout: float) -> bool:
+        if not self._poller.poll(timeout * 1000):
+            return False
+        data = os.read(self.events, 1 << 16)
+        if not data:
+            self._running = False
+            raise JobError("the process that watches the target was killed; run the job again")
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            self._handle(*json.loads(line))
+        if problem := self._unstartable:
+            self._unstartable = ""
+            no_shell = " (it runs without a shell: give each word by itself, and variables with env)" * any(
+                char in self._program for char in " ="
+            )
+            raise JobError(f"cannot run '{self._program}': {problem}; check the command after --{no_shell}")
+        return True
+
+    def _handle(self, event: str, *details: Any) -> None:
+        match event:
+            case "task":
+                self.is_concurrent = self.is_concurrent or bool(self._states)
+                with suppress(OSError):
+                    self._states[details[0]] = os.open("/proc/{0}/task/{0}/stat".format(*details), os.O_RDONLY)
+                    if self._waiting_in is None:
+                        self._waiting_in = os.open(f"/proc/{details[0]}/wchan", os.O_RDONLY)
+            case "gone" if details[0] in self._states:
+                os.close(self._states.pop(details[0]))
+            case "spent":
+                self._meter.ended(*details)
+            case "block":
+                self.blocks.append(details[0])
+                self.places.add(tuple(details[1:]))
+            case "rearmed":
+                self._is_rearming = False
+            case "greeted":
+                self.greeting = details[0], list(map(bytes.fromhex, details[1]))
+            case "held" if not self._held:
+                self._held, self._passed_on = details
+            case "death":
+                self._exit_status = self._exit_status or ExitStatus(*details)
+            case "untraced" if self.traced:
+                self.traced = False
+                self._note(
+                    "ptrace is not allowed here, so crashes in forked children go unseen, "
+                    "and crashes are told apart less well"
+                )
+            case "unstartable":
+                self._unstartable = details[0]
+            case "ended":
+                self._running = False
+                if self._waiting_in is not None:
+                    os.close(self._waiting_in)
+                    self._waiting_in = None
+                while self._states:
+                    os.close(self._states.popitem()[1])

@@ -1,0 +1,224 @@
+"""A small process that is the target's parent and tracer, and kills all of it when fuzzproto is gone.
+
+It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
+task, gone, spent, death, held, unstartable, untraced, greeted, block, rearmed and, when no process is left, ended.
+SIGTERM ends the launch. SIGUSR1 sets the breakpoints again whose numbers are in the file that it was given for that.
+It imports little, because it may be forked for every restart.
+"""
+
+import json
+import os
+import resource
+import signal
+import sys
+from array import array
+from contextlib import suppress
+from pathlib import Path
+
+from fuzzproto.process import tracer
+from fuzzproto.process.locations import FAULTS, CodeLocation, cpu_time, site_of
+from fuzzproto.process.probes.forkserver import ForkServer
+from fuzzproto.process.spawn import PR_SET_PDEATHSIG, Starter, descendants, prctl
+
+_PR_SET_CHILD_SUBREAPER = 36
+_WAIT_FOR_THREADS = 0x40000000  # __WALL
+
+
+def _tell(*event: object) -> None:
+    with suppress(BrokenPipeError):
+        os.write(1, json.dumps(event).encode() + b"\n")
+
+
+class _Supervisor:
+    def __init__(self, output: int, rearming: int, trace: bool, forks: bool, blocks: bool) -> None:
+        self._starter, self._rearming, self._trace = Starter(output, os.getppid()), rearming, trace
+        self._has_traced = False
+        self._leader = 0
+        self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
+        self._stopping = self._hold = self._lend = False
+        self._forks = forks and trace and self._starter.can_spawn
+        self._fork_server: ForkServer | None = None
+        self._breakpoints = None
+        if blocks:
+            from fuzzproto.process.probes.breakpoints import Breakpoints
+
+            self._breakpoints = Breakpoints()
+
+    def launch(self, command: list[str], variables: dict[str, str], hold: bool, lend: bool) -> None:
+        """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger.
+
+        With `lend`, it is not traced at all, so that another process can.
+        """
+        self._hold, self._lend, self._stopping = hold, lend, False
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        if self._fork_server and (hold or self._fork_server.launch != (command, variables)):
+            self._end_fork_server()
+        try:
+            if hold or not (self._forks and self._fork_off(command, variables)):
+                self._execute(command, variables)
+        except (OSError, ValueError) as error:
+            _tell("unstartable", getattr(error, "strerror", None) or str(error))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+        self._watch()
+        self._leader = 0
+        _tell("ended")
+
+    def rearm(self, *_: object) -> None:
+        if self._breakpoints:
+            self._breakpoints.rearm(array("I", os.pread(self._rearming, os.fstat(self._rearming).st_size, 0)))
+        _tell("rearmed")
+
+    def _execute(self, command: list[str], variables: dict[str, str]) -> None:
+        if self._lend:
+            self._leader = self._starter.fork(command, variables, self._add)
+        elif self._has_traced and self._starter.can_spawn and not (self._hold or self._breakpoints):
+            self._adopt(self._starter.spawn(command, variables))  # only the tracer ends this one if we die
+        else:
+            self._starter.fork(command, variables, self._attach)
+
+    def _fork_off(self, command: list[str], variables: dict[str, str]) -> bool:
+        """A fork server that fails is not used again."""
+        with suppress(OSError):
+            if not self._fork_server:
+                self._fork_server = ForkServer(self._starter, command, variables)
+                size, words = self._fork_server.greet()
+                _tell("greeted", size, [word.hex() for word in words])
+            if self._adopt(self._fork_server.fork(), or_give_up=True):
+                return True
+        self._forks = False
+        self._end_fork_server()
+        return False
+
+    def _end_fork_server(self) -> None:
+        if self._fork_server:
+            self._fork_server.end()
+            self._fork_server = None
+
+    def _attach(self, leader: int) -> None:
+        stop_at_exec = bool(self._breakpoints) and not self._hold  # a debugger would trip over breakpoints
+        self._leader, self._has_traced = leader, self._trace and tracer.seize(leader, stop_at_exec)
+        if self._trace and not self._has_traced:
+            _tell("untraced")
+        self._add(leader)
+
+    def _adopt(self, leader: int, or_give_up: bool = False) -> bool:
+        """Also what it has started meanwhile, which may have come back to us as an orphan."""
+        if not tracer.seize(leader) and or_give_up:
+            return False
+        self._leader = leader
+        self._add(leader)
+        known = (leader, os.getpid(), self._fork_server and self._fork_server.process)
+        for task in descendants(os.getpid()):
+            if task not in known and tracer.seize(task):
+                self._add(task)
+        return True
+
+    def _add(self, task: int) -> None:
+        if task not in self._tasks:
+            self._tasks[task] = cpu_time(task) is not None
+            _tell("task", task)
+
+    def _watch(self) -> None:
+        sites: dict[int, CodeLocation] = {}  # by signal; a signal counts only once it has killed something
+        status_of_leader = 0
+        while self._tasks or not self._fork_server:
+            try:
+                task, status, used = os.wait4(-1, _WAIT_FOR_THREADS)
+            except ChildProcessError:
+                break
+            if os.WIFSTOPPED(status):
+                self._on_stop(task, status, sites)
+            else:
+                code = os.waitstatus_to_exitcode(status)
+                if not self._stopping and (-code in FAULTS or (task == self._leader and code)):
+                    _tell("death", code, *sites.get(-code, CodeLocation())[:2])
+                status_of_leader = code if task == self._leader else status_of_leader
+                if self._tasks.pop(task, False):
+                    _tell("spent", task, used.ru_maxrss << 10, used.ru_utime + used.ru_stime)
+                if self._breakpoints:
+                    self._breakpoints.on_exit(task)
+                _tell("gone", task)
+            if self._stopping:
+                self.stop()
+        self._tasks.clear()
+        if self._fork_server:
+            try:
+                self._fork_server.await_end()
+            except OSError:
+                self._end_fork_server()
+        if not self._stopping:
+            _tell("death", status_of_leader)  # a daemon's first process ends early, so only now is 0 a death
+
+    def _on_stop(self, task: int, status: int, sites: dict[int, CodeLocation]) -> None:
+        self._add(task)
+        if child := tracer.new_task(task, status):
+            self._add(child)
+        if self._breakpoints and self._is_ours(task, status):
+            tracer.go_on(task)
+            return
+        if fault := tracer.fault_signal(status):
+            site = site_of(task)
+            # A handler that raises a signal again would hide where the fault was.
+            passed_on = bool(sites) and site.in_system_call
+            sites[fault] = next(iter(sites.values())) if passed_on else site
+            if self._hold and tracer.is_fatal(task, fault):
+                _tell("held", task, passed_on)
+                _tell("death", -fault, *sites[fault][:2])
+                tracer.suspend(task)
+                return
+        tracer.resume(task, status, self._hold)
+
+    def _is_ours(self, task: int, status: int) -> bool:
+        """Whether the stop is one for the breakpoints, which then have dealt with it."""
+        assert self._breakpoints
+        if tracer.is_exec(status):
+            self._breakpoints.on_exec(task)
+            return True
+        blocks = self._breakpoints.on_trap(task) if tracer.fault_signal(status) == signal.SIGTRAP else None
+        for block in blocks or ():
+            _tell("block", block, *self._breakpoints.place(block))
+        return blocks is not None
+
+    def stop(self, *_: object) -> None:
+        """Orphans come back to us, so repeating this after each death reaches every descendant."""
+        if not self._leader:
+            return
+        self._stopping = True
+        for task in {*self._tasks, *(() if self._tasks or self._fork_server else _children())}:
+            with suppress(OSError):
+                os.kill(task, signal.SIGKILL)
+        with suppress(OSError):
+            os.killpg(self._leader, signal.SIGKILL)
+
+
+def _children() -> list[int]:
+    """Without a tracer, this is the only way to find a process that left the target's group."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
+    found, own = [], str(os.getpid()).encode()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, IndexError):
+            if stat.read_bytes().rpartition(b")")[2].split()[1] == own:
+                found.append(int(stat.parent.name))
+    return found
+
+
+def main() -> None:
+    parent, output, rearming, *choices = map(int, sys.argv[1:])
+    for descriptor in (output, rearming):
+        os.set_inheritable(descriptor, False)
+    supervisor = _Supervisor(output, rearming, *map(bool, choices))
+    signal.signal(signal.SIGTERM, supervisor.stop)
+    signal.signal(signal.SIGUSR1, supervisor.rearm)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    for line in sys.stdin:
+        if os.getppid() == parent:
+            supervisor.launch(*json.loads(line))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Finds a value in a live message, even if it has moved or changed its size. Standalone scripts embed this file."""
+
+import re
+from typing import NamedTuple
+
+from fuzzproto.session.numbers import Codec
+
+Ending = bytes | int | None  # a delimiter, a size, or the end of the message
+
+
+class LocatorField(NamedTuple):
+    """One of the fields up to the value. A length `covers` the fields from one index up to another, plus a constant."""
+
+    ending: Ending
+    codec: Codec | None = None
+    covers: tuple[int, int, int] | None = None
+
+
+class TlvElement(NamedTuple):
+    """The value is that of an element of this type, in a chain that starts at field `chain`."""
+
+    chain: int
+    type: bytes
+    skip: int
+    codec: Codec
+    overhead: int
+
+
+class FieldLocator(NamedTuple):
+    """Text goes by its label, a type-length-value element by its type, and the rest by the fields before it."""
+
+    label: bytes = b""
+    occurrence: int = 1
+    ending: Ending = None
+    fields: tuple[LocatorField, ...] = ()
+    first: int = 0  # the value runs from this field to the last
+    element: TlvElement | None = None
+
+    def find(self, live: bytes) -> bytes | None:
+        value = self._after_label(live) if self.label else None
+        if value or not self.fields:
+            return value
+        starts = self._starts(live)
+        if self.element:
+            return _by_type(self.element, live, starts[self.element.chain])
+        return live[starts[self.first] : starts[-1]] if starts[self.first] <= starts[-1] <= len(live) else None
+
+    def _after_label(self, live: bytes) -> bytes | None:
+        at = -1
+        for _ in range(self.occurrence):
+            if (at := live.find(self.label, at + 1)) < 0:
+                return None
+        at += len(self.label)
+        return live[at : _end(self.ending, live, at)] or None
+
+    def _starts(self, live: bytes) -> list[int]:
+        """The end of what a length covers puts us back in step."""
+        ends: dict[int, tuple[int, int]] = {}  # the field after a span -> the span's first field, and its live size
+        starts = [0]
+        for following, (ending, codec, covers) in enumerate(self.fields, 1):
+            decoded = codec.decode(live, starts[-1]) if codec else None
+            if decoded and covers:
+                ends.setdefault(covers[1], (covers[0], decoded[0] - covers[2]))
+            if following in ends:
+                starts.append(starts[ends[following][0]] + ends[following][1])
+            else:
+                starts.append(decoded[1] if decoded else _end(ending, live, starts[-1]))
+        return starts
+
+
+def _end(ending: Ending, live: bytes, at: int) -> int:
+    if isinstance(ending, int):
+        return at + ending
+    stop = re.compile(re.escape(ending) + rb"|[\r\n]").search(live, at) if ending is not None else None
+    return stop.start() if stop else len(live)
+
+
+def _by_type(element: TlvElement, live: bytes, at: int) -> bytes | None:
+    skip = element.skip
+    while decoded := element.codec.decode(live, at + len(element.type)):
+        end = decoded[1] + max(0, decoded[0] - element.overhead)
+        if live.startswith(element.type, at) and (skip := skip - 1) < 0:
+            return live[decoded[1] : end]
+        at = end
+    return None

@@ -1,0 +1,131 @@
+"""Writes edits into a leg's tokens, so that a finding can stand without them.
+
+The result is a flat list that renders to the same bytes. A derived token stays derived wherever it still can be.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count, groupby
+from typing import NamedTuple
+
+from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
+from fuzzproto.session.model import Calculated, Checksum, Echo, Kind, Length, Token
+from fuzzproto.session.numbers import Codec
+from fuzzproto.session.render import Computed, FlatMessage
+from fuzzproto.session.text import as_text
+
+_MOST_PIECES = 4000  # beyond this, the copies of a group are plain bytes
+
+
+class _Piece(NamedTuple):
+    token: Token
+    origin: int  # the leaf in whose place it stands
+    copy: tuple[int, ...] = ()  # which copy it is of each repeated group around it, innermost first
+
+
+def materialize(
+    flat: FlatMessage, edits: Sequence[Edit], counter_offset: int = 0, for_plugins: bool = False
+) -> tuple[Token, ...]:
+    """Each leaf's id is its index. Plugins need the named groups too."""
+    ordered = flat.in_order(edits)
+    cells = [[_Piece(leaf, at)] for at, leaf in enumerate(flat.leaves)]
+    untouched = set(range(len(cells)))
+
+    def refresh(done: int, leaves: range) -> None:
+        values = flat.resolve(ordered[:done], None, counter_offset)
+        for at in untouched.intersection(leaves):
+            cells[at] = [_Piece(replace(flat.leaves[at], data=values[at]), at)]
+        untouched.difference_update(leaves)
+
+    for done, (token, change) in enumerate(ordered):
+        start, end = flat.spans[token]
+        refresh(done, range(start, end))
+        pieces = [piece for cell in cells[start:end] for piece in cell] or [_Piece(literal(b""), start)]
+        cells[start:end] = [_changed(pieces, change, flat.tokens[token].codec), *([] for _ in range(start + 1, end))]
+    refresh(len(ordered), range(len(cells)))
+    pieces = [piece for cell in cells for piece in cell if piece.token.data] or [_Piece(literal(b""), 0)]
+    computed = {item.at: item for item in flat.computed}
+    leaves_out = [replace(_related(piece, pieces, computed), id=at) for at, piece in enumerate(pieces)]
+    return _regrouped(flat, leaves_out, pieces, count(len(leaves_out))) if for_plugins else tuple(leaves_out)
+
+
+def _regrouped(
+    flat: FlatMessage, leaves_out: list[Token], pieces: list[_Piece], ids: Iterator[int]
+) -> tuple[Token, ...]:
+    def inside(token: Token, places: list[int]) -> list[Token]:
+        """The tokens for a run of pieces that came from this token."""
+        ends = [flat.spans[child.id][1] for child in token.children]
+        runs = groupby(places, key=lambda at: bisect_right(ends, pieces[at].origin))
+        own = (
+            [each for child, run in runs for each in inside(token.children[child], list(run))]
+            if ends
+            else [leaves_out[at] for at in places]
+        )
+        is_named = token.name and not (len(own) == 1 and own[0].name == token.name and not token.wrapped)
+        if not is_named or isinstance(token.rule, Calculated):  # an edit has pinned it
+            return own
+        return [Token(next(ids), Kind.GROUP, children=tuple(own), name=token.name, wrapped=token.wrapped)]
+
+    return tuple(inside(flat.tokens[WHOLE_LEG], list(range(len(leaves_out)))))
+
+
+def literal(data: bytes) -> Token:
+    return Token(0, Kind.BLOB if as_text(data) is None or b"\0" in data else Kind.STRING, data)
+
+
+def _changed(pieces: list[_Piece], change: Change, codec: Codec | None) -> list[_Piece]:
+    first, data = pieces[0], b"".join(piece.token.data for piece in pieces)
+    match change:
+        case Splice(pattern, size, start, end):
+            whole, rest = divmod(size, len(pattern) or 1)
+            head = _slice(pieces, 0, len(data[:start]))
+            tail = [] if end is None else _slice(pieces, len(data[:end]), len(data))
+            near = head[-1] if head else first
+            return [*head, *(near._replace(token=literal(new)) for new in (pattern * whole, pattern[:rest])), *tail]
+        case Repeat(times) if any(piece.token.rule for piece in pieces) and times * len(pieces) <= _MOST_PIECES:
+            return [piece._replace(copy=(*piece.copy, copy)) for copy in range(times) for piece in pieces]
+        case Shift(delta) if len(pieces) == 1 and first.token.rule and codec:
+            rule = first.token.rule
+            rule = replace(rule, plus=rule.plus + delta) if isinstance(rule, Echo) else rule
+            if not isinstance(rule, Echo):
+                return [first._replace(token=replace(first.token, data=change.apply(data, codec)))]
+            if abs(rule.plus) <= 2**32:
+                return [first._replace(token=replace(first.token, data=change.apply(data, codec), rule=rule))]
+    return [first._replace(token=literal(change.apply(data, codec)))]
+
+
+def _slice(pieces: list[_Piece], start: int, end: int) -> list[_Piece]:
+    kept, at = [], 0
+    for piece in pieces:
+        data = piece.token.data
+        if part := data[max(0, start - at) : max(0, end - at)]:
+            kept.append(piece if part == data else piece._replace(token=literal(part)))
+        at += len(data)
+    return kept
+
+
+def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed]) -> Token:
+    """Points a length or checksum at the pieces that now stand for what it covered, if that gives its value."""
+    token, rule = piece.token, piece.token.rule
+    if rule is None or isinstance(rule, Echo | Calculated):
+        return token
+    item, depth = computed.get(piece.origin), len(piece.copy)
+    covered = [
+        at
+        for at, other in enumerate(pieces)
+        if item and item.start <= other.origin < item.end and (not depth or other.copy[-depth:] == piece.copy)
+    ]
+    if covered and token.codec and (decoded := token.codec.decode(token.data)):
+        first, last, codec = covered[0], covered[-1], token.codec
+        span = [
+            codec.encode(0) if other is piece and isinstance(rule, Checksum) else other.token.data
+            for other in pieces[first : last + 1]
+        ]
+        if isinstance(rule, Checksum) and codec.encode(CHECKSUMS[rule.algorithm].compute(b"".join(span))) == token.data:
+            return replace(token, rule=replace(rule, first=first, last=last))
+        plus = decoded[0] - sum(map(len, span))
+        if isinstance(rule, Length) and codec.encode(decoded[0]) == token.data and abs(plus) <= 2**32:
+            return replace(token, rule=Length(first, last, plus))
+    return replace(literal(token.data), name=token.name)

@@ -1,0 +1,25 @@
+"""An edit that puts a generated tree of tokens in a token's place."""
+
+from dataclasses import dataclass, field
+
+from fuzzproto.session.edits import Edit, Splice
+from fuzzproto.session.model import Leg, Side, Token
+from fuzzproto.session.render import FlatMessage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubtreeEdit(Splice):
+    """It is played as the splice of its bytes. The tree is kept so that reduction can work on it."""
+
+    tree: Token = field(hash=False)
+    mutations: tuple[Edit, ...]
+    trims: tuple[Edit, ...]  # what reduction has cut away
+
+    @staticmethod
+    def of(tree: Token, mutations: tuple[Edit, ...] = (), trims: tuple[Edit, ...] = ()) -> "SubtreeEdit":
+        data = b"".join(flattened(tree).resolve(mutations + trims))
+        return SubtreeEdit(data, len(data), tree=tree, mutations=mutations, trims=trims)
+
+
+def flattened(tree: Token) -> FlatMessage:
+    return FlatMessage(Leg(Side.CLIENT, (tree,)))

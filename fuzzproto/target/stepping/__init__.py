@@ -1,1 +1,0 @@
-"""Takes over a target that the keeper has lent, and runs one of its threads a step at a time. For x86-64."""
