@@ -1,17 +1,8 @@
 """The checksums that a token can be derived with, by name."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import anycrc
 
-from fuzzproto.session.sums import SUMS
-
-
-class Algorithm(NamedTuple):
-    width: int
-    compute: Callable[[bytes], int]
-
+from fuzzproto.session.sums import SUMS, Algorithm
 
 # The common ones, by their names in the CRC RevEng catalogue. Likelier ones come first.
 _CRCS = (
@@ -21,6 +12,6 @@ _CRCS = (
     "crc8-smbus crc8-maxim-dow crc8-sae-j1850 crc8-autosar crc8-dvb-s2 crc8-i-432-1 crc8-rohc crc8-cdma2000"
 )
 
-CHECKSUMS = {name: Algorithm(*entry) for name, entry in SUMS.items()} | {
+CHECKSUMS = SUMS | {
     name: Algorithm(anycrc.models[name.upper()].width // 8, anycrc.Model(name.upper()).calc) for name in _CRCS.split()
 }

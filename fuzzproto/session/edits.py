@@ -52,9 +52,7 @@ class Shift:
     delta: int
 
     def apply(self, data: bytes, codec: Codec | None) -> bytes:
-        if codec and (decoded := codec.decode(data)):
-            return codec.encode(decoded[0] + self.delta)
-        return data
+        return codec.shifted(data, self.delta) if codec else data
 
     def growth(self, size: int) -> int:
         return 1  # a carry can add a digit

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 
+from fuzzproto.session.derived import Computed
 from fuzzproto.session.model import Kind, Length
-from fuzzproto.session.render import Computed, FlatMessage
+from fuzzproto.session.render import FlatMessage
 
 # Takes the bytes so far and a message's start. Returns its end, or None while that is not known.
 Extent = Callable[[bytes, int], int | None]

@@ -2,10 +2,11 @@
 
 import re
 
+from fuzzproto.session.derived import Computed
 from fuzzproto.session.extent import label_of
 from fuzzproto.session.locator import Ending, FieldLocator, LocatorField, TlvElement
 from fuzzproto.session.model import Kind, Length
-from fuzzproto.session.render import Computed, FlatMessage
+from fuzzproto.session.render import FlatMessage
 
 _LETTER = re.compile(rb"[A-Za-z]")
 

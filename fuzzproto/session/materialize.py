@@ -10,10 +10,11 @@ from itertools import count, groupby
 from typing import NamedTuple
 
 from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.derived import Computed
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
 from fuzzproto.session.model import Calculated, Checksum, Echo, Kind, Length, Token
 from fuzzproto.session.numbers import Codec
-from fuzzproto.session.render import Computed, FlatMessage
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
 
 _MOST_PIECES = 4000  # beyond this, the copies of a group are plain bytes

@@ -4,6 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+# These rules are part of the model. They are defined next to their computation, which standalone scripts embed.
+from fuzzproto.session.derived import Checksum as Checksum
+from fuzzproto.session.derived import Count as Count
+from fuzzproto.session.derived import Length as Length
+from fuzzproto.session.derived import Span as Span
 from fuzzproto.session.numbers import Codec
 
 FIRST_UNNAMED_ID = 1_000_000  # for tokens that a session file gives no id
@@ -37,33 +42,6 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Length:
-    """The size in bytes of the tokens from `first` to `last`, which are ids in the same leg."""
-
-    first: int
-    last: int
-    plus: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Count:
-    """How many sibling tokens there are from `first` to `last`."""
-
-    first: int
-    last: int
-    plus: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Checksum:
-    """A checksum of the tokens from `first` to `last`. If it lies among them, it counts as zeros."""
-
-    first: int
-    last: int
-    algorithm: str
-
-
-@dataclass(frozen=True, slots=True)
 class Echo:
     """What the peer sent, on this connection, in the place of a token of an earlier leg."""
 
@@ -84,7 +62,6 @@ class Calculated:
     """A plugin computes it, and knows it by its name."""
 
 
-Span = Length | Count | Checksum  # the rules that cover other tokens of their own leg
 Rule = Span | Echo | CounterRule | Calculated
 
 

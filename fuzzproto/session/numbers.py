@@ -97,6 +97,11 @@ class Codec:
         size = data[at] & 0x7F
         return Codec("be", size).decode(data, at + 1) if 0 < size <= 8 else None
 
+    def shifted(self, data: bytes, delta: int) -> bytes:
+        """Adds `delta` to the number in `data`. Bytes that hold no number are returned unchanged."""
+        decoded = self.decode(data)
+        return self.encode(decoded[0] + delta) if decoded else data
+
     def matching(self, written: bytes, value: int) -> "Codec":
         """The codec that keeps the padding with which `value` was written."""
         return self if self.encode(value) == written else Codec(self.form, len(written))

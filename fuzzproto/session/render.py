@@ -4,24 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift
-from fuzzproto.session.model import Calculated, Checksum, Count, CounterRule, Echo, Kind, Leg, Length, Span, Token, walk
+from fuzzproto.session.derived import Computed, compute_fields, inside_out
+from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat
+from fuzzproto.session.model import Calculated, Checksum, Count, CounterRule, Echo, Kind, Leg, Span, Token, walk
 from fuzzproto.session.numbers import Codec
-
-_MOST_PASSES = 4
-
-
-class Computed(NamedTuple):
-    """A length, count or checksum at leaf `at`, which covers the leaves from `start` up to `end`."""
-
-    at: int
-    start: int
-    end: int
-    rule: Span
-    codec: Codec
 
 
 class FlatMessage:
@@ -39,13 +27,10 @@ class FlatMessage:
         self.recorded = b"".join(self.pieces)
         self.echoes = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Echo)]
         self.counters = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, CounterRule)]
-        self.computed = sorted(
-            (
-                Computed(at, self.spans[leaf.rule.first][0], self.spans[leaf.rule.last][1], leaf.rule, leaf.codec)
-                for at, leaf in enumerate(self.leaves)
-                if leaf.codec and isinstance(leaf.rule, Span)
-            ),
-            key=lambda item: (isinstance(item.rule, Checksum), item.end - item.start),
+        self.computed = inside_out(
+            self._computed(at, leaf.rule, leaf.codec)
+            for at, leaf in enumerate(self.leaves)
+            if leaf.codec and isinstance(leaf.rule, Span)
         )
         self.elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
         # An edit waits for every edit beneath it, and one on a derived token for those on what it covers.
@@ -62,6 +47,11 @@ class FlatMessage:
             self.leaves.append(token)
         self.tokens[token.id] = token
         self.spans[token.id] = (start, len(self.leaves))
+
+    def _computed(self, at: int, rule: Span, codec: Codec) -> Computed:
+        (start, _), (_, end) = self.spans[rule.first], self.spans[rule.last]
+        checksum = CHECKSUMS[rule.algorithm].compute if isinstance(rule, Checksum) else None
+        return Computed(at, start, end, rule, codec, checksum)
 
     @cached_property
     def named(self) -> dict[str, Token]:
@@ -146,9 +136,11 @@ class Rendering:
         pieces = flat.with_values(values) if values else flat.pieces.copy()
         for at, echo in flat.echoes:
             if echoed and (value := echoed.get(echo)) is not None:
-                pieces[at] = Shift(echo.plus).apply(value, leaves[at].codec) if echo.plus else value
-        for at, counter in flat.counters if counter_offset else ():
-            pieces[at] = Shift(counter_offset * counter.step).apply(pieces[at], leaves[at].codec)
+                pieces[at] = codec.shifted(value, echo.plus) if echo.plus and (codec := leaves[at].codec) else value
+        if counter_offset:
+            for at, counter in flat.counters:
+                if codec := leaves[at].codec:
+                    pieces[at] = codec.shifted(pieces[at], counter_offset * counter.step)
         self.pieces, self._flat, self._live = pieces, flat, flat.computed
         self._copies: dict[int, int] = {}
 
@@ -169,22 +161,8 @@ class Rendering:
 
     def settle(self) -> None:
         """Computes the lengths, counts and checksums that no edit has pinned."""
-        pieces = self.pieces
-        for _ in range(_MOST_PASSES):  # a number that gains a digit changes the lengths that count it
-            settled = True
-            for at, start, end, rule, codec in self._live:
-                size = len(pieces[at])
-                if isinstance(rule, Length):
-                    value = sum(map(len, pieces[start:end])) + rule.plus
-                elif isinstance(rule, Count):
-                    value = sum(self._copies.get(element, 1) for element in self._flat.elements[at]) + rule.plus
-                else:
-                    pieces[at] = codec.encode(0)
-                    value = CHECKSUMS[rule.algorithm].compute(b"".join(pieces[start:end]))
-                pieces[at] = codec.encode(value)
-                settled = settled and len(pieces[at]) == size
-            if settled:
-                return
+        if self._live:
+            compute_fields(self.pieces, self._live, self._flat.elements, self._copies)
 
 
 def _survives(item: Computed, start: int, end: int) -> bool:

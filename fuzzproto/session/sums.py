@@ -1,9 +1,15 @@
-"""The checksums that need only the standard library, each with its width. Standalone scripts embed this file."""
+"""The checksums that need only the standard library. Standalone scripts embed this file."""
 
 import zlib
 from collections.abc import Callable
 from functools import reduce
 from operator import xor
+from typing import NamedTuple
+
+
+class Algorithm(NamedTuple):
+    width: int  # in bytes
+    compute: Callable[[bytes], int]
 
 
 def _internet(data: bytes) -> int:
@@ -12,14 +18,31 @@ def _internet(data: bytes) -> int:
     return 0xFFFF - (number % 0xFFFF or (0xFFFF if number else 0))
 
 
-SUMS: dict[str, tuple[int, Callable[[bytes], int]]] = {
-    "crc32": (4, zlib.crc32),
-    "adler32": (4, zlib.adler32),
-    "internet": (2, _internet),
-    "xor8": (1, lambda data: reduce(xor, data, 0)),
-    "sum8": (1, lambda data: sum(data) & 0xFF),
-    "sum8-negated": (1, lambda data: -sum(data) & 0xFF),
-    "sum8-inverted": (1, lambda data: ~sum(data) & 0xFF),
-    "sum16": (2, lambda data: sum(data) & 0xFFFF),
-    "sum32": (4, lambda data: sum(data) & 0xFFFFFFFF),
+def crc(width: int, poly: int, init: int, reflected: bool, xorout: int) -> Callable[[bytes], int]:
+    """Returns the CRC with these parameters. It works bit by bit, so only scripts use it, for want of a library."""
+
+    def reflect(value: int, bits: int) -> int:
+        return int(f"{value:0{bits}b}"[::-1], 2) if reflected else value
+
+    def compute(data: bytes) -> int:
+        value = init
+        for byte in data:
+            value ^= reflect(byte, 8) << width - 8
+            for _ in range(8):
+                value = (value << 1 ^ (poly if value >> width - 1 else 0)) & (1 << width) - 1
+        return reflect(value, width) ^ xorout
+
+    return compute
+
+
+SUMS = {
+    "crc32": Algorithm(4, zlib.crc32),
+    "adler32": Algorithm(4, zlib.adler32),
+    "internet": Algorithm(2, _internet),
+    "xor8": Algorithm(1, lambda data: reduce(xor, data, 0)),
+    "sum8": Algorithm(1, lambda data: sum(data) & 0xFF),
+    "sum8-negated": Algorithm(1, lambda data: -sum(data) & 0xFF),
+    "sum8-inverted": Algorithm(1, lambda data: ~sum(data) & 0xFF),
+    "sum16": Algorithm(2, lambda data: sum(data) & 0xFFFF),
+    "sum32": Algorithm(4, lambda data: sum(data) & 0xFFFFFFFF),
 }

@@ -1,18 +1,21 @@
 """A standalone script computes the bytes that fuzzproto would send."""
 
+import ast
+import inspect
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
-from fuzzproto.report.bundle import runtime
-from fuzzproto.report.bundle.script import _checksum, _parts
+from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
+from fuzzproto.report.bundle.script import _OPTIONAL_MODULES, _checksum, _modules_for, _parts
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.materialize import materialize
-from fuzzproto.session.model import Leg, Side, joined
+from fuzzproto.session.model import Echo, Leg, Side, joined
 from fuzzproto.session.render import FlatMessage
-from fuzzproto.session.sums import SUMS
 from helpers import yaml_session
 
 FRAME = yaml_session(
@@ -23,21 +26,53 @@ FRAME = yaml_session(
         "{id: 6, checksum: 0-2, as: u16le, algorithm: crc16-modbus}",
     )
 )
-LAYOUT = FlatMessage(FRAME.legs[0])
+FLAT = FlatMessage(FRAME.legs[0])
 PLAN = Plan(Seeds([FRAME], Side.CLIENT, True), PlanSettings(seed=1))
-NAMES = {**vars(runtime), "SUMS": SUMS}
+EMBEDDED = [*_OPTIONAL_MODULES, runtime, runtime_client, runtime_server]
+
+
+def evaluated(source):
+    """Evaluates a piece of a conversation with only the modules that its script would embed."""
+    modules = [*_modules_for(source), runtime]
+    return eval(source, {name: value for module in modules for name, value in vars(module).items()})
+
+
+def sent_by_script(tokens, taken):
+    return runtime.assemble(evaluated(f"[{', '.join(_parts(tokens))}]"), taken)
 
 
 @given(st.integers(0, 5000))
-def test_edits_baked_into_tokens_or_a_script_give_the_same_bytes(number):
+def test_edits_materialized_in_tokens_or_a_script_give_the_same_bytes(number):
     for move in PLAN[number].connections[0]:
-        expected, tokens = LAYOUT.render(move.edits), materialize(LAYOUT, move.edits)
+        expected, tokens = FLAT.render(move.edits), materialize(FLAT, move.edits)
         assert joined(tokens) == b"".join(FlatMessage(Leg(Side.CLIENT, tokens)).resolve()) == expected
         if len(expected) < 2000:  # the script's CRC goes bit by bit
-            assert runtime.render([eval(part, NAMES) for part in _parts(tokens)], {}) == expected
+            assert sent_by_script(tokens, {}) == expected
 
 
 @pytest.mark.parametrize("name", CHECKSUMS)
 def test_every_checksum_can_be_computed_without_a_library(name):
     data = bytes(range(255, 0, -3))
-    assert eval(_checksum(name), NAMES)(data) == CHECKSUMS[name].compute(data)
+    assert evaluated(_checksum(name))(data) == CHECKSUMS[name].compute(data)
+
+
+@given(st.binary(max_size=200), st.integers(0, 10**6))
+def test_lengths_and_checksums_follow_fresh_echoes(ticket, number):
+    request = (
+        "{id: 0, length: 0-3, as: decimal}, {id: 1, echo: leg 1 token 0, text: abc},"
+        "{id: 2, echo: leg 1 token 1, text: '8', as: decimal, plus: 1},"
+        "{id: 3, checksum: 0-3, as: u16be, algorithm: internet}"
+    )
+    talk = yaml_session(("server", "{id: 0, string: abc}, {id: 1, number: 7}"), ("client", request))
+    flat, digits = FlatMessage(talk.legs[1]), b"%d" % number
+    expected = flat.render(echoed={Echo(0, 0): ticket, Echo(0, 1, plus=1): digits})
+    assert sent_by_script(materialize(flat, ()), {"leg 1 token 0": ticket, "leg 1 token 1": digits}) == expected
+
+
+@pytest.mark.parametrize("module", EMBEDDED, ids=lambda module: module.__name__)
+def test_embedded_code_imports_only_the_standard_library_and_other_embedded_code(module):
+    allowed = {*sys.stdlib_module_names, "collections.abc", "urllib.parse", *(each.__name__ for each in EMBEDDED)}
+    for node in ast.walk(ast.parse(inspect.getsource(module), feature_version=(3, 10))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert getattr(node, "module", node.names[0].name) in allowed
+            assert node.lineno == node.end_lineno  # a script gathers its imports line by line

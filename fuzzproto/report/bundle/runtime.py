@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from fuzzproto.session.derived import Computed, Span, compute_fields, inside_out
 from fuzzproto.session.locator import FieldLocator
 from fuzzproto.session.numbers import Codec
 
 
-class Echo(NamedTuple):
-    """A value from an earlier reply, such as a ticket."""
+class Echoed(NamedTuple):
+    """A value taken from an earlier reply, such as a ticket. If that reply lacks it, `recorded` is sent."""
 
     name: str
     recorded: bytes
@@ -19,18 +20,17 @@ class Echo(NamedTuple):
     codec: Codec | None = None
 
 
-class Computed(NamedTuple):
-    """A length or checksum of the parts from `first` to `last`."""
+class Repaired(NamedTuple):
+    """A length or checksum, which is computed afresh. The rule's `first` and `last` count the parts from 0."""
 
-    function: Callable[[bytes], int]
-    first: int
-    last: int
+    recorded: bytes
+    rule: Span
     codec: Codec
-    plus: int = 0
+    checksum: Callable[[bytes], int] | None = None
 
 
 class Send(NamedTuple):
-    parts: Sequence[bytes | Echo | Computed]
+    parts: Sequence[bytes | Echoed | Repaired]
     cuts: Sequence[int] = ()  # pause at these offsets
     only: int | None = None  # send just so many bytes
     hold: bool = False  # send it in one packet with the next
@@ -48,39 +48,18 @@ class Expect(NamedTuple):
 Steps = Sequence[Send | Expect]
 
 
-def crc(width: int, poly: int, init: int, reflected: bool, xorout: int) -> Callable[[bytes], int]:
-    def mirror(value: int, bits: int) -> int:
-        return int(f"{value:0{bits}b}"[::-1], 2) if reflected else value
-
-    def compute(data: bytes) -> int:
-        value = init
-        for byte in data:
-            value ^= mirror(byte, 8) << width - 8
-            for _ in range(8):
-                value = (value << 1 ^ (poly if value >> width - 1 else 0)) & (1 << width) - 1
-        return mirror(value, width) ^ xorout
-
-    return compute
-
-
-def render(parts: Sequence[bytes | Echo | Computed], taken: dict[str, bytes]) -> bytes:
-    pieces = [
-        part if isinstance(part, bytes) else _echo(part, taken) if isinstance(part, Echo) else part.codec.encode(0)
-        for part in parts
-    ]
-    computed = [(at, part) for at, part in enumerate(parts) if isinstance(part, Computed)]
-    computed.sort(key=lambda item: (item[1].function is not len, item[1].last - item[1].first))
-    for at, (function, first, last, codec, plus) in computed * 3:  # a length that gains a digit changes others
-        pieces[at] = pieces[at] if function is len else codec.encode(0)
-        pieces[at] = codec.encode(function(b"".join(pieces[first : last + 1])) + plus)
+def assemble(parts: Sequence[bytes | Echoed | Repaired], taken: dict[str, bytes]) -> bytes:
+    pieces, fields = [], []
+    for at, part in enumerate(parts):
+        if isinstance(part, Echoed) and part.name in taken:
+            pieces.append(part.codec.shifted(taken[part.name], part.plus) if part.codec else taken[part.name])
+        else:
+            pieces.append(part if isinstance(part, bytes) else part.recorded)
+        if isinstance(part, Repaired):
+            fields.append(Computed(at, part.rule.first, part.rule.last + 1, part.rule, part.codec, part.checksum))
+    if fields:  # other scripts leave this code out
+        compute_fields(pieces, inside_out(fields), elements={}, copies={})
     return b"".join(pieces)
-
-
-def _echo(echo: Echo, taken: dict[str, bytes]) -> bytes:
-    value = taken.get(echo.name)
-    if value is not None and echo.plus and echo.codec and (number := echo.codec.decode(value)):
-        return echo.codec.encode(number[0] + echo.plus)
-    return echo.recorded if value is None else value
 
 
 class Peer:
@@ -102,7 +81,7 @@ class Peer:
                         if (value := place.find(live)) is not None:
                             taken[name] = value
                     continue
-                data = render(step.parts, taken)[: step.only]
+                data = assemble(step.parts, taken)[: step.only]
                 cuts = [len(held) + cut for cut in step.cuts if cut < len(data)]
                 held += data
                 if not step.hold or step is steps[-1]:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 from types import ModuleType
 
@@ -14,9 +15,9 @@ from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.turns import Turn, turns
 from fuzzproto.report.words import cause_of
-from fuzzproto.session import locator, numbers, sums
+from fuzzproto.session import derived, locator, numbers, sums
 from fuzzproto.session.case import Case, Delivery, Moves
-from fuzzproto.session.model import Checksum, Echo, Length, Side, Token
+from fuzzproto.session.model import Checksum, Echo, Side, Span, Token
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
 
@@ -24,6 +25,13 @@ _LEAST_WAIT = 0.5
 _SPELLED_OUT = 24
 _IMPORT = re.compile(r"^(?:from \S+ )?import .*\n", re.MULTILINE)
 _DOCSTRING = re.compile(r'\A""".*?"""\n', re.DOTALL)
+# The modules that a script embeds only if its conversation uses one of these names.
+_OPTIONAL_MODULES = {
+    numbers: {"Codec"},
+    sums: {"SUMS", "crc"},
+    derived: {"Repaired"},
+    locator: {"FieldLocator"},
+}
 _TEMPLATE = """#!/usr/bin/env python3
 # Reproduces a failure that fuzzproto found. It needs only Python 3.10 or later.
 #
@@ -80,9 +88,8 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
         usage = f"Start the server, then run: python3 repro.py {url}"
         check = _CHECK.format(_indented(_steps(recording, 0, _opening(recording), takes=False)))
         call = f"main({common}, conversation(), {max(_LEAST_WAIT, float(finding.wait))}, health_check())"
-    needed = ((numbers, "Codec("), (sums, "SUMS["), (locator, "FieldLocator("), (runtime, ""))
-    modules = [module for module, sign in needed if sign in body + check]
-    sources = list(map(_source, [*modules, runtime_server if is_server else runtime_client]))
+    modules = [*_modules_for(body + check), runtime, runtime_server if is_server else runtime_client]
+    sources = [_source(module) for module in modules]
     imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
     return _TEMPLATE.format(
         signature=_comment(f"{finding.kind}: {finding.signature}"),
@@ -102,6 +109,11 @@ def _connections(finding: Finding, case: Case, recording: Recording) -> list[tup
     is_late = recording.side is Side.SERVER and not recording.is_modelled and made > 1
     earlier = [(session, recording.clean[session]) for session in range(case.session)][1 - made :] * is_late
     return [*earlier, *((case.session, moves) for moves in case.connections)]
+
+
+def _modules_for(conversation: str) -> list[ModuleType]:
+    used = set(re.findall(r"\b(\w+)[(\[]", conversation))
+    return [module for module, names in _OPTIONAL_MODULES.items() if names & used]
 
 
 def _source(module: ModuleType) -> str:
@@ -178,7 +190,7 @@ def _send(turn: Turn) -> str:
 
 def _parts(tokens: tuple[Token, ...]) -> list[str]:
     """Plain neighbours are joined, except where a length or checksum begins or ends."""
-    spans = [token.rule for token in tokens if isinstance(token.rule, Length | Checksum)]
+    spans = [token.rule for token in tokens if isinstance(token.rule, Span)]
     starts = {0, *(span.first for span in spans), *(span.last + 1 for span in spans)}
     starts |= {token.id + after for token in tokens if token.rule or _period(token.data) for after in (0, 1)}
     groups: list[list[Token]] = []
@@ -203,16 +215,19 @@ def _bytes(data: bytes) -> str:
 
 
 def _derived(token: Token, index: dict[int, int]) -> str:
+    """`index` gives the part that holds each token."""
     rule = token.rule
     if isinstance(rule, Echo):
-        return f"Echo({_name(rule)!r}, {token.data!r}{f', {rule.plus}, {token.codec!r}' * bool(rule.plus)})"
-    assert isinstance(rule, Length | Checksum)
-    function, plus = ("len", rule.plus) if isinstance(rule, Length) else (_checksum(rule.algorithm), 0)
-    return f"Computed({function}, {index[rule.first]}, {index[rule.last]}, {token.codec!r}{f', {plus}' * bool(plus)})"
+        addition = f", {rule.plus}, {token.codec!r}" if rule.plus else ""
+        return f"Echoed({_name(rule)!r}, {token.data!r}{addition})"
+    assert isinstance(rule, Span)
+    over_parts = replace(rule, first=index[rule.first], last=index[rule.last])
+    function = f", {_checksum(rule.algorithm)}" if isinstance(rule, Checksum) else ""
+    return f"Repaired({token.data!r}, {over_parts!r}, {token.codec!r}{function})"
 
 
 def _checksum(name: str) -> str:
     if name in sums.SUMS:
-        return f"SUMS[{name!r}][1]"
+        return f"SUMS[{name!r}].compute"
     model = anycrc.models[name.upper()]
     return f"crc({model.width}, {model.poly:#x}, {model.init:#x}, {bool(model.refin)}, {model.xorout:#x})"
