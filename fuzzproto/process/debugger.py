@@ -5,40 +5,33 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
+from fuzzproto.process.gdb import GdbLost, GdbSession, attached
 from fuzzproto.process.locations import INVALID, SYSTEM_LIBRARY, Code, code_of, holder, status_of
 from fuzzproto.process.target import Frame, Stack
 
 DEEPEST = 64
 _SAMPLES = 8
-_SAMPLE_EVERY = 0.01
-_MOST_SECONDS = 30
-_SETTINGS = (
-    "set debuginfod enabled off",  # it would download symbols
-    "set auto-load off",
-    "set width 0",
-    "set print frame-arguments none",
-    "set print frame-info location-and-address",
-    "set print thread-events off",
-    "handle SIGSTOP stop nopass",
-)
-_FRAME = re.compile(
-    r"^#(?P<depth>\d+) +(?:<signal handler called>|"
-    r"0x(?P<address>\w+) in (?P<function>.+) \([^()]*\)(?: at (?P<file>.+:\d+)| from .+)?)$",
-    re.MULTILINE,
+_SAMPLED_DEPTH = 4 * DEEPEST
+_SIGNAL_FRAME = (
+    "<signal handler called>"  # GDB/MI gives this as the function of the frame between a handler and the rest
 )
 # An interpreter's own frames look the same for every bug of the program that it runs.
 _INTERPRETER = re.compile(r"(lib)?(python|pypy|ruby|perl|node|php|lua|luajit|jvm|java)([-.\d]|$)|.*\.cpython-")
 
+GdbFrame = dict[str, str]  # a frame as GDB/MI lists it
+
 
 def suspend(task: int, untraced: bool = False) -> bool:
-    """Stops the task's process, and waits for that, and perhaps for the supervisor to let go of every thread."""
+    """Stops the task's process, and returns whether all its threads stopped in time.
+
+    With `untraced`, it also waits until the supervisor has detached from them, so that gdb can attach.
+    """
     deadline = time.monotonic() + 2
     with suppress(OSError):
         os.kill(task, signal.SIGSTOP)
@@ -51,67 +44,89 @@ def suspend(task: int, untraced: bool = False) -> bool:
 
 
 def backtrace(task: int, stuck: bool, passed_on: bool = False) -> Stack:
-    """For a task that is stuck, the frames that several samples share, which end at the function that loops.
+    """Returns the task's stack, or an empty one if gdb is missing or cannot attach.
 
-    A fault that a handler has `passed_on` lies beneath that handler. Otherwise what a handler interrupted is chance.
+    A `stuck` task is sampled several times. The result is the frames that all samples share, so its innermost frame
+    is the function that loops.
+
+    If a signal handler is on the stack, only one side of it is kept. When the task is stuck, or the handler has
+    `passed_on` a fault, that is the code which was interrupted. Otherwise the handler itself failed, and it is kept.
     """
-    gdb = shutil.which("gdb")
-    if not gdb or not suspend(task, untraced=True):
+    program = shutil.which("gdb")
+    if not program or not suspend(task, untraced=True):
         return ()
-    commands = [f"bt {DEEPEST}", *("continue", f"bt -{4 * DEEPEST}") * (_SAMPLES * stuck)]
-    words = [gdb, "-nx", "-batch", *_each("-iex", _SETTINGS), "-p", str(task), *_each("-ex", commands)]
     try:
         code = code_of(task)
     except OSError:
         return ()
-    samples = _samples(_output(words, task if stuck else None), code, beneath_handler=stuck or passed_on)
-    return _shared(samples[1:] or samples) if samples else ()
+    process = int(status_of(task, "Tgid") or 0)
+
+    def interrupt() -> None:
+        ctypes.CDLL(None).tgkill(process, task, signal.SIGSTOP)
+
+    with attached(program, task) as gdb:
+        samples = list(_samples(gdb, _SAMPLES if stuck else 0, interrupt))
+    return _stack(samples, code, beneath_handler=stuck or passed_on)
 
 
-def _each(flag: str, values: Sequence[str]) -> list[str]:
-    return [word for value in values for word in (flag, value)]
+def _samples(gdb: GdbSession, resumes: int, interrupt: Callable[[], None]) -> Iterator[list[GdbFrame]]:
+    """Yields the stack as it is now, and again after each resume. If gdb is lost, the samples so far still count."""
+    with suppress(GdbLost):
+        yield _frames(gdb, range(DEEPEST))
+        for _ in range(resumes):
+            gdb.run_briefly(interrupt)
+            if answer := gdb.ask("-stack-info-depth"):
+                # Samples are compared from the outermost frame inwards, so it is that end which must be listed.
+                depth = int(answer["depth"])
+                yield _frames(gdb, range(depth)[-_SAMPLED_DEPTH:])
 
 
-def _output(words: list[str], sampled: int | None) -> str:
-    deadline = time.monotonic() + _MOST_SECONDS
-    process = int(status_of(sampled, "Tgid") or 0) if sampled else 0
-    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as gdb:
-        while True:
-            try:
-                return gdb.communicate(timeout=_SAMPLE_EVERY)[0].decode(errors="replace")
-            except subprocess.TimeoutExpired:
-                if time.monotonic() > deadline:
-                    gdb.kill()
-                elif process:
-                    ctypes.CDLL(None).tgkill(process, sampled, signal.SIGSTOP)
+def _frames(gdb: GdbSession, levels: range) -> list[GdbFrame]:
+    if answer := gdb.ask(f"-stack-list-frames {levels.start} {levels.stop - 1}"):
+        return list(answer["stack"])
+    # One frame that cannot be read fails the whole list, so collect the frames before it singly.
+    frames = []
+    for level in levels:
+        if not (answer := gdb.ask(f"-stack-list-frames {level} {level}")):
+            break
+        frames += answer["stack"]
+    return frames
 
 
-def _samples(output: str, code: list[Code], beneath_handler: bool) -> list[list[Frame]]:
-    samples: list[list[Frame]] = []
-    depth = 0
-    for line in _FRAME.finditer(output):
-        if not samples or int(line["depth"]) != depth + 1:
-            samples.append([])
-        depth = int(line["depth"])
-        if line["address"]:
-            samples[-1].append(_frame(line, code))
+def _stack(samples: list[list[GdbFrame]], code: list[Code], beneath_handler: bool) -> Stack:
+    stacks = [_one_side_of_handler(sample, code, beneath_handler) for sample in samples if sample]
+    # The first sample is cut off at the outer end, so it is used only when there is no other.
+    return _shared(stacks[1:] or stacks) if stacks else ()
+
+
+def _one_side_of_handler(sample: list[GdbFrame], code: list[Code], beneath_handler: bool) -> list[Frame]:
+    frames = []
+    for listed in sample:
+        if listed.get("func") != _SIGNAL_FRAME:
+            frames.append(_frame(listed, code))
         elif beneath_handler:
-            samples[-1].clear()
+            frames.clear()
         else:
             break
-    return samples
+    return frames
 
 
-def _frame(line: re.Match[str], code: list[Code]) -> Frame:
-    address = int(line["address"], 16)
+def _frame(listed: GdbFrame, code: list[Code]) -> Frame:
+    try:
+        address = int(listed["addr"], 16)
+    except (KeyError, ValueError):  # gdb could not recover the program counter
+        return Frame("", INVALID, False)
     part = holder(code, address)
     if part is None:
         return Frame("", INVALID, False)
     own = bool(part.module) and not (SYSTEM_LIBRARY.match(part.module) or _INTERPRETER.match(part.module))
-    return Frame("" if line["function"] == "??" else line["function"], line["file"] or part.name(address), own)
+    function = listed.get("func", "??")
+    location = f"{listed['file']}:{listed['line']}" if "line" in listed else part.name(address)
+    return Frame("" if function == "??" else function, location, own)
 
 
-def _shared(samples: list[list[Frame]]) -> Stack:
-    levels = zip(*map(reversed, samples), strict=False)
+def _shared(stacks: list[list[Frame]]) -> Stack:
+    """The outer frames that are in the same function in every stack."""
+    levels = zip(*map(reversed, stacks), strict=False)
     alike = takewhile(lambda level: len({frame.function or frame.place for frame in level}) == 1, levels)
     return tuple(level[0] for level in alike)[::-1][:DEEPEST]
