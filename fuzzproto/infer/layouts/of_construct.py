@@ -1,11 +1,11 @@
 """Divides a message by watching construct parse it, and finds its relations by watching expressions read fields."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import construct
 
+from fuzzproto.infer.layouts.construct_trace import ParseNode, trace_parse
 from fuzzproto.infer.layouts.parts import Part, tiled
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.numbers import Codec
@@ -24,54 +24,23 @@ _SAMPLE = bytes(range(1, 40))
 _LARGEST_HEADER = 64
 
 
-@dataclass(slots=True)
-class _Node:
-    layout: Any
-    context: Any
-    start: int
-    end: int = 0
-    children: list["_Node"] = field(default_factory=list)
-
-
 def read(layout: Any, data: bytes) -> Part:
-    reader = _Reader(data)
-    parts = reader.parts(_parsed(getattr(layout, "defersubcon", None) or layout, data), "")
+    builder = _PartBuilder(data)
+    source = getattr(layout, "defersubcon", None) or layout  # if it is compiled, with or without a name
+    parts = builder.parts(trace_parse(source, data), "")
     parts = parts[0].children if len(parts) == 1 and parts[0].children and not parts[0].name else parts
     whole = Part(0, len(data), "", tiled(parts, 0, len(data), "trailing"))
-    reader.relate(whole)
+    builder.relate(whole)
     return whole
 
 
-def _parsed(layout: Any, data: bytes) -> _Node:
-    """construct has no hook that gives offsets, but every step of a parse passes through this one method."""
-    base: Any = construct.Construct
-    parse, path = base._parsereport, [_Node(None, None, 0)]
-
-    def watched(self: Any, stream: Any, context: Any, where: str) -> Any:
-        path.append(_Node(self, context, stream.tell()))
-        try:
-            value = parse(self, stream, context, where)
-        finally:
-            node = path.pop()
-        node.end = stream.tell()
-        path[-1].children.append(node)
-        return value
-
-    base._parsereport = watched
-    try:
-        layout.parse(data)
-    finally:
-        base._parsereport = parse
-    return path[0].children[0]
-
-
-class _Reader:
+class _PartBuilder:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._fields: dict[tuple[int, str], list[Part]] = {}  # by the context that holds them
-        self._dependent: list[tuple[_Node, Part]] = []
+        self._dependent: list[tuple[ParseNode, Part]] = []
 
-    def parts(self, node: _Node, name: str) -> list[Part]:
+    def parts(self, node: ParseNode, name: str) -> list[Part]:
         """`name` is that of the nearest named field around the node."""
         layout = node.layout
         if isinstance(layout, construct.Renamed) and layout.name:
@@ -109,7 +78,7 @@ class _Reader:
             elif isinstance(node.layout, construct.Checksum):
                 self._relate_checksum(node, part, whole)
 
-    def _relate_size(self, size: Callable[[Any], int], node: _Node, part: Part) -> None:
+    def _relate_size(self, size: Callable[[Any], int], node: ParseNode, part: Part) -> None:
         """As in Bytes(this.length - 4) or Array(this.count, ...)."""
         for source in self._read_by(size, node.context):
             if _slope(size, node.context, lambda value: value + 1 if isinstance(value, int) else value) == 1:
@@ -118,7 +87,7 @@ class _Reader:
                 else:
                     source.measure([part], self._data)
 
-    def _relate_rebuilt(self, node: _Node, part: Part, whole: Part) -> None:
+    def _relate_rebuilt(self, node: ParseNode, part: Part, whole: Part) -> None:
         function, data = node.layout.func, self._data
         sources = sorted(self._read_by(function, node.context), key=lambda source: source.start)
         if not sources:
@@ -134,7 +103,7 @@ class _Reader:
         if 0 <= extra <= _LARGEST_HEADER and any(source.children for source in sources):  # it builds them to measure
             part.measure(sources, data)
 
-    def _relate_checksum(self, node: _Node, part: Part, whole: Part) -> None:
+    def _relate_checksum(self, node: ParseNode, part: Part, whole: Part) -> None:
         layout = node.layout
         covered = layout.bytesfunc(node.context)
         start = self._data.rfind(covered, 0, part.start) if isinstance(covered, bytes) else -1
