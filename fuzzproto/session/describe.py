@@ -29,19 +29,24 @@ def describe_rule(rule: Rule) -> str:
 
 
 def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False, verdict: str = "") -> str:
-    """A `reduced` case lacks the legs that do not matter. A `verdict` stands in the place of what its edit does."""
+    """Says how a case differs from the recording.
+
+    In a `reduced` case, missing legs are not worth a mention. A `verdict` replaces the description of each edit.
+    """
     moves = case.moves
     parts = [f"{len(case.connections)} connections at once"] if len(case.connections) > 1 else []
     session = sessions[case.session]
     usual = [(case.session, leg) for leg in session.sent_by(session.legs[case.leg].sender)]
-    played = [move[:2] for move in moves]
+    played = [(move.session, move.leg) for move in moves]
     if reduced:
         is_changed = any(move.edits or move.cuts for move in moves)
         is_in_order = is_changed and played == [leg for leg in usual if leg in played]
     else:
         is_in_order = played == usual[: len(played)] and (case.session, case.leg) in played
     if not is_in_order:
-        order = [_name(move, case.session) for move in moves[:_MOVES_LISTED]] + ["..."] * (len(moves) > _MOVES_LISTED)
+        order = [_name(move, case.session) for move in moves[:_MOVES_LISTED]]
+        if len(moves) > _MOVES_LISTED:
+            order.append("...")
         sent = f"legs sent in the order {', '.join(order)}" if len(moves) > 1 else f"only leg {''.join(order)} sent"
         parts.append(sent if moves else "a connection with nothing sent")
     unread = False

@@ -58,7 +58,7 @@ class Node:
         return isinstance(self._node, yaml.MappingNode)
 
     def word(self) -> str:
-        """Of a command. YAML takes a bare {port} for a mapping."""
+        """One word of a command. YAML reads a bare {port} as a mapping, so that is turned back into text."""
         written = self._source[self._node.start_mark.index : self._node.end_mark.index]
         return written if self.is_mapping and re.fullmatch(r"\{\w+\}", written) else self.text()
 
@@ -115,7 +115,7 @@ class Node:
         return self.fields(("version", key), ("version", key))[key]
 
     def check_version(self, newest: int) -> None:
-        """Comes first, since a newer version may have any keys."""
+        """Call this before checking the keys, since a newer version may have keys that are unknown here."""
         pairs = self._node.value if isinstance(self._node, yaml.MappingNode) else ()
         for version in (self._child(value) for name, value in pairs if name.value == "version"):
             if (number := version.integer(1)) > newest:
@@ -149,7 +149,10 @@ def _check_structure(source: str, origin: str) -> None:
     """Aliases can multiply a small file without bound, and deep nesting overflows the parser's stack."""
     depth = 0
     for event in yaml.parse(source, _LOADER):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MOST_DEPTH:
             problem = f"nested more than {MOST_DEPTH} deep"
         elif isinstance(event, yaml.AliasEvent) or getattr(event, "anchor", None) or getattr(event, "tag", None):
@@ -162,9 +165,9 @@ def _check_structure(source: str, origin: str) -> None:
 
 def _syntax_error(error: yaml.MarkedYAMLError, origin: str) -> str:
     mark, context = error.problem_mark, error.context_mark
-    place = f"{origin}, line {mark.line + 1}, column {mark.column + 1}" if mark else origin
+    position = f"{origin}, line {mark.line + 1}, column {mark.column + 1}" if mark else origin
     begun = f" {error.context} that starts in line {context.line + 1}" if context and error.context else ""
-    return f"{place}: {error.problem}{begun}; check the quotes, and indent with spaces"
+    return f"{position}: {error.problem}{begun}; check the quotes, and indent with spaces"
 
 
 def _suggestion(word: str, allowed: Collection[str]) -> str:

@@ -35,7 +35,8 @@ def dump_sessions(sessions: Iterable[Session]) -> str:
             for key, value in (("client", session.client), ("server", session.server))
             if value
         ]
-        lines += [f"  plugins: [{', '.join(map(_quote, session.plugins))}]"] * bool(session.plugins)
+        if session.plugins:
+            lines.append(f"  plugins: [{', '.join(map(_quote, session.plugins))}]")
         lines.append("  legs:")
         for number, leg in enumerate(session.legs, 1):
             lines += ["", *_leg(session, number, leg)]
@@ -61,16 +62,16 @@ def _leg(session: Session, number: int, leg: Leg) -> Iterator[str]:
 
 def _tokens(tokens: Iterable[Token], indent: str) -> Iterator[str]:
     for token in tokens:
-        remarks = list(_remarks(token))
+        attributes = list(_attributes(token))
         if token.children:
             yield f"{indent}- id: {token.id}  # {quoted(joined(token.children), 32)}"
-            yield from (f"{indent}  {line}" for line in (*remarks, "group:"))
+            yield from (f"{indent}  {line}" for line in (*attributes, "group:"))
             yield from _tokens(token.children, indent + "  ")
         else:
-            yield f"{indent}- {{{', '.join([f'id: {token.id}', *_leaf(token, indent), *remarks])}}}"
+            yield f"{indent}- {{{', '.join([f'id: {token.id}', *_leaf(token, indent), *attributes])}}}"
 
 
-def _remarks(token: Token) -> Iterator[str]:
+def _attributes(token: Token) -> Iterator[str]:
     if token.name:
         yield f"name: {_quote(token.name)}"
     if token.grammar:
@@ -106,7 +107,8 @@ def _leaf(token: Token, indent: str) -> list[str]:
         return [f"{token.kind}: {covered}", *written, *algorithm, *plus]
     if codec and (decoded := codec.decode(token.data)):
         step = [f"step: {rule.step}"] if isinstance(rule, CounterRule) and rule.step != 1 else []
-        return [f"{token.kind}: {text if codec.is_text else decoded[0]}", *written * (codec != DECIMAL), *step]
+        form = [] if codec == DECIMAL else written
+        return [f"{token.kind}: {text if codec.is_text else decoded[0]}", *form, *step]
     if token.kind is Kind.BLOB or text is None:
         return [f"blob: {_hex(token.data, indent)}"]
     return [f"{token.kind}: {_quote(text)}"]

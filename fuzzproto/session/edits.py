@@ -1,11 +1,11 @@
-"""The three changes that can be made to a token. Every heuristic is spelled with them."""
+"""The three changes that can be made to a token. Every mutation is made of these."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.session.numbers import Codec
 
-WHOLE_LEG = -1  # stands where a token id would
+WHOLE_LEG = -1  # the token id that means the whole leg
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class Splice:
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """Sends the token so many times. Zero drops it."""
+    """Sends the token this many times. Zero drops it."""
 
     times: int
 

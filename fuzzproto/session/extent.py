@@ -16,12 +16,12 @@ _LABEL_LEAVES = 6
 
 
 def framed_extent(flat: FlatMessage) -> Extent | None:
-    """Follows the leg's widest length, if it has one that only bytes of a fixed size follow."""
+    """Uses the length that reaches furthest into the leg. Returns None if fields of varying size follow its range."""
     lengths = [item for item in flat.computed if isinstance(item.rule, Length)]
-    for item in sorted(lengths, key=lambda item: (-item.end, item.at))[:1]:
-        if all(leaf.kind not in (Kind.STRING, Kind.LENGTH) for leaf in flat.leaves[item.end :]):
-            return (_text_extent if item.codec.is_text else _binary_extent)(flat, item)
-    return None
+    item = min(lengths, key=lambda item: (-item.end, item.at), default=None)
+    if item is None or any(leaf.kind in (Kind.STRING, Kind.LENGTH) for leaf in flat.leaves[item.end :]):
+        return None
+    return _text_extent(flat, item) if item.codec.is_text else _binary_extent(flat, item)
 
 
 def _recorded_value(flat: FlatMessage, item: Computed) -> int:

@@ -67,9 +67,9 @@ def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
     fields = node.fields(_LEG_KEYS, ("from", "tokens"))
     sender = Side(fields["from"].choice(list(Side)))
     src, dst = (client, server) if sender is Side.CLIENT else (server, client)
-    tree = _Tree()
-    tokens = tree.read(fields["tokens"])
-    tree.check_relations(tokens, sender, earlier)
+    reader = _TokenReader()
+    tokens = reader.read(fields["tokens"])
+    reader.check_relations(tokens, sender, earlier)
     leg = Leg(
         sender,
         tokens,
@@ -84,11 +84,11 @@ def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
     return with_derived_values(leg)
 
 
-class _Tree:
-    """Reads one leg's tokens, and remembers where each stood for the errors about relations."""
+class _TokenReader:
+    """Reads one leg's tokens, and remembers each one's node, so that an error in a relation can name its line."""
 
     def __init__(self) -> None:
-        self._places: dict[int, Node] = {}
+        self._nodes: dict[int, Node] = {}
         self._lists: dict[int, Node] = {}
         self._unnamed: Iterator[int] = count(FIRST_UNNAMED_ID)
 
@@ -104,9 +104,9 @@ class _Tree:
         for key in fields.keys() - {kind, *_COMMON_KEYS, *_OPTIONS[kind]}:
             fields[key].fail(f"'{key}' does not apply to a {kind}")
         number = fields["id"].integer(0, 999_999_999) if "id" in fields else next(self._unnamed)
-        if number in self._places:
+        if number in self._nodes:
             node.fail(f"id {number} is used twice in this leg; give another, or none")
-        self._places[number], self._lists[number] = node, listing
+        self._nodes[number], self._lists[number] = node, listing
         frozen, computed, wrapped = (key in fields and fields[key].flag() for key in ("frozen", "computed", "wrapped"))
         if (computed or wrapped) and "name" not in fields:
             node.fail("a plugin knows a token by its name; give it one")
@@ -121,20 +121,20 @@ class _Tree:
     def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg]) -> None:
         order = {token.id: position for position, token in enumerate(walk(tokens))}
         for token in walk(tokens):
-            rule, place = token.rule, self._places[token.id]
+            rule, node = token.rule, self._nodes[token.id]
             if isinstance(rule, Echo):
                 if not 0 <= rule.leg < len(earlier) or earlier[rule.leg].sender is sender:
-                    place.fail(f"leg {rule.leg + 1} is not an earlier leg from the other side")
+                    node.fail(f"leg {rule.leg + 1} is not an earlier leg from the other side")
                 if all(source.id != rule.token for source in walk(earlier[rule.leg].tokens)):
-                    place.fail(f"leg {rule.leg + 1} has no token with id {rule.token}")
+                    node.fail(f"leg {rule.leg + 1} has no token with id {rule.token}")
             elif isinstance(rule, Span):
                 for end in (rule.first, rule.last):
                     if end not in order:
-                        place.fail(f"this leg has no token with id {end}")
+                        node.fail(f"this leg has no token with id {end}")
                 if order[rule.first] > order[rule.last]:
-                    place.fail(f"token {rule.first} comes after token {rule.last}; name the earlier one first")
+                    node.fail(f"token {rule.first} comes after token {rule.last}; name the earlier one first")
                 if isinstance(rule, Count) and self._lists[rule.first] is not self._lists[rule.last]:
-                    place.fail(f"tokens {rule.first} and {rule.last} must be in the same group to be counted")
+                    node.fail(f"tokens {rule.first} and {rule.last} must be in the same group to be counted")
 
 
 def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:

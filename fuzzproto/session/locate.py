@@ -14,12 +14,12 @@ _LETTER = re.compile(rb"[A-Za-z]")
 def locator_of(flat: FlatMessage, token: int) -> FieldLocator:
     (first, last), (start, end) = flat.spans[token], flat.extent(token)
     label = label_of(flat, first) if flat.tokens[token].is_text else b""
-    place = FieldLocator()
+    locator = FieldLocator()
     if _LETTER.search(label):
-        place = FieldLocator(label, flat.recorded.count(label, 0, start), _text_ending(flat, last, end - start))
+        locator = FieldLocator(label, flat.recorded.count(label, 0, start), _text_ending(flat, last, end - start))
         if b"\n" in flat.recorded[:start]:  # lines come and go, so counting fields would mislead
-            return place
-    return place._replace(fields=_fields(flat, last), first=first, element=_element(flat, first, last))
+            return locator
+    return locator._replace(fields=_fields(flat, last), first=first, element=_element(flat, first, last))
 
 
 def _text_ending(flat: FlatMessage, following: int, size: int) -> Ending:
@@ -52,16 +52,20 @@ def _element(flat: FlatMessage, first: int, last: int) -> TlvElement | None:
     if item is None or item.codec.is_text or not isinstance(item.rule, Length):
         return None
     group = flat.parents[flat.leaves[item.at].id]
-    if group.id not in flat.parents or flat.spans[group.id] != (first - 2, last) or len(_chain(flat, item)) < 2:
+    if (
+        group.id not in flat.parents
+        or flat.spans[group.id] != (first - 2, last)
+        or len(_sibling_elements(flat, item)) < 2
+    ):
         return None
-    chain, wanted = _chain(flat, item), flat.pieces[item.at - 1]
+    chain, wanted = _sibling_elements(flat, item), flat.pieces[item.at - 1]
     earlier = sum(flat.pieces[leaf] == wanted for leaf in chain if leaf < item.at - 1)
     recorded = (item.codec.decode(flat.pieces[item.at]) or (0,))[0]
     return TlvElement(chain[0], wanted, earlier, item.codec, recorded - (flat.offsets[last] - flat.offsets[first]))
 
 
-def _chain(flat: FlatMessage, item: Computed) -> list[int]:
-    """The first leaves of the neighbouring groups that start with a type of the same size and the same length."""
+def _sibling_elements(flat: FlatMessage, item: Computed) -> list[int]:
+    """The first leaf of each sibling group whose type has the same size, and whose length has the same codec."""
     group = flat.parents[flat.leaves[item.at].id]
     size = len(flat.pieces[item.at - 1])
     return [

@@ -9,7 +9,10 @@ Ending = bytes | int | None  # a delimiter, a size, or the end of the message
 
 
 class LocatorField(NamedTuple):
-    """One of the fields up to the value. A length `covers` the fields from one index up to another, plus a constant."""
+    """A field that must be read to reach the value's end.
+
+    If it is a length, `covers` holds the first field that it covers, the field after the last, and what it adds.
+    """
 
     ending: Ending
     codec: Codec | None = None
@@ -17,17 +20,17 @@ class LocatorField(NamedTuple):
 
 
 class TlvElement(NamedTuple):
-    """The value is that of an element of this type, in a chain that starts at field `chain`."""
+    """A type-length-value element that holds the value, in a list of such elements."""
 
-    chain: int
+    chain: int  # the field at which the list starts
     type: bytes
-    skip: int
-    codec: Codec
-    overhead: int
+    skip: int  # how many elements of this type come before it
+    codec: Codec  # of the length
+    overhead: int  # what the length counts besides the value
 
 
 class FieldLocator(NamedTuple):
-    """Text goes by its label, a type-length-value element by its type, and the rest by the fields before it."""
+    """Finds text by its label, an element by its type, and any other value by reading the fields before it."""
 
     label: bytes = b""
     occurrence: int = 1
@@ -54,15 +57,17 @@ class FieldLocator(NamedTuple):
         return live[at : _end(self.ending, live, at)] or None
 
     def _starts(self, live: bytes) -> list[int]:
-        """The end of what a length covers puts us back in step."""
+        """The offset of each field. Where a length says that a field ends, that overrides its recorded size."""
         ends: dict[int, tuple[int, int]] = {}  # the field after a span -> the span's first field, and its live size
         starts = [0]
         for following, (ending, codec, covers) in enumerate(self.fields, 1):
             decoded = codec.decode(live, starts[-1]) if codec else None
             if decoded and covers:
-                ends.setdefault(covers[1], (covers[0], decoded[0] - covers[2]))
+                first, after, plus = covers
+                ends.setdefault(after, (first, decoded[0] - plus))
             if following in ends:
-                starts.append(starts[ends[following][0]] + ends[following][1])
+                first, size = ends[following]
+                starts.append(starts[first] + size)
             else:
                 starts.append(decoded[1] if decoded else _end(ending, live, starts[-1]))
         return starts
@@ -78,8 +83,9 @@ def _end(ending: Ending, live: bytes, at: int) -> int:
 def _by_type(element: TlvElement, live: bytes, at: int) -> bytes | None:
     skip = element.skip
     while decoded := element.codec.decode(live, at + len(element.type)):
-        end = decoded[1] + max(0, decoded[0] - element.overhead)
+        length, start = decoded
+        end = start + max(0, length - element.overhead)
         if live.startswith(element.type, at) and (skip := skip - 1) < 0:
-            return live[decoded[1] : end]
+            return live[start:end]
         at = end
     return None

@@ -1,4 +1,4 @@
-"""Writes edits into a leg's tokens, so that a finding can stand without them.
+"""Applies edits to a leg's tokens for good, so that a finding can be written as a session file or a script.
 
 The result is a flat list that renders to the same bytes. A derived token stays derived wherever it still can be.
 """
@@ -21,20 +21,23 @@ _MOST_PIECES = 4000  # beyond this, the copies of a group are plain bytes
 
 
 class _Piece(NamedTuple):
+    """A leaf of the result."""
+
     token: Token
-    origin: int  # the leaf in whose place it stands
+    origin: int  # the index of the recorded leaf that it comes from
     copy: tuple[int, ...] = ()  # which copy it is of each repeated group around it, innermost first
 
 
 def materialize(
     flat: FlatMessage, edits: Sequence[Edit], counter_offset: int = 0, for_plugins: bool = False
 ) -> tuple[Token, ...]:
-    """Each leaf's id is its index. Plugins need the named groups too."""
+    """Returns the edited leg's leaves, each with its index as its id. `for_plugins` keeps the named groups too."""
     ordered = flat.in_order(edits)
-    cells = [[_Piece(leaf, at)] for at, leaf in enumerate(flat.leaves)]
+    cells = [[_Piece(leaf, at)] for at, leaf in enumerate(flat.leaves)]  # what each recorded leaf has become
     untouched = set(range(len(cells)))
 
     def refresh(done: int, leaves: range) -> None:
+        """Gives the leaves that no edit has touched their rendered values after the first `done` edits."""
         values = flat.resolve(ordered[:done], None, counter_offset)
         for at in untouched.intersection(leaves):
             cells[at] = [_Piece(replace(flat.leaves[at], data=values[at]), at)]
@@ -48,28 +51,30 @@ def materialize(
     refresh(len(ordered), range(len(cells)))
     pieces = [piece for cell in cells for piece in cell if piece.token.data] or [_Piece(literal(b""), 0)]
     computed = {item.at: item for item in flat.computed}
-    leaves_out = [replace(_related(piece, pieces, computed), id=at) for at, piece in enumerate(pieces)]
-    return _regrouped(flat, leaves_out, pieces, count(len(leaves_out))) if for_plugins else tuple(leaves_out)
+    new_leaves = [replace(_related(piece, pieces, computed), id=at) for at, piece in enumerate(pieces)]
+    return _regrouped(flat, new_leaves, pieces, count(len(new_leaves))) if for_plugins else tuple(new_leaves)
 
 
 def _regrouped(
-    flat: FlatMessage, leaves_out: list[Token], pieces: list[_Piece], ids: Iterator[int]
+    flat: FlatMessage, new_leaves: list[Token], pieces: list[_Piece], ids: Iterator[int]
 ) -> tuple[Token, ...]:
-    def inside(token: Token, places: list[int]) -> list[Token]:
+    def inside(token: Token, indexes: list[int]) -> list[Token]:
         """The tokens for a run of pieces that came from this token."""
         ends = [flat.spans[child.id][1] for child in token.children]
-        runs = groupby(places, key=lambda at: bisect_right(ends, pieces[at].origin))
+        runs = groupby(indexes, key=lambda at: bisect_right(ends, pieces[at].origin))
         own = (
             [each for child, run in runs for each in inside(token.children[child], list(run))]
             if ends
-            else [leaves_out[at] for at in places]
+            else [new_leaves[at] for at in indexes]
         )
         is_named = token.name and not (len(own) == 1 and own[0].name == token.name and not token.wrapped)
-        if not is_named or isinstance(token.rule, Calculated):  # an edit has pinned it
+        if not is_named or isinstance(
+            token.rule, Calculated
+        ):  # a computed token that an edit has changed loses its name
             return own
         return [Token(next(ids), Kind.GROUP, children=tuple(own), name=token.name, wrapped=token.wrapped)]
 
-    return tuple(inside(flat.tokens[WHOLE_LEG], list(range(len(leaves_out)))))
+    return tuple(inside(flat.tokens[WHOLE_LEG], list(range(len(new_leaves)))))
 
 
 def literal(data: bytes) -> Token:
@@ -108,7 +113,10 @@ def _slice(pieces: list[_Piece], start: int, end: int) -> list[_Piece]:
 
 
 def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed]) -> Token:
-    """Points a length or checksum at the pieces that now stand for what it covered, if that gives its value."""
+    """Makes a length or checksum cover the pieces that came from its old range.
+
+    If computing it over them would not give its present value, it becomes a plain token.
+    """
     token, rule = piece.token, piece.token.rule
     if rule is None or isinstance(rule, Echo | Calculated):
         return token

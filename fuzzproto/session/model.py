@@ -43,7 +43,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Echo:
-    """What the peer sent, on this connection, in the place of a token of an earlier leg."""
+    """A value copied from the peer: whatever it sent on this connection for a token of an earlier leg."""
 
     leg: int
     token: int
@@ -59,7 +59,7 @@ class CounterRule:
 
 @dataclass(frozen=True, slots=True)
 class Calculated:
-    """A plugin computes it, and knows it by its name."""
+    """A value that a plugin computes. The plugin finds the token by its name."""
 
 
 Rule = Span | Echo | CounterRule | Calculated
@@ -80,7 +80,7 @@ class Token:
     weight: float = 1.0
     dictionary: tuple[bytes, ...] = ()
     wrapped: bool = False  # a group that is held and mutated as plain text, and that a plugin then encodes
-    grammar: str = ""  # the rule that generates what may stand in its place
+    grammar: str = ""  # the grammar rule that generates replacements for it
 
     @property
     def is_text(self) -> bool:
@@ -116,7 +116,7 @@ class Session:
     legs: tuple[Leg, ...]
     client: str = ""
     server: str = ""
-    plugins: tuple[str, ...] = ()  # those without which it cannot be played
+    plugins: tuple[str, ...] = ()  # the plugins that are needed to play it
 
     @property
     def complete(self) -> bool:

@@ -16,8 +16,9 @@ _TEXT_FORMATS = {"decimal": b"%0*d", "hex": b"%0*x", "HEX": b"%0*X"}
 
 @dataclass(frozen=True, slots=True)
 class Codec:
-    """`width` is the exact size of a `be` or `le` number, and the least size of the others.
+    """Reads and writes numbers in one form.
 
+    `width` is the exact size of a `be` or `le` number, and the least size of the others.
     Padded text is read as exactly `width` digits, since what follows may start with a digit too.
     """
 

@@ -13,7 +13,10 @@ from fuzzproto.session.numbers import Codec
 
 
 class FlatMessage:
-    """A leg flattened once, so that rendering a case is a list copy and a join."""
+    """A leg flattened once into a list of leaves, so that rendering a case is a list copy and a join.
+
+    Tokens are named by their ids. A leaf's index in `leaves` is called `at`, and `pieces` holds each leaf's bytes.
+    """
 
     def __init__(self, leg: Leg) -> None:
         self.name = leg.name
@@ -33,7 +36,8 @@ class FlatMessage:
             if leaf.codec and isinstance(leaf.rule, Span)
         )
         self.elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
-        # An edit waits for every edit beneath it, and one on a derived token for those on what it covers.
+        # Edits are applied in the order of how many leaves they reach. So an edit of a group comes after the edits
+        # inside it, and an edit of a derived token after those of the tokens that it covers.
         self.reach = {token: end - start for token, (start, end) in self.spans.items()}
         for item in self.computed:
             self.reach[self.leaves[item.at].id] = max(item.end, item.at + 1) - min(item.start, item.at)
@@ -60,7 +64,7 @@ class FlatMessage:
 
     @cached_property
     def for_plugins(self) -> list[Token]:
-        """Inner ones first."""
+        """The tokens that a plugin wraps or computes, inner ones first."""
         return [token for token in self.tokens.values() if token.wrapped or isinstance(token.rule, Calculated)]
 
     def siblings(self, rule: Count) -> list[int]:
@@ -77,13 +81,16 @@ class FlatMessage:
         return self.offsets[start], self.offsets[end]
 
     def with_values(self, values: Mapping[str, bytes]) -> list[bytes]:
-        """The words of a field all bear its name, and the first gets the value."""
+        """The bytes of each leaf, with new values for the named fields.
+
+        A text field is split into words that all have its name. The first gets the value, and the rest are emptied.
+        """
         pieces = self.pieces.copy()
         for at, leaf in enumerate(self.leaves):
             if leaf.name in values:
-                holder = self.parents[leaf.id]
-                is_further = at and holder.name == leaf.name == self.leaves[at - 1].name and holder.children[0] != leaf
-                pieces[at] = b"" if is_further else values[leaf.name]
+                parent = self.parents[leaf.id]
+                is_later = at and parent.name == leaf.name == self.leaves[at - 1].name and parent.children[0] != leaf
+                pieces[at] = b"" if is_later else values[leaf.name]
         return pieces
 
     def in_order(self, edits: Sequence[Edit]) -> list[Edit]:
@@ -96,7 +103,11 @@ class FlatMessage:
         counter_offset: int = 0,
         values: Mapping[str, bytes] | None = None,
     ) -> bytes:
-        """`drift` is how many more numbered legs have been sent before this one than in the recording."""
+        """Returns the bytes to send.
+
+        `echoed` holds the values taken from the peer's messages, and `values` new contents for named fields.
+        `counter_offset` is how many more legs with a counter were sent before this one than in the recording.
+        """
         if not edits and not (echoed and self.echoes) and not counter_offset and not values:
             return self.recorded
         if len(edits) == 1 and not (self.computed or self.echoes or counter_offset or values):  # the commonest case
@@ -112,7 +123,7 @@ class FlatMessage:
         counter_offset: int = 0,
         values: Mapping[str, bytes] | None = None,
     ) -> list[bytes]:
-        """The bytes of each leaf. An edited group's bytes all stand in its first leaf."""
+        """Like `render`, but returns the bytes of each leaf. All of an edited group's bytes are in its first leaf."""
         rendering = Rendering(self, echoed, counter_offset, values)
         for token, change in self.in_order(edits) if len(edits) > 1 else edits:
             rendering.edit(token, change)
@@ -121,9 +132,12 @@ class FlatMessage:
 
 
 class Rendering:
-    """A leg on its way to bytes. Edits must come in the layout's order."""
+    """A leg that is being rendered. Edits must be applied in the order that `FlatMessage.in_order` gives.
 
-    __slots__ = ("_copies", "_flat", "_live", "pieces")
+    An edit can pin a derived token: the token is computed once more, before that edit, and is then left alone.
+    """
+
+    __slots__ = ("_copies", "_flat", "_unpinned", "pieces")
 
     def __init__(
         self,
@@ -141,16 +155,16 @@ class Rendering:
             for at, counter in flat.counters:
                 if codec := leaves[at].codec:
                     pieces[at] = codec.shifted(pieces[at], counter_offset * counter.step)
-        self.pieces, self._flat, self._live = pieces, flat, flat.computed
+        self.pieces, self._flat, self._unpinned = pieces, flat, flat.computed
         self._copies: dict[int, int] = {}
 
     def edit(self, token: int, change: Change) -> None:
         (start, end), pieces = self._flat.spans[token], self.pieces
-        if self._live:
-            unpinned = [item for item in self._live if _survives(item, start, end)]
-            if len(unpinned) < len(self._live):
+        if self._unpinned:
+            unpinned = [item for item in self._unpinned if _stays_derived(item, start, end)]
+            if len(unpinned) < len(self._unpinned):
                 self.settle()
-                self._live = unpinned
+                self._unpinned = unpinned
             if isinstance(change, Repeat):
                 self._copies[token] = self._copies.get(token, 1) * change.times
         if end - start == 1:
@@ -161,12 +175,12 @@ class Rendering:
 
     def settle(self) -> None:
         """Computes the lengths, counts and checksums that no edit has pinned."""
-        if self._live:
-            compute_fields(self.pieces, self._live, self._flat.elements, self._copies)
+        if self._unpinned:
+            compute_fields(self.pieces, self._unpinned, self._flat.elements, self._copies)
 
 
-def _survives(item: Computed, start: int, end: int) -> bool:
-    """An edit pins the derived tokens inside it, and those that cover only a part of it."""
+def _stays_derived(item: Computed, start: int, end: int) -> bool:
+    """An edit of the leaves from `start` to `end` pins the derived tokens among them, or that cover only some."""
     if start <= item.at < end:
         return False
     return item.end <= start or end <= item.start or (item.start <= start and end <= item.end)

@@ -1,4 +1,4 @@
-"""An edit that puts a generated tree of tokens in a token's place."""
+"""An edit that replaces a token with a tree of tokens that a grammar generated."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from fuzzproto.session.render import FlatMessage
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SubtreeEdit(Splice):
-    """It is played as the splice of its bytes. The tree is kept so that reduction can work on it."""
+    """It acts as a splice of the tree's bytes. The tree is kept so that reduction can work on it."""
 
     tree: Token = field(hash=False)
     mutations: tuple[Edit, ...]

@@ -1,1 +1,1 @@
-"""Turns the definitions that a model brings, from construct or scapy, into trees of tokens."""
+"""Turns a model's layouts, which are message definitions for construct or scapy, into trees of tokens."""

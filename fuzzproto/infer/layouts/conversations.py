@@ -1,4 +1,4 @@
-"""Makes sessions of a model's conversations."""
+"""Turns the conversations that a protocol model describes into sessions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -64,7 +64,7 @@ def _session(model: Model, messages: Sequence[Message]) -> Session:
             sender, data = Side(message.sender), built(message)
             tokens = tokens_of(parts_of(message.layout, data), data)
             leg = Leg(sender, tokens, ends[sender], ends[sender.other], name=message.kind or "message")
-            legs.append(_Settings(message, legs).applied(leg))
+            legs.append(_FieldSettings(message, legs).applied(leg))
         except Exception as error:
             raise extension_error(error) or _fault(message, f"{type(error).__name__}: {error}") from None
     return Session(TransportType(model.transport), tuple(legs), ends["client"], ends["server"], tuple(model.plugins))
@@ -74,13 +74,13 @@ def _fault(message: Message, problem: str) -> ExtensionError:
     return ExtensionError(*message._origin, f"in the message '{message.kind}': {problem}")
 
 
-class _Settings:
-    """What a message says of its fields, by their names."""
+class _FieldSettings:
+    """Applies a message's settings, such as its echoes, lengths and weights, to the tokens that they name."""
 
     def __init__(self, message: Message, earlier: Sequence[Leg]) -> None:
         self._message = message
         self._order: list[Token] = []
-        self._theirs = [
+        self._peer_tokens = [
             (at, token) for at, leg in enumerate(earlier) if leg.sender != message.sender for token in walk(leg.tokens)
         ]
 
@@ -98,7 +98,7 @@ class _Settings:
         message, name = self._message, token.name
         related = self._related(token) if not token.children else token
         token = replace(related, children=tuple(self._token(child, name) for child in token.children))
-        if name == outer:  # it only bears the name of the field around it
+        if name == outer:  # the name is inherited, and the settings belong to the field around it
             return token
         choices = tuple(message.choices.get(name, ()))
         if not all(isinstance(choice, bytes) for choice in choices):
@@ -110,10 +110,10 @@ class _Settings:
 
     def _related(self, leaf: Token) -> Token:
         if source := self._message.echoes.get(leaf.name):
-            at, token = next((each for each in self._theirs if each[1].name == source), None) or self._fail(
-                f"no earlier message from the other side has a field '{source}'"
-            )
-            return replace(leaf, kind=Kind.ECHO, rule=Echo(at, token.id))
+            for at, token in self._peer_tokens:
+                if token.name == source:
+                    return replace(leaf, kind=Kind.ECHO, rule=Echo(at, token.id))
+            self._fail(f"no earlier message from the other side has a field '{source}'")
         if source := self._message.lengths.get(leaf.name):
             at = self._order.index(leaf)
             around = [token for token in self._order[:at] if token.name == source and leaf in walk([token])]

@@ -1,4 +1,4 @@
-"""A layout's checksum with an algorithm of its own, such as a hash, is computed as a plugin would compute it."""
+"""Makes a plugin that computes those checksums of a layout whose algorithm is not a known one, such as hashes."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from fuzzproto.session.model import Calculated, Session, Side, walk
 
 
 def plugins_of(extensions: Extensions, model: str | None, sessions: Sequence[Session]) -> list[type[Plugin]]:
-    """The user's, after one for any digests of the model."""
+    """Returns the user's plugins, preceded by one for the model's own checksums if the sessions have any."""
     plugins = extensions.plugins()
     legs = [leg for session in sessions for leg in session.legs] if model else []
     names = {token.name for leg in legs for token in walk(leg.tokens) if isinstance(token.rule, Calculated)}
@@ -22,7 +22,7 @@ def plugins_of(extensions: Extensions, model: str | None, sessions: Sequence[Ses
     wholes = _messages(extensions.model(model), [leg.data for leg in legs])
     parts = [(kind, part) for kind, whole in wholes for part in whole.walk() if part.digest and part.name in names]
     digests = {part.name: part for _, part in parts}
-    # Messages may use one name for different functions. A recorded one has no kind, so there the size decides.
+    # Messages may use one name for different functions. Recorded messages have no kind, so their size decides.
     exact = {(kind, part.name, part.end - part.start): part for kind, part in parts}
 
     class Digests(Plugin):

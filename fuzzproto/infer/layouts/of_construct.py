@@ -1,4 +1,7 @@
-"""Divides a message by watching construct parse it, and finds its relations by watching expressions read fields."""
+"""Divides a message into fields as a construct definition parses it.
+
+Lengths, counts and checksums are found by running the definition's expressions, and noting which fields they read.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,10 +38,12 @@ def read(layout: Any, data: bytes) -> Part:
 
 
 class _PartBuilder:
+    """Turns the nodes of a traced parse into parts, and then finds the relations between them."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._fields: dict[tuple[int, str], list[Part]] = {}  # by the context that holds them
-        self._dependent: list[tuple[ParseNode, Part]] = []
+        self._fields: dict[tuple[int, str], list[Part]] = {}  # by the id of their context, and their name
+        self._dependent: list[tuple[ParseNode, Part]] = []  # those with an expression that may read other fields
 
     def parts(self, node: ParseNode, name: str) -> list[Part]:
         """`name` is that of the nearest named field around the node."""
@@ -47,8 +52,8 @@ class _PartBuilder:
             parts = self._fields[id(node.context), layout.name] = self.parts(node.children[0], layout.name)
             return [*parts[:-1], _one(parts[-1:], layout.name, keeps_name=True)] if parts else []
         if node.start == node.end:
-            is_place = isinstance(layout, construct.Bytes | construct.Const) or layout is construct.GreedyBytes
-            parts = [Part(node.start, node.end, name)] * is_place
+            can_hold_bytes = isinstance(layout, construct.Bytes | construct.Const) or layout is construct.GreedyBytes
+            parts = [Part(node.start, node.end, name)] if can_hold_bytes else []
         elif isinstance(layout, construct.Prefixed):
             (length,) = self.parts(node.children[0], f"{name} length")
             content = tiled(self.parts(node.children[1], name), length.end, node.end, name)
@@ -79,7 +84,7 @@ class _PartBuilder:
                 self._relate_checksum(node, part, whole)
 
     def _relate_size(self, size: Callable[[Any], int], node: ParseNode, part: Part) -> None:
-        """As in Bytes(this.length - 4) or Array(this.count, ...)."""
+        """Finds the field that gives a part its size, as in Bytes(this.length - 4) or Array(this.count, ...)."""
         for source in self._read_by(size, node.context):
             if _slope(size, node.context, lambda value: value + 1 if isinstance(value, int) else value) == 1:
                 if isinstance(node.layout, construct.Array):
@@ -88,6 +93,7 @@ class _PartBuilder:
                     source.measure([part], self._data)
 
     def _relate_rebuilt(self, node: ParseNode, part: Part, whole: Part) -> None:
+        """Tells whether a Rebuild is a count, a length or a checksum, by how it responds to changed inputs."""
         function, data = node.layout.func, self._data
         sources = sorted(self._read_by(function, node.context), key=lambda source: source.start)
         if not sources:
@@ -100,7 +106,7 @@ class _PartBuilder:
             part.measure(sources, data)
         part.check(whole.leaves_between(sources[0].start, sources[-1].end), data)
         extra = (part.value(data) or 0) - (sources[-1].end - sources[0].start)
-        if 0 <= extra <= _LARGEST_HEADER and any(source.children for source in sources):  # it builds them to measure
+        if 0 <= extra <= _LARGEST_HEADER and any(source.children for source in sources):  # len(X.build(...))
             part.measure(sources, data)
 
     def _relate_checksum(self, node: ParseNode, part: Part, whole: Part) -> None:
@@ -126,6 +132,7 @@ class _PartBuilder:
             part.digest, part.covers = digest, named[:1]
 
     def _read_by(self, function: Callable[[Any], Any], context: Any) -> Iterator[Part]:
+        """The fields that an expression reads. For `this.head.size` that is `size`, and not also `head`."""
         paths: list[tuple[Any, ...]] = []
         try:
             function(_Spy(context, (), paths, lambda value: value))
@@ -170,6 +177,7 @@ class _SpiedContainer(dict[str, Any]):
 
 
 def _slope(function: Callable[[Any], Any], context: Any, change: Callable[[Any], Any]) -> int | None:
+    """By how much an expression's result rises when `change` is applied to each value that it reads."""
     try:
         return int(function(_Spy(context, (), [], change)) - function(context))
     except Exception:
@@ -186,6 +194,7 @@ def _size_of(layout: Any) -> Callable[[Any], int] | None:
 
 
 def _one(parts: list[Part], name: str, empty_at: int = 0, keeps_name: bool = False) -> Part:
+    """Makes one part of any number: the part itself, a group of them, or an empty part at `empty_at`."""
     if len(parts) == 1 and (parts[0].name == name or not keeps_name):
         return parts[0]
     return Part(parts[0].start, parts[-1].end, name, parts) if parts else Part(empty_at, empty_at, name)

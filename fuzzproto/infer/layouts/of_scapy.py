@@ -52,7 +52,9 @@ def _fields(layer: Any, data: bytes, start: int, end: int) -> list[tuple[Any, Pa
 
 def _elements(definition: Any, value: Any, whole: Part, data: bytes) -> list[Part]:
     elements, at = [], whole.start
-    for item in value if isinstance(value, list) else [value] * isinstance(value, Packet):
+    if isinstance(value, Packet):
+        value = [value]
+    for item in value if isinstance(value, list) else ():
         if isinstance(item, Packet):
             end = min(whole.end, at + len(item))
             name = str(item.name)
@@ -69,12 +71,16 @@ def _codec(definition: Any, written: bytes, value: int | None) -> Codec | None:
     size = len(written)
     fixed = Codec("le" if getattr(definition, "fmt", "").startswith("<") and size > 1 else "be", size)
     is_variable = value is not None and getattr(definition, "sz", size) not in (size, size + 1)
-    codecs = [Codec("varint")] * (is_variable or "Variable" in type(definition).__name__) + [fixed] * (0 < size <= 8)
+    codecs = []
+    if is_variable or "Variable" in type(definition).__name__:
+        codecs.append(Codec("varint"))
+    if 0 < size <= 8:
+        codecs.append(fixed)
     return next((codec for codec in codecs if value is None or codec.encode(value) == written), None)
 
 
 def _relate(layer: Any, definition: Any, part: Part, own: list[tuple[Any, Part]], data: bytes) -> None:
-    """A length names its field, or a field asks for its size."""
+    """Finds lengths and counts. scapy declares them on the number (`length_of`) or on the field (`length_from`)."""
     for other_definition, other in own:
         adjust = getattr(definition, "adjust", lambda _, size: size)
         is_counted = getattr(definition, "count_of", None) == other.name
@@ -99,7 +105,7 @@ def _follows(layer: Any, definition: Any, attribute: str, number: Part) -> bool:
 
 
 def _guess(part: Part, layer: list[Part], payload: list[Part], data: bytes) -> None:
-    """A field without a default is filled in by code, which cannot be read; so try the usual spans."""
+    """scapy fills in a field without a default by code that cannot be inspected, so the usual ranges are tried."""
     at = layer.index(part)
     header = layer[: len(layer) - len(payload)]
     spans = [span for span in (payload, layer[at + 1 :], layer, header, layer[:at]) if span]

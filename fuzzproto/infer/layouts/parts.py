@@ -1,4 +1,4 @@
-"""A message as its definition divides it, and the tokens that come of that."""
+"""The tree of fields into which a layout divides a message, and its conversion to tokens."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -18,12 +18,14 @@ _MOST_WORDS = 400
 
 @dataclass(eq=False, slots=True)
 class Part:
+    """A field or a group of fields, as a range of the message's bytes."""
+
     start: int
     end: int
     name: str = ""
     children: list["Part"] = field(default_factory=list)
     codec: Codec | None = None
-    rule: Span | None = None  # its ends are those of `covers`
+    rule: Span | None = None  # its `first` and `last` are filled in from `covers` once the tokens have ids
     covers: Sequence["Part"] = ()
     digest: Callable[[bytes], bytes] | None = None  # a checksum that only the definition's own code can compute
 
@@ -33,7 +35,7 @@ class Part:
             yield from child.walk()
 
     def leaves_between(self, start: int, end: int) -> list["Part"]:
-        """Empty unless they fill just that range."""
+        """The leaves that fill exactly this range of bytes, or none if it starts or ends inside a leaf."""
         inside = [part for part in self.walk() if not part.children and start <= part.start and part.end <= end]
         return inside if inside and (inside[0].start, inside[-1].end) == (start, end) else []
 
@@ -42,15 +44,17 @@ class Part:
         return decoded[0] if decoded and decoded[1] == self.end else None
 
     def measure(self, covers: Sequence["Part"], data: bytes) -> None:
+        """Makes this number the length of those parts, unless it already has a rule."""
         if covers and not self.rule and (value := self.value(data)) is not None:
             self.rule, self.covers = Length(0, 0, value - (covers[-1].end - covers[0].start)), covers
 
     def count(self, elements: Sequence["Part"], data: bytes) -> None:
+        """Makes this number the count of those parts, unless it already has a rule."""
         if elements and not self.rule and (value := self.value(data)) is not None:
             self.rule, self.covers = Count(0, 0, value - len(elements)), elements
 
     def check(self, covers: Sequence["Part"], data: bytes, also: Callable[[str], bool] = bool) -> None:
-        """Takes the first known algorithm that gives its value."""
+        """Makes this the checksum of those parts, if a known algorithm gives its value and `also` accepts that one."""
         if self.rule or not covers or self.end - self.start not in (1, 2, 4):
             return
         size = self.end - self.start
@@ -63,11 +67,13 @@ class Part:
 
 
 def tiled(parts: Sequence[Part], start: int, end: int, name: str) -> list[Part]:
-    """Those that follow one another in the range, with what the definition skips as padding."""
+    """Covers a range of bytes with these parts. Those that overlap or stick out are dropped; gaps become padding."""
     kept, at = [], start
     for part in (*parts, Part(end, end)):
         if at <= part.start <= part.end <= end:
-            kept += [Part(at, part.start, f"{name} padding".strip())] * (at < part.start) + [part]
+            if at < part.start:
+                kept.append(Part(at, part.start, f"{name} padding".strip()))
+            kept.append(part)
             at = part.end
     return kept[:-1]
 
@@ -101,6 +107,7 @@ def tokens_of(whole: Part, data: bytes) -> tuple[Token, ...]:
 
 
 def _in_words(text: Token, ids: Iterator[int]) -> Token:
+    """Splits text into words, numbers and delimiters, which all keep the field's name."""
     found = [(Kind(word.lastgroup or ""), word[0]) for word in _WORD.finditer(text.data)]
     words = [
         Token(next(ids) if len(found) > 1 else text.id, kind, data, (), DECIMAL if kind is Kind.NUMBER else None)

@@ -14,12 +14,12 @@ _LARGEST_MESSAGE = 1 << 17
 
 
 def refined(flow: Flow, model: Model, infer: Callable[[Flow], Session]) -> Session:
-    """What the model cannot read is left to inference."""
+    """Makes a session of a flow. Messages that the model cannot parse are given to `infer`."""
     legs: list[Leg] = []
     is_known = False
     for turn in flow.turns:
         for at, data, whole in _messages(turn, model, flow.transport is TransportType.UDP):
-            frame = max(packet for packet in turn.frames if packet[0] <= at)[1]
+            _, frame = max((offset, number) for offset, number in turn.frames if offset <= at)
             if whole and not turn.missing:
                 own, is_known = [Leg(turn.sender, tokens_of(whole, data), turn.src, turn.dst, frame)], True
             else:
@@ -52,7 +52,7 @@ def _messages(turn: Turn, model: Model, is_datagram: bool) -> Iterator[tuple[int
 
 
 def _with_echoes(leg: Leg, earlier: Sequence[Leg]) -> Leg:
-    """A field is an echo if it has a telling value that the other side sent first."""
+    """Marks a field as an echo if the other side sent its value first, and the value is too unusual for chance."""
     issued: dict[bytes, tuple[int, Token]] = {}
     for number, old in enumerate(earlier):
         for leaf in leaves(old.tokens):
@@ -63,8 +63,10 @@ def _with_echoes(leg: Leg, earlier: Sequence[Leg]) -> Leg:
         if not source or leaf.rule or source.rule or earlier[number].sender is leg.sender:
             return leaf
         data = leaf.data
-        is_odd = len(set(data)) > min(2, len(data) // 2) and data.count(0) <= len(data) // 4 and not data.isalpha()
-        is_telling = is_odd and (len(data) >= 4 or (len(data) > 1 and leaf.name == source.name and not leaf.is_text))
-        return replace(leaf, kind=Kind.ECHO, rule=Echo(number, source.id)) if is_telling else leaf
+        looks_random = (
+            len(set(data)) > min(2, len(data) // 2) and data.count(0) <= len(data) // 4 and not data.isalpha()
+        )
+        is_echo = looks_random and (len(data) >= 4 or (len(data) > 1 and leaf.name == source.name and not leaf.is_text))
+        return replace(leaf, kind=Kind.ECHO, rule=Echo(number, source.id)) if is_echo else leaf
 
     return with_tokens(leg, related)

@@ -1,4 +1,4 @@
-"""A finding as a bug report. All foreign text stands in code spans and blocks, where no markup works."""
+"""A finding as a bug report. Text from the target or the wire is put in code spans and blocks, to disable markup."""
 
 import re
 import shlex
@@ -47,17 +47,19 @@ def _how(finding: Finding, run: Run) -> list[str]:
         command = words.command_for("repro", run, str(finding.id))
         return [f"It takes {needs}. With the run's folder:", "", *_block([command])]
     is_server, scheme = run.side is Side.SERVER, run.setup.target.partition("://")[0]
+    client = " -- CLIENT ..." if is_server else ""
     return [
         f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",
         "",
-        *_block([f"python3 repro.py {scheme}://HOST:PORT{' -- CLIENT ...' * is_server}"]),
+        *_block([f"python3 repro.py {scheme}://HOST:PORT{client}"]),
     ]
 
 
 def _leg(leg: MarkedLeg) -> list[str]:
     shown = [(stretch.role, _text(stretch)) for stretch in leg.stretches if stretch.role != "removed"]
     marks = "".join(_MARKS.get(role, " ") * len(text) for role, text in shown).rstrip()
-    return [f"{leg.label}:", "  " + "".join(text for _, text in shown), *[f"  {marks}"] * bool(marks)]
+    lines = [f"{leg.label}:", "  " + "".join(text for _, text in shown)]
+    return [*lines, f"  {marks}"] if marks else lines
 
 
 def _text(stretch: Stretch) -> str:

@@ -11,7 +11,7 @@ _UNKNOWN_PORT = 49151
 
 
 def pcap(finding: Finding, run: Run) -> bytes:
-    """It has the recording's server port, by which Wireshark picks its dissector."""
+    """The server's port is that of the recording, because by that Wireshark picks its dissector."""
     stream = BytesIO()
     file, transport = PcapFile(stream), TransportType.UDP if run.setup.datagrams else TransportType.TCP
     port = port_of(run.sessions[finding.blamed.session].server)

@@ -37,7 +37,10 @@ class Send(NamedTuple):
 
 
 class Expect(NamedTuple):
-    """A reply is whole after so many lines, datagrams or bytes. Each value to take has a name and an offset."""
+    """Waits for a reply, which is complete after this many lines, datagrams or bytes.
+
+    `take` lists the values to keep for echoes: a name, the byte or datagram where its message starts, and a locator.
+    """
 
     lines: int = 0
     datagrams: int = 0
@@ -62,12 +65,14 @@ def assemble(parts: Sequence[bytes | Echoed | Repaired], taken: dict[str, bytes]
     return b"".join(pieces)
 
 
-class Peer:
+class ScriptPeer:
+    """One connection to the program under test."""
+
     sock: socket.socket
     address: Any
     datagrams: bool
     timeout: float
-    silences: int
+    silences: int  # how many replies in a row did not come
 
     def play(self, steps: Steps) -> None:
         taken: dict[str, bytes] = {}
@@ -76,9 +81,9 @@ class Peer:
             for step in steps:
                 if isinstance(step, Expect):
                     packets = self.receive(step)
-                    for name, start, place in step.take:
+                    for name, start, locator in step.take:
                         live = b"".join(packets[start : start + 1]) if self.datagrams else b"".join(packets)[start:]
-                        if (value := place.find(live)) is not None:
+                        if (value := locator.find(live)) is not None:
                             taken[name] = value
                     continue
                 data = assemble(step.parts, taken)[: step.only]
@@ -99,7 +104,7 @@ class Peer:
 
     def receive(self, expect: Expect) -> list[bytes]:
         packets: list[bytes] = []
-        lines, datagrams, size, _ = expect
+        lines, datagrams, size = expect.lines, expect.datagrams, expect.size
         with suppress(TimeoutError):
             while max(lines, datagrams, size) > 0 and self.silences < 3 and len(packets) < 1000:
                 self.sock.settimeout(self.timeout / 10 if packets else self.timeout)

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from fuzzproto.report.bundle.runtime import Peer, Steps
+from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 
 
-class Server(Peer):
+class ServerPeer(ScriptPeer):
     def __init__(self, options: argparse.Namespace) -> None:
         self.datagrams, self.timeout, self.address = options.datagrams, options.timeout, options.address
         self.sock = socket.socket(options.family, socket.SOCK_DGRAM if self.datagrams else socket.SOCK_STREAM)
@@ -60,9 +60,10 @@ def parse_options(scheme: str, datagrams: bool) -> argparse.Namespace:
     return options
 
 
-def condition(options: argparse.Namespace, check: Steps) -> str:
+def health_problem(options: argparse.Namespace, check: Steps) -> str:
+    """Says what is wrong with the server. Returns an empty string if it answers."""
     try:
-        peer = Server(options)
+        peer = ServerPeer(options)
     except TimeoutError:
         return "does not answer"
     except OSError:
@@ -78,7 +79,7 @@ def main(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], wait: 
     options = parse_options(scheme, datagrams)
     for number, connections in enumerate(rounds):
         try:
-            peers = [Server(options) for _ in connections]
+            peers = [ServerPeer(options) for _ in connections]
         except OSError as error:
             if number:
                 break
@@ -95,6 +96,6 @@ def main(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], wait: 
         for peer in peers:
             peer.sock.close()
     time.sleep(wait)
-    trouble = condition(options, check)
+    trouble = health_problem(options, check)
     print(f"Sent. The target {trouble}." if trouble else "Sent. The target still answers; look at its output.")
     return int(bool(trouble))

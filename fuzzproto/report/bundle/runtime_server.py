@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
-from fuzzproto.report.bundle.runtime import Peer, Steps
+from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 
-PATIENCE = 5  # seconds
+CLIENT_TIMEOUT = 5  # seconds
 
 
-class Caller(Peer):
-    """The client, once it has come."""
+class ClientPeer(ScriptPeer):
+    """Waits for the client to connect, or to send its first datagram."""
 
     def __init__(self, listener: socket.socket, options: argparse.Namespace) -> None:
         self.datagrams, self.timeout, self.silences = listener.type == socket.SOCK_DGRAM, options.timeout, 0
@@ -80,28 +80,29 @@ def serve(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], broad
             except OSError as error:
                 print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
                 return 2
-            listener.settimeout(PATIENCE if client else None)
+            listener.settimeout(CLIENT_TIMEOUT if client else None)
             with suppress(OSError), ExitStack() as hang_up:
                 for steps in connections:
-                    caller = Caller(listener, options)
+                    peer = ClientPeer(listener, options)
                     if not datagrams:
-                        hang_up.enter_context(caller.sock)
-                    caller.play(steps)
+                        hang_up.enter_context(peer.sock)
+                    peer.play(steps)
                 time.sleep(0.1)
-            trouble = fate(client) if client else ""
+            trouble = exit_problem(client) if client else ""
             errors.seek(0)
-            said = errors.read().decode(errors="replace")
-        sys.stderr.write("".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in said))
-        if not trouble and ("Sanitizer: " in said or "Traceback (most recent call last)" in said):
+            output = errors.read().decode(errors="replace")
+        sys.stderr.write("".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in output))
+        if not trouble and ("Sanitizer: " in output or "Traceback (most recent call last)" in output):
             trouble = "reported a failure"
     print(f"Served. The client {trouble}." if trouble else "Served. Look at how the client took it.")
     return int(bool(trouble))
 
 
-def fate(client: "subprocess.Popen[bytes]") -> str:
+def exit_problem(client: "subprocess.Popen[bytes]") -> str:
+    """Says how the client failed. Returns an empty string if it exits by itself."""
     try:
-        return f"died of signal {-client.returncode}" if client.wait(PATIENCE) < 0 else ""
+        return f"died of signal {-client.returncode}" if client.wait(CLIENT_TIMEOUT) < 0 else ""
     except subprocess.TimeoutExpired:
         client.kill()
         client.wait()
-        return f"was still running after {PATIENCE} s"
+        return f"was still running after {CLIENT_TIMEOUT} s"

@@ -13,7 +13,7 @@ from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
-from fuzzproto.report.bundle.turns import Turn, turns
+from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves
 from fuzzproto.report.words import cause_of
 from fuzzproto.session import derived, locator, numbers, sums
 from fuzzproto.session.case import Case, Delivery, Moves
@@ -104,10 +104,15 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
 
 
 def _connections(finding: Finding, case: Case, recording: Recording) -> list[tuple[int, Moves]]:
-    """A client may come to the mutated session only after the recording's earlier ones."""
+    """The session and the moves of each connection that the script plays for a case.
+
+    A client may have to go through the recording's earlier sessions before it opens the mutated one. If it did so
+    when the finding was confirmed, those sessions are served first, unchanged.
+    """
     made = len({packet.connection for packet in finding.packets}) // len(finding.cases)
-    is_late = recording.side is Side.SERVER and not recording.is_modelled and made > 1
-    earlier = [(session, recording.clean[session]) for session in range(case.session)][1 - made :] * is_late
+    earlier = []
+    if recording.side is Side.SERVER and not recording.is_modelled and made > 1:
+        earlier = [(session, recording.clean[session]) for session in range(case.session)][1 - made :]
     return [*earlier, *((case.session, moves) for moves in case.connections)]
 
 
@@ -133,16 +138,17 @@ def _indented(lines: Iterable[str]) -> str:
 
 
 def _opening(recording: Recording) -> Moves:
+    """The clean moves up to the first one that is answered, which serve as the health check."""
     answered = min(recording.replies[0].keys() - {GREETING}, default=GREETING)
     return tuple(move for move in recording.clean[0] if move.leg <= answered)
 
 
 def _steps(recording: Recording, session: int, moves: Moves, takes: bool = True) -> Iterator[str]:
-    played = list(turns(recording, moves))
-    wanted = {_name(token.rule) for turn in played for token in turn.tokens if isinstance(token.rule, Echo) and takes}
+    played = list(materialized_moves(recording, moves))
+    wanted = {_name(token.rule) for sent in played for token in sent.tokens if isinstance(token.rule, Echo) and takes}
     if greeting := recording.replies[session].get(GREETING):
         yield _expect(greeting, wanted) + ","
-    spelled = ((_send(turn), *(_expect(reply, wanted) for reply in turn.replies)) for turn in played)
+    spelled = ((_send(sent), *(_expect(reply, wanted) for reply in sent.replies)) for sent in played)
     for steps, run in groupby(spelled):
         times = len(list(run))
         yield from (f"{step}," for step in steps) if times == 1 else [f"*[{', '.join(steps)}] * {times},"]
@@ -154,13 +160,13 @@ def _name(echo: Echo) -> str:
 
 def _expect(reply: Reply, wanted: set[str]) -> str:
     example = reply.example
-    lines = example.count(b"\n") * example.endswith(b"\n")
+    lines = example.count(b"\n") if example.endswith(b"\n") else 0
     whole = f"datagrams={reply.packets}" if reply.packets else f"lines={lines}" if lines else f"size={len(example)}"
     takes, start = {}, 0
     for number, (leg, flat) in enumerate(reply.legs):
-        for echo, place in reply.echoes.items():
+        for echo, echo_locator in reply.echoes.items():
             if echo.leg == leg and _name(echo) in wanted:
-                takes[_name(echo)] = f"({_name(echo)!r}, {number if reply.packets else start}, {_call(place)})"
+                takes[_name(echo)] = f"({_name(echo)!r}, {number if reply.packets else start}, {_call(echo_locator)})"
         start += len(flat.recorded)
     return f"Expect({whole}, take=[{', '.join(takes.values())}])" if takes else f"Expect({whole})"
 
@@ -177,26 +183,29 @@ def _call(value: object) -> str:
     return f"({''.join(f'{_call(item)}, ' for item in value)})" if type(value) is tuple else repr(value)
 
 
-def _send(turn: Turn) -> str:
-    move = turn.move
+def _send(sent: MaterializedMove) -> str:
+    move = sent.move
     if move.delivery is Delivery.UNFINISHED:
         how = f", only={int(move.cuts[0])}"
     elif move.delivery is Delivery.MERGED:
         how = ", hold=True"
+    elif move.cuts:
+        how = f", cuts={[int(cut) for cut in move.cuts]}"
     else:
-        how = f", cuts={[int(cut) for cut in move.cuts]}" * bool(move.cuts)
-    return f"Send([{', '.join(_parts(turn.tokens))}]{how})"
+        how = ""
+    return f"Send([{', '.join(_parts(sent.tokens))}]{how})"
 
 
 def _parts(tokens: tuple[Token, ...]) -> list[str]:
-    """Plain neighbours are joined, except where a length or checksum begins or ends."""
+    """The source code of a message's parts. Plain tokens are joined, except at the ends of a derived token's range."""
     spans = [token.rule for token in tokens if isinstance(token.rule, Span)]
     starts = {0, *(span.first for span in spans), *(span.last + 1 for span in spans)}
     starts |= {token.id + after for token in tokens if token.rule or _period(token.data) for after in (0, 1)}
     groups: list[list[Token]] = []
     index = {}
     for token in tokens:
-        groups += [[]] if token.id in starts else []
+        if token.id in starts:
+            groups.append([])
         groups[-1].append(token)
         index[token.id] = len(groups) - 1
     return [
@@ -206,6 +215,7 @@ def _parts(tokens: tuple[Token, ...]) -> list[str]:
 
 
 def _period(data: bytes) -> int:
+    """The size of the pattern that long data repeats, or 0 if the data is to be written out."""
     period = (data + data).find(data, 1) if len(data) > _SPELLED_OUT else len(data)
     return period if period < len(data) else 0
 

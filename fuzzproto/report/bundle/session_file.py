@@ -6,7 +6,7 @@ from fuzzproto.infer.revise import underived, with_tokens
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
-from fuzzproto.report.bundle.turns import turns
+from fuzzproto.report.bundle.moves import materialized_moves
 from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.materialize import literal
@@ -25,52 +25,55 @@ def session_file(finding: Finding, recording: Recording) -> str:
     is_plain = len(connections) == 1 and not any(
         move.cuts or move.delivery is Delivery.UNREAD for move in connections[0][1]
     )
-    return _CAVEAT * (not is_plain or not sessions) + dump_sessions(sessions or recording.sessions[:1])
+    caveat = "" if is_plain and sessions else _CAVEAT
+    return caveat + dump_sessions(sessions or recording.sessions[:1])
 
 
 def _session(recording: Recording, number: int, moves: Moves) -> Session:
     recorded = recording.sessions[number]
     legs: list[Leg] = []
-    heard: dict[int, int] = {}  # each recorded reply's latest place among the legs
+    reply_indexes: dict[int, int] = {}  # a reply's index in the recording -> its latest index in `legs`
 
-    def hear(reply: Reply, session: int) -> None:
+    def add_reply(reply: Reply, session: int) -> None:
         for index, _ in reply.legs:
-            heard[index] = len(legs)
+            reply_indexes[index] = len(legs)
             leg = recording.sessions[session].legs[index]
             legs.append(with_tokens(leg, lambda token: underived(token) if isinstance(token.rule, Echo) else token))
 
     if greeting := recording.replies[number].get(GREETING):
-        hear(greeting, number)
+        add_reply(greeting, number)
     held: list[Token] = []
-    played = list(turns(recording, moves))
-    for turn in played:
-        move, tokens = turn.move, turn.tokens
+    played = list(materialized_moves(recording, moves))
+    for sent in played:
+        move, tokens = sent.move, sent.tokens
         if move.delivery is Delivery.UNFINISHED:
             tokens = (literal(joined(tokens)[: move.cuts[0]]),)
         offset = len(list(walk(held)))
-        held += [_moved(token, offset, heard, legs) for token in tokens]
-        if move.delivery is not Delivery.MERGED or turn is played[-1]:
+        held += [_renumbered(token, offset, reply_indexes, legs) for token in tokens]
+        if move.delivery is not Delivery.MERGED or sent is played[-1]:
             legs.append(
                 replace(recording.sessions[move.session].legs[move.leg], tokens=tuple(held), frame=None, grammar="")
             )
             held = []
-        for reply in turn.replies:
-            hear(
-                reply,
-                next(
-                    at for at, replies in enumerate(recording.replies) if any(reply is own for own in replies.values())
-                ),
-            )
+        for reply in sent.replies:
+            add_reply(reply, _session_of(recording, reply))
     return replace(recorded, legs=tuple(legs))
 
 
-def _moved(token: Token, offset: int, heard: dict[int, int], legs: list[Leg]) -> Token:
+def _session_of(recording: Recording, reply: Reply) -> int:
+    return next(at for at, replies in enumerate(recording.replies) if any(reply is own for own in replies.values()))
+
+
+def _renumbered(token: Token, offset: int, reply_indexes: dict[int, int], legs: list[Leg]) -> Token:
+    """Adds `offset` to the token's ids. An echo is pointed at its source in `legs`, or becomes plain without one."""
     rule = token.rule
     if isinstance(rule, Span):
         rule = replace(rule, first=rule.first + offset, last=rule.last + offset)
     elif isinstance(rule, Echo):
-        if rule.leg not in heard or all(source.id != rule.token for source in walk(legs[heard[rule.leg]].tokens)):
+        if rule.leg not in reply_indexes or all(
+            source.id != rule.token for source in walk(legs[reply_indexes[rule.leg]].tokens)
+        ):
             return replace(underived(token), id=token.id + offset)
-        rule = replace(rule, leg=heard[rule.leg])
-    children = tuple(_moved(child, offset, heard, legs) for child in token.children)
+        rule = replace(rule, leg=reply_indexes[rule.leg])
+    children = tuple(_renumbered(child, offset, reply_indexes, legs) for child in token.children)
     return replace(token, id=token.id + offset, rule=rule, children=children)
