@@ -2,11 +2,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import campaigns, coverage, depth, fuzzing, growth, policies, reading, scaling, serving, solving
+from benchmark import campaigns, coverage, depth, fuzzing, growth, policies, reading, release, scaling, serving, solving
 
 _PARTS = {
     part.__name__.rpartition(".")[2]: part.measure
-    for part in (campaigns, coverage, depth, fuzzing, growth, policies, reading, scaling, serving, solving)
+    for part in (campaigns, coverage, depth, fuzzing, growth, policies, reading, release, scaling, serving, solving)
 }
 
 with tempfile.TemporaryDirectory() as folder:
