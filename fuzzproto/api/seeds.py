@@ -12,7 +12,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
-from fuzzproto.infer.plugged import as_flow, marked, unused_names, unwrapped
+from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapped
 from fuzzproto.mutate.grammar.places import grammar_places
 from fuzzproto.session.model import Session, Side
 
@@ -52,9 +52,9 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
     if not model and choice.dissect and not is_plain_text:
         model = extensions.recognised([session.legs[0].data for session in sessions[:_SAMPLED]])
     if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
-        from fuzzproto.infer.mirrors import with_mirrors
+        from fuzzproto.infer.reflected_ids import with_reflected_ids
 
-        sessions = with_mirrors(sessions)
+        sessions = with_reflected_ids(sessions)
     grammar = choice.grammar or next(filter(is_grammar, names), None)
     grammar = grammar or (named if named and extensions.model(named).grammar else None)
     sessions, text = with_grammar(sessions, side, grammar, extensions, note) if grammar else (sessions, None)

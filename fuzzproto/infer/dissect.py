@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from fuzzproto.capture.flow import Flow
 from fuzzproto.capture.write import LARGEST_SEGMENT, PcapConversation, PcapFile
-from fuzzproto.infer.hints import Hint
+from fuzzproto.infer.dissector_hints import Hint
 from fuzzproto.session.model import Leg, TransportType, port_of
 
 MOST_MESSAGES = 400
@@ -28,7 +28,7 @@ Messages = Iterable[tuple[Flow, Iterable[tuple[Leg, bytes]]]]
 
 
 def dissect(messages: Messages, note: Callable[[str], None]) -> dict[bytes, list[Hint]]:
-    """Never fails: without hints, inference does the job."""
+    """Returns the dissectors' fields for each message. If tshark fails, `note` is told, and inference works alone."""
     tshark = shutil.which("tshark")
     if tshark is None:
         note("tshark is not installed, so tokens come from inference alone and have no names")

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from fuzzproto.infer.draft import Draft
-from fuzzproto.infer.words import is_text_message, text_end
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.text_tokens import is_text_message, text_end
 from fuzzproto.session.model import Side
 from fuzzproto.session.numbers import Codec
 
-_HORIZON = 2048  # bytes into each message
-_GRAM = 3
+_SEARCH_LIMIT = 2048  # bytes into each message
+_NGRAM = 3
 _LONGEST_BINARY = 80  # a longer match is copied content rather than an id
 _ROUND_SIZES = (4, 6, 8, 12, 16, 20, 24, 32, 64)
 _WORD = re.compile(rb"[0-9A-Za-z]+(?:[-_+/.]+[0-9A-Za-z]+)*(?:==|=(?!\"?\w))?")  # base64 keeps its padding
@@ -18,8 +19,8 @@ _ID_LIKE = re.compile(rb"[0-9]{5}|[0-9]+[A-Za-z]+[0-9]|[A-Za-z]+[0-9]+[A-Za-z]|[
 _LANGUAGE = re.compile(rb"[a-z]{4}|[A-Z]{4}|[\x01-\x1f][a-z]{2,3}[\x00-\x1f]")
 
 
-class Repetition(NamedTuple):
-    """The bytes of leg `leg` from `start` to `end` stood in leg `source` at `at`."""
+class RepeatedValue(NamedTuple):
+    """The bytes from `start` to `end` of leg `leg` repeat those at offset `at` of the earlier leg `source`."""
 
     leg: int
     start: int
@@ -28,7 +29,7 @@ class Repetition(NamedTuple):
     at: int
     plus: Codec | None = None  # set when it comes back as a number that is one higher
 
-    def moved(self, start: int, end: int) -> "Repetition":
+    def moved(self, start: int, end: int) -> "RepeatedValue":
         return self._replace(start=start, end=end, at=self.at + start - self.start)
 
     @property
@@ -36,27 +37,30 @@ class Repetition(NamedTuple):
         return self.at, self.at + self.end - self.start
 
 
-def find_repetitions(drafts: Sequence[Draft], senders: Sequence[Side]) -> list[Repetition]:
-    """Only values that look random count, and only if the other side had them first."""
-    issued: dict[bytes, tuple[int, int]] = {}  # a few bytes -> where the side that first sent them last did
-    found: list[Repetition] = []
-    for leg, draft in enumerate(drafts):
-        data, covered = draft.data, 0
-        for first, last in list(draft.free_ranges(0, min(len(data), _HORIZON))):
-            for at in range(first, last - _GRAM + 1):
-                gram = data[at : at + _GRAM]
-                source, place = issued.setdefault(gram, (leg, at))
+def find_repetitions(field_maps: Sequence[FieldMap], senders: Sequence[Side]) -> list[RepeatedValue]:
+    """Finds the values that look random, and that one side repeats after the other side has sent them."""
+    issued: dict[bytes, tuple[int, int]] = {}  # by n-gram: the leg and offset of its latest use by its first sender
+    found: list[RepeatedValue] = []
+    for leg, field_map in enumerate(field_maps):
+        data, covered = field_map.data, 0
+        for first, last in list(field_map.free_ranges(0, min(len(data), _SEARCH_LIMIT))):
+            for at in range(first, last - _NGRAM + 1):
+                ngram = data[at : at + _NGRAM]
+                source, source_at = issued.setdefault(ngram, (leg, at))
                 if senders[source] is senders[leg]:
-                    issued[gram] = (leg, at) if source != leg else (source, place)
-                elif at >= covered and gram.count(0) < 2:
-                    match = _widened(Repetition(leg, at, at + _GRAM, source, place), draft, drafts[source])
-                    values = list(_values(match, draft, drafts[source]))
+                    issued[ngram] = (leg, at) if source != leg else (source, source_at)
+                elif at >= covered and ngram.count(0) < 2:
+                    match = _widened(
+                        RepeatedValue(leg, at, at + _NGRAM, source, source_at), field_map, field_maps[source]
+                    )
+                    values = list(_id_parts(match, field_map, field_maps[source]))
                     found += [value for value in values if value.start >= covered]
-                    covered = match.end if values or match.end - match.start > 2 * _GRAM else covered
-    return [_rounded(match, drafts[match.leg].data) for match in _agreed(found)]
+                    covered = match.end if values or match.end - match.start > 2 * _NGRAM else covered
+    return [_trimmed(match, field_maps[match.leg].data) for match in _common_parts(found)]
 
 
-def _widened(match: Repetition, ours: Draft, theirs: Draft) -> Repetition:
+def _widened(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> RepeatedValue:
+    """Extends a match in both directions, as far as the bytes are equal and unclaimed."""
     start, end, shift = match.start, match.end, match.at - match.start
 
     def agrees(at: int) -> bool:
@@ -68,16 +72,16 @@ def _widened(match: Repetition, ours: Draft, theirs: Draft) -> Repetition:
             and theirs.is_free(at + shift, at + shift + 1)
         )
 
-    while end < 2 * _HORIZON and agrees(end):
+    while end < 2 * _SEARCH_LIMIT and agrees(end):
         end += 1
     while agrees(start - 1):
         start -= 1
     return match.moved(start, end)
 
 
-def _values(match: Repetition, ours: Draft, theirs: Draft) -> Iterator[Repetition]:
+def _id_parts(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> Iterator[RepeatedValue]:
     """The parts of a match that look like ids."""
-    data, (start, end) = ours.data, match[1:3]
+    data, start, end = ours.data, match.start, match.end
     value = data[start:end]
     in_text = is_text_message(data) or is_text_message(theirs.data)
     if text_end(data, start, end) == end and (in_text or _LANGUAGE.search(value)):
@@ -90,13 +94,13 @@ def _values(match: Repetition, ours: Draft, theirs: Draft) -> Iterator[Repetitio
         yield higher
     elif not (match.start == match.at == match.source == 0):  # that is a magic number
         core = value.strip(b"\0")
-        varied = len(set(core)) >= min(len(core) * 2 // 3 + 1, 10) and 2 * sum(byte >= 0x20 for byte in core) >= len(
-            core
-        )
+        is_varied = len(set(core)) >= min(len(core) * 2 // 3 + 1, 10)
+        has_few_control_bytes = 2 * sum(byte >= 0x20 for byte in core) >= len(core)
         if (
             len(value) >= 4
             and 3 <= len(core) <= _LONGEST_BINARY
-            and varied
+            and is_varied
+            and has_few_control_bytes
             and (_ID_LIKE.search(core) or not _LANGUAGE.search(core))
         ):
             lead, trail = len(value) - len(value.lstrip(b"\0")), len(value) - len(value.rstrip(b"\0"))
@@ -104,11 +108,12 @@ def _values(match: Repetition, ours: Draft, theirs: Draft) -> Iterator[Repetitio
 
 
 def _is_word(data: bytes, start: int, end: int) -> bool:
-    """In a binary message, text can border on anything."""
+    """Whether the range is a whole word. In a binary message any range counts as one."""
     return not is_text_message(data) or not (data[max(0, start - 1) : start].isalnum() or data[end : end + 1].isalnum())
 
 
-def _one_higher(match: Repetition, ours: Draft, theirs: Draft) -> Repetition | None:
+def _one_higher(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> RepeatedValue | None:
+    """The match as a number that comes back increased by one, if it is one."""
     width = match.end - match.start + 1
     for codec, back in ((Codec("be", width), 0), (Codec("le", width), 1)):
         whole = match.moved(match.start - back, match.start - back + width)
@@ -118,23 +123,31 @@ def _one_higher(match: Repetition, ours: Draft, theirs: Draft) -> Repetition | N
     return None
 
 
-def _agreed(repeated: Sequence[Repetition]) -> Iterator[Repetition]:
+@dataclass(slots=True)
+class _Overlap:
+    """The range of a source leg that all the repetitions of one value share."""
+
+    start: int
+    end: int
+
+
+def _common_parts(repeated: Sequence[RepeatedValue]) -> Iterator[RepeatedValue]:
     """Where several legs repeat a value, a neighbouring byte that only some of them match is not part of it."""
-    cores: dict[int, list[list[int]]] = {}
+    overlaps: dict[int, list[_Overlap]] = {}  # by source leg
     pairs = []
     for match in repeated:
-        (start, end), known = match.origin, cores.setdefault(match.source, [])
-        core = next((core for core in known if min(end, core[1]) - max(start, core[0]) >= 4), None)
-        if core is None:
-            known.append(core := [start, end])
-        core[:] = max(start, core[0]), min(end, core[1])
-        pairs.append((match, core))
-    for match, (low, high) in pairs:
-        yield match.moved(match.start + low - match.at, match.start + high - match.at)
+        (start, end), known = match.origin, overlaps.setdefault(match.source, [])
+        overlap = next((each for each in known if min(end, each.end) - max(start, each.start) >= 4), None)
+        if overlap is None:
+            known.append(overlap := _Overlap(start, end))
+        overlap.start, overlap.end = max(start, overlap.start), min(end, overlap.end)
+        pairs.append((match, overlap))
+    for match, overlap in pairs:
+        yield match.moved(match.start + overlap.start - match.at, match.start + overlap.end - match.at)
 
 
-def _rounded(match: Repetition, data: bytes) -> Repetition:
-    """Leaves out a length that came back with the value, and small bytes beside a value of a round size."""
+def _trimmed(match: RepeatedValue, data: bytes) -> RepeatedValue:
+    """Trims a match to the value itself: drops a length prefix, or small bytes around a value of a usual size."""
     start, end = match.start, match.end
     for first in range(start + 1, min(start + 6, end - 3)):
         size = data[first - 1]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from fuzzproto.infer.tree import Field
-from fuzzproto.infer.words import text_end
+from fuzzproto.infer.text_tokens import text_end
+from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.model import Kind, Length
 from fuzzproto.session.numbers import U8, Codec
 
@@ -35,8 +35,9 @@ class Framing(NamedTuple):
         decoded = self.codec.decode(data, start + self.offset)
         if not decoded:
             return None
-        end = (start if self.counts_itself else decoded[1]) + decoded[0] + self.extra
-        return end if end >= decoded[1] else None
+        value, after = decoded
+        end = (start if self.counts_itself else after) + value + self.extra
+        return end if end >= after else None
 
     def split(self, data: bytes, most: float = math.inf) -> list[int]:
         """The ends of the whole messages at the start of the data."""
@@ -45,8 +46,8 @@ class Framing(NamedTuple):
             ends.append(end)
         return ends[1:]
 
-    def field(self, message: bytes, trailers: Sequence[int]) -> Field | None:
-        """`trailers` are the sizes that a checksum and a terminator suggest for what the length may leave out."""
+    def field(self, message: bytes, trailers: Sequence[int]) -> FieldRange | None:
+        """The message's length field. `trailers` are the sizes of a checksum or terminator that it may not count."""
         decoded = self.codec.decode(message, self.offset)
         if not decoded or self.end(message, 0) != len(message):
             return None
@@ -61,15 +62,18 @@ class Framing(NamedTuple):
             ((end - value, end) for end in ends if end - value in starts),
             (max(0, min(after, ends[0] - value)), ends[0]),
         )
-        return Field(self.offset, after, Kind.LENGTH, codec, Length(start, end, value - (end - start)))
+        return FieldRange(self.offset, after, Kind.LENGTH, codec, Length(start, end, value - (end - start)))
 
 
 def find_framing(turns: Sequence[bytes], datagrams: bool) -> Framing | None:
-    """Takes distinct turns. A score is roughly, in bits, how unlikely the fit is by chance."""
+    """The framing that best fits these distinct turns.
+
+    A score says, roughly in bits, how unlikely a fit is by chance.
+    """
     best, best_score = None, 0.0
     is_text = all(text_end(turn, 0, len(turn)) == len(turn) for turn in turns)
     for framing in _candidates(turns):
-        score = _evidence(framing, turns, datagrams) - _oddness(framing, turns, is_text)
+        score = _evidence(framing, turns, datagrams) - _prior_cost(framing, turns, is_text)
         if score > best_score:
             best, best_score = framing, score
     return best
@@ -82,16 +86,19 @@ def _candidates(turns: Sequence[bytes]) -> Iterator[Framing]:
         for codec in _CODECS:
             extras: Counter[tuple[int, bool]] = Counter()
             for turn in shortest:
-                if (decoded := codec.decode(turn, offset)) and decoded[0] <= len(turn):
-                    extra = len(turn) - decoded[1] - decoded[0]
+                if not (decoded := codec.decode(turn, offset)):
+                    continue
+                value, after = decoded
+                if value <= len(turn):
+                    extra = len(turn) - after - value
                     extras.update([(0, False), (0, True)])
-                    if -decoded[1] <= extra <= _MOST_UNCOUNTED:
-                        extras[(extra, False) if extra >= 0 else (extra + decoded[1], True)] += 1
+                    if -after <= extra <= _MOST_UNCOUNTED:
+                        extras[(extra, False) if extra >= 0 else (extra + after, True)] += 1
             yield from (Framing(offset, codec, *kind) for kind in extras)
 
 
 def _evidence(framing: Framing, turns: Sequence[bytes], datagrams: bool) -> float:
-    """Each size counts once, since a constant fits messages of a constant size under some rule or other."""
+    """Scores how well a rule fits. Each message size counts once, since any constant fits messages of one size."""
     bits: dict[int, float] = {}
     misfits = 0
     for turn in turns:
@@ -104,11 +111,8 @@ def _evidence(framing: Framing, turns: Sequence[bytes], datagrams: bool) -> floa
         elif ends and not datagrams and (exact or (alike and ends[-1] < len(turn) - framing.offset)):
             sizes = [end - start for start, end in pairwise([0, *ends])]
             headers = sizes.count(framing.offset + framing.codec.width + framing.extra)  # as zeros would give
-            worth = (
-                0
-                if 2 * headers > len(sizes)
-                else (2 * exact + 3 * alike + (framing.codec.width > 1)) / len(sizes) ** 0.5
-            )
+            support = (2 if exact else 0) + (3 if alike else 0) + (1 if framing.codec.width > 1 else 0)
+            worth = 0 if 2 * headers > len(sizes) else support / len(sizes) ** 0.5
             bits |= {size: max(worth, bits.get(size, 0)) for size in sizes[:3]}
         elif (misfits := misfits + 1) > (1 - _LEAST_SHARE) * len(turns):
             return 0
@@ -119,14 +123,14 @@ def _start_alike(turn: bytes, start: int, offset: int) -> bool:
     return any(0 != turn[at] == turn[start + at] for at in range(offset))
 
 
-def _oddness(framing: Framing, turns: Sequence[bytes], is_text: bool) -> float:
-    """What speaks against a rule beforehand. It also decides between equal fits, such as 00 05 and 05."""
+def _prior_cost(framing: Framing, turns: Sequence[bytes], is_text: bool) -> float:
+    """A penalty for how unusual a rule is. It also decides between equal fits, such as 00 05 and 05."""
     offset, codec, extra, _ = framing
     cost = (
         1.5 * math.log2(offset + (codec.width if codec.form == "be" else 1))
         + 2
         + (7.5 if extra else 0)
-        + 0.3 * (extra > 1 and extra % 2)  # trailers have even sizes; this may be the length read a byte early
+        + (0.3 if extra > 1 and extra % 2 else 0)  # trailers have even sizes; the length may be read a byte early
         + (7 if is_text and not codec.is_text else 0)
     )
     if codec.is_text:
@@ -134,16 +138,17 @@ def _oddness(framing: Framing, turns: Sequence[bytes], is_text: bool) -> float:
             turn[offset : offset + 1].isalpha() and turn[:offset][-1:].isalpha() for turn in turns
         ):
             return math.inf  # letters inside a word
-        cost += 4 * (offset > 0)
+        if offset > 0:
+            cost += 4
         padded = any(turn[offset : offset + 1] == b"0" for turn in turns)
         return (
             cost
-            + (0.1 * (codec.form != "decimal") - 0.1 * codec.width if padded else 1 + codec.width / 10)
-            + (extra in (1, 2, 3)) * -3
+            + ((0 if codec.form == "decimal" else 0.1) - 0.1 * codec.width if padded else 1 + codec.width / 10)
+            - (3 if extra in (1, 2, 3) else 0)
         )
     if codec.width == 1:
         is_asn1 = offset == 1 and all(turn[0] in _ASN1_TAGS for turn in turns)
-        return cost + {"ber": 0.2 - 0.4 * is_asn1, "varint": 0.1}.get(codec.form, 0)
+        return cost + {"ber": -0.2 if is_asn1 else 0.2, "varint": 0.1}.get(codec.form, 0)
     # Zeros in front may be a field of their own, so a wider reading wins only if it is aligned as well.
     aligned = offset % codec.width == 0 or offset == 1 or codec.form == "le"
     return (

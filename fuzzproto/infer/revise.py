@@ -1,10 +1,10 @@
-"""Changes to the relations of a finished leg, for what experiments on the live target show."""
+"""Rewrites the tokens of a leg that is already tokenized, for instance after an experiment on the live target."""
 
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
-from fuzzproto.infer.draft import Draft
-from fuzzproto.infer.tree import Field
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.model import Kind, Leg, Length, Span, Token, joined, walk
 from fuzzproto.session.numbers import U8, Codec
 from fuzzproto.session.render import FlatMessage
@@ -23,6 +23,7 @@ def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
 
 
 def underived(token: Token) -> Token:
+    """The token as a plain value, without its rule."""
     kind = Kind.NUMBER if token.codec else Kind.STRING if token.is_text else Kind.BLOB
     return replace(token, kind=kind, rule=None)
 
@@ -47,7 +48,7 @@ def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
 
 
 def with_missed_length(leg: Leg, token: int) -> Iterator[Leg]:
-    """The leg with one more length over a token, for each number before it that would fit, nearest first."""
+    """Yields the leg with one more length field: one variant for each number before the token that could count it."""
     flat = FlatMessage(leg)
     data, (start, end) = flat.recorded, flat.extent(token)
     ends = {offset for offset in flat.offsets if offset >= end}
@@ -58,8 +59,10 @@ def with_missed_length(leg: Leg, token: int) -> Iterator[Leg]:
 
             first = after if after + value in ends else 0
             if value and (first or value in ends):
-                draft = Draft.of(leg)
+                field_map = FieldMap.of(leg)
                 last = first + value
-                if draft.release(at, after) and draft.claim(Field(at, after, Kind.LENGTH, codec, Length(first, last))):
-                    yield replace(leg, tokens=draft.build())
+                if field_map.release(at, after) and field_map.claim(
+                    FieldRange(at, after, Kind.LENGTH, codec, Length(first, last))
+                ):
+                    yield replace(leg, tokens=field_map.build())
                     break

@@ -12,7 +12,7 @@ _MOST_MESSAGES = 64
 
 
 def find_terminator(turns: Sequence[bytes]) -> bytes | None:
-    """It ends every turn that has no counted body, and most turns hold it just once."""
+    """Finds the bytes that end each message: they end every turn without a counted body, and mostly occur once."""
     plain = [turn for turn in turns if not body_length(turn, 0, len(turn))]
     if len(plain) < len(turns):
         return _TERMINATORS[0] if any(_TERMINATORS[0] in turn for turn in turns) else _TERMINATORS[1]
@@ -24,7 +24,10 @@ def find_terminator(turns: Sequence[bytes]) -> bytes | None:
 
 
 def split_turn(data: bytes, terminator: bytes, labels: Container[bytes]) -> list[int]:
-    """The end of each message. A turn stays whole unless every part opens like a message, unlike a body's lines."""
+    """The end of each message in a turn.
+
+    It is split only if every part starts like a message, which a body's lines do not.
+    """
     ends = [0]
     counted = [field.rule for field in prefixed_values(data, 0, len(data)) if isinstance(field.rule, Length)]
     while ends[-1] < len(data):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import Literal
 
-from fuzzproto.infer.tree import Field
-from fuzzproto.infer.words import MOST_TEXT, text_end
+from fuzzproto.infer.text_tokens import MOST_TEXT, text_end
+from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.model import Count, Kind, Length
 from fuzzproto.session.numbers import DECIMAL, Codec
 
@@ -24,7 +24,7 @@ def label_before(data: bytes, at: int) -> bytes:
     return match[0].lower() if match else b""
 
 
-def body_length(data: bytes, start: int, end: int, labels: Container[bytes] = ()) -> Field | None:
+def body_length(data: bytes, start: int, end: int, labels: Container[bytes] = ()) -> FieldRange | None:
     """A number in a header that is the size of the body after the blank line. Another message may follow the body."""
     blank = _BLANK_LINE.search(data, start, min(text_end(data, start, end), start + 4 * MOST_TEXT))
     if not blank:
@@ -37,39 +37,46 @@ def body_length(data: bytes, start: int, end: int, labels: Container[bytes] = ()
         stop, named = blank.end() + value, label in labels or bool(_NAMED_AS_SIZE.search(label))
         fits = stop == end or (stop < end and (named or data[stop:end] in (b"\n", b"\r\n")))
         if fits and (named or (value and not found)):
-            found = Field(*number.span(1), Kind.LENGTH, DECIMAL.matching(number[1], value), Length(blank.end(), stop))
+            found = FieldRange(
+                *number.span(1), Kind.LENGTH, DECIMAL.matching(number[1], value), Length(blank.end(), stop)
+            )
     return found
 
 
-def prefixed_values(data: bytes, start: int, end: int) -> Iterator[Field]:
+def prefixed_values(data: bytes, start: int, end: int) -> Iterator[FieldRange]:
     """Lengths directly in front of their values, as in `5:hello`, `$5\\r\\nhello\\r\\n` or a chunk of HTTP.
 
     Yields each with a group for its element, and the count in front of a row of them.
     """
-    at, row = start, list[tuple[int, int]]()
+    at, row = start, list[FieldRange]()
     while (number := _NUMBER.search(data, at, min(end, at + MOST_TEXT))) and text_end(
         data, at, number.end()
     ) == number.end():
-        element = _element(data, number, start, end, follows=row[-1][1] if row else -1)
+        element = _element(data, number, start, end, follows=row[-1].end if row else -1)
         if element is None:
             at = number.end(1) if number[1] else number.end()
             continue
         length, first, at = element
-        if row and row[-1][1] != first:
+        if row and row[-1].end != first:
             yield from _count(data, start, row)
             row = []
-        row.append((first, at))
-        yield from (length, Field(first, at, Kind.GROUP))
+        row.append(FieldRange(first, at, Kind.GROUP))
+        yield from (length, row[-1])
     yield from _count(data, start, row)
 
 
-def _element(data: bytes, number: re.Match[bytes], start: int, end: int, follows: int) -> tuple[Field, int, int] | None:
-    """A match with a number's value could be chance, so its end must be marked in some way too."""
+def _element(
+    data: bytes, number: re.Match[bytes], start: int, end: int, follows: int
+) -> tuple[FieldRange, int, int] | None:
+    """Reads a number as a length prefix, and returns it with the start and end of its whole element.
+
+    A number can fit by chance, so the end of its value must be marked in some way too.
+    """
     digits, opener = (number[1], number[2]) if number[1] else (number[3], number[4])
     before = data[max(start, data.rfind(b"\n", start, number.start()) + 1) : number.start()]
     is_line = opener.endswith(b"\n")
     alone = is_line and len(before) <= 1 and not before.isalnum()
-    first = number.start() - len(before) * alone
+    first = number.start() - len(before) if alone else number.start()
     forms: tuple[Literal["decimal", "hex", "HEX"], ...] = (
         ("hex", "decimal") if alone and not before else ("decimal", "hex")
     )
@@ -94,12 +101,14 @@ def _element(data: bytes, number: re.Match[bytes], start: int, end: int, follows
             marked = ends_message and value > 2 and data.find(b"\n", number.end(), stop - 1) < 0
         codec = codec.matching(digits, value)
         if marked and codec.encode(value) == digits:
-            field = Field(number.start(), number.start() + len(digits), Kind.LENGTH, codec, Length(number.end(), stop))
+            field = FieldRange(
+                number.start(), number.start() + len(digits), Kind.LENGTH, codec, Length(number.end(), stop)
+            )
             return field, first, last
     return None
 
 
-def _count(data: bytes, start: int, row: list[tuple[int, int]]) -> Iterator[Field]:
-    number = _COUNT_LINE.search(data, max(start, row[0][0] - 8), row[0][0]) if row else None
+def _count(data: bytes, start: int, row: list[FieldRange]) -> Iterator[FieldRange]:
+    number = _COUNT_LINE.search(data, max(start, row[0].start - 8), row[0].start) if row else None
     if number and number[1] == b"%d" % len(row):
-        yield Field(*number.span(1), Kind.COUNT, DECIMAL, Count(row[0][0], row[-1][1]))
+        yield FieldRange(*number.span(1), Kind.COUNT, DECIMAL, Count(row[0].start, row[-1].end))

@@ -10,7 +10,7 @@ from fuzzproto.extend import secrets
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.layouts.conversations import model_sessions
-from fuzzproto.infer.plugged import marked, unused_names, unwrapped
+from fuzzproto.infer.plugin_fields import marked, unused_names, unwrapped
 from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.mutate.grammar.attach import attached
 from fuzzproto.mutate.grammar.read import read_grammar

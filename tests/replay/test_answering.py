@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Interface
 
-from fuzzproto.infer.mirrors import with_mirrors
+from fuzzproto.infer.reflected_ids import with_reflected_ids
 from fuzzproto.replay.answering import AnsweringScript, Machine, Serving
 from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.replay.recording import Recording
@@ -17,7 +17,7 @@ GARBLED = Move(0, 3, (Edit(WHOLE_LEG, replace(b"garbled\n")),))
 
 def talk(sessions, moves, *connections):
     """Each connection is a list of requests, in which None is a silence. Returns all answers, and the outcome."""
-    recording = Recording(with_mirrors(sessions), Side.SERVER, sessions[0].transport is TransportType.UDP)
+    recording = Recording(with_reflected_ids(sessions), Side.SERVER, sessions[0].transport is TransportType.UDP)
     machine = Machine(recording, None, IPv4Interface("127.0.0.1/8"))
     serving = Serving(
         machine, Case((moves,), moves[0].session, moves[0].leg, "test") if moves else machine.clean_case(0)

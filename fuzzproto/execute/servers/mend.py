@@ -6,9 +6,9 @@ from itertools import islice
 
 from fuzzproto.execute.servers.harness import Harness
 from fuzzproto.execute.servers.rehearsal import Take, divergences, rehearse
-from fuzzproto.infer.echoes import Repetition
-from fuzzproto.infer.fresh import changed_ranges, uses_of
-from fuzzproto.infer.relate import add_echoes
+from fuzzproto.infer.echo_tokens import add_echoes
+from fuzzproto.infer.echoes import RepeatedValue
+from fuzzproto.infer.live_echoes import changed_ranges, uses_of
 from fuzzproto.infer.revise import underived, with_tokens
 from fuzzproto.replay.link import Timing
 from fuzzproto.session.model import Echo, Leg, Session, leaves
@@ -66,7 +66,7 @@ def _without(session: Session, echo: Echo) -> tuple[Leg, ...]:
     )
 
 
-def _fresh_values(harness: Harness, session: int, takes: Sequence[Take]) -> Iterator[list[Repetition]]:
+def _fresh_values(harness: Harness, session: int, takes: Sequence[Take]) -> Iterator[list[RepeatedValue]]:
     recording = harness.recording
     messages = [flat.recorded for flat in recording.flat_legs[session]]
     for asked, reply in recording.replies[session].items():
@@ -78,7 +78,7 @@ def _fresh_values(harness: Harness, session: int, takes: Sequence[Take]) -> Iter
                 start, end = start - len(messages[source]), end - len(messages[source])
 
 
-def _describe(session: Session, uses: Sequence[Repetition]) -> str:
+def _describe(session: Session, uses: Sequence[RepeatedValue]) -> str:
     source = uses[0].source
     value = quoted(session.legs[source].data[slice(*uses[0].origin)], 24)
     legs = ", ".join(dict.fromkeys(str(use.leg + 1) for use in uses))

@@ -1,11 +1,11 @@
-"""A message while it is being worked out: claims on ranges of its bytes, which then become a tree of tokens."""
+"""A message during inference: which ranges of its bytes are which fields. In the end it becomes a tree of tokens."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from fuzzproto.infer.tree import Field, build_tree, nested
-from fuzzproto.infer.words import atoms, text_groups
+from fuzzproto.infer.text_tokens import atoms, text_groups
+from fuzzproto.infer.token_tree import FieldRange, build_tree, nested
 from fuzzproto.session.model import Kind, Leg, Span, Token, walk
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
@@ -13,43 +13,44 @@ from fuzzproto.session.text import as_text
 _FREE, _TEXT, _CLAIMED = 0, 1, 2
 
 
-class Draft:
-    """The first claim on a byte wins, so the surest guesses are made first."""
+class FieldMap:
+    """The fields found so far in one message. The first claim on a byte wins, so make the surest guesses first."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self.leaves: dict[tuple[int, int], Field] = {}
-        self._groups: list[Field] = []
+        self.leaves: dict[tuple[int, int], FieldRange] = {}
+        self._groups: list[FieldRange] = []
         self._use = bytearray(len(data))
         self._cuts = {0, len(data)}
         self._names: dict[tuple[int, int], str] = {}
         self._first_id = 0
 
     @staticmethod
-    def of(leg: Leg) -> "Draft":
-        """Opens a finished leg again. Tokens that stay as they are keep their ids."""
-        layout = FlatMessage(leg)
-        draft = Draft(layout.recorded)
-        draft._first_id = max(layout.tokens) + 1
+    def of(leg: Leg) -> "FieldMap":
+        """The field map of a leg that is already tokenized. Tokens that stay as they are keep their ids."""
+        flat = FlatMessage(leg)
+        field_map = FieldMap(flat.recorded)
+        field_map._first_id = max(flat.tokens) + 1
         for token in walk(leg.tokens):
             rule = token.rule
             if isinstance(rule, Span):
-                rule = replace(rule, first=layout.extent(rule.first)[0], last=layout.extent(rule.last)[1])
-            field = Field(*layout.extent(token.id), token.kind, token.codec, rule, token.name, token)
+                rule = replace(rule, first=flat.extent(rule.first)[0], last=flat.extent(rule.last)[1])
+            field = FieldRange(*flat.extent(token.id), token.kind, token.codec, rule, token.name, token)
             if token.children:
-                draft._groups.append(field)
+                field_map._groups.append(field)
             else:
-                draft._put(field)
-        return draft
+                field_map._put(field)
+        return field_map
 
     def is_free(self, start: int, end: int) -> bool:
         return _CLAIMED not in self._use[start:end]
 
     def claims(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The bounds of the claimed leaves within a range."""
         return (
             []
             if self.is_free(start, end)
-            else [bounds for bounds in self.leaves if start <= bounds[0] < bounds[1] <= end]
+            else [(first, last) for first, last in self.leaves if start <= first < last <= end]
         )
 
     def free_ranges(self, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -59,7 +60,8 @@ class Draft:
             yield start, stop
             start = stop
 
-    def claim(self, field: Field) -> bool:
+    def claim(self, field: FieldRange) -> bool:
+        """Makes the field a leaf. Returns False if it conflicts with an earlier claim or cut."""
         bounds = (field.rule.first, field.rule.last) if isinstance(field.rule, Span) else ()
         inside = range(field.start + 1, field.end)
         if not self.is_free(field.start, field.end) or not self._cuts.isdisjoint(inside):
@@ -70,7 +72,10 @@ class Draft:
         return True
 
     def release(self, start: int, end: int) -> bool:
-        """Gives up the plain leaves that a finished leg had in a range, so that it can be claimed anew."""
+        """Frees a range of a tokenized leg for a new claim.
+
+        Returns False if that would break a derived or frozen token.
+        """
         if self.is_free(start, end):
             return True
         touched = [leaf for leaf in self.leaves.values() if leaf.start < end and start < leaf.end]
@@ -87,40 +92,44 @@ class Draft:
         return True
 
     def carve(self, start: int, end: int, name: str, as_leaf: bool) -> None:
-        """Makes one named token of a range of a finished leg, whatever stood in the way."""
+        """Forces a range of a tokenized leg to become one named token, and removes the fields that conflict with it."""
 
         def crosses(first: int, last: int) -> bool:
             return first < start < last < end or start < first < end < last
 
-        def is_in_the_way(leaf: Field) -> bool:
+        def is_in_the_way(leaf: FieldRange) -> bool:
             spans = (leaf.rule.first, leaf.rule.last) if isinstance(leaf.rule, Span) else (0, 0)
             is_split = leaf.start < start < leaf.end or leaf.start < end < leaf.end
             is_inside = start <= leaf.start < end or any(start < at < end for at in spans)
             return is_split or crosses(*spans) or (as_leaf and is_inside)
 
         for leaf in list(filter(is_in_the_way, self.leaves.values())):
-            del self.leaves[leaf[:2]]
+            del self.leaves[leaf.bounds]
             is_text = leaf.origin and leaf.origin.is_text
             self._use[leaf.start : leaf.end] = bytes([_TEXT if is_text else _FREE]) * (leaf.end - leaf.start)
-        self._groups = [group for group in self._groups if not crosses(*group[:2])]
+        self._groups = [group for group in self._groups if not crosses(*group.bounds)]
         self._cuts.update((start, end))
         self._names[start, end] = name
         if as_leaf:
             self._cuts.difference_update(range(start + 1, end))
-            self._put(Field(start, end, Kind.BLOB if as_text(self.data[start:end]) is None else Kind.STRING))
+            self._put(FieldRange(start, end, Kind.BLOB if as_text(self.data[start:end]) is None else Kind.STRING))
         else:
-            self._groups.append(Field(start, end, Kind.GROUP, name=name))
+            self._groups.append(FieldRange(start, end, Kind.GROUP, name=name))
 
     def cut(self, at: int) -> None:
+        """Puts a token boundary here, unless that is inside a claimed leaf."""
         if self._can_cut(at):
             self._cuts.add(at)
 
     def group(self, start: int, end: int) -> None:
-        """Of two groups that cross, the earlier is kept. One that ends inside a claimed leaf is dropped."""
-        self._groups.append(Field(start, end, Kind.GROUP))
+        """Proposes a group.
+
+        Of two that cross, the earlier is kept, and one that ends inside a claimed leaf is dropped.
+        """
+        self._groups.append(FieldRange(start, end, Kind.GROUP))
 
     def name(self, start: int, end: int, name: str) -> None:
-        """For the token that turns out to have just this range."""
+        """Names the token that has exactly this range, if the finished tree has one."""
         if name:
             self._names.setdefault((start, end), name)
 
@@ -132,32 +141,32 @@ class Draft:
         for bounds in text_groups(self.data, start, end):
             self.group(*bounds)
 
-    def _put(self, field: Field) -> None:
+    def _put(self, field: FieldRange) -> None:
         self.leaves[field.start, field.end] = field
         self._use[field.start : field.end] = bytes([_CLAIMED]) * (field.end - field.start)
         self._cuts.update((field.start, field.end))
         if isinstance(rule := field.rule, Span):
             self._cuts.update((rule.first, rule.last))
             if rule.first == rule.last:  # an empty value is still a place to put bytes
-                self.leaves.setdefault((rule.first, rule.last), Field(rule.first, rule.last, Kind.BLOB))
+                self.leaves.setdefault((rule.first, rule.last), FieldRange(rule.first, rule.last, Kind.BLOB))
 
     def _can_cut(self, at: int) -> bool:
         return at in self._cuts or (0 < at < len(self.data) and self._use[at] != _CLAIMED)
 
     def build(self) -> tuple[Token, ...]:
         groups = nested([group for group in self._groups if self._can_cut(group.start) and self._can_cut(group.end)])
-        cuts = self._cuts.union(*(group[:2] for group in groups))
+        cuts = self._cuts.union(*(group.bounds for group in groups))
         by_range = {
-            group[:2]: group for group in groups if group[:2] != (0, len(self.data)) or group.origin or group.name
+            group.bounds: group for group in groups if group.bounds != (0, len(self.data)) or group.origin or group.name
         }
-        by_range |= {leaf[:2]: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
+        by_range |= {leaf.bounds: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
         by_range |= self.leaves
         for bounds in self._names.keys() & by_range.keys():
             by_range[bounds] = by_range[bounds]._replace(name=self._names[bounds])
         return build_tree(self.data, by_range.values(), self._first_id)
 
-    def _filling(self, start: int, end: int) -> Iterator[Field]:
+    def _filling(self, start: int, end: int) -> Iterator[FieldRange]:
         if self._use[start] == _TEXT and as_text(self.data[start:end]) is not None:
-            yield from (Field(*atom) for atom in atoms(self.data, start, end))
+            yield from (FieldRange(*atom) for atom in atoms(self.data, start, end))
         elif self._use[start] != _CLAIMED:
-            yield Field(start, end, Kind.BLOB)
+            yield FieldRange(start, end, Kind.BLOB)

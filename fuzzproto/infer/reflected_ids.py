@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from fuzzproto.infer.echoes import Repetition
-from fuzzproto.infer.relate import add_echoes
+from fuzzproto.infer.echo_tokens import add_echoes
+from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.revise import underived, with_tokens
 from fuzzproto.session.extent import label_of
 from fuzzproto.session.model import Kind, Leg, Session, Side
@@ -19,17 +19,17 @@ _TEXT_LEAVES = 200
 _MOST_LEGS = 200
 
 
-def with_mirrors(sessions: Sequence[Session]) -> list[Session]:
+def with_reflected_ids(sessions: Sequence[Session]) -> list[Session]:
     pairs = [
         (each.legs[asked].data, each.legs[answer].data) for each in sessions for asked, answer in _pairs(each.legs)
     ]
-    lone = {  # one byte needs evidence: it varies, and always comes back
+    single_bytes = {  # a one-byte id needs evidence: it varies, and always comes back
         at
         for at in range(_HEADER)
         if all(asked[at : at + 1] == answer[at : at + 1] for asked, answer in pairs)
         and len({asked[at : at + 1] for asked, _ in pairs} - {b""}) > 1
     }
-    return [replace(session, legs=_mirrored(session.legs, lone)) for session in sessions]
+    return [replace(session, legs=_with_echoes(session.legs, single_bytes)) for session in sessions]
 
 
 def _pairs(legs: Sequence[Leg]) -> Iterator[tuple[int, int]]:
@@ -43,21 +43,21 @@ def _pairs(legs: Sequence[Leg]) -> Iterator[tuple[int, int]]:
             yield asked, number
 
 
-def _mirrored(legs: tuple[Leg, ...], lone: set[int]) -> tuple[Leg, ...]:
+def _with_echoes(legs: tuple[Leg, ...], single_bytes: set[int]) -> tuple[Leg, ...]:
     for asked, answer in list(_pairs(legs)):
         theirs, ours = FlatMessage(legs[asked]), FlatMessage(legs[answer])
-        places = _same_words(theirs, ours) if ours.leaves[0].is_text else _same_bytes(theirs, ours, lone)
-        for at, start, end in list(places):
+        matches = _same_words(theirs, ours) if ours.leaves[0].is_text else _same_bytes(theirs, ours, single_bytes)
+        for at, start, end in list(matches):
             # An id that rises has been taken for a counter, on both sides.
             plain = [
-                _uncounted(leg, at if number == asked else start) if number in (asked, answer) else leg
+                _without_counter(leg, at if number == asked else start) if number in (asked, answer) else leg
                 for number, leg in enumerate(legs)
             ]
-            legs = add_echoes(plain, [Repetition(answer, start, end, asked, at)]) or legs
+            legs = add_echoes(plain, [RepeatedValue(answer, start, end, asked, at)]) or legs
     return legs
 
 
-def _uncounted(leg: Leg, offset: int) -> Leg:
+def _without_counter(leg: Leg, offset: int) -> Leg:
     flat = FlatMessage(leg)
     return with_tokens(
         leg,
@@ -65,7 +65,7 @@ def _uncounted(leg: Leg, offset: int) -> Leg:
     )
 
 
-def _same_bytes(theirs: FlatMessage, ours: FlatMessage, lone: set[int]) -> Iterator[tuple[int, int, int]]:
+def _same_bytes(theirs: FlatMessage, ours: FlatMessage, single_bytes: set[int]) -> Iterator[tuple[int, int, int]]:
     def leaf_if_same(at: int) -> int | None:
         leaf = next(leaf for leaf in ours.leaves if ours.extent(leaf.id)[1] > at)
         is_free = not leaf.rule or leaf.kind is Kind.COUNTER
@@ -74,7 +74,7 @@ def _same_bytes(theirs: FlatMessage, ours: FlatMessage, lone: set[int]) -> Itera
     for leaf, run in groupby(range(min(_HEADER, len(theirs.recorded), len(ours.recorded))), leaf_if_same):
         start, *rest = run
         end = start + 1 + len(rest)
-        if leaf is not None and (start in lone or (rest and (not start or any(ours.recorded[start:end])))):
+        if leaf is not None and (start in single_bytes or (rest and (not start or any(ours.recorded[start:end])))):
             yield start, start, end
 
 

@@ -8,11 +8,14 @@ from typing import NamedTuple
 from fuzzproto.session.model import Count, Kind, Rule, Span, Token, walk
 from fuzzproto.session.numbers import Codec
 
-_DEEPEST = 24
+_MAX_DEPTH = 24
 
 
-class Field(NamedTuple):
-    """Here a rule's `first` and `last` are byte offsets: the start and the end of what it covers."""
+class FieldRange(NamedTuple):
+    """A range of a message's bytes that will become a token.
+
+    Its rule's `first` and `last` are byte offsets, not token ids: the start and the end of what it covers.
+    """
 
     start: int
     end: int
@@ -22,59 +25,63 @@ class Field(NamedTuple):
     name: str = ""
     origin: Token | None = None  # the token that it already was, whose id and settings it keeps
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return self.start, self.end
 
-def build_tree(data: bytes, fields: Iterable[Field], first_id: int) -> tuple[Token, ...]:
-    """The leaves must tile the message, and the groups must nest."""
+
+def build_tree(data: bytes, fields: Iterable[FieldRange], first_id: int) -> tuple[Token, ...]:
+    """Builds the tokens. The leaves must cover the message without gaps or overlaps, and the groups must nest."""
     ordered = sorted(fields, key=lambda item: (item.start, item.end > item.start, -item.end))
-    return _checked(_Tree(data, ordered, first_id).tokens())
+    return _without_wrong_counts(_TreeBuilder(data, ordered, first_id).tokens())
 
 
-def nested(groups: list[Field]) -> list[Field]:
+def nested(groups: list[FieldRange]) -> list[FieldRange]:
     """Of two groups that cross, keeps the one that is listed first."""
-    kept: dict[int, Field] = {}
+    kept: dict[int, FieldRange] = {}
     path: list[int] = []
     for rank, group in sorted(enumerate(groups), key=lambda item: (item[1].start, -item[1].end)):
         while path and (kept[path[-1]].end <= group.start or (kept[path[-1]].end < group.end and path[-1] > rank)):
             if kept[outer := path.pop()].end > group.start:
                 del kept[outer]
-        fits = not path or (group.end <= kept[path[-1]].end and group[:2] != kept[path[-1]][:2])
-        if fits and group.start < group.end and len(path) < _DEEPEST:
+        fits = not path or (group.end <= kept[path[-1]].end and group.bounds != kept[path[-1]].bounds)
+        if fits and group.start < group.end and len(path) < _MAX_DEPTH:
             kept[rank] = group
             path.append(rank)
     return list(kept.values())
 
 
-class _Branch(NamedTuple):
+class _TreeNode(NamedTuple):
     id: int
-    field: Field
-    children: list["_Branch"]
+    field: FieldRange
+    children: list["_TreeNode"]
 
 
-class _Tree:
+class _TreeBuilder:
     """Nests fields that are in wire order, and turns the offsets in their rules into ids."""
 
-    def __init__(self, data: bytes, fields: list[Field], first_id: int) -> None:
+    def __init__(self, data: bytes, fields: list[FieldRange], first_id: int) -> None:
         self._data = data
-        self._root = _Branch(-1, Field(0, len(data) + 1, Kind.GROUP), [])
-        self._starting: dict[int, list[_Branch]] = {}  # outermost first
-        self._ending: dict[int, list[_Branch]] = {}
+        self._root = _TreeNode(-1, FieldRange(0, len(data) + 1, Kind.GROUP), [])
+        self._starting: dict[int, list[_TreeNode]] = {}  # outermost first
+        self._ending: dict[int, list[_TreeNode]] = {}
         path, ids = [self._root], count(first_id)
         for item in fields:
             while item.end > path[-1].field.end:
                 path.pop()
-            branch = _Branch(item.origin.id if item.origin else next(ids), item, [])
-            path[-1].children.append(branch)
-            self._starting.setdefault(item.start, []).append(branch)
-            self._ending.setdefault(item.end, []).append(branch)
+            node = _TreeNode(item.origin.id if item.origin else next(ids), item, [])
+            path[-1].children.append(node)
+            self._starting.setdefault(item.start, []).append(node)
+            self._ending.setdefault(item.end, []).append(node)
             if item.kind is Kind.GROUP:
-                path.append(branch)
+                path.append(node)
 
     def tokens(self) -> tuple[Token, ...]:
         return tuple(map(self._token, self._root.children)) or (Token(0, Kind.BLOB),)
 
-    def _token(self, branch: _Branch) -> Token:
-        start, end, kind, codec, rule, name, origin = branch.field
-        children = tuple(map(self._token, branch.children))
+    def _token(self, node: _TreeNode) -> Token:
+        start, end, kind, codec, rule, name, origin = node.field
+        children = tuple(map(self._token, node.children))
         data = b"" if children else self._data[start:end]
         if isinstance(rule, Span):
             several = isinstance(rule, Count) and codec and (codec.decode(data) or (0,))[0] - rule.plus > 1
@@ -82,7 +89,7 @@ class _Tree:
             rule = replace(rule, first=first, last=last)
         if origin:
             return replace(origin, kind=kind, children=children, codec=codec, rule=rule, name=name)
-        return Token(branch.id, kind, data, children, codec, rule, name)
+        return Token(node.id, kind, data, children, codec, rule, name)
 
     def _covering(self, start: int, end: int, several: bool) -> tuple[int, int]:
         """The outermost tokens at both ends. An empty leaf belongs to what comes before it."""
@@ -95,8 +102,8 @@ class _Tree:
         return first.id, last.id if last.children or several else self._ending[end][-1].id
 
 
-def _checked(tokens: tuple[Token, ...]) -> tuple[Token, ...]:
-    """Makes a plain number of any count that the finished tree does not bear out."""
+def _without_wrong_counts(tokens: tuple[Token, ...]) -> tuple[Token, ...]:
+    """Turns a count into a plain number if its value does not match the finished tree."""
     counts = [token for token in walk(tokens) if isinstance(token.rule, Count)]
     if not counts:
         return tokens

@@ -1,4 +1,7 @@
-"""Lays a dissector's fields over a message. Inference still runs inside the fields that it leaves whole."""
+"""Applies a Wireshark dissector's fields to a message.
+
+Inference still runs inside the fields that it does not split.
+"""
 
 import re
 from bisect import bisect_left
@@ -6,9 +9,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from fuzzproto.infer.contents import Reader
-from fuzzproto.infer.tree import Field
-from fuzzproto.infer.words import is_text_message
+from fuzzproto.infer.content_parser import ContentParser
+from fuzzproto.infer.text_tokens import is_text_message
+from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.model import Kind, Length
 from fuzzproto.session.numbers import DECIMAL, U8, Codec
 
@@ -18,40 +21,46 @@ _FURTHEST_VALUE = 32  # bytes between a length and the field that it measures
 
 
 class Hint(NamedTuple):
+    """A field as a dissector reports it. `value` is set if it is a number."""
+
     start: int
     end: int
     name: str
     value: int | None
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return self.start, self.end
 
-def hinted_lengths(data: bytes, hints: Sequence[Hint]) -> list[Field]:
+
+def hinted_lengths(data: bytes, hints: Sequence[Hint]) -> list[FieldRange]:
     cuts = _cuts(data, hints)
     numbers = _numbers(data, hints, cuts) if not is_text_message(data) else ()
     return [length for hint, codec in numbers if (length := _length(hint, codec, hints, cuts))]
 
 
-def apply_hints(reader: Reader, hints: Sequence[Hint]) -> bool:
-    """Returns False for text, which is only given names: a dissector's lines are too coarse to fuzz."""
-    draft, data = reader.draft, reader.draft.data
+def apply_hints(parser: ContentParser, hints: Sequence[Hint]) -> bool:
+    """Splits the message at the hints. Text only gets their names, and False is returned: its hints are too coarse."""
+    field_map, data = parser.field_map, parser.field_map.data
     for hint in sorted(hints, key=lambda hint: hint.start - hint.end):
-        draft.name(hint.start, hint.end, hint.name)
+        field_map.name(hint.start, hint.end, hint.name)
     if is_text_message(data):
         return False
     cuts = _cuts(data, hints)
     for hint, codec in _numbers(data, hints, cuts):
         if hint.end - hint.start <= 4:
-            draft.claim(Field(hint.start, hint.end, Kind.NUMBER, codec))
+            field_map.claim(FieldRange(hint.start, hint.end, Kind.NUMBER, codec))
     for hint in hints:
-        draft.group(hint.start, hint.end)
+        field_map.group(hint.start, hint.end)
     for start, end in pairwise(cuts):
-        draft.cut(start)
-        if draft.is_free(start, end):
-            reader.read_field(start, end)
+        field_map.cut(start)
+        if field_map.is_free(start, end):
+            parser.parse_field(start, end)
     return True
 
 
 def _cuts(data: bytes, hints: Sequence[Hint]) -> list[int]:
-    return sorted({0, len(data), *(at for hint in hints for at in hint[:2])})
+    return sorted({0, len(data), *(at for hint in hints for at in hint.bounds)})
 
 
 def _numbers(data: bytes, hints: Sequence[Hint], cuts: list[int]) -> list[tuple[Hint, Codec]]:
@@ -71,19 +80,19 @@ def _codec(written: bytes, value: int | None) -> Codec | None:
     return next((codec for codec in (*fixed, *variable) if codec.encode(value) == written), None)
 
 
-def _length(hint: Hint, codec: Codec, hints: Sequence[Hint], cuts: list[int]) -> Field | None:
-    """A dissector says that a field is a length, but not of what. Its other fields' boundaries tell."""
+def _length(hint: Hint, codec: Codec, hints: Sequence[Hint], cuts: list[int]) -> FieldRange | None:
+    """Finds what a length field counts. A dissector does not say, so this goes by its other fields' boundaries."""
     leaf_name = hint.name.rpartition(".")[2].lower()
     if hint.value is None or not _NAMED_AS_LENGTH.search(leaf_name) or _NAMED_AS_LIMIT.search(leaf_name):
         return None
     size, bounds = hint.value, set(cuts)
-    fitting = [other.start for other in hints if other.end - other.start == size and other[:2] != hint[:2]]
-    holding = [
-        start for start in (*fitting, *[0] * (size == cuts[-1])) if start <= hint.start and hint.end <= start + size
-    ]
+    fitting = [other.start for other in hints if other.end - other.start == size and other.bounds != hint.bounds]
+    starts = [*fitting, 0] if size == cuts[-1] else fitting
+    holding = [start for start in starts if start <= hint.start and hint.end <= start + size]
     later = sorted(start for start in fitting if hint.end <= start <= hint.end + _FURTHEST_VALUE)
-    following = [hint.end] * (hint.end + size in bounds)
-    to_the_end = [cuts[-1] - size] * (0 <= cuts[-1] - size <= hint.end + _FURTHEST_VALUE and cuts[-1] - size in bounds)
+    following = [hint.end] if hint.end + size in bounds else []
+    tail = cuts[-1] - size
+    to_the_end = [tail] if 0 <= tail <= hint.end + _FURTHEST_VALUE and tail in bounds else []
     exact = [start for start in later if start == hint.end]
     start = next(iter([*exact, *holding, *following, *later, *to_the_end]), None)
-    return None if start is None else Field(hint.start, hint.end, Kind.LENGTH, codec, Length(start, start + size))
+    return None if start is None else FieldRange(hint.start, hint.end, Kind.LENGTH, codec, Length(start, start + size))

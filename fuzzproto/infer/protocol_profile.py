@@ -1,38 +1,38 @@
-"""What the messages of one service have in common. Five messages say far more together than each alone."""
+"""Learns what the messages of one service have in common, since several together show more than each alone."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
 from fuzzproto.capture.flow import Flow
+from fuzzproto.infer.binary_lengths import learn_encoding
+from fuzzproto.infer.checksums import ChecksumSpec, find_checksum
 from fuzzproto.infer.framing import Framing, find_framing
-from fuzzproto.infer.odds import Style
-from fuzzproto.infer.seals import Seal, find_seal
-from fuzzproto.infer.structure import learn_style
+from fuzzproto.infer.length_scoring import EncodingProfile
 from fuzzproto.infer.terminators import find_terminator, split_turn
 from fuzzproto.infer.text_lengths import body_length, label_before
-from fuzzproto.infer.tree import Field
-from fuzzproto.infer.words import text_end
+from fuzzproto.infer.text_tokens import text_end
+from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.model import Length, Side, TransportType
 
 _TURNS_SEEN = 2000
 _SAMPLE = 24
-_STYLE_SAMPLE = 12
+_ENCODING_SAMPLE = 12
 _LONGEST_TERMINATOR = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Habits:
-    """Those of one side."""
+class ProtocolProfile:
+    """How one side frames, checksums and encodes its messages."""
 
     datagrams: bool
     framing: Framing | None = None
     terminator: bytes | None = None
     labels: frozenset[bytes] = frozenset()  # of lengths in text
-    seal: Seal | None = None
+    checksum: ChecksumSpec | None = None
     suffix: int = 0  # how many bytes end every message alike
     header_cuts: tuple[int, ...] = ()
-    style: Style = field(default_factory=Style)
+    encoding: EncodingProfile = field(default_factory=EncodingProfile)
 
     def split(self, data: bytes) -> list[int]:
         """The end of each message in a turn. What no rule explains stays one message."""
@@ -42,77 +42,83 @@ class Habits:
             return ends if ends[-1] == len(data) else [*ends, len(data)]
         return split_turn(data, self.terminator, self.labels) if self.terminator else [len(data)]
 
-    def envelope(self, message: bytes) -> tuple[list[Field], int, int]:
+    def envelope(self, message: bytes) -> tuple[list[FieldRange], int, int]:
         """The message's checksum and framing length, and the range that is left for its contents."""
-        seal = self.seal.field(message) if self.seal else None
-        trailer = len(message) - seal.start if seal and self.seal and self.seal.place < 0 else 0
-        trailers = [trailer, self.seal.short, self.suffix] if trailer and self.seal else range(1, self.suffix + 1)
+        checksum = self.checksum.field(message) if self.checksum else None
+        trailer = len(message) - checksum.start if checksum and self.checksum and self.checksum.offset < 0 else 0
+        trailers = (
+            [trailer, self.checksum.end_gap, self.suffix] if trailer and self.checksum else range(1, self.suffix + 1)
+        )
         length = self.framing.field(message, trailers) if self.framing else None
         start, end = 0, len(message) - trailer
         if length and isinstance(length.rule, Length):
             start, end = max(length.end, length.rule.first), min(end, length.rule.last)
-        if seal and not trailer and 0 <= seal.start - start <= 8:
-            start = seal.end
-        return list(filter(None, (length, seal))), start, max(start, end)
+        if checksum and not trailer and 0 <= checksum.start - start <= 8:
+            start = checksum.end
+        return list(filter(None, (length, checksum))), start, max(start, end)
 
 
-def learn_habits(flows: Sequence[Flow]) -> dict[Side, Habits]:
+def learn_profiles(flows: Sequence[Flow]) -> dict[Side, ProtocolProfile]:
     datagrams = flows[0].transport is TransportType.UDP
     seen = list(islice((turn for flow in flows for turn in flow.turns if turn.data and not turn.missing), _TURNS_SEEN))
     turns = {side: _sample([turn.data for turn in seen if turn.sender is side]) for side in Side}
     # The two sides usually share their framing and checksum, so a side must have clear evidence to differ.
     shared = find_framing(_sample([*turns[Side.CLIENT], *turns[Side.SERVER]], 2 * _SAMPLE), datagrams)
-    habits = {side: _splitting(turns[side], datagrams, shared) for side in Side}
-    messages = {side: _sample([part for turn in turns[side] for part in _parts(turn, habits[side])]) for side in Side}
-    seal = find_seal([*messages[Side.CLIENT], *messages[Side.SERVER]], _length_place(shared))
-    habits = {side: _sealed(habits[side], messages[side], seal) for side in Side}
-    payloads = [payload for side in Side for payload in _binary_payloads(messages[side], habits[side])]
-    style = learn_style(
-        _sample(payloads, _STYLE_SAMPLE),
+    profiles = {side: _splitting_profile(turns[side], datagrams, shared) for side in Side}
+    messages = {
+        side: _sample([part for turn in turns[side] for part in _messages_in(turn, profiles[side])]) for side in Side
+    }
+    checksum = find_checksum([*messages[Side.CLIENT], *messages[Side.SERVER]], _length_offsets(shared))
+    profiles = {side: _with_checksum_and_constants(profiles[side], messages[side], checksum) for side in Side}
+    payloads = [payload for side in Side for payload in _binary_payloads(messages[side], profiles[side])]
+    encoding = learn_encoding(
+        _sample(payloads, _ENCODING_SAMPLE),
         shared.codec.form if shared and shared.codec.is_fixed and shared.codec.width > 1 else None,
     )
-    return {side: replace(habits[side], style=style) for side in Side}
+    return {side: replace(profiles[side], encoding=encoding) for side in Side}
 
 
 def _sample(items: Sequence[bytes], most: int = _SAMPLE) -> list[bytes]:
-    """Distinct ones, with as many different sizes as there are."""
+    """A sample of distinct items, with as many different sizes as possible."""
     distinct = list(dict.fromkeys(items))
     by_size = list({len(item): item for item in reversed(distinct)}.values())
     spread = by_size[:: max(1, len(by_size) // most)]
     return list(dict.fromkeys([*spread, *distinct]))[:most]
 
 
-def _splitting(turns: list[bytes], datagrams: bool, shared: Framing | None) -> Habits:
+def _splitting_profile(turns: list[bytes], datagrams: bool, shared: Framing | None) -> ProtocolProfile:
     fits = shared and sum(bool(shared.split(turn, 1)) for turn in turns) * 2 > len(turns)
     framing = shared if fits else find_framing(turns, datagrams)
     bodies = ((turn, body_length(turn, 0, len(turn))) for turn in turns)
     labels = frozenset(label_before(turn, length.start) for turn, length in bodies if length)
-    return Habits(datagrams, framing, find_terminator(turns), labels)
+    return ProtocolProfile(datagrams, framing, find_terminator(turns), labels)
 
 
-def _parts(turn: bytes, habits: Habits) -> Iterator[bytes]:
-    return (turn[start:end] for start, end in islice(pairwise([0, *habits.split(turn)]), _SAMPLE))
+def _messages_in(turn: bytes, profile: ProtocolProfile) -> Iterator[bytes]:
+    return (turn[start:end] for start, end in islice(pairwise([0, *profile.split(turn)]), _SAMPLE))
 
 
-def _length_place(framing: Framing | None) -> range:
+def _length_offsets(framing: Framing | None) -> range:
     return range(framing.offset, framing.offset + framing.codec.width) if framing else range(0)
 
 
-def _sealed(habits: Habits, messages: list[bytes], shared: Seal | None) -> Habits:
+def _with_checksum_and_constants(
+    profile: ProtocolProfile, messages: list[bytes], shared: ChecksumSpec | None
+) -> ProtocolProfile:
     fits = shared and sum(bool(shared.field(message)) for message in messages) * 2 > len(messages)
-    seal = shared if fits else find_seal(messages, _length_place(habits.framing))
+    checksum = shared if fits else find_checksum(messages, _length_offsets(profile.framing))
     if len(messages) < 2:
-        return replace(habits, seal=seal)
+        return replace(profile, checksum=checksum)
     suffix = sum(len({message[-size:] for message in messages}) == 1 for size in range(1, _LONGEST_TERMINATOR + 1))
     # In the header, a magic number stays the same and a type does not.
-    header = habits.framing.offset if habits.framing and len(messages) > 2 else 0
+    header = profile.framing.offset if profile.framing and len(messages) > 2 else 0
     constant = [len({message[at : at + 1] for message in messages}) == 1 for at in range(header)]
     cuts = tuple(at for at in range(1, header) if all(constant[:at]) and not constant[at])
-    return replace(habits, seal=seal, suffix=suffix, header_cuts=cuts)
+    return replace(profile, checksum=checksum, suffix=suffix, header_cuts=cuts)
 
 
-def _binary_payloads(messages: list[bytes], habits: Habits) -> Iterator[bytes]:
+def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[bytes]:
     for message in messages:
-        _, start, end = habits.envelope(message)
+        _, start, end = profile.envelope(message)
         if text_end(message, start, end) < end and b"\r\n" not in message[start : text_end(message, start, end)]:
             yield message[start:end]

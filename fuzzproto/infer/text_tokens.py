@@ -1,7 +1,8 @@
-"""The parts of text: strings, numbers and delimiters, and the groups that punctuation makes of them."""
+"""Splits text into strings, numbers and delimiters, and finds the groups that punctuation makes of them."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import DECIMAL, Codec
@@ -50,7 +51,7 @@ def atoms(data: bytes, start: int, end: int) -> Iterator[tuple[int, int, Kind, C
 
 
 def text_groups(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """The surest first: quotes and brackets, then lines, pairs of a key and a value, and fields between spaces."""
+    """Proposes groups, surest first: quotes and brackets, lines, key-value pairs, and fields between spaces."""
     limit = min(end, start + MOST_TEXT)
     if limit < end:
         limit = max(
@@ -64,18 +65,23 @@ def text_groups(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
     yield from (field.span() for field in _FIELD.finditer(data, start, limit))
 
 
+class _OpenBracket(NamedTuple):
+    closer: int
+    member_starts: list[int]
+
+
 def _bracketed(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Each pair with and without its marks, and the members between its commas, which gives JSON its structure."""
-    path: list[tuple[int, list[int]]] = []  # the closer that is due, and where the pair and its members start
+    path: list[_OpenBracket] = []
     for mark in _PUNCTUATION.finditer(data, start, end):
         char = mark[0][0]
         if len(mark[0]) > 1:
             yield from (mark.span(), (mark.start() + 1, mark.end() - 1))
         elif char in _CLOSERS:
-            path.append((_CLOSERS[char], [mark.end()]))
+            path.append(_OpenBracket(_CLOSERS[char], [mark.end()]))
         elif char == ord(",") and path:
-            path[-1][1].append(mark.end())
-        elif path and char == path[-1][0]:
-            members = path.pop()[1]
+            path[-1].member_starts.append(mark.end())
+        elif path and char == path[-1].closer:
+            members = path.pop().member_starts
             yield members[0] - 1, mark.end()
             yield from zip(members, [*members[1:], mark.start()], strict=True)  # with its comma, it can be repeated

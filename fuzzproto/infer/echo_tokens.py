@@ -1,0 +1,57 @@
+"""Makes echo tokens of repeated values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fuzzproto.infer.echoes import RepeatedValue
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.text_tokens import text_end
+from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.session.model import Echo, Kind, Leg, Side, Token, walk
+from fuzzproto.session.render import FlatMessage
+
+
+def reserve_echo(field_maps: Sequence[FieldMap], match: RepeatedValue) -> bool:
+    """Makes one leaf of the value in each of its two legs."""
+    return _isolate(field_maps[match.source], *match.origin) and _isolate(field_maps[match.leg], match.start, match.end)
+
+
+def build_with_echoes(field_maps: Sequence[FieldMap], reserved: Sequence[RepeatedValue]) -> list[tuple[Token, ...]]:
+    """Builds each leg's tokens, with the reserved values as echoes. Legs go in order: an echo needs its source's id."""
+    by_leg: dict[int, list[RepeatedValue]] = {}
+    for match in reserved:
+        by_leg.setdefault(match.leg, []).append(match)
+    finished: list[tuple[Token, ...]] = []
+    for leg, field_map in enumerate(field_maps):
+        for match in by_leg.get(leg, ()):
+            flat = FlatMessage(Leg(Side.SERVER, finished[match.source]))
+            source = next(leaf.id for leaf in flat.leaves if flat.extent(leaf.id) == match.origin)
+            rule = Echo(match.source, source, plus=1 if match.plus else 0)
+            field = field_map.leaves[match.start, match.end]
+            field_map.leaves[match.start, match.end] = field._replace(kind=Kind.ECHO, codec=match.plus, rule=rule)
+        finished.append(field_map.build())
+    return finished
+
+
+def add_echoes(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> tuple[Leg, ...] | None:
+    """Adds echoes to tokenized legs. Returns None if that would break another derived token, or a frozen one."""
+    touched = {leg for match in uses for leg in (match.leg, match.source)}
+    field_maps = [FieldMap.of(leg) for leg in legs[: max(touched) + 1]]
+    if not (reserved := [match for match in uses if reserve_echo(field_maps, match)]):
+        return None
+    changed = list(legs)
+    for number, tokens in enumerate(build_with_echoes(field_maps, reserved)):
+        changed[number] = replace(legs[number], tokens=tokens) if number in touched else legs[number]
+    ids = [{token.id for token in walk(leg.tokens)} for leg in changed]
+    echoes = (token.rule for leg in changed for token in walk(leg.tokens) if isinstance(token.rule, Echo))
+    return tuple(changed) if all(echo.token in ids[echo.leg] for echo in echoes) else None
+
+
+def _isolate(field_map: FieldMap, start: int, end: int) -> bool:
+    if leaf := field_map.leaves.get((start, end)):
+        return not leaf.rule and not (leaf.origin and leaf.origin.frozen)
+    is_text = text_end(field_map.data, start, end) == end and field_map.data[start:end].isascii() and end - start > 4
+    is_text = is_text or text_end(field_map.data, max(0, start - 2), end) == end
+    return field_map.release(start, end) and field_map.claim(
+        FieldRange(start, end, Kind.STRING if is_text else Kind.BLOB)
+    )
