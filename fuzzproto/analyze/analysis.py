@@ -1,4 +1,4 @@
-"""One pass over the transactions: counts all of them, and ranks features on as many as is affordable."""
+"""One pass over the transactions: counts all of them, and ranks features on a random sample."""
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -7,19 +7,19 @@ from random import Random
 from typing import NamedTuple
 
 from fuzzproto.analyze.factors import Factor, rank
-from fuzzproto.analyze.features import Features
-from fuzzproto.analyze.selection import Selection
-from fuzzproto.analyze.transactions import Source, Transaction
+from fuzzproto.analyze.features import FeatureTable
+from fuzzproto.analyze.selection import TransactionFilter
+from fuzzproto.analyze.transactions import Transaction, TransactionSource
 from fuzzproto.extend.model import Model
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.model import Side
 
 LARGEST_SAMPLE = 20_000
-_ANSWERED = (Outcome.SUCCEEDED, Outcome.REJECTED, Outcome.UNPROVEN)  # what is left open in these needs no answer
+_ANSWERED = (Outcome.SUCCEEDED, Outcome.REJECTED, Outcome.UNPROVEN)  # in these, a last request needs no answer
 
 
-class Requests(NamedTuple):
+class RequestCounts(NamedTuple):
     kind: str
     sent: int
     unanswered: int
@@ -28,21 +28,21 @@ class Requests(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Analysis:
     outcomes: Counter[Outcome]
-    among: int  # all transactions, selected or not
+    among: int  # the number of all transactions, selected or not
     side: Side
     sampled: int
-    tested: int  # features
+    tested: int  # the number of features
     factors: list[Factor]
-    requests: list[Requests]  # the kinds that sometimes got no answer, the worst first
+    requests: list[RequestCounts]  # the kinds that sometimes got no answer, the worst first
 
 
 def analyze(
-    source: Source,
-    selection: Selection,
+    source: TransactionSource,
+    selection: TransactionFilter,
     each: Sequence[Callable[[Transaction], None]] = (),
     largest_sample: int = LARGEST_SAMPLE,
 ) -> Analysis:
-    """`each` is told of every selected transaction."""
+    """Counts and ranks the selected transactions. The functions in `each` are called with every one of them."""
     outcomes: Counter[Outcome] = Counter()
     sample: list[Transaction] = []
     random, among, selected = Random(0), 0, 0
@@ -50,30 +50,31 @@ def analyze(
         among += 1
         if selection.admits(transaction):
             outcomes[transaction.outcome] += 1
-            for tell in each:
-                tell(transaction)
+            for callback in each:
+                callback(transaction)
             if (selected := selected + 1) <= largest_sample:
                 sample.append(transaction)
-            elif (place := random.randrange(selected)) < largest_sample:
-                sample[place] = transaction
-    features, failed = Features(), 0
+            elif (slot := random.randrange(selected)) < largest_sample:
+                sample[slot] = transaction
+    features, failed = FeatureTable(), 0
     sent: Counter[str] = Counter()
     unanswered: Counter[str] = Counter()
     for transaction in sample:
-        failed |= (transaction.outcome is not Outcome.SUCCEEDED) << features.size
+        if transaction.outcome is not Outcome.SUCCEEDED:
+            failed |= 1 << features.size
         features.add(details := transaction.details(), transaction.outcome is Outcome.SUCCEEDED)
         for kind, is_answered in _requests(details.messages, source.model) if source.model and details.is_whole else ():
             sent[kind] += 1
-            unanswered[kind] += not is_answered and transaction.outcome not in _ANSWERED
+            unanswered[kind] += 0 if is_answered or transaction.outcome in _ANSWERED else 1
     is_edits = source.model is None and not source.is_capture
     factors, tested = rank(features.all("changed" if is_edits else "present"), failed, features.size)
-    requests = [Requests(kind, sent[kind], count) for kind, count in unanswered.most_common() if count]
+    requests = [RequestCounts(kind, sent[kind], count) for kind, count in unanswered.most_common() if count]
     requests.sort(key=lambda row: row.unanswered < row.sent)
     return Analysis(outcomes, among, source.side, len(sample), tested, factors, requests)
 
 
 def _requests(messages: Sequence[TranscriptEntry], model: Model) -> Iterator[tuple[str, bool]]:
-    """Answers come in the order of their requests."""
+    """Each request's kind, and whether it was answered. Answers come in the order of their requests."""
     waiting: deque[str] = deque()
     for at, (_, sender, data) in enumerate(messages):
         if sender is Side.SERVER and waiting:

@@ -8,7 +8,7 @@ from fuzzproto.analyze.features import Feature
 
 SIGNIFICANCE = 0.01  # the chance of naming any factor when failures are random
 _MOST_FACTORS = 10
-_HANDICAP = 0.01  # so that a contrived feature has to fit clearly better than a plain one
+_COMPLEXITY_PENALTY = 0.01  # so that a contrived feature has to fit clearly better than a plain one
 
 
 class Factor(NamedTuple):
@@ -17,17 +17,17 @@ class Factor(NamedTuple):
     failed: int
     others: int
     others_failed: int
-    p: float  # corrected
+    p: float  # after Bonferroni's correction
 
 
 def rank(features: Iterable[Feature], failed: int, size: int) -> tuple[list[Factor], int]:
-    """`failed` has a bit for each transaction. Also returns how many features were tested.
+    """Returns the factors, and the number of features tested. `failed` has a bit for each transaction.
 
     Each factor's transactions are set aside before the next is sought, or one cause would fill the list by itself.
     """
     distinct: dict[int, Feature] = {}
     for feature in features:
-        if feature.members not in distinct or feature.plainness < distinct[feature.members].plainness:
+        if feature.members not in distinct or feature.complexity < distinct[feature.members].complexity:
             distinct[feature.members] = feature
     factors: list[Factor] = []
     left = (1 << size) - 1
@@ -42,7 +42,9 @@ def rank(features: Iterable[Feature], failed: int, size: int) -> tuple[list[Fact
         ]
         if not significant:
             break
-        name, _, members = min(significant, key=lambda each: log_p[each.members] * (1 - _HANDICAP * each.plainness))
+        name, _, members = min(
+            significant, key=lambda each: log_p[each.members] * (1 - _COMPLEXITY_PENALTY * each.complexity)
+        )
         having, failing = (members & left).bit_count(), (members & failed & left).bit_count()
         p = math.exp(log_p[members]) * len(distinct)
         factors.append(Factor(name, having, failing, total - having, failures - failing, p))
@@ -51,7 +53,7 @@ def rank(features: Iterable[Feature], failed: int, size: int) -> tuple[list[Fact
 
 
 def _log_p(failing: int, having: int, failures: int, total: int) -> float:
-    """Of so many failures or more among those that have a feature, by chance: the hypergeometric tail."""
+    """The log of the chance that at least `failing` of those with a feature fail: the hypergeometric tail."""
     if failing * total <= having * failures:
         return 0.0
     passes = total - failures

@@ -1,27 +1,27 @@
-"""Everything that can be said of a transaction's fields, in words, with the transactions of which it is true."""
+"""Features of transactions: statements about their fields, each with the transactions of which it is true."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from fuzzproto.analyze.transactions import Details
+from fuzzproto.analyze.transactions import TransactionDetails
 from fuzzproto.session.text import counted, escaped
 
 _SPELLED_OUT = 40  # bytes
 _MOST_THRESHOLDS = 300  # for one field
 _LEAST_SUPPORT = 2
 _USUAL_SHARE, _UNIVERSAL_SHARE = 0.1, 0.9  # of successful messages: of one kind, and of all kinds
-# Of features that fit equally well, the plainest is named.
+# Complexities. Of features that fit equally well, the least complex is reported.
 _PRESENT, _ABSENT, _REPEATED, _EMPTY, _VALUE, _SIZE_RANGE, _HIGH, _CONTENT, _SIZE, _RANGE, _HEURISTIC = range(11)
 
 
 class Feature(NamedTuple):
     name: str
-    plainness: int
+    complexity: int
     members: int  # a bit for each transaction
 
 
-class _Value(NamedTuple):
+class _ValueSummary(NamedTuple):
     """As much of a value as the features need, so that large ones take no memory."""
 
     size: int
@@ -29,15 +29,15 @@ class _Value(NamedTuple):
     content: frozenset[int]
 
 
-class Features:
+class FeatureTable:
     def __init__(self) -> None:
         self.size = 0
-        self._values: dict[str, dict[_Value, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._values: dict[str, dict[_ValueSummary, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._simple: dict[tuple[str, int], list[int]] = defaultdict(list)
-        self._shapes: dict[str, dict[frozenset[str], list[int]]] = defaultdict(lambda: defaultdict(list))  # by kind
+        self._field_sets: dict[str, dict[frozenset[str], list[int]]] = defaultdict(lambda: defaultdict(list))  # by kind
         self._successes: set[int] = set()
 
-    def add(self, details: Details, succeeded: bool) -> None:
+    def add(self, details: TransactionDetails, succeeded: bool) -> None:
         member, self.size = self.size, self.size + 1
         if succeeded:
             self._successes.add(member)
@@ -46,42 +46,48 @@ class Features:
         for kind, values in details.fields:
             names = Counter(name for name, _ in values)
             for name, value in values:
-                self._values[name][_Value(len(value), value[:_SPELLED_OUT], frozenset(set(value)))].append(member)
+                self._values[name][_ValueSummary(len(value), value[:_SPELLED_OUT], frozenset(set(value)))].append(
+                    member
+                )
             for name in (name for name, times in names.items() if times > 1):
                 self._simple[f"{name} is repeated", _REPEATED].append(member)
             if kind is not None:
-                self._shapes[kind][frozenset(names)].append(member)
+                self._field_sets[kind][frozenset(names)].append(member)
 
     def all(self, presence: str) -> Iterator[Feature]:
-        """`presence` is what it means that a field is listed."""
+        """Every feature. `presence` is the word for a field that is listed: "present" or "changed"."""
         yield from self._listed(self._simple.items())
         yield from self._listed(self._absences().items())
         for name, values in self._values.items():
-            said: dict[tuple[str, int], list[int]] = defaultdict(list)
+            statements: dict[tuple[str, int], list[int]] = defaultdict(list)
             for value, members in values.items():
-                for words, plainness in (("is " + presence, _PRESENT), *_statements(value)):
-                    said[f"{name} {words}", plainness] += members
-            yield from self._listed(said.items())
+                for words, complexity in (("is " + presence, _PRESENT), *_statements(value)):
+                    statements[f"{name} {words}", complexity] += members
+            yield from self._listed(statements.items())
             yield from self._ranges(name, values, lambda value: value.size, "has", "byte", _SIZE_RANGE)
             yield from self._ranges(name, values, _number, "is", "", _RANGE)
 
     def _absences(self) -> dict[tuple[str, int], list[int]]:
-        """A field is missing only where success says that it belongs. Without its type, a message is of no kind."""
+        """A field counts as missing only if successful messages usually have it: those of its kind, or nearly all.
+
+        The second test is for a message that lacks its type field, and so has no kind.
+        """
         missing: dict[tuple[str, int], list[int]] = defaultdict(list)
         universal = self._usual(
-            [shape for shapes in self._shapes.values() for shape in shapes.items()], _UNIVERSAL_SHARE
+            [field_set for field_sets in self._field_sets.values() for field_set in field_sets.items()],
+            _UNIVERSAL_SHARE,
         )
-        for shapes in self._shapes.values():
-            expected = universal | self._usual(shapes.items(), _USUAL_SHARE)
-            for names, members in shapes.items():
+        for field_sets in self._field_sets.values():
+            expected = universal | self._usual(field_sets.items(), _USUAL_SHARE)
+            for names, members in field_sets.items():
                 for name in sorted(expected - names):
                     missing[f"{name} is missing", _ABSENT] += members
         return missing
 
-    def _usual(self, shapes: Iterable[tuple[frozenset[str], list[int]]], share: float) -> set[str]:
+    def _usual(self, field_sets: Iterable[tuple[frozenset[str], list[int]]], share: float) -> set[str]:
         having: Counter[str] = Counter()
         total = 0
-        for names, members in shapes:
+        for names, members in field_sets:
             messages = sum(member in self._successes for member in members)
             having.update(dict.fromkeys(names, messages))
             total += messages
@@ -90,11 +96,11 @@ class Features:
     def _ranges(
         self,
         name: str,
-        values: dict[_Value, list[int]],
-        measure: Callable[[_Value], int | None],
+        values: dict[_ValueSummary, list[int]],
+        measure: Callable[[_ValueSummary], int | None],
         verb: str,
         unit: str,
-        plainness: int,
+        complexity: int,
     ) -> Iterator[Feature]:
         by_amount: dict[int, list[int]] = defaultdict(list)
         for value, members in values.items():
@@ -105,11 +111,11 @@ class Features:
         for side, order in (("more", amounts[::-1]), ("less", amounts)):
             within = 0
             for at in range(0, len(order) - 1, step or 1):
-                stretch = order[at : at + step]
-                within |= self._bits([member for amount in stretch for member in by_amount[amount]])
-                bound = counted(stretch[-1], unit) if unit else f"{stretch[-1]:,}"
+                bucket = order[at : at + step]
+                within |= self._bits([member for amount in bucket for member in by_amount[amount]])
+                bound = counted(bucket[-1], unit) if unit else f"{bucket[-1]:,}"
                 if at:  # the first has a plainer name
-                    yield Feature(f"{name} {verb} {bound} or {side}", plainness, within)
+                    yield Feature(f"{name} {verb} {bound} or {side}", complexity, within)
 
     def _listed(self, features: Iterable[tuple[tuple[str, int], list[int]]]) -> Iterator[Feature]:
         return (Feature(*key, self._bits(members)) for key, members in features if len(members) >= _LEAST_SUPPORT)
@@ -121,7 +127,7 @@ class Features:
         return int.from_bytes(bits, "little")
 
 
-def _statements(value: _Value) -> Iterator[tuple[str, int]]:
+def _statements(value: _ValueSummary) -> Iterator[tuple[str, int]]:
     if not value.size:
         yield "is empty", _EMPTY
         return
@@ -138,7 +144,7 @@ def spelled(value: bytes) -> str:
     return f'"{escaped(value)}"' if value.isascii() and value.decode().isprintable() else f"0x{value.hex()}"
 
 
-def _number(value: _Value) -> int | None:
+def _number(value: _ValueSummary) -> int | None:
     if value.size <= 20 and value.start.removeprefix(b"-").isdigit():
         return int(value.start)
     return int.from_bytes(value.start) if value.size in (1, 2, 4) and not value.start.isalpha() else None

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from fuzzproto.analyze.transactions import Details, Fields, Source, Transaction, modelled_fields, split
+from fuzzproto.analyze.transactions import (
+    FieldValues,
+    Transaction,
+    TransactionDetails,
+    TransactionSource,
+    modelled_fields,
+    split,
+)
 from fuzzproto.extend.model import Model
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.transcript import TranscriptEntry
@@ -16,12 +23,12 @@ from fuzzproto.store.reader import PlayedCase, played_cases
 from fuzzproto.store.records import Run
 
 
-def run_source(run: Run, plan: Plan, model: Model | None) -> Source:
+def run_source(run: Run, plan: Plan, model: Model | None) -> TransactionSource:
     transport = TransportType.UDP if run.setup.datagrams else TransportType.TCP
     flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in run.sessions]
 
-    def sent(case: Case) -> Iterator[TranscriptEntry]:
-        """For a case with no transcript. Echoed values stand as they were recorded."""
+    def rendered(case: Case) -> Iterator[TranscriptEntry]:
+        """The messages of a case that has no transcript. Echoes keep their recorded values."""
         for number, moves in enumerate(case.connections, 1):
             yield from (
                 TranscriptEntry(number, run.side, flat_legs[move.session][move.leg].render(move.edits))
@@ -30,19 +37,20 @@ def run_source(run: Run, plan: Plan, model: Model | None) -> Source:
 
     def edited(case: Case) -> Iterator[tuple[str, bytes]]:
         for move in case.moves:
-            flat, session = flat_legs[move.session][move.leg], f"session {move.session + 1}, " * (len(flat_legs) > 1)
+            flat = flat_legs[move.session][move.leg]
+            session = f"session {move.session + 1}, " if len(flat_legs) > 1 else ""
             for token, change in move.edits:
                 name = f"{session}leg {move.leg + 1}, {describe_token(flat, token)}"
                 yield name, change.apply(flat.data(token), flat.tokens[token].codec)
 
-    def details(played: PlayedCase) -> Details:
+    def details(played: PlayedCase) -> TransactionDetails:
         case, (client, packets) = plan.case(played.case()), played.heard()
-        messages = split(packets or sent(case), model, transport)
-        fields = modelled_fields(messages, model, run.side) if model else [Fields(None, list(edited(case)))]
+        messages = split(packets or rendered(case), model, transport)
+        fields = modelled_fields(messages, model, run.side) if model else [FieldValues(None, list(edited(case)))]
         key = model.key(messages[0].data) if model and messages else None
         name = key.hex() if key else port_of(client) or str(played.number + 1)
         is_whole = bool(packets) and run.side is Side.CLIENT
-        return Details(
+        return TransactionDetails(
             name, client, messages, fields, case.heuristic, describe_case(case, run.sessions), None, is_whole
         )
 
@@ -52,4 +60,4 @@ def run_source(run: Run, plan: Plan, model: Model | None) -> Source:
     )
     port = port_of(run.sessions[0].server)
     is_port = port.isascii() and port.isdigit() and int(port) < 1 << 16
-    return Source(transactions, transport, int(port) if is_port else 0, run.side, model, is_capture=False)
+    return TransactionSource(transactions, transport, int(port) if is_port else 0, run.side, model, is_capture=False)

@@ -1,4 +1,4 @@
-"""What analysis works on, whether it comes from a run or from a capture."""
+"""Transactions, in the one form that analysis reads, whether they come from a run or from a capture."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,32 +14,32 @@ _MOST_IN_A_ROW = 200
 _MOST_FIELDS = 300
 
 
-class Fields(NamedTuple):
-    """Of one message."""
+class FieldValues(NamedTuple):
+    """The named values in one message."""
 
-    kind: str | None  # None where a field that is not listed need not be missing
+    kind: str | None  # the message's type; None if `values` may not list all of its fields
     values: Sequence[tuple[str, bytes]]
 
 
-class Details(NamedTuple):
+class TransactionDetails(NamedTuple):
     id: str
     client: str
     messages: Sequence[TranscriptEntry]
-    fields: Sequence[Fields]  # from the side that was fuzzed
+    fields: Sequence[FieldValues]  # from the side that was fuzzed
     heuristic: str = ""
     description: str = ""
     beacon: bytes | None = None
-    is_whole: bool = True  # the messages are all that the server under test heard and said
+    is_whole: bool = True  # `messages` holds everything that the server under test received and sent
 
 
 class Transaction(NamedTuple):
     number: int
     outcome: Outcome
-    details: Callable[[], Details]  # worked out on demand, since a run can have millions
+    details: Callable[[], TransactionDetails]  # worked out on demand, since a run can have millions
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class TransactionSource:
     transactions: Iterable[Transaction]
     transport: TransportType
     port: int
@@ -50,12 +50,12 @@ class Source:
 
 
 def split(packets: Iterable[TranscriptEntry], model: Model | None, transport: TransportType) -> list[TranscriptEntry]:
-    """Packets as messages. On a stream, what one side says in a row is cut where the model says."""
+    """Regroups packets into messages. On a stream, one side's consecutive bytes are cut where the model says."""
     packets = [packet for packet in packets if packet.data]
     if transport is TransportType.UDP:
         return packets
     messages = []
-    for (connection, sender), run in groupby(packets, key=lambda packet: packet[:2]):
+    for (connection, sender), run in groupby(packets, key=lambda packet: (packet.connection, packet.sender)):
         data = b"".join(packet.data for packet in run)
         for left in range(_MOST_IN_A_ROW, 0, -1):
             end = (model and left > 1 and model.message_end(data)) or len(data)
@@ -65,11 +65,13 @@ def split(packets: Iterable[TranscriptEntry], model: Model | None, transport: Tr
     return messages
 
 
-def modelled_fields(messages: Iterable[TranscriptEntry], model: Model, side: Side) -> list[Fields]:
-    """Nothing counts as missing from a fragment that the model does not know for a message."""
+def modelled_fields(messages: Iterable[TranscriptEntry], model: Model, side: Side) -> list[FieldValues]:
+    """The fields of one side's messages. A message that the model does not recognise is given no kind."""
     ours = [message.data for message in messages if message.sender is side]
     return [
-        Fields(model.kind(data) if model.recognises(data) else None, list(islice(model.features(data), _MOST_FIELDS)))
+        FieldValues(
+            model.kind(data) if model.recognises(data) else None, list(islice(model.features(data), _MOST_FIELDS))
+        )
         for at, data in enumerate(ours)
         if model.transport == "udp" or not at or model.recognises(data)
     ]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fuzzproto.analyze.analysis import Analysis, analyze
 from fuzzproto.analyze.captures import beacons_to, capture_source
-from fuzzproto.analyze.selection import Selection
-from fuzzproto.analyze.transactions import Source, Transaction
+from fuzzproto.analyze.selection import TransactionFilter
+from fuzzproto.analyze.transactions import Transaction, TransactionSource
 from fuzzproto.api.export import create_private
 from fuzzproto.api.inputs import Choice, Notify, Service, read_input
 from fuzzproto.api.listening import beacon_port
@@ -29,7 +29,7 @@ _MESSAGES_SAMPLED = 200
 @dataclass(frozen=True, slots=True)
 class AnalysisRequest:
     name: str
-    selection: Selection
+    selection: TransactionFilter
     beacon: str | None = None
     service: Service | None = None
     side: Side | None = None
@@ -57,7 +57,7 @@ def analyze_input(request: AnalysisRequest, each: Sequence[Callable[[Transaction
     return analysis
 
 
-def _source(request: AnalysisRequest, note: Notify) -> Source:
+def _source(request: AnalysisRequest, note: Notify) -> TransactionSource:
     path, port = Path(request.name), beacon_port(request.beacon) if request.beacon else None
     if path.is_dir() or path.name == FILE_NAME:
         if port or request.service or request.side:

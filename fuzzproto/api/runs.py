@@ -10,8 +10,8 @@ from dateutil import parser
 
 from fuzzproto.analyze.analysis import Analysis, analyze
 from fuzzproto.analyze.runs import run_source
-from fuzzproto.analyze.selection import Selection
-from fuzzproto.analyze.transactions import Source
+from fuzzproto.analyze.selection import TransactionFilter
+from fuzzproto.analyze.transactions import TransactionSource
 from fuzzproto.api.inputs import Choice
 from fuzzproto.errors import JobError
 from fuzzproto.execute.failure import FailureKind
@@ -98,7 +98,7 @@ def case_numbered(run: Run, number: int) -> tuple[SentCase, Sequence[TranscriptE
     return _regenerated(run, [sent])[0], packets
 
 
-def source_of(run: Run, extensions: Extensions) -> Source:
+def source_of(run: Run, extensions: Extensions) -> TransactionSource:
     """What a plugin has wrapped is of no use to a model, so such a run goes by the tokens that it changed."""
     name = run.setup.model
     is_readable = name in extensions.model_names() and not any(session.plugins for session in run.sessions)
@@ -107,7 +107,7 @@ def source_of(run: Run, extensions: Extensions) -> Source:
 
 def analysis_for_page(run: Run) -> Analysis | None:
     with suppress(JobError):  # the rest of the page needs neither the plan nor the model
-        return analyze(source_of(run, Extensions()), Selection(), largest_sample=_SAMPLE_FOR_PAGE)
+        return analyze(source_of(run, Extensions()), TransactionFilter(), largest_sample=_SAMPLE_FOR_PAGE)
     return None
 
 

@@ -15,8 +15,8 @@ from fuzzproto.errors import JobError
 _LARGEST_RECORD = 1 << 27
 
 
-class _Source:
-    """Tells a clean end from a cut or damaged one, which scapy's readers all report as the end of the file."""
+class _TrackedInput:
+    """Wraps the file to tell a clean end from a cut or damaged one. Scapy's readers report all three as its end."""
 
     def __init__(self, stream: BufferedIOBase) -> None:
         self._stream = stream
@@ -62,7 +62,7 @@ class _PcapNgReader(RawPcapNgReader):
 def read_frames(stream: BufferedIOBase, name: str, warnings: list[str]) -> Iterator[tuple[int, bytes, bool]]:
     """Yields each frame's link type, its bytes, and whether the snapshot length shortened it."""
     logging.getLogger("scapy.runtime").setLevel(logging.CRITICAL)
-    source = _Source(stream)
+    source = _TrackedInput(stream)
     reader = _open(source, name)
     # The high bits of a pcap's link type describe the frame check sequence.
     file_link_type = None if isinstance(reader, _PcapNgReader) else reader.linktype & 0xFFFF
@@ -83,7 +83,7 @@ def read_frames(stream: BufferedIOBase, name: str, warnings: list[str]) -> Itera
         warnings.append(f"the file is damaged after packet {frames}; the packets up to there are kept")
 
 
-def _open(source: _Source, name: str) -> Any:
+def _open(source: _TrackedInput, name: str) -> Any:
     try:
         magic = source.read(4)
         kind: Any = _PcapNgReader if magic == b"\n\r\r\n" else RawPcapReader

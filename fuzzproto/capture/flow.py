@@ -1,4 +1,4 @@
-"""What a capture holds: conversations of whole messages, not yet split into tokens."""
+"""The flows in a capture: each conversation's bytes in order, not yet split into tokens."""
 
 import socket
 from dataclasses import dataclass
@@ -33,7 +33,8 @@ class Flow:
 
     @property
     def first_frame(self) -> int:
-        return self.turns[0].frames[0][1]
+        _, frame = self.turns[0].frames[0]
+        return frame
 
     @property
     def missing(self) -> int:

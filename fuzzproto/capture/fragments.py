@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class _Partial:
+class _PartialPacket:
     pieces: dict[int, bytes] = field(default_factory=dict)
     received: int = 0
     size: int | None = None
@@ -14,7 +14,7 @@ class _Partial:
 
 class Fragments:
     def __init__(self) -> None:
-        self._partial: dict[Hashable, _Partial] = {}
+        self._partial: dict[Hashable, _PartialPacket] = {}
         self._finished: set[Hashable] = set()
         self._abandoned = 0
 
@@ -28,10 +28,11 @@ class Fragments:
         if partial and offset in partial.pieces:
             if partial.pieces[offset] == piece:
                 return None
-            self._abandoned += not partial.repeated  # the identifier now names another packet
+            if not partial.repeated:
+                self._abandoned += 1  # the identifier now names another packet
             partial = None
         if partial is None:
-            partial = self._partial[key] = _Partial(repeated=key in self._finished)
+            partial = self._partial[key] = _PartialPacket(repeated=key in self._finished)
         partial.pieces[offset] = piece
         partial.received += len(piece)
         if not more:

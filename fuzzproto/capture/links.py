@@ -17,7 +17,7 @@ _BRIDGED_ETHERNET = 0x6558
 _SNAP = b"\xaa\xaa\x03"
 
 
-def typed(data: bytes, ether_type: int, at: int) -> int:
+def by_ether_type(data: bytes, ether_type: int, at: int) -> int:
     """Follows a payload that is labelled with an EtherType."""
     while ether_type not in _IP_TYPES:
         if ether_type in _VLAN_TYPES:
@@ -43,7 +43,7 @@ def typed(data: bytes, ether_type: int, at: int) -> int:
 
 
 def ethernet(data: bytes, at: int = 0) -> int:
-    return typed(data, data[at + 12] << 8 | data[at + 13], at + 14)
+    return by_ether_type(data, data[at + 12] << 8 | data[at + 13], at + 14)
 
 
 def _ppp(data: bytes, at: int = 0) -> int:
@@ -66,7 +66,7 @@ def _wireless(data: bytes, at: int = 0) -> int:
         body += (6 if flags & 0x80 else 2) + (14 if aggregated else 0)
     if not data.startswith(_SNAP, body):
         body += -(body - at) % 4  # some drivers pad the header
-    return typed(data, 0, body)
+    return by_ether_type(data, 0, body)
 
 
 def _little_endian(data: bytes, start: int, end: int) -> int:
@@ -83,17 +83,17 @@ LINK_TYPES: dict[int, Callable[[bytes], int]] = {
     50: _ppp,
     51: lambda data: _ppp(data, 6),  # PPPoE without Ethernet
     101: lambda data: 0,  # raw IP
-    104: lambda data: typed(data, data[2] << 8 | data[3], 4),  # Cisco HDLC
+    104: lambda data: by_ether_type(data, data[2] << 8 | data[3], 4),  # Cisco HDLC
     105: _wireless,
     108: lambda data: 4,  # OpenBSD loopback
-    113: lambda data: typed(data, data[14] << 8 | data[15], 16),  # Linux cooked v1
+    113: lambda data: by_ether_type(data, data[14] << 8 | data[15], 16),  # Linux cooked v1
     119: lambda data: _wireless(data, _little_endian(data, 4, 8)),  # Prism
     127: lambda data: _wireless(data, _little_endian(data, 2, 4)),  # radiotap
     163: lambda data: _wireless(data, int.from_bytes(data[4:8])),  # AVS
     192: lambda data: (_wireless if data[4] == 105 else ethernet)(data, _little_endian(data, 2, 4)),  # PPI
     228: lambda data: 0,  # raw IPv4
     229: lambda data: 0,  # raw IPv6
-    276: lambda data: typed(data, data[0] << 8 | data[1], 20),  # Linux cooked v2
+    276: lambda data: by_ether_type(data, data[0] << 8 | data[1], 20),  # Linux cooked v2
 }
 
 
@@ -104,7 +104,7 @@ def gre(data: bytes, at: int) -> int:
         return ethernet(data, at + (8 if flags & 0x1000 else 0))
     if ether_type == 0x22EB:  # ERSPAN type III
         return ethernet(data, at + (20 if data[at + 11] & 1 else 12))
-    return typed(data, ether_type, at)
+    return by_ether_type(data, ether_type, at)
 
 
 def _vxlan(data: bytes, at: int) -> int:
@@ -112,7 +112,7 @@ def _vxlan(data: bytes, at: int) -> int:
 
 
 def _geneve(data: bytes, at: int) -> int:
-    return typed(data, data[at + 2] << 8 | data[at + 3], at + 8 + 4 * (data[at] & 0x3F))
+    return by_ether_type(data, data[at + 2] << 8 | data[at + 3], at + 8 + 4 * (data[at] & 0x3F))
 
 
 UDP_TUNNELS: dict[int, Callable[[bytes, int], int]] = {4789: _vxlan, 8472: _vxlan, 6081: _geneve}

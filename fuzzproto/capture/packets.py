@@ -79,20 +79,20 @@ class Decoder:
                 version = data[at] >> 4 if at >= 0 else None
                 # With segmentation offload the length is zero, and the packet fills the frame.
                 if version == 4:
-                    first, size, identifier, place, protocol, src, dst = _IPV4(data, at)
+                    first, size, identifier, fragment_field, protocol, src, dst = _IPV4(data, at)
                     if first < 0x45:
                         raise IndexError
                     at, end = at + (first & 0xF) * 4, at + size if size else len(data)
-                    if place & 0x3FFF:
-                        fragment = (place & 0x1FFF) * 8, bool(place & 0x2000)
+                    if fragment_field & 0x3FFF:
+                        fragment = (fragment_field & 0x1FFF) * 8, bool(fragment_field & 0x2000)
                 elif version == 6:
                     size, protocol, src, dst = _IPV6(data, at)
                     at, end = at + 40, at + 40 + size if size else len(data)
                 else:
                     return None
             elif protocol == _FRAGMENT:
-                protocol, place, identifier = _IPV6_FRAGMENT(data, at)
-                at, fragment = at + 8, (place & 0xFFF8, bool(place & 1))
+                protocol, fragment_field, identifier = _IPV6_FRAGMENT(data, at)
+                at, fragment = at + 8, (fragment_field & 0xFFF8, bool(fragment_field & 1))
             elif protocol in _IPV6_OPTIONS:
                 protocol, at = data[at], at + 8 + data[at + 1] * 8
             elif protocol == _AUTHENTICATION:
@@ -104,7 +104,8 @@ class Decoder:
             if fragment:
                 if end > len(data):
                     raise IndexError
-                whole = self._fragments.add((src, dst, protocol, identifier), fragment[0], data[at:end], fragment[1])
+                offset, has_more = fragment
+                whole = self._fragments.add((src, dst, protocol, identifier), offset, data[at:end], has_more)
                 if whole is None:
                     return None
                 data, at, end = whole, 0, len(whole)

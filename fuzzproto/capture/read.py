@@ -1,4 +1,4 @@
-"""Reads a whole capture into flows, and says what was not whole."""
+"""Reads a capture into flows, with warnings about anything that is missing from it."""
 
 import gc
 from io import BufferedIOBase
@@ -54,7 +54,7 @@ def _read(stream: BufferedIOBase, name: str) -> Capture:
             if shortened_packets
             else "there is a gap where TCP segments are missing from the capture"
         )
-        named = ", ".join(damaged[:_FLOWS_NAMED]) + ", ..." * (len(damaged) > _FLOWS_NAMED)
+        named = ", ".join(damaged[:_FLOWS_NAMED]) + (", ..." if len(damaged) > _FLOWS_NAMED else "")
         subject = f"flow {named} is" if len(damaged) == 1 else f"flows {named} are"
         warnings.append(f"{subject} incomplete: {cause}. Whole legs are kept; the others are shown but not sent")
     return Capture(flows, frame, warnings)

@@ -19,7 +19,7 @@ class Sniffer:
         self._socket, self.link_type = sock, link_type
 
     def frames(self, timeout: float) -> Iterator[bytes]:
-        """Those that are waiting, or the first that comes within the timeout; a bounded number at a time."""
+        """Yields a bounded number of the waiting frames. If none is waiting, waits up to the timeout for one."""
         for _ in range(10_000):
             if not select.select([self._socket.ins], [], [], timeout)[0]:
                 return

@@ -6,26 +6,26 @@ from operator import itemgetter
 
 from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Flow, Turn, address
 from fuzzproto.capture.packets import Endpoint, Packet
-from fuzzproto.capture.stream import Chunk, Segment, Stream
+from fuzzproto.capture.tcp_stream import Chunk, Segment, TcpStream
 from fuzzproto.session.model import Side, TransportType
 
 _FIN, _SYN, _RST, _PSH, _ACK = 1, 2, 4, 8, 16
-_FAR = 1 << 20  # a closed connection's late packets lie nearer than this
+_LATE_PACKET_WINDOW = 1 << 20  # a closed connection's late packets have sequence numbers within this distance
 
 
-class _Connection:
+class _TcpConnection:
     __slots__ = ("client", "closed", "streams")
 
     def __init__(self, first: Endpoint, second: Endpoint) -> None:
-        self.streams = {first: Stream(), second: Stream()}
+        self.streams = {first: TcpStream(), second: TcpStream()}
         self.client: Endpoint | None = None
         self.closed = False
 
 
 class TcpFlows:
     def __init__(self) -> None:
-        self._current: dict[tuple[Endpoint, Endpoint], _Connection] = {}
-        self._all: list[_Connection] = []
+        self._current: dict[tuple[Endpoint, Endpoint], _TcpConnection] = {}
+        self._all: list[_TcpConnection] = []
 
     def add(self, packet: Packet, flags: int, frame: int) -> None:
         src, dst, payload, size, _, seq, ack = packet
@@ -33,7 +33,7 @@ class TcpFlows:
             return
         connection = self._current.get((src, dst))
         if connection is None or ((flags & _SYN or connection.closed) and _is_reuse(connection, packet, flags)):
-            connection = self._current[src, dst] = self._current[dst, src] = _Connection(src, dst)
+            connection = self._current[src, dst] = self._current[dst, src] = _TcpConnection(src, dst)
             self._all.append(connection)
         if flags & _RST:
             connection.closed = True
@@ -68,40 +68,41 @@ class TcpFlows:
                 yield Flow(TransportType.TCP, address(client), address(server), turns)
 
 
-def _is_reuse(connection: _Connection, packet: Packet, flags: int) -> bool:
+def _is_reuse(connection: _TcpConnection, packet: Packet, flags: int) -> bool:
     """Whether the packet starts a new connection between the same two ports."""
     stream = connection.streams[packet.src]
     if not flags & _SYN:
-        return not flags & _RST and stream.distance(packet.seq) > _FAR
+        return not flags & _RST and stream.distance(packet.seq) > _LATE_PACKET_WINDOW
     return not stream.opens_with(packet.seq + 1) or (connection.closed and not flags & _ACK and bool(stream.segments))
 
 
-def _likely_client(connection: _Connection, servers: set[Endpoint]) -> Endpoint:
+def _likely_client(connection: _TcpConnection, servers: set[Endpoint]) -> Endpoint:
     """Without a handshake, goes by the capture's other connections, then by the ports, then by who spoke first."""
     first, second = connection.streams
     for one, other in ((first, second), (second, first)):
-        lower_port = any(other[1] < limit <= one[1] for limit in (FIRST_USER_PORT, FIRST_EPHEMERAL_PORT))
+        (_, one_port), (_, other_port) = one, other
+        lower_port = any(other_port < limit <= one_port for limit in (FIRST_USER_PORT, FIRST_EPHEMERAL_PORT))
         if other in servers or (lower_port and one not in servers):
             return one
-    speakers = [(stream.segments[0].frame, end) for end, stream in connection.streams.items() if stream.segments]
-    return min(speakers)[1] if speakers else first
+    first_frames = {end: stream.segments[0].frame for end, stream in connection.streams.items() if stream.segments}
+    return min(first_frames, key=first_frames.__getitem__, default=first)
 
 
-def _interleaved(asked: list[Chunk], answered: list[Chunk]) -> Iterator[tuple[Side, Chunk]]:
-    """Bytes come after those that they acknowledge. Where that does not decide, the capture's order does."""
+def _interleaved(from_client: list[Chunk], from_server: list[Chunk]) -> Iterator[tuple[Side, Chunk]]:
+    """Merges the two directions: bytes follow those that they acknowledge, or else keep the capture's order."""
     left = right = 0
-    while left < len(asked) and right < len(answered):
-        ours, theirs = asked[left], answered[right]
-        we_heard = ours.acked is not None and ours.acked > theirs.start
-        they_heard = theirs.acked is not None and theirs.acked > ours.start
-        if they_heard if we_heard != they_heard else ours.ready <= theirs.ready:
-            yield Side.CLIENT, ours
+    while left < len(from_client) and right < len(from_server):
+        request, reply = from_client[left], from_server[right]
+        client_acked = request.acked is not None and request.acked > reply.start
+        server_acked = reply.acked is not None and reply.acked > request.start
+        if server_acked if client_acked != server_acked else request.ready <= reply.ready:
+            yield Side.CLIENT, request
             left += 1
         else:
-            yield Side.SERVER, theirs
+            yield Side.SERVER, reply
             right += 1
-    yield from ((Side.CLIENT, chunk) for chunk in asked[left:])
-    yield from ((Side.SERVER, chunk) for chunk in answered[right:])
+    yield from ((Side.CLIENT, chunk) for chunk in from_client[left:])
+    yield from ((Side.SERVER, chunk) for chunk in from_server[right:])
 
 
 def _turns(chunks: Iterator[tuple[Side, Chunk]], client: str, server: str) -> Iterator[Turn]:

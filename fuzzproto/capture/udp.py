@@ -9,7 +9,7 @@ from fuzzproto.session.model import Side, TransportType
 
 
 @dataclass(slots=True)
-class _Exchange:
+class _UdpExchange:
     client: Endpoint
     server: Endpoint
     flow: Flow
@@ -18,9 +18,9 @@ class _Exchange:
 
 class UdpFlows:
     def __init__(self) -> None:
-        self._known: dict[tuple[Endpoint, Endpoint], tuple[_Exchange, Side]] = {}
-        self._latest_of: dict[Endpoint, _Exchange] = {}  # by client
-        self._broadcasts: dict[tuple[int, int], _Exchange] = {}  # by client port and server port
+        self._known: dict[tuple[Endpoint, Endpoint], tuple[_UdpExchange, Side]] = {}
+        self._latest_of: dict[Endpoint, _UdpExchange] = {}  # by client
+        self._broadcasts: dict[tuple[int, int], _UdpExchange] = {}  # by client port and server port
         self._all: list[Flow] = []
 
     def add(self, packet: Packet, frame: int) -> None:
@@ -38,29 +38,36 @@ class UdpFlows:
     def flows(self) -> Iterator[Flow]:
         return iter(self._all)
 
-    def _related(self, src: Endpoint, dst: Endpoint) -> tuple[_Exchange, Side] | None:
+    def _related(self, src: Endpoint, dst: Endpoint) -> tuple[_UdpExchange, Side] | None:
         """The exchange that a datagram between two new endpoints continues."""
-        asked = self._latest_of.get(dst)
-        if asked and (_is_group(asked.server[0]) or (asked.server[0] == src[0] and not asked.answered)):
-            return asked, Side.SERVER
+        (src_host, src_port), (dst_host, dst_port) = src, dst
+        if latest := self._latest_of.get(dst):
+            server_host, _ = latest.server
+            if _is_multicast_or_broadcast(server_host) or (server_host == src_host and not latest.answered):
+                return latest, Side.SERVER
         # A client that has no address yet is answered at its future one, or by broadcast.
-        shouted = self._broadcasts.get((dst[1], src[1]))
-        if shouted and src[1] != dst[1] and (not any(shouted.client[0]) or _is_group(dst[0])):
-            return shouted, Side.SERVER
+        if (broadcast := self._broadcasts.get((dst_port, src_port))) and src_port != dst_port:
+            client_host, _ = broadcast.client
+            if not any(client_host) or _is_multicast_or_broadcast(dst_host):
+                return broadcast, Side.SERVER
         return None
 
-    def _start(self, src: Endpoint, dst: Endpoint) -> tuple[_Exchange, Side]:
+    def _start(self, src: Endpoint, dst: Endpoint) -> tuple[_UdpExchange, Side]:
         # Clients use low ports too (NFS, DHCP), so only a datagram to an ephemeral port is taken for a reply.
-        is_reply = src[1] < FIRST_USER_PORT and dst[1] >= FIRST_EPHEMERAL_PORT and not _is_group(dst[0])
+        (_, src_port), (dst_host, dst_port) = src, dst
+        is_reply = (
+            src_port < FIRST_USER_PORT and dst_port >= FIRST_EPHEMERAL_PORT and not _is_multicast_or_broadcast(dst_host)
+        )
         client, server = (dst, src) if is_reply else (src, dst)
-        exchange = _Exchange(client, server, Flow(TransportType.UDP, address(client), address(server), []))
+        exchange = _UdpExchange(client, server, Flow(TransportType.UDP, address(client), address(server), []))
         self._all.append(exchange.flow)
         self._latest_of[client] = exchange
-        if _is_group(server[0]):
-            self._broadcasts[client[1], server[1]] = exchange
+        (_, client_port), (server_host, server_port) = client, server
+        if _is_multicast_or_broadcast(server_host):
+            self._broadcasts[client_port, server_port] = exchange
         return exchange, Side.SERVER if is_reply else Side.CLIENT
 
 
-def _is_group(host: bytes) -> bool:
-    """Multicast or broadcast. A subnet's broadcast address can only be guessed, from its last byte."""
+def _is_multicast_or_broadcast(host: bytes) -> bool:
+    """A subnet's broadcast address can only be guessed, from its last byte."""
     return host[0] == 0xFF if len(host) == 16 else host[0] >= 224 or host[3] == 0xFF

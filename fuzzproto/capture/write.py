@@ -28,7 +28,7 @@ class PcapFile:
 
 
 class PcapConversation:
-    """Both ends are an address and a port, of the same IP version."""
+    """Writes one conversation. `client` and `server` are each an address and a port, of the same IP version."""
 
     def __init__(
         self, file: PcapFile, transport: TransportType, client: tuple[str, int], server: tuple[str, int]
@@ -39,26 +39,30 @@ class PcapConversation:
             for side, (host, port) in zip(Side, (client, server), strict=True)
         }
         self._sent = dict.fromkeys(Side, file.frames << 20)  # a new start, in case the ports have been used before
-        for side, flags in (
-            ((Side.CLIENT, _SYN), (Side.SERVER, _SYN | _ACK), (Side.CLIENT, _ACK)) if self._is_tcp else ()
-        ):
-            self._packet(side, b"", flags)
+        if self._is_tcp:
+            for side, flags in ((Side.CLIENT, _SYN), (Side.SERVER, _SYN | _ACK), (Side.CLIENT, _ACK)):
+                self._packet(side, b"", flags)
 
     def send(self, sender: Side, data: bytes) -> None:
-        for at in range(0, len(data), LARGEST_SEGMENT) if self._is_tcp else (0,):
-            self._packet(sender, data[at : at + LARGEST_SEGMENT] if self._is_tcp else data, _PUSH)
+        if self._is_tcp:
+            for at in range(0, len(data), LARGEST_SEGMENT):
+                self._packet(sender, data[at : at + LARGEST_SEGMENT], _PUSH)
+        else:
+            self._packet(sender, data, _PUSH)
 
     def close(self) -> None:
-        for side, flags in ((Side.CLIENT, _FIN), (Side.SERVER, _FIN), (Side.CLIENT, _ACK)) if self._is_tcp else ():
-            self._packet(side, b"", flags)
+        if self._is_tcp:
+            for side, flags in ((Side.CLIENT, _FIN), (Side.SERVER, _FIN), (Side.CLIENT, _ACK)):
+                self._packet(side, b"", flags)
 
     def _packet(self, sender: Side, data: bytes, flags: int) -> None:
         (src, src_port), (dst, dst_port) = self._ends[sender], self._ends[sender.other]
         if self._is_tcp:
-            seq, ack = self._sent[sender] % 2**32, self._sent[sender.other] % 2**32 * bool(flags & _ACK)
+            seq = self._sent[sender] % 2**32
+            ack = self._sent[sender.other] % 2**32 if flags & _ACK else 0
             protocol, sum_at = 6, 16
             body = struct.pack("!HHIIBBH4x", src_port, dst_port, seq, ack, 0x50, flags, 0xFFFF) + data
-            self._sent[sender] += len(data) + bool(flags & 0x03)
+            self._sent[sender] += len(data) + (1 if flags & 0x03 else 0)  # SYN and FIN take a sequence number
         else:
             protocol, sum_at = 17, 6
             body = struct.pack("!HHH2x", src_port, dst_port, 8 + len(data)) + data

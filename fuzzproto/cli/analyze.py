@@ -56,7 +56,7 @@ def analyze(
         fuzzproto analyze night.pcap --beacon udp:1337
         fuzzproto analyze run --with 'option 43' --outcome failed --pcap failed.pcap
     """
-    from fuzzproto.analyze.selection import Selection
+    from fuzzproto.analyze.selection import TransactionFilter
     from fuzzproto.analyze.transactions import Transaction
     from fuzzproto.api.analysis import AnalysisRequest, analyze_input
     from fuzzproto.api.inputs import Choice
@@ -73,7 +73,9 @@ def analyze(
             console.show([transaction_line(transaction)])
 
     choice, whose = Choice.of(None, port, False, plugin=plugin), Side(side) if side else None
-    request = AnalysisRequest(name, Selection(**selection), beacon, choice.service, whose, csv, pcap, choice.extensions)
+    request = AnalysisRequest(
+        name, TransactionFilter(**selection), beacon, choice.service, whose, csv, pcap, choice.extensions
+    )
     analysis = analyze_input(request, [tell] * listing, console.warn)
     if as_json:
         print(json.dumps(analysis_json(analysis) | ({"list": listed} if listing else {}), indent=2))

@@ -7,22 +7,22 @@ from typing import ClassVar
 
 
 class Engine:
-    """Makes cases, on a worker. fuzzproto plays them against that worker's own target, and keeps what is new."""
+    """Makes cases on a worker. fuzzproto plays them against that worker's target, and keeps those that are new."""
 
-    strategies: ClassVar[tuple[str, ...]] = ()  # fuzzproto's own, whose cases are divided among all that name them
-    breeds: ClassVar[bool] = False  # whether fuzzproto's evolution works on its corpus
-    solves: ClassVar[bool] = False  # and its solver
+    strategies: ClassVar[tuple[str, ...]] = ()  # built-in strategies; engines that name one share its cases
+    breeds: ClassVar[bool] = False  # whether fuzzproto's coverage-guided mutation works on its corpus
+    solves: ClassVar[bool] = False  # whether fuzzproto's solver does
     options: ClassVar[tuple[str, ...]] = ()  # the keys that the campaign file may give it
 
     def __init__(self, settings: Mapping[str, str], folder: Path, seed: int) -> None:
-        """`folder` is empty, and its own."""
+        """`folder` is an empty directory for this engine alone."""
         self.settings, self.folder, self.seed = settings, folder, seed
 
     def take(self, message: bytes) -> None:
-        """A recorded message, or one that has reached something new here or elsewhere."""
+        """Receives a seed: a recorded message, or one that has reached new coverage in this or another engine."""
 
     def give(self, most: int) -> Iterable[tuple[bytes, bytes | None]]:
-        """Messages to play, each with the one that it was made from, if that is known. It must not wait for any."""
+        """Returns up to `most` messages to play, each with its parent message if that is known. It must not block."""
         return ()
 
     def close(self) -> None:
@@ -40,19 +40,22 @@ class KeptCase:
     places: frozenset[int]  # the edges, blocks or states that its engine lacked
     new_places: frozenset[int]  # those that every engine lacked
     size: int  # in bytes
-    seconds: float  # that it takes to play
+    seconds: float  # how long it takes to play
 
 
 class Policy:
-    """Decides who gets a case, and when. It runs in the manager."""
+    """Decides which engines are sent a kept case, and when. It runs in the campaign's coordinator."""
 
     def wait(self, case: KeptCase, engine: str, covered: Set[int], waited: float) -> float | None:
-        """0 sends the case to the engine, which has `covered` so much; None never does. Seconds mean: ask me again."""
+        """Returns 0 to send the case to the engine now, None never to send it, or the seconds until it is asked again.
+
+        `covered` is the engine's coverage so far.
+        """
         raise NotImplementedError
 
 
 class Pass:
-    """Looks at each kept case. It runs in the manager."""
+    """Analyses each kept case. It runs in the campaign's coordinator."""
 
     def analyze(self, case: KeptCase) -> object:
         """The result is stored as JSON. One that is false or empty ends the chain of passes."""

@@ -33,7 +33,7 @@ class Message:
 
 
 class Model:
-    """What fuzzproto knows of a protocol. Every method but `conversations` must cope with any bytes at all."""
+    """Describes a protocol to fuzzproto. Every method but `conversations` must cope with arbitrary bytes."""
 
     transport: Literal["tcp", "udp"] = "tcp"
     port = 0
@@ -42,7 +42,7 @@ class Model:
     grammar: str | PathLike[str] | None = None  # an ABNF file, with the rules that its messages name
 
     def conversations(self, sender: Sender) -> Iterable[Sequence[Message]]:
-        """Good conversations for fuzzproto to play as this side, the plainest first."""
+        """Valid conversations in which fuzzproto plays this side, the simplest first."""
         return ()
 
     def layout(self, message: bytes) -> Any:
@@ -76,9 +76,9 @@ class Model:
         return "succeeded" if len({sender for sender, _ in messages}) > 1 else "unanswered"
 
     def answer(self, messages: Sequence[bytes], own: IPv4Interface) -> tuple[str, Mapping[str, bytes]]:
-        """For the request that ends these messages: the kind to answer it as, and values for fields of the answer."""
+        """For the last of these messages, a request: the kind to treat it as, and values for fields of the answer."""
         return self.kind(messages[-1]), {}
 
     def absence(self, answer: bytes) -> float:
-        """For how many seconds a client may rightly stay away after this."""
+        """For how many seconds a healthy client may stay silent after this answer, such as a lease's time."""
         return 0.0

@@ -1,4 +1,4 @@
-"""The plugins of one connection, as one. Legs pass through them in order, and replies in reverse."""
+"""Runs the plugins of one connection. Legs pass through them in order, and replies in reverse order."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
@@ -12,7 +12,7 @@ from fuzzproto.session.edits import WHOLE_LEG, Edit, replace
 from fuzzproto.session.model import Echo, Side, Token
 from fuzzproto.session.render import FlatMessage, Rendering
 
-_LARGEST_MESSAGE = 1 << 20  # what has not ended by then is passed on as it is
+_LARGEST_MESSAGE = 1 << 20  # a message that has not ended at this size is passed on as it is
 
 
 class PluginPipeline:
@@ -38,49 +38,51 @@ class PluginPipeline:
         counter_offset: int,
         values: Mapping[str, bytes] | None,
     ) -> bytes:
-        """A group is wrapped after the edits inside it. A token is computed as late as it can be."""
+        """Renders a leg. A group is wrapped after the edits inside it, and a token is computed as late as possible."""
         self.wants_resend = False
-        leg = _Outgoing(flat, Rendering(flat, echoed, counter_offset, values))
+        leg = _OutgoingLeg(flat, Rendering(flat, echoed, counter_offset, values))
         for token in flat.for_plugins:
             if token.name not in (self.wrappers if token.wrapped else self.computers):
                 key = "wraps" if token.wrapped else "computes"
                 raise JobError(f"no plugin has '{token.name}' in its {key}; give the one that does with --plugin")
         order = list(self.computers)
-        owed = sorted((each for each in flat.for_plugins if not each.wrapped), key=lambda each: order.index(each.name))
+        pending = sorted(
+            (each for each in flat.for_plugins if not each.wrapped), key=lambda each: order.index(each.name)
+        )
         steps = [*edits, *((token.id, None) for token in flat.for_plugins if token.wrapped)]
         for number, change in sorted(steps, key=lambda step: flat.reach[step[0]]):
             start, end = flat.spans[number]
-            due = max((at + 1 for at, each in enumerate(owed) if start <= flat.spans[each.id][0] < end), default=0)
-            self._compute(owed[:due], leg)
-            owed = owed[due:]
-            for length in (item for item in flat.computed if start <= item.at < end):  # the edit is about to pin it
-                self._compute([each for each in owed if length.start <= flat.spans[each.id][0] < length.end], leg)
+            due = max((at + 1 for at, each in enumerate(pending) if start <= flat.spans[each.id][0] < end), default=0)
+            self._compute(pending[:due], leg)
+            pending = pending[due:]
+            for length in (item for item in flat.computed if start <= item.at < end):  # the edit will freeze it
+                self._compute([each for each in pending if length.start <= flat.spans[each.id][0] < length.end], leg)
             if change is None:
                 name = (leg.focus(flat.tokens[number])).name
-                change = replace(_checked(self.wrappers[name].wrap, name, leg))
+                change = replace(_call_for_bytes(self.wrappers[name].wrap, name, leg))
             leg.rendering.edit(number, change)
-        self._compute(owed, leg)
+        self._compute(pending, leg)
         leg.focus(flat.tokens[WHOLE_LEG])
         for plugin in self.plugins:
-            leg.whole = _checked(plugin.sending, leg)
+            leg.whole = _call_for_bytes(plugin.sending, leg)
         return bytes(leg)
 
-    def _compute(self, tokens: Sequence[Token], leg: "_Outgoing") -> None:
+    def _compute(self, tokens: Sequence[Token], leg: "_OutgoingLeg") -> None:
         pieces = leg.rendering.pieces
         for token in tokens:
             at = leg.flat.spans[token.id][0]
             for _ in range(2):  # a new size changes the lengths, which the value may cover
                 size = len(pieces[at])
-                pieces[at] = _checked(self.computers[token.name].compute, leg.focus(token).name, leg)
+                pieces[at] = _call_for_bytes(self.computers[token.name].compute, leg.focus(token).name, leg)
                 if len(pieces[at]) == size:
                     break
 
     def unwrapped(self, data: bytes, datagrams: bool, sender: Side | None = None) -> list[bytes]:
-        """The messages that these bytes complete, as plain text."""
+        """Decodes received bytes, and returns the plain text of each message that they complete."""
         messages, sender = [data], sender or self._side.other
         for at, plugin in enumerate(self.unwrappers):
             whole = messages if datagrams else self._framed(plugin, (at, sender), b"".join(messages))
-            messages = [_checked(plugin.unwrap, message, sender.value) for message in whole]
+            messages = [_call_for_bytes(plugin.unwrap, message, sender.value) for message in whole]
         return messages
 
     def _framed(self, plugin: Plugin, stream: tuple[int, Side], data: bytes) -> Iterator[bytes]:
@@ -96,7 +98,7 @@ class PluginPipeline:
         self._partial[stream] = data
 
     def read(self, messages: Sequence[bytes]) -> Verdict | None:
-        """The last verdict counts, except that none undoes a rejection."""
+        """Shows received messages to the plugins, and returns the first rejection, or else the last verdict."""
         verdict, self.has_heard = None, True
         for message, plugin in product(messages, self.plugins[::-1]):
             plugin._verdict = None
@@ -106,16 +108,16 @@ class PluginPipeline:
         return verdict
 
 
-class _Outgoing:
+class _OutgoingLeg:
     def __init__(self, flat: FlatMessage, rendering: Rendering) -> None:
         self.flat, self.rendering, self.kind = flat, rendering, flat.name
-        self.whole: bytes | None = None  # once a plugin has had its last word
-        self._own: Token | None = None
+        self.whole: bytes | None = None  # set once a plugin's `sending` has returned
+        self._focused: Token | None = None
 
     def focus(self, token: Token) -> Token:
-        """Brings the lengths up to date. The token's name now means this one, even if others have it too."""
+        """Updates the lengths, and makes the token's name refer to this token even if others share the name."""
         self.rendering.settle()
-        self._own = token
+        self._focused = token
         return token
 
     def __contains__(self, name: str) -> bool:
@@ -136,7 +138,9 @@ class _Outgoing:
     def _span(self, name: str) -> tuple[int, int]:
         if name not in self.flat.named:
             raise KeyError(f"this leg has no {name!r}, only: {', '.join(self.flat.named) or 'unnamed tokens'}")
-        return self.flat.spans[(self._own if self._own and self._own.name == name else self.flat.named[name]).id]
+        return self.flat.spans[
+            (self._focused if self._focused and self._focused.name == name else self.flat.named[name]).id
+        ]
 
 
 def _owners(plugins: Sequence[Plugin], attribute: str) -> dict[str, Plugin]:
@@ -149,7 +153,7 @@ def _owners(plugins: Sequence[Plugin], attribute: str) -> dict[str, Plugin]:
     return owners
 
 
-def _checked(method: Callable[..., Any], *arguments: object) -> bytes:
+def _call_for_bytes(method: Callable[..., Any], *arguments: object) -> bytes:
     try:
         value = method(*arguments)
     except TypeError as error:

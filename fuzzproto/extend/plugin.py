@@ -9,11 +9,11 @@ from fuzzproto.extend.secrets import read_secret
 
 
 class Outgoing(Protocol):
-    """A leg on its way out, as mutated so far. A name stands for the first token that has it."""
+    """A leg that is about to be sent, as mutated so far. A name refers to the first token that has it."""
 
     @property
     def kind(self) -> str:
-        """What its model calls it; empty for a recorded leg."""
+        """The kind of message, according to its model; empty for a recorded leg."""
 
     def __contains__(self, name: str) -> bool: ...
 
@@ -32,9 +32,9 @@ class Verdict(NamedTuple):
 
 
 class Plugin:
-    """Calculates what a recording cannot. Each connection of each case gets a new instance.
+    """Calculates values that cannot be replayed, such as signatures. Each connection of a case gets a new instance.
 
-    Every method is optional, and must cope with any bytes at all.
+    Every method is optional, and must cope with arbitrary bytes.
     """
 
     computes: Sequence[str] = ()  # names of tokens, in the order in which they are computed
@@ -48,11 +48,11 @@ class Plugin:
     _verdict: Verdict | None = None
 
     def fields(self, message: bytes) -> Mapping[str, slice]:
-        """Names stretches of a recorded message, after `unwrap`."""
+        """Names ranges of a recorded message, after `unwrap`."""
         return {}
 
     def heuristics(self, name: str, value: bytes) -> Mapping[str, Iterable[bytes]]:
-        """For a recorded token: under a heuristic's name, values to try in its place."""
+        """Extra values to try in place of a recorded token, by the name of the heuristic that they count under."""
         return {}
 
     def compute(self, name: str, leg: Outgoing) -> bytes:
@@ -63,7 +63,7 @@ class Plugin:
         return leg[name]
 
     def sending(self, leg: Outgoing) -> bytes:
-        """The last word on a leg."""
+        """The bytes to send for the whole leg. It is called last, after `compute` and `wrap`."""
         return bytes(leg)
 
     def message_end(self, data: bytes) -> int | None:
@@ -84,9 +84,9 @@ class Plugin:
         self._verdict = Verdict("reject", reason or "no reason given")
 
     def resend(self) -> None:
-        """Has the last leg rendered and sent again, with the same mutations."""
+        """Renders and sends the last leg again, with the same mutations."""
         self._verdict = Verdict("resend")
 
     def secret(self, name: str) -> bytes:
-        """From FUZZPROTO_<name>, or from the file in FUZZPROTO_<name>_FILE. It is kept out of reports."""
+        """Reads FUZZPROTO_<name>, or the file that FUZZPROTO_<name>_FILE names. The value is kept out of reports."""
         return read_secret(name)

@@ -42,7 +42,7 @@ class Extensions:
         return model
 
     def recognised(self, openings: Sequence[bytes]) -> str | None:
-        """The model that knows the most of these first messages. One that the user has named needs no proof."""
+        """The model that recognises most of these first messages. One from the user's files needs no minimum share."""
         own = list(self._own_models())
         models = {name: self.model(name) for name in own or self.model_names()}
         shares = {name: sum(map(model.recognises, openings)) / len(openings) for name, model in models.items()}
@@ -57,12 +57,16 @@ class Extensions:
         return any(plugin.unwrap is not Plugin.unwrap for plugin in self.plugins())
 
     def labels(self) -> tuple[str, ...]:
-        """What a session notes of them. A file keeps its suffix, so that it never passes for an installed plugin."""
+        """The plugins' names as a session stores them. A file's ends in .py, unlike any installed plugin's."""
         names = (name for name in self.given if Extensions((name,)).plugins())
         return tuple(name if name in _installed(_PLUGINS) else Path(name).stem + ".py" for name in names)
 
     def including(self, needed: Iterable[str], whose: str) -> "Extensions":
-        """Adds installed plugins, unless a subclass is given. A file is code, and runs only if the user names it."""
+        """Adds the plugins that `whose` needs, in order.
+
+        An installed one is added unless the user gave a subclass of it. A file is code, so it runs only if the user
+        names it.
+        """
         ordered, left = [], list(self.given)
         needed = list(dict.fromkeys(needed))
         for name in needed:
@@ -91,7 +95,7 @@ class Extensions:
 
 
 def fault_of(code: Any, problem: str) -> ExtensionError:
-    """Blames a class or a method for what it has returned."""
+    """An error that points to the file and line of an extension's class or method."""
     return ExtensionError(inspect.getfile(code), inspect.getsourcelines(code)[1], problem)
 
 

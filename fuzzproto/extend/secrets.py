@@ -40,7 +40,7 @@ def redacted(text: str) -> str:
 
 @cache
 def _spellings(secret: bytes) -> list[str]:
-    """As text and as hex, whole and in the rows of a dump."""
+    """The forms in which a secret may appear: as text and as hex, whole and in the rows of a hex dump."""
     rows = (secret[at : at + _DUMP_ROW] for at in range(0, len(secret), _DUMP_ROW))
     pieces = [piece for piece in dict.fromkeys((secret, *rows)) if len(piece) >= _SHORTEST_HIDDEN]
     digits = [form for piece in pieces for form in (piece.hex(), piece.hex(" "), piece.hex(":"))]

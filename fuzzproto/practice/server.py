@@ -18,7 +18,7 @@ LONGEST_LINE = 2000
 LARGEST_NOTE = 4096
 
 
-class Visit:
+class Pinboard:
     name: str
 
     def __init__(self, stream: BufferedReader) -> None:
@@ -57,8 +57,8 @@ def is_number(text: str) -> bool:
 
 
 def converse(connection: socket.socket, stream: BufferedReader) -> None:
-    visit = Visit(stream)
-    commands = {"HELLO": visit.hello, "PIN": visit.pin, "READ": visit.read, "PAGES": visit.pages}
+    board = Pinboard(stream)
+    commands = {"HELLO": board.hello, "PIN": board.pin, "READ": board.read, "PAGES": board.pages}
     connection.sendall(b"200 pinboard ready\r\n")
     while (line := stream.readline(LONGEST_LINE)).endswith(b"\n"):
         verb, _, arguments = line.decode("latin-1").rstrip("\r\n").partition(" ")

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
-from fuzzproto.analyze.analysis import Analysis, Requests
+from fuzzproto.analyze.analysis import Analysis, RequestCounts
 from fuzzproto.analyze.factors import Factor
 from fuzzproto.analyze.transactions import Transaction
 from fuzzproto.replay.player import Outcome
@@ -40,7 +40,7 @@ def shares_of(factor: Factor) -> tuple[str, str, str]:
     return having, lacking, f"{factor.p:.0e}" if factor.p > 1e-99 else "< 1e-99"
 
 
-def request_line(row: Requests) -> str:
+def request_line(row: RequestCounts) -> str:
     return f"{row.kind or 'empty'}: {row.unanswered:,} of {row.sent:,}" + ", never answered" * (
         row.unanswered == row.sent
     )

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from typing import BinaryIO
 
 from fuzzproto.analyze.features import spelled
-from fuzzproto.analyze.transactions import Source, Transaction
+from fuzzproto.analyze.transactions import Transaction, TransactionSource
 from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.report.analysis_text import transaction_json
 from fuzzproto.session.model import Side, TransportType
@@ -44,7 +44,7 @@ def _as_text(cell: str) -> str:
 class PcapWriter:
     """The packets are made anew from the messages, with today's times."""
 
-    def __init__(self, stream: BinaryIO, source: Source) -> None:
+    def __init__(self, stream: BinaryIO, source: TransactionSource) -> None:
         self._file, self._source = PcapFile(stream), source
 
     def __call__(self, transaction: Transaction) -> None:

@@ -13,7 +13,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 
 from fuzzproto.analyze.factors import _log_p
-from fuzzproto.analyze.selection import Selection
+from fuzzproto.analyze.selection import TransactionFilter
 from fuzzproto.api.analysis import AnalysisRequest, analyze_input
 from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.session.model import Side, TransportType
@@ -83,7 +83,7 @@ def analysis(*words, name="night.pcap"):
 
 
 def factors(name="night.pcap", beacon="udp:1337"):
-    return analyze_input(AnalysisRequest(name, Selection(), beacon), [], lambda note: None).factors
+    return analyze_input(AnalysisRequest(name, TransactionFilter(), beacon), [], lambda note: None).factors
 
 
 def test_the_value_that_loses_the_beacon_ranks_first_and_the_counts_are_exact():

@@ -19,7 +19,7 @@ class Segment(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """The next bytes of the stream, or the next hole. `ready` is the frame with which the receiver had them."""
+    """The next bytes of the stream, or the next hole. `ready` is the frame that made them readable."""
 
     start: int
     data: bytes
@@ -29,7 +29,7 @@ class Chunk(NamedTuple):
     acked: int | None
 
 
-class Stream:
+class TcpStream:
     __slots__ = ("_latest", "acked", "closed_at", "opened_at", "segments")
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class Stream:
         return self.distance(number) < 1 << 16
 
     def chunks(self) -> list[Chunk]:
-        """Does what the receiver did, so that the first copy of a byte wins."""
+        """Reassembles the stream as the receiver did, so the first copy of each byte wins."""
         segments = self.segments
         if self.opened_at is None:
             segments = _without_leading_keep_alives(segments)
@@ -81,7 +81,7 @@ class Stream:
             while waiting and waiting[0].start <= end:
                 take(heapq.heappop(waiting), arrival.frame)
         if waiting or any(len(segment.data) < segment.size for segment in segments):
-            end = _salvage(sorted(segments), end, chunks)
+            end = _reassemble_past_holes(sorted(segments), end, chunks)
         sent = self.closed_at if self.closed_at is not None else (self.acked or 0) - 1  # the last ack may be a FIN's
         if sent > end + 1 or (sent > end and self.closed_at is not None):
             last = segments[-1]
@@ -89,8 +89,8 @@ class Stream:
         return chunks
 
 
-def _salvage(ordered: list[Segment], end: int, chunks: list[Chunk]) -> int:
-    """Goes on from the first hole, and returns the position reached."""
+def _reassemble_past_holes(ordered: list[Segment], end: int, chunks: list[Chunk]) -> int:
+    """Appends the chunks from the first hole on, and returns the position reached."""
     for index, (start, frame, data, size, acked, _) in enumerate(ordered):
         if start > end:
             chunks.append(Chunk(end, b"", start - end, frame, frame, None))
