@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
-from fuzzproto.mutate.grammar.places import grammar_places
+from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Kind, Leg, Session, Side, Token, TransportType
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def with_grammar(
     from fuzzproto.mutate.grammar.attach import attached
 
     text, origin, rule = grammar_text(name, extensions)
-    if rule and (places := list(grammar_places(sessions, side))) and rule.lower() not in (each[3] for each in places):
+    if rule and (places := list(grammar_marks(sessions, side))) and rule.lower() not in (each[3] for each in places):
         note(f"the input names its own rules, so '{rule}' is not used")
     return attached(sessions, side, *_opened(text, origin, rule)), (text, origin)
 
@@ -56,12 +56,12 @@ def with_grammar(
 def sample_sessions(name: str, side: Side, weights: Mapping[str, float]) -> list[Session]:
     """For a grammar with no recording: the client speaks first, and gets one answer."""
     from fuzzproto.mutate.grammar.derive import Deriver
-    from fuzzproto.mutate.grammar.odds import Odds
     from fuzzproto.mutate.grammar.read import check_usable
+    from fuzzproto.mutate.grammar.weights import ProductionWeights
 
     grammar, start = _opened(*grammar_text(name, Extensions()))
     check_usable(grammar, start)
-    deriver = Deriver(grammar, Odds(grammar, weights), Random(0))
+    deriver = Deriver(grammar, ProductionWeights(grammar, weights), Random(0))
     theirs = Leg(side.other, (Token(0, Kind.DELIMITER, b"\n"),), name="anything")
     samples = (Leg(side, (deriver.message(start),), name=start, grammar=start) for _ in range(_SAMPLES))
     return [Session(TransportType.TCP, (ours, theirs) if side is Side.CLIENT else (theirs, ours)) for ours in samples]

@@ -13,7 +13,7 @@ from fuzzproto.extend.model import Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapped
-from fuzzproto.mutate.grammar.places import grammar_places
+from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
 
 _SAMPLED = 200  # conversations, to recognise a model by
@@ -58,7 +58,7 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
     grammar = choice.grammar or next(filter(is_grammar, names), None)
     grammar = grammar or (named if named and extensions.model(named).grammar else None)
     sessions, text = with_grammar(sessions, side, grammar, extensions, note) if grammar else (sessions, None)
-    if not grammar and any(grammar_places(sessions, side)):
+    if not grammar and any(grammar_marks(sessions, side)):
         note("the input names rules of a grammar, but nothing is generated without --grammar FILE")
     return Inputs(sessions, model, text)
 

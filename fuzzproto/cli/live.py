@@ -12,7 +12,7 @@ from fuzzproto.cli.console import console, say, warn
 from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
 from fuzzproto.execute.settings import Feedback
-from fuzzproto.mutate.grammar.places import grammar_places
+from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.report import tables
 from fuzzproto.report.outlook import aim_of, effort_of, outlook_of, reach_of
 from fuzzproto.report.run_text import leg_table, news_text, state_table
@@ -35,7 +35,7 @@ _FEEDBACK = {
 def _places(sessions: list[Session], side: Side) -> str:
     places = [
         f"leg {f'{session + 1}.' * (len(sessions) > 1)}{leg + 1}" + f" token {token}" * (token >= 0)
-        for session, leg, token, _ in grammar_places(sessions, side)
+        for session, leg, token, _ in grammar_marks(sessions, side)
     ]
     return ", ".join(places[:_LESSONS_SHOWN] + ["..."] * (len(places) > _LESSONS_SHOWN))
 

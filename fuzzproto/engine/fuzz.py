@@ -21,7 +21,7 @@ from fuzzproto.execute.prepare import prepared
 from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.execute.settings import Feedback, TargetSettings
 from fuzzproto.extend.secrets import redacted
-from fuzzproto.mutate.heuristics.added import Added, ask_plugins
+from fuzzproto.mutate.heuristics.from_plugins import PluginHeuristics, ask_plugins
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.session.case import Case
@@ -36,7 +36,7 @@ class Started(NamedTuple):
     sessions: list[Session]  # as the experiments left them
     legs: list[tuple[int, int]]  # those that are mutated, each with its session
     heuristics: list[str]
-    added: Added
+    added: PluginHeuristics
     rules: list[str]
     command: list[str]  # without any secret
     digest: str

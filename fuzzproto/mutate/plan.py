@@ -8,13 +8,13 @@ from typing import Protocol
 
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.heuristics import HEURISTICS
-from fuzzproto.mutate.heuristics.added import Added, added_heuristics
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
+from fuzzproto.mutate.heuristics.from_plugins import PluginHeuristics, added_heuristics
 from fuzzproto.mutate.seeds import Seeds
-from fuzzproto.mutate.strategies.cyclic import Cyclic
-from fuzzproto.mutate.strategies.fixed import Fixed
-from fuzzproto.mutate.strategies.library import Library
-from fuzzproto.mutate.strategies.stacked import Stacked
+from fuzzproto.mutate.strategies.cyclic import CyclicStrategy
+from fuzzproto.mutate.strategies.fixed import FixedStrategy
+from fuzzproto.mutate.strategies.heuristic_library import LibraryStrategy
+from fuzzproto.mutate.strategies.stacked import RandomStrategy
 from fuzzproto.session.case import Case, case_to_json
 
 STRATEGIES = ("library", "cyclic", "fixed", "random", "grammar")
@@ -41,7 +41,7 @@ class PlanSettings:
     sizes: range = DEFAULT_SIZES
     fixed_cases: tuple[bytes, str] | None = None  # the file's content and name
     grammar: tuple[str, str] | None = None  # likewise
-    added: Added = field(default_factory=dict)
+    added: PluginHeuristics = field(default_factory=dict)
 
 
 def rule_weights(weights: Mapping[str, float]) -> dict[str, float]:
@@ -74,21 +74,24 @@ class Plan:
         sizes: dict[str, int] = {}
         self.heuristics: list[str] = []  # those that apply to these sessions
         if {"library", "random"} & set(settings.strategies):
-            library = Library(seeds, active)
-            self.heuristics = list(dict.fromkeys(lane.heuristic.name for lane in library.lanes))
-            self._strategies |= {"library": library, "random": Stacked(seeds, library.lanes, weights, settings.seed)}
-            sizes |= {"library": len(library), "random": _ENDLESS if library.lanes else 0}
-        self._strategies["cyclic"] = cyclic = Cyclic(seeds, settings.sizes)
+            library = LibraryStrategy(seeds, active)
+            self.heuristics = list(dict.fromkeys(sequence.heuristic.name for sequence in library.sequences))
+            self._strategies |= {
+                "library": library,
+                "random": RandomStrategy(seeds, library.sequences, weights, settings.seed),
+            }
+            sizes |= {"library": len(library), "random": _ENDLESS if library.sequences else 0}
+        self._strategies["cyclic"] = cyclic = CyclicStrategy(seeds, settings.sizes)
         sizes["cyclic"] = len(cyclic)
         if settings.fixed_cases:
-            self._strategies["fixed"] = fixed = Fixed(seeds, *settings.fixed_cases)
+            self._strategies["fixed"] = fixed = FixedStrategy(seeds, *settings.fixed_cases)
             sizes["fixed"] = len(fixed)
         if settings.grammar and "grammar" in settings.strategies:
             from fuzzproto.mutate.grammar.read import read_grammar
-            from fuzzproto.mutate.strategies.generated import NAMES, Generated
+            from fuzzproto.mutate.strategies.generated import NAMES, GrammarStrategy
 
             on_tokens = {each: weight for each, weight in active.items() if isinstance(each, TokenHeuristic)}
-            generated = Generated(
+            generated = GrammarStrategy(
                 seeds, read_grammar(*settings.grammar), rule_weights(chosen), on_tokens, settings.seed
             )
             self._strategies["grammar"], sizes["grammar"], self.rules = generated, _ENDLESS, generated.rules

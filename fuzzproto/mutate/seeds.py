@@ -1,4 +1,4 @@
-"""The sessions under test, seen as places at which to mutate."""
+"""The sessions under test, as the messages and fields that can be mutated."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from fuzzproto.session.render import FlatMessage
 
 LARGEST_DATAGRAM = 65507
 LARGEST_GROWTH = 1 << 21
-AFTERMATH = 16  # legs played after the last mutated one, so that a long recording does not slow every case
+FOLLOWING_LEGS = 16  # legs played after the last mutated one, so that a long recording does not slow every case
 
 
 class FieldInfo(NamedTuple):
-    """All that a heuristic may know of a token. Tokens of one shape share their list of changes."""
+    """All that a heuristic may know of a token. Tokens with equal infos share one cached list of changes."""
 
     kind: Kind
     data: bytes
@@ -31,13 +31,15 @@ class FieldInfo(NamedTuple):
 
 
 class FieldSite(NamedTuple):
+    """A token that may be mutated."""
+
     token: int
     info: FieldInfo
     weight: float
 
 
 class MessageSite(NamedTuple):
-    """A leg that we send: `position` is its place in the session's clean `moves`."""
+    """A leg that may be mutated. `moves` play its session as recorded, and `position` is its index among them."""
 
     moves: Moves
     position: int
@@ -50,7 +52,10 @@ class MessageSite(NamedTuple):
         return self.moves[self.position]
 
     def grown(self, edits: Sequence[Edit]) -> int:
-        """The most that the leg can come to, which is when a repeated group holds every other edit."""
+        """An upper bound on the leg's size after these edits.
+
+        It assumes that a repeated group holds every other edit.
+        """
         size, sizes = self.size, self.token_sizes
         for token, change in edits:
             if not isinstance(change, Repeat) and (growth := change.growth(sizes.get(token, 0))) > 0:
@@ -66,7 +71,7 @@ class MessageSite(NamedTuple):
     def with_moves(self, *moves: Move) -> Moves:
         """The clean connection, with these moves in this leg's place."""
         at = self.position
-        return self.moves[:at] + moves + self.moves[at + 1 : at + 1 + AFTERMATH]
+        return self.moves[:at] + moves + self.moves[at + 1 : at + 1 + FOLLOWING_LEGS]
 
     def case(self, heuristic: str, *connections: Moves) -> Case:
         move = self.moves[self.position]
@@ -81,9 +86,8 @@ class Seeds:
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
         self.sessions, self.side, self.datagrams = sessions, side, datagrams
         self.connections = [moves for moves in clean_moves(sessions, side) if moves]
-        self.message_sites: list[
-            MessageSite
-        ] = []  # without those that an earlier session reaches by the very same bytes
+        # A leg is left out if an earlier session reaches it by the very same bytes.
+        self.message_sites: list[MessageSite] = []
         self.by_leg: dict[tuple[int, int], MessageSite] = {}
         histories: dict[tuple[int, str, tuple[FieldSite, ...]], int] = {}
         for moves in self.connections:
@@ -121,7 +125,7 @@ def sites_of(flat: FlatMessage, datagrams: bool) -> tuple[FieldSite, ...]:
     weights = _weights(flat)
     sites = []
     for number, token in flat.tokens.items():
-        if not weights[number] or (_is_doubled(flat, token) and not token.dictionary):
+        if not weights[number] or (_is_alias(flat, token) and not token.dictionary):
             continue
         start, end = flat.spans[number]
         inside, data = flat.leaves[start:end], flat.data(number)
@@ -148,7 +152,7 @@ def sites_of(flat: FlatMessage, datagrams: bool) -> tuple[FieldSite, ...]:
     return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
 
 
-def _is_doubled(flat: FlatMessage, token: Token) -> bool:
+def _is_alias(flat: FlatMessage, token: Token) -> bool:
     """Whether it is a group that only gives another token a second name."""
     if token.id == WHOLE_LEG or not token.children:
         return False
@@ -160,7 +164,7 @@ def _weights(flat: FlatMessage) -> dict[int, float]:
     weights = {WHOLE_LEG: 1.0}
     tokens = list(walk(flat.tokens[WHOLE_LEG].children))
     for token in tokens:
-        weights[token.id] = weights[flat.parents[token.id].id] * token.weight * (not token.frozen)
+        weights[token.id] = 0.0 if token.frozen else weights[flat.parents[token.id].id] * token.weight
     for token in tokens:
         holder = token.id
         while token.frozen and holder != WHOLE_LEG:

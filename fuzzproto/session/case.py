@@ -34,6 +34,10 @@ class Move(NamedTuple):
     omitted: tuple[int, ...] = ()  # tokens that reduction has found to be beside the point
 
     @property
+    def leg_id(self) -> tuple[int, int]:
+        return self.session, self.leg
+
+    @property
     def changes(self) -> tuple[Edit, ...]:
         return (*self.edits, *(Edit(token, Repeat(0)) for token in self.omitted)) if self.omitted else self.edits
 

@@ -11,8 +11,8 @@ import pytest
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.grammar.derive import Deriver
 from fuzzproto.mutate.grammar.match import Matcher, OutOfSteps
-from fuzzproto.mutate.grammar.odds import Odds
 from fuzzproto.mutate.grammar.read import check_usable, read_grammar
+from fuzzproto.mutate.grammar.weights import ProductionWeights
 from fuzzproto.mutate.seeds import sites_of
 from fuzzproto.session.case import Case, Move, case_from_json, case_to_json
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
@@ -44,8 +44,8 @@ def derived(text, times=200, weights=None):
     grammar = read_grammar(text, "test.abnf")
     start = next(iter(grammar.rules))
     check_usable(grammar, start)
-    odds = Odds(grammar, weights or {})
-    return [Deriver(grammar, odds, Random(seed)).message(start) for seed in range(times)]
+    production_weights = ProductionWeights(grammar, weights or {})
+    return [Deriver(grammar, production_weights, Random(seed)).message(start) for seed in range(times)]
 
 
 def test_ftp_commands_parse_with_an_independent_parser():
@@ -81,10 +81,10 @@ def test_a_weight_moves_the_share_of_a_rule_even_a_deep_one():
 
 def test_every_alternative_can_be_aimed_at():
     grammar = read_grammar(FTP, "ftp")
-    odds, used = Odds(grammar, {}), Counter()
-    for way in odds.sink_fields("command"):
-        deriver = Deriver(grammar, odds, Random(0))
-        used.update([joined([deriver.message("command", way)])[:4].upper(), *deriver.rules])
+    production_weights, used = ProductionWeights(grammar, {}), Counter()
+    for path in production_weights.paths_to_alternatives("command"):
+        deriver = Deriver(grammar, production_weights, Random(0))
+        used.update([joined([deriver.message("command", path)])[:4].upper(), *deriver.rules])
     assert all(used[rule.name] for rule in grammar.reached("command")) and used[b"REIN"] and used[b"XMKD"]
 
 

@@ -3,7 +3,16 @@
 A set of offsets is one integer, so a node is tried at all of them at once, and an ambiguous grammar costs little.
 """
 
-from fuzzproto.mutate.grammar.rules import Choice, Grammar, Node, Range, Reference, Repetition, Series, Text
+from fuzzproto.mutate.grammar.rules import (
+    Alternation,
+    CharacterRange,
+    Concatenation,
+    Grammar,
+    Node,
+    Repetition,
+    RuleReference,
+    Terminal,
+)
 
 
 class OutOfSteps(Exception):
@@ -11,7 +20,7 @@ class OutOfSteps(Exception):
 
 
 class Matcher:
-    """The steps are shared by all that it is asked. A clock would give other answers on another machine."""
+    """All calls share one budget of steps. A time limit would give different results on different machines."""
 
     def __init__(self, grammar: Grammar, steps: int) -> None:
         self._grammar, self._steps = grammar, steps
@@ -29,7 +38,7 @@ class Matcher:
             self._tried: set[tuple[str, int]] = set()
             before = self._ends.copy()
             try:
-                is_whole = self._after(Reference(rule, 0), 1) >> len(text)
+                is_whole = self._after(RuleReference(rule, 0), 1) >> len(text)
             except RecursionError:
                 return False
             if is_whole or before == self._ends:
@@ -43,22 +52,22 @@ class Matcher:
             raise OutOfSteps
         ends = 0
         match node:
-            case Text():
+            case Terminal():
                 for point in node.points:
                     other = ord(chr(point).swapcase()) if node.any_case else point
                     starts = (starts & (self._offsets.get(point, 0) | self._offsets.get(other, 0))) << 1
                 return starts
-            case Range():
+            case CharacterRange():
                 return (starts & sum(at for point, at in self._offsets.items() if node.low <= point <= node.high)) << 1
-            case Series():
+            case Concatenation():
                 for item in node.items:
                     starts = self._after(item, starts)
                 return starts
-            case Choice():
+            case Alternation():
                 for item in node.items:
                     ends |= self._after(item, starts)
                 return ends
-            case Reference():
+            case RuleReference():
                 if (key := (node.name, starts)) not in self._tried:
                     self._tried.add(key)
                     self._ends[key] = self._after(self._grammar.rules[node.name].body, starts)
@@ -66,6 +75,7 @@ class Matcher:
             case Repetition():
                 times = 0
                 while starts and times <= node.most:
-                    ends |= starts * (times >= node.least)
+                    if times >= node.least:
+                        ends |= starts
                     starts, times = self._after(node.item, starts) & ~ends if times < node.most else 0, times + 1
                 return ends

@@ -1,29 +1,29 @@
-"""Reads ABNF as RFCs print it, with the remarks in its comments. docs/grammars.md describes both."""
+"""Reads ABNF as RFCs print it, with the annotations in its comments. docs/grammars.md describes both."""
 
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import abnf
 from abnf.parser import ABNFGrammarRule
 
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.grammar.rules import (
-    DEEPEST,
-    LARGEST,
-    Choice,
-    Derived,
+    MAX_DEPTH,
+    MAX_SIZE,
+    Alternation,
+    CharacterRange,
+    Concatenation,
+    DerivedRule,
     Grammar,
     Node,
-    Range,
-    Reference,
     Repetition,
     Rule,
-    Series,
-    Text,
+    RuleReference,
+    Terminal,
 )
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.model import Kind
@@ -33,7 +33,7 @@ _HEAD = re.compile(r"\s*[A-Za-z][A-Za-z0-9-]*\s*=")
 _LATE_SIGN = re.compile(r"^([ \t]*[A-Za-z][A-Za-z0-9-]*)[ \t]*\n([ \t]*)(=/?)", re.MULTILINE)
 _PAGE_BREAK = re.compile(r"\S.*\[Page \d+\]\s*$|RFC \d+\s.*\s\d{4}\s*$|\s*(```|~~~|<CODE (BEGINS|ENDS)>)")
 _CODE = re.compile(r'(?:"[^"]*"|<[^>]*>|[^;])*')
-_REMARK = re.compile(r"(?<!\S)@([a-z]+)(?!\S)([^@]*)")
+_ANNOTATION = re.compile(r"(?<!\S)@([a-z]+)(?!\S)([^@]*)")
 _NUMBER = re.compile(r"[0-9]{1,6}(\.[0-9]+)?")
 _HINTS = {
     "#": 'write a list such as 1#item as: item *("," item)',
@@ -61,36 +61,44 @@ VCHAR = %x21-7E
 """
 
 
+class _Annotation(NamedTuple):
+    """An @word in a comment."""
+
+    line: int
+    word: str
+    arguments: list[str]
+
+
 @dataclass(slots=True)
-class _Definition:
+class _RuleText:
     line: int
     code: list[tuple[int, str]]
-    remarks: list[tuple[int, str, list[str]]]
+    annotations: list[_Annotation]
 
 
 @cache
 def read_grammar(text: str, origin: str) -> Grammar:
-    return _Reader(origin).read(text)
+    return _AbnfReader(origin).read(text)
 
 
 def check_usable(grammar: Grammar, start: str) -> None:
-    """Only what a rule can come to has to be whole, since an RFC's grammar often leans on another's."""
-    reader, rule = _Reader(grammar.origin), grammar.rules.get(start.lower())
+    """Checks the rules that `start` can reach. The others may be incomplete, since RFCs refer to each other's."""
+    reader, rule = _AbnfReader(grammar.origin), grammar.rules.get(start.lower())
     if rule is None:
         raise JobError(f"{grammar.origin} has no rule '{start}'")
-    for node in grammar.routes(start.lower()):
-        if isinstance(node, Reference) and node.name not in grammar.rules:
+    for node in grammar.predecessors(start.lower()):
+        if isinstance(node, RuleReference) and node.name not in grammar.rules:
             problem = f"{node.name} is prose" if node.name.startswith("<") else f"'{node.name}' is not defined"
             reader.fail(node.line, f"{problem}; write a rule for it")
     for each in grammar.reached(start.lower())[::-1]:
-        depth, _ = grammar.costs[each.body]
+        depth = grammar.costs[each.body].depth
         if depth == math.inf:
             reader.fail(each.line, f"'{each.name}' never ends; give it an alternative that does not recur")
-        if depth > DEEPEST:
-            reader.fail(each.line, f"'{each.name}' needs more than {DEEPEST} levels or {LARGEST:,} bytes")
+        if depth > MAX_DEPTH:
+            reader.fail(each.line, f"'{each.name}' needs more than {MAX_DEPTH} levels or {MAX_SIZE:,} bytes")
 
 
-class _Reader:
+class _AbnfReader:
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self._rules: dict[str, Rule] = {}
@@ -116,29 +124,31 @@ class _Reader:
                     self.fail(rule.line, f"'{rule.name}' is derived, so it cannot be part of a rule with @defines")
         return grammar
 
-    def _definitions(self, text: str) -> Iterator[_Definition]:
+    def _definitions(self, text: str) -> Iterator[_RuleText]:
         """A rule starts wherever a line has a name and an equals sign, however the page is indented."""
-        current: _Definition | None = None
-        waiting: list[tuple[int, str, list[str]]] = []  # remarks on lines of their own belong to what follows
+        current: _RuleText | None = None
+        waiting: list[_Annotation] = []  # annotations on lines of their own belong to the next rule
         text = re.sub(r"\r\n?", "\n", text.replace("\f", "").replace("\xa0", " "))
         for number, line in enumerate(_LATE_SIGN.sub(r"\1 \3\n\2", text).split("\n"), 1):
             found = _CODE.match(line)
             code = found[0] if found and not _PAGE_BREAK.match(line) else ""
             comment = line[len(code) + 1 :].strip() if line[len(code) :].startswith(";") else ""
-            remarks = _REMARK.findall(comment) if comment.startswith("@") else ()
-            waiting += [(number, word, rest.split()) for word, rest in remarks]
+            annotations = _ANNOTATION.findall(comment) if comment.startswith("@") else ()
+            waiting += [_Annotation(number, word, rest.split()) for word, rest in annotations]
             if _HEAD.match(code):
-                yield from [current] if current else ()
-                current = _Definition(number, [], [])
+                if current:
+                    yield current
+                current = _RuleText(number, [], [])
             if code.strip():
                 current = current or self.fail(number, "expected a rule, such as: name = 1*ALPHA")
                 current.code.append((number, code.strip()))
-                current.remarks, waiting = current.remarks + waiting, []
+                current.annotations, waiting = current.annotations + waiting, []
         if waiting:
-            self.fail(waiting[0][0], f"no rule follows @{waiting[0][1]}")
-        yield from [current] if current else ()
+            self.fail(waiting[0].line, f"no rule follows @{waiting[0].word}")
+        if current:
+            yield current
 
-    def _parsed(self, definition: _Definition) -> tuple[str, bool, Choice]:
+    def _parsed(self, definition: _RuleText) -> tuple[str, bool, Alternation]:
         try:
             tree = ABNFGrammarRule("rule").parse_all(_joined(definition))
             name, sign, elements = tree.children[:3]
@@ -150,19 +160,19 @@ class _Reader:
             code = re.sub('"[^"]*"', "", dict(definition.code)[line])
             self.fail(line, f"this is not ABNF; {next(hint for sign, hint in _HINTS.items() if sign in code)}")
 
-    def _define(self, definition: _Definition, core: Mapping[str, Rule]) -> None:
+    def _define(self, definition: _RuleText, core: Mapping[str, Rule]) -> None:
         name, is_addition, body = self._parsed(definition)
         rule = self._rules.get(name.lower())
         if rule and not is_addition:
             self.fail(definition.line, f"'{name}' is defined in line {rule.line} too; add alternatives with =/")
-        inherited = core[name.lower()].body if is_addition and name.lower() in core else Choice([], [])
+        inherited = core[name.lower()].body if is_addition and name.lower() in core else Alternation([], [])
         rule = rule or self._rules.setdefault(name.lower(), Rule(name, definition.line, inherited))
-        for line, word, arguments in definition.remarks:
-            self._remark(rule, body, line, word, arguments)
+        for line, word, arguments in definition.annotations:
+            self._annotate(rule, body, line, word, arguments)
         rule.body.items += body.items
         rule.body.weights += body.weights
 
-    def _remark(self, rule: Rule, body: Choice, line: int, word: str, arguments: list[str]) -> None:
+    def _annotate(self, rule: Rule, body: Alternation, line: int, word: str, arguments: list[str]) -> None:
         match word, arguments:
             case "weight", [number] if _NUMBER.fullmatch(number):
                 rule.weight = float(number)
@@ -177,9 +187,9 @@ class _Reader:
             case "frozen", []:
                 rule.frozen = True
             case "length" | "count", [source, *form] if len(form) < 2:
-                rule.derived = Derived(Kind(word), source.lower(), self._codec(line, *form or [_format_of(body)]))
+                rule.derived = DerivedRule(Kind(word), source.lower(), self._codec(line, *form or [_format_of(body)]))
             case "checksum", [source, algorithm, form] if algorithm in CHECKSUMS:
-                rule.derived = Derived(Kind.CHECKSUM, source.lower(), self._codec(line, form), algorithm)
+                rule.derived = DerivedRule(Kind.CHECKSUM, source.lower(), self._codec(line, form), algorithm)
             case _:
                 self.fail(
                     line,
@@ -190,14 +200,14 @@ class _Reader:
     def _codec(self, line: int, name: str) -> Codec:
         return Codec.named(name) or self.fail(line, f"unknown format '{name[:40]}'; use {NAMES}")
 
-    def _choice(self, alternation: abnf.Node, definition: _Definition) -> Choice:
+    def _choice(self, alternation: abnf.Node, definition: _RuleText) -> Alternation:
         items: list[Node] = []
         for concatenation in _named(alternation, "concatenation"):
             series = [self._repetition(each, definition) for each in _named(concatenation, "repetition")]
-            items.append(series[0] if len(series) == 1 else Series(series))
-        return Choice(items, [1.0] * len(items))
+            items.append(series[0] if len(series) == 1 else Concatenation(series))
+        return Alternation(items, [1.0] * len(items))
 
-    def _repetition(self, repetition: abnf.Node, definition: _Definition) -> Node:
+    def _repetition(self, repetition: abnf.Node, definition: _RuleText) -> Node:
         item = self._element(repetition.children[-1].children[0], definition)
         for repeat in _named(repetition, "repeat"):
             least, star, most = repeat.value.partition("*")
@@ -206,28 +216,28 @@ class _Reader:
             return Repetition(item, int(least or 0), int(most or least) if most or not star else math.inf)
         return item
 
-    def _element(self, element: abnf.Node, definition: _Definition) -> Node:
+    def _element(self, element: abnf.Node, definition: _RuleText) -> Node:
         text = element.value
         line = next((number for number, code in definition.code if text in code), definition.line)
         if element.name in ("group", "option"):
             inner = self._choice(_named(element, "alternation")[0], definition)
             return Repetition(inner, 0, 1) if element.name == "option" else inner
         if element.name == "char-val":
-            return Text(tuple(map(ord, text[text.index('"') + 1 : -1])), any_case=not text.lower().startswith("%s"))
+            return Terminal(tuple(map(ord, text[text.index('"') + 1 : -1])), any_case=not text.lower().startswith("%s"))
         if element.name == "num-val":
             points = [int(digits, {"b": 2, "d": 10, "x": 16}[text[1].lower()]) for digits in re.split("[-.]", text[2:])]
             if max(points) > 0x10FFFF or ("-" in text and points[0] > points[1]):
                 self.fail(line, f"{text} is not a range of characters")
-            return Range(*points) if "-" in text else Text(tuple(points))
+            return CharacterRange(*points) if "-" in text else Terminal(tuple(points))
         is_name = re.fullmatch(r"<[A-Za-z][\w-]*>", text)  # RFC 5234 allows these brackets around a name
-        return Reference((text[1:-1] if is_name else text).lower(), line)
+        return RuleReference((text[1:-1] if is_name else text).lower(), line)
 
 
-def _format_of(body: Choice) -> str:
+def _format_of(body: Alternation) -> str:
     """As in 4DIGIT, 1*HEXDIG or 2OCTET."""
     node = body.items[0]
     item, least = (node.item, max(1, node.least)) if isinstance(node, Repetition) else (node, 1)
-    name = item.name if isinstance(item, Reference) else ""
+    name = item.name if isinstance(item, RuleReference) else ""
     if name == "octet":
         return "u8" if least == 1 else f"u{8 * least}be"
     return f"{'hex' if name == 'hexdig' else 'decimal'}:{least}"
@@ -237,11 +247,11 @@ def _named(node: abnf.Node, name: str) -> list[abnf.Node]:
     return [child for child in node.children if child.name == name]
 
 
-def _joined(definition: _Definition) -> str:
+def _joined(definition: _RuleText) -> str:
     return " ".join(code for _, code in definition.code) + "\r\n"
 
 
-def _line_of_error(definition: _Definition) -> int:
+def _line_of_error(definition: _RuleText) -> int:
     """Where the longest readable start of the rule ends."""
     text = _joined(definition)
     at = len(text) - len(text.partition("=")[2].lstrip("/ "))

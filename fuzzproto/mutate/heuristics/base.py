@@ -14,7 +14,7 @@ _DERIVED_NUMBERS = (Kind.LENGTH, Kind.COUNT, Kind.CHECKSUM)
 
 @dataclass(frozen=True, eq=False)
 class TokenHeuristic:
-    """`changes` lists what to try on a token, likeliest first. `draw` makes one up, for the random strategy."""
+    """`changes` lists what to try on a token, likeliest first. `draw` makes a random one, for the random strategy."""
 
     name: str
     weight: float
@@ -70,7 +70,7 @@ def is_leaf_with_bytes(info: FieldInfo) -> bool:
 
 
 def spread(size: int, most: int) -> list[int]:
-    """Offsets into so many bytes: all of them, or else both ends and an even sample of the middle."""
+    """At most `most` offsets below `size`: all of them, or else both ends and an even sample of the middle."""
     if size <= most:
         return list(range(size))
     head, tail = most // 2, most // 8

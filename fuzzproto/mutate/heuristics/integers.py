@@ -1,4 +1,4 @@
-"""Numbers at their limits, as text and in binary, and derived numbers that lie."""
+"""Boundary values for numbers, in text and in binary, and wrong lengths, counts and checksums."""
 
 import struct
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Too many bytes, and just the wrong number of them."""
+"""Buffer overflows: very long values, and values of about a common buffer's size."""
 
 from collections.abc import Iterator
 from random import Random

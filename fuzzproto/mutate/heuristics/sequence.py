@@ -1,14 +1,15 @@
-"""The right messages in the wrong order."""
+"""Changes to the sequence of legs: dropped, swapped, repeated, merged, or spliced with another session."""
 
 from collections.abc import Sequence
 
 from fuzzproto.mutate.heuristics.base import LegHeuristic
-from fuzzproto.mutate.seeds import AFTERMATH, MessageSite, Seeds
+from fuzzproto.mutate.seeds import FOLLOWING_LEGS, MessageSite, Seeds
 from fuzzproto.session.case import Delivery, Moves
 
 _REPEATS = (2, 3, 20, 300)
 _MOST_REPEATED_BYTES = 1 << 21
 _SPLICE_PARTNERS = 32
+_WITH_NEXT, _WITH_NEXT_REVERSED, _WITH_ITSELF = range(3)  # the ways to merge a leg
 
 
 def _later(seeds: Seeds, message_site: MessageSite) -> range:
@@ -16,14 +17,14 @@ def _later(seeds: Seeds, message_site: MessageSite) -> range:
 
 
 def _swap(seeds: Seeds, message_site: MessageSite, other: int) -> tuple[Moves, ...]:
-    moves = list(message_site.moves[: other + 1 + AFTERMATH])
+    moves = list(message_site.moves[: other + 1 + FOLLOWING_LEGS])
     moves[message_site.position], moves[other] = moves[other], moves[message_site.position]
     return (tuple(moves),)
 
 
 def _copy(seeds: Seeds, message_site: MessageSite, after: int) -> tuple[Moves, ...]:
     moves = message_site.moves
-    return ((*moves[: after + 1], message_site.move, *moves[after + 1 : after + 1 + AFTERMATH]),)
+    return ((*moves[: after + 1], message_site.move, *moves[after + 1 : after + 1 + FOLLOWING_LEGS]),)
 
 
 def _repeat_counts(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
@@ -31,27 +32,28 @@ def _repeat_counts(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
 
 
 def _merge_orders(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
-    """0: with the next leg, in order; 1: with the next leg, reversed; 2: with a copy of itself."""
-    following = message_site.moves[message_site.position + 1 : message_site.position + 2]
-    sizes = [seeds.by_leg[move.session, move.leg].size for move in following * 2]
-    return [
-        order
-        for order, size in zip((0, 1, 2)[-len(sizes) - 1 :], [*sizes, message_site.size], strict=True)
-        if size <= seeds.room(message_site)
-    ]
+    """The ways to merge that still fit into one packet."""
+    sizes = {}
+    if message_site.position + 1 < len(message_site.moves):
+        following = seeds.by_leg[message_site.moves[message_site.position + 1].leg_id]
+        sizes = {_WITH_NEXT: following.size, _WITH_NEXT_REVERSED: following.size}
+    sizes[_WITH_ITSELF] = message_site.size
+    return [order for order, size in sizes.items() if size <= seeds.room(message_site)]
 
 
 def _merge(seeds: Seeds, message_site: MessageSite, order: int) -> tuple[Moves, ...]:
     at = message_site.position
-    if order == 2:
+    if order == _WITH_ITSELF:
         return (message_site.with_moves(message_site.move._replace(delivery=Delivery.MERGED), message_site.move),)
-    first, second = message_site.moves[at : at + 2][:: -1 if order else 1]
+    first, second = message_site.moves[at : at + 2]
+    if order == _WITH_NEXT_REVERSED:
+        first, second = second, first
     return (
         (
             *message_site.moves[:at],
             first._replace(delivery=Delivery.MERGED),
             second,
-            *message_site.moves[at + 2 : at + 2 + AFTERMATH],
+            *message_site.moves[at + 2 : at + 2 + FOLLOWING_LEGS],
         ),
     )
 
@@ -67,7 +69,9 @@ def _partners(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
 def _splice(seeds: Seeds, message_site: MessageSite, partner: int) -> tuple[Moves, ...]:
     """This session up to the leg, and then the other from its leg on."""
     other = seeds.message_sites[partner]
-    return (message_site.moves[: message_site.position + 1] + other.moves[other.position : other.position + AFTERMATH],)
+    return (
+        message_site.moves[: message_site.position + 1] + other.moves[other.position : other.position + FOLLOWING_LEGS],
+    )
 
 
 DROP_LEG = LegHeuristic(

@@ -1,4 +1,4 @@
-"""Values that code is tempted to interpret, or does not expect at all."""
+"""Special strings: format strings, path traversals, NULs, invalid UTF-8, empty values and dictionary words."""
 
 from collections.abc import Iterator
 
@@ -7,16 +7,16 @@ from fuzzproto.mutate.seeds import FieldInfo
 from fuzzproto.session.edits import Change, Splice, append, insert, overwrite, replace
 
 
-def _replaced_then(place: int | None, *values: bytes) -> tuple[Change, ...]:
+def _instead_and_beside(offset: int | None, *values: bytes) -> tuple[Change, ...]:
     """Each value instead of the token, and beside it, where a check of the token's start or end still passes."""
-    return tuple(change for value in values for change in (replace(value), insert(value, place)))
+    return tuple(change for value in values for change in (replace(value), insert(value, offset)))
 
 
-_FORMAT_STRINGS = _replaced_then(
+_FORMAT_STRINGS = _instead_and_beside(
     None, b"%s%s%s%s%n%n%n%n", b"%n", b"%s" * 64, b"%x" * 64, b"%9999$s", b"%99999d", b"%", b"%25n%25s", b"{0}{1}{x}"
 )
 # Each names a file that does not exist, because a target that follows one may write to it or delete it.
-_TRAVERSALS = _replaced_then(
+_TRAVERSALS = _instead_and_beside(
     0,
     *(
         step * 10 + b"fuzzproto-probe"
@@ -27,7 +27,7 @@ _TRAVERSALS = _replaced_then(
     b"./" * 2100,
     b"a/" * 2100,
 )
-_HIGH_BYTES = _replaced_then(
+_HIGH_BYTES = _instead_and_beside(
     None,
     b"\xff",
     b"\x80",  # a continuation with no start

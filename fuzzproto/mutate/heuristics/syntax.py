@@ -75,7 +75,7 @@ def _is_text_value(info: FieldInfo) -> bool:
     return info.is_text and is_open_value(info)
 
 
-def _is_part(info: FieldInfo) -> bool:
+def _is_inner_token(info: FieldInfo) -> bool:
     return not info.is_leg and bool(info.data)
 
 
@@ -89,6 +89,6 @@ RANDOM_BYTES = TokenHeuristic(
     "random-bytes", 2, lambda info: info.kind is not Kind.GROUP or info.is_leg, _noise, _any_noise
 )
 DROP = TokenHeuristic(
-    "drop", 1, lambda info: _is_part(info) and info.kind is not Kind.DELIMITER, lambda info: [Repeat(0)]
+    "drop", 1, lambda info: _is_inner_token(info) and info.kind is not Kind.DELIMITER, lambda info: [Repeat(0)]
 )
-REPEAT = TokenHeuristic("repeat", 1, _is_part, _repeats)
+REPEAT = TokenHeuristic("repeat", 1, _is_inner_token, _repeats)

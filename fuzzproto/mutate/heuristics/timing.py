@@ -1,4 +1,4 @@
-"""The right bytes at the wrong time."""
+"""Changes to delivery: legs that are split, trickled, unfinished, sent in bursts, or sent on many connections."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ from fuzzproto.session.model import Side
 _TRICKLED_PIECES = 48
 _BURSTS = (1, 10, 200)
 _MOST_BURST_BYTES = 1 << 21
-_CROWDS = (2, 8, 3, 40)
+_CONNECTION_COUNTS = (2, 8, 3, 40)
 
 
 def _cut_points(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
-    """Just before the end first: a terminator in two pieces is the classic. A datagram cannot be cut."""
+    """Where to split a leg; first just before its end, to split the terminator. A datagram cannot be split."""
     if seeds.datagrams or message_site.size < 2:
         return ()
     return list(dict.fromkeys([message_site.size - 1, message_site.size // 2, *spread(message_site.size, 64)[1:]]))
@@ -25,7 +25,7 @@ def _split(seeds: Seeds, message_site: MessageSite, at: int) -> tuple[Moves, ...
 
 
 def _trickle_starts(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
-    """A long leg is trickled a stretch at a time, which keeps each case short."""
+    """Each case trickles only one part of a long leg, which keeps it short."""
     if seeds.datagrams or message_site.size < 3:
         return ()
     starts = range(1, message_site.size, _TRICKLED_PIECES)
@@ -56,8 +56,8 @@ def _burst(seeds: Seeds, message_site: MessageSite, times: int) -> tuple[Moves, 
     return ((*moves[:at], *(move._replace(delivery=Delivery.UNREAD) for move in moves[at:])),)
 
 
-def _crowd(seeds: Seeds, message_site: MessageSite, size: int) -> tuple[Moves, ...]:
-    """The others go as far as this leg, and stay open while the first plays on."""
+def _many_connections(seeds: Seeds, message_site: MessageSite, size: int) -> tuple[Moves, ...]:
+    """The extra connections play up to this leg, and stay open while the first one continues."""
     return (message_site.with_moves(message_site.move), *[message_site.moves[: message_site.position + 1]] * (size - 1))
 
 
@@ -66,5 +66,8 @@ TRICKLE = LegHeuristic("trickle", 0.05, _trickle_starts, _trickle)
 UNFINISHED = LegHeuristic("unfinished", 0.3, _cut_points, _unfinished)
 BURST = LegHeuristic("burst", 0.2, _burst_counts, _burst)
 MANY_CONNECTIONS = LegHeuristic(
-    "many-connections", 0.1, lambda seeds, message_site: _CROWDS * (seeds.side is Side.CLIENT), _crowd
+    "many-connections",
+    0.1,
+    lambda seeds, message_site: _CONNECTION_COUNTS if seeds.side is Side.CLIENT else (),
+    _many_connections,
 )

@@ -12,23 +12,21 @@ from fuzzproto.session.edits import Edit
 NAME = "size-sweep"
 
 
-class Cyclic:
+class CyclicStrategy:
     def __init__(self, seeds: Seeds, sizes: range) -> None:
         self._sizes = sizes
-        self._places = [
+        self._sites = [
             (message_site, site)
             for message_site in seeds.message_sites
             for site in message_site.sites
             if is_open_value(site.info)
         ]
-        self._order = Interleave(
-            [bisect_right(sizes, len(site.info.data) + site.info.room) for _, site in self._places]
-        )
+        self._order = Interleave([bisect_right(sizes, len(site.info.data) + site.info.room) for _, site in self._sites])
 
     def __len__(self) -> int:
         return self._order.total
 
     def __getitem__(self, number: int) -> Case:
-        place, index = self._order.locate(number)
-        message_site, site = self._places[place]
+        which, index = self._order.locate(number)
+        message_site, site = self._sites[which]
         return message_site.edited(NAME, Edit(site.token, resized(site.info, self._sizes[index])))

@@ -13,10 +13,10 @@ from fuzzproto.session.edits import Edit, Splice
 NAME = "fixed"
 VERSION = 1
 
-_Places = Sequence[tuple[MessageSite, FieldSite]]
+_Sites = Sequence[tuple[MessageSite, FieldSite]]
 
 
-class Fixed:
+class FixedStrategy:
     def __init__(self, seeds: Seeds, content: bytes, origin: str) -> None:
         cases = document.parse(content, origin).versioned(VERSION, "cases")
         every_value = [
@@ -26,51 +26,49 @@ class Fixed:
             if is_value(site.info)
         ]
         self._entries = [_entry(node, seeds, every_value) for node in cases.items()]
-        self._order = Interleave([len(places) for _, places in self._entries])
+        self._order = Interleave([len(sites) for _, sites in self._entries])
 
     def __len__(self) -> int:
         return self._order.total
 
     def __getitem__(self, number: int) -> Case:
         entry, index = self._order.locate(number)
-        change, places = self._entries[entry]
-        message_site, site = places[index]
+        change, sites = self._entries[entry]
+        message_site, site = sites[index]
         return message_site.edited(NAME, Edit(site.token, change))
 
 
-def _entry(node: Node, seeds: Seeds, every_value: _Places) -> tuple[Splice, _Places]:
+def _entry(node: Node, seeds: Seeds, every_value: _Sites) -> tuple[Splice, _Sites]:
     fields = node.fields(("text", "hex", "size", "session", "leg", "token"))
     if ("text" in fields) == ("hex" in fields):
         node.fail("give the value with either 'text:' or 'hex:'")
     value = fields["text"].utf8() if "text" in fields else fields["hex"].hex()
     change = Splice(value, fields["size"].integer(0, LARGEST_GROWTH) if "size" in fields and value else len(value))
     if "leg" in fields:
-        places = _named_place(fields, seeds)
+        sites = _named_sites(fields, seeds)
     elif "token" in fields or "session" in fields:
         node.fail("say which leg is meant, with 'leg:'")
     else:
-        places = every_value
+        sites = every_value
     if seeds.datagrams or change.size > LARGEST_GROWTH:
-        places = [
-            (message_site, site)
-            for message_site, site in places
-            if change.growth(len(site.info.data)) <= site.info.room
+        sites = [
+            (message_site, site) for message_site, site in sites if change.growth(len(site.info.data)) <= site.info.room
         ]
-    if not places:
+    if not sites:
         node.fail("this value is too large to be sent")
-    return change, places
+    return change, sites
 
 
-def _named_place(fields: dict[str, Node], seeds: Seeds) -> _Places:
+def _named_sites(fields: dict[str, Node], seeds: Seeds) -> _Sites:
     session, leg = fields["session"].integer(1) if "session" in fields else 1, fields["leg"].integer(1)
     message_site = seeds.by_leg.get((session - 1, leg - 1))
     if message_site is None:
         fields["leg"].fail(f"session {session} sends no leg {leg}; 'fuzzproto show' numbers the legs")
     if "token" not in fields:
-        return [(message_site, site) for site in message_site.sites if site.info.is_leg] or fields["leg"].fail(
-            f"leg {leg} holds a frozen token"
-        )
+        whole = [(message_site, site) for site in message_site.sites if site.info.is_leg]
+        return whole or fields["leg"].fail(f"leg {leg} holds a frozen token")
     token = fields["token"].integer()
-    return [(message_site, site) for site in message_site.sites if site.token == token] or fields["token"].fail(
+    named = [(message_site, site) for site in message_site.sites if site.token == token]
+    return named or fields["token"].fail(
         f"leg {leg} has no token with id {token}, or it is frozen; 'fuzzproto import' writes a file that lists them"
     )

@@ -9,19 +9,19 @@ from fuzzproto.mutate.heuristics.base import TokenHeuristic
 from fuzzproto.mutate.seeds import FieldInfo, Seeds
 from fuzzproto.session.edits import Change, replace
 
-Added = Mapping[str, Mapping[str, Sequence[str]]]  # by heuristic and token, the values in hex
+PluginHeuristics = Mapping[str, Mapping[str, Sequence[str]]]  # by heuristic and token, the values in hex
 _WEIGHT = 3
 _MOST_VALUES = 1000  # for one token
 
 
-def ask_plugins(plugins: Sequence[Plugin], seeds: Seeds) -> Added:
+def ask_plugins(plugins: Sequence[Plugin], seeds: Seeds) -> PluginHeuristics:
     added: dict[str, dict[str, list[str]]] = {}
-    eager = [plugin for plugin in plugins if type(plugin).heuristics is not Plugin.heuristics]
-    shapes = {
-        _key(site.info): site.info for message_site in seeds.message_sites * bool(eager) for site in message_site.sites
-    }
-    for plugin in eager:
-        for key, info in shapes.items():
+    offering = [plugin for plugin in plugins if type(plugin).heuristics is not Plugin.heuristics]
+    if not offering:
+        return added
+    infos = {_key(site.info): site.info for message_site in seeds.message_sites for site in message_site.sites}
+    for plugin in offering:
+        for key, info in infos.items():
             offered = plugin.heuristics(info.name, info.data) or {}
             is_mapping = isinstance(offered, Mapping)
             lists = {str(name): list(islice(offered[name], _MOST_VALUES)) for name in offered} if is_mapping else {}
@@ -32,7 +32,7 @@ def ask_plugins(plugins: Sequence[Plugin], seeds: Seeds) -> Added:
     return added
 
 
-def added_heuristics(added: Added) -> Iterator[TokenHeuristic]:
+def added_heuristics(added: PluginHeuristics) -> Iterator[TokenHeuristic]:
     for name, values in added.items():
 
         def changes(info: FieldInfo, values: Mapping[str, Sequence[str]] = values) -> Iterator[Change]:

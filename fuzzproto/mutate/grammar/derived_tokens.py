@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fuzzproto.infer.revise import with_tokens
-from fuzzproto.mutate.grammar.rules import Derived
+from fuzzproto.mutate.grammar.rules import DerivedRule
 from fuzzproto.session.model import Checksum, Count, Kind, Leg, Length, Side, Span, Token
 from fuzzproto.session.render import FlatMessage, with_derived_values
 from fuzzproto.session.subtree import flattened
 
 
-def related(tree: Token, derived: Mapping[int, Derived]) -> Token:
+def with_derived_tokens(tree: Token, derived: Mapping[int, DerivedRule]) -> Token:
     flat = flattened(tree)
 
     def relate(leaf: Token) -> Token:
@@ -20,8 +20,11 @@ def related(tree: Token, derived: Mapping[int, Derived]) -> Token:
     return with_derived_values(with_tokens(Leg(Side.CLIENT, (tree,)), relate)).tokens[0]
 
 
-def _rule(flat: FlatMessage, leaf: Token, derived: Derived) -> Span | None:
-    """Looks in ever wider groups around the leaf, up to a rule that could hold the source. It prefers what follows."""
+def _rule(flat: FlatMessage, leaf: Token, derived: DerivedRule) -> Span | None:
+    """Finds what a derived leaf covers, preferring an instance that follows it.
+
+    The search widens group by group, and stops at a rule that could hold the source.
+    """
     scope, at = leaf, flat.spans[leaf.id][0]
     found: list[Token] = []
     while not found and scope.id in flat.parents and scope.name.lower() not in derived.holders:
