@@ -1,4 +1,4 @@
-"""What the kernel tells of a task without a debugger: where it has stopped, and its status."""
+"""What /proc tells about a process or thread without a debugger: where it has stopped, and its status."""
 
 import os
 import re
@@ -18,6 +18,8 @@ _CALLERS = 2
 
 
 class Code(NamedTuple):
+    """An executable mapping of a file."""
+
     start: int
     end: int
     offset: int
@@ -38,7 +40,10 @@ class CodeLocation(NamedTuple):
 
 
 def site_of(task: int) -> CodeLocation:
-    """Many bugs end in memcpy or abort, so inside a system library this names the nearest caller outside one."""
+    """Where a task has stopped.
+
+    Many bugs end in memcpy or abort, so in a system library this names the nearest caller outside it.
+    """
     try:
         call, *_, pointer, counter = Path(f"/proc/{task}/syscall").read_text().split()
         code, address = code_of(task), int(counter, 16)
@@ -56,6 +61,7 @@ def site_of(task: int) -> CodeLocation:
 
 
 def holder(code: list[Code], address: int) -> Code | None:
+    """The mapping that contains an address."""
     return next((part for part in code if part.start <= address < part.end), None)
 
 
@@ -71,8 +77,11 @@ def code_of(task: int) -> list[Code]:
 
 def start_of(task: int, path: str) -> int | None:
     """Where the start of a file is mapped."""
-    lines = (line.split(maxsplit=5) for line in Path(f"/proc/{task}/maps").read_text(errors="replace").splitlines())
-    return next((int(line[0].partition("-")[0], 16) for line in lines if line[5:] == [path]), None)
+    for line in Path(f"/proc/{task}/maps").read_text(errors="replace").splitlines():
+        span, _, _, _, _, *mapped = line.split(maxsplit=5)
+        if mapped == [path]:
+            return int(span.partition("-")[0], 16)
+    return None
 
 
 def status_of(task: int, key: str) -> str:

@@ -81,7 +81,7 @@ class _Supervisor:
         with suppress(OSError):
             if not self._fork_server:
                 self._fork_server = ForkServer(self._starter, command, variables)
-                size, words = self._fork_server.greet()
+                size, words = self._fork_server.handshake()
                 _tell("greeted", size, [word.hex() for word in words])
             if self._adopt(self._fork_server.fork(), or_give_up=True):
                 return True

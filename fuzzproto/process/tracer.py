@@ -30,11 +30,11 @@ class Registers(ctypes.Structure):
 
 
 def seize(process: int, stop_at_exec: bool = False) -> bool:
-    options = _FOLLOW_FORK_VFORK_CLONE | _EXITKILL | _FOLLOW_EXEC * stop_at_exec
+    options = _FOLLOW_FORK_VFORK_CLONE | _EXITKILL | (_FOLLOW_EXEC if stop_at_exec else 0)
     return bool(_ptrace(_SEIZE, process, None, options) == 0)
 
 
-def borrow(task: int) -> bool:
+def seize_for_calls(task: int) -> bool:
     """Seizes and stops a task, to follow its system calls."""
     options = _FOLLOW_FORK_VFORK_CLONE | _EXITKILL | _MARK_CALLS
     return bool(_ptrace(_SEIZE, task, None, options) == 0 and _ptrace(_INTERRUPT, task, None, None) == 0)
@@ -56,12 +56,12 @@ def is_exec(status: int) -> bool:
     return status >> 16 == _EXEC_EVENT
 
 
-def counter(task: int) -> int:
+def program_counter(task: int) -> int:
     """The address of a stopped task's next instruction."""
     return int(_ptrace(_PEEKUSER, task, _RIP, None))
 
 
-def set_counter(task: int, address: int) -> None:
+def set_program_counter(task: int, address: int) -> None:
     _ptrace(_POKEUSER, task, _RIP, address)
 
 
@@ -91,7 +91,7 @@ def _transfer(request: int, task: int, state: bytearray) -> int:
 
 
 def go_on(task: int, number: int = 0) -> None:
-    """With this signal, in the place of the one that stopped it."""
+    """Continues the task, and delivers this signal instead of the one that stopped it."""
     _ptrace(_CONT, task, None, number)
 
 

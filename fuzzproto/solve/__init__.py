@@ -1,1 +1,1 @@
-"""Concolic execution: `follow` a real case through the target with Triton, and `negate` the branches that it met."""
+"""Concolic execution: trace a real case through the target with Triton, and negate the branches on its path."""

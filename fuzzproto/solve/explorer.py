@@ -11,11 +11,11 @@ from fuzzproto.mutate.index import MutationIndex, focus_of, offspring
 from fuzzproto.mutate.seeds import Seeds
 from fuzzproto.process.supervised import SupervisedProcess
 from fuzzproto.session.case import SOLVER, Case, Focus, Move
-from fuzzproto.solve.agenda import Agenda, Rank
-from fuzzproto.solve.attempt import FOLLOWING_SECONDS, Attempt
+from fuzzproto.solve.attempt import TRACING_SECONDS, Attempt
 from fuzzproto.solve.frontier import Frontier
 from fuzzproto.solve.negate import Solved, Tried, Unfinished
-from fuzzproto.solve.subject import Subject, subject_of
+from fuzzproto.solve.symbolic_input import SymbolicInput, symbolic_input_of
+from fuzzproto.solve.worklist import Rank, Worklist
 from fuzzproto.store.records import Solution, SolverStats
 
 # Triton knows SSE2 far better than what came later, and a function's address has to be there before its first call.
@@ -34,7 +34,7 @@ class Explorer:
         seeds = Seeds(self._recording.sessions, self._recording.side, self._recording.datagrams)
         self._mutation_index = MutationIndex(seeds, self._recording.flat_legs)
         self._losses_left: float = _HOPELESS
-        self.agenda = Agenda(self._mutation_index)
+        self.agenda = Worklist(self._mutation_index)
         for message_site in seeds.message_sites:
             case = message_site.case(SOLVER, message_site.with_moves(message_site.move))._replace(
                 seed=seed, focus=Focus(message_site.position)
@@ -45,7 +45,7 @@ class Explorer:
         """From the corpus. Returns whether it has reached a new block."""
         is_pioneer, has_failed = self._play(case)
         if not has_failed and case.moves:
-            self.agenda.add(case, Rank.PIONEER if is_pioneer else Rank.OTHER)
+            self.agenda.add(case, Rank.NEW_COVERAGE if is_pioneer else Rank.OTHER)
         return is_pioneer
 
     def explore(self) -> Iterator[SolverStats | Solution]:
@@ -65,7 +65,7 @@ class Explorer:
                     case Unfinished():
                         self.agenda.put_back(case)
                     case Solved() if attempt:
-                        solution = self._applied(case, attempt.subject, result)
+                        solution = self._applied(case, attempt.symbolic_input, result)
                         is_confirmed = solution not in played and self._confirms(solution)
                         yield SolverStats(solved=1, confirmed=is_confirmed)
                         yield from [Solution(solution, is_confirmed)] * (solution not in played)
@@ -92,18 +92,18 @@ class Explorer:
 
         def on_render(move: Move, data: bytes, pieces: Sequence[bytes]) -> None:
             if move is chosen and data and not attempts:
-                subject = subject_of(self._mutation_index[move[:2]], move, data, pieces)
+                subject = symbolic_input_of(self._mutation_index[move[:2]], move, data, pieces)
                 attempts.append(
                     stack.enter_context(closing(Attempt(self._process.supervisor, subject, self._frontier)))
                 )
 
         self._recording.on_render = on_render
         connection = (*moves[:position], chosen, *moves[position + 1 :])
-        self._executor.run_lent(case._replace(connections=(connection,)), _PLAIN_LIBRARY, FOLLOWING_SECONDS)
+        self._executor.run_lent(case._replace(connections=(connection,)), _PLAIN_LIBRARY, TRACING_SECONDS)
         self._recording.on_render = None
         return attempts[0] if attempts else None
 
-    def _applied(self, parent: Case, subject: Subject, solved: Solved) -> Case:
+    def _applied(self, parent: Case, subject: SymbolicInput, solved: Solved) -> Case:
         moves, position = parent.moves, focus_of(parent).position
         move = subject.edited(self._mutation_index[moves[position][:2]], moves[position], solved.replacements)
         first = min(solved.replacements)

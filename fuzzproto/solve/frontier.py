@@ -22,18 +22,18 @@ class Goal(NamedTuple):
     side: CodeOffset | bytes
 
 
-class Module(NamedTuple):
-    """By offset in the file."""
+class ModuleInfo(NamedTuple):
+    """What is known of one executable file, by offset in it."""
 
-    ways_in: dict[int, int]  # for each block
+    predecessors: dict[int, int]  # for each block, the number of edges into it
     imports: dict[int, str]  # the slots that hold the addresses of library functions, from the first mapping on
 
 
 class Frontier:
     def __init__(self, reached: Set[CodeOffset]) -> None:
-        """`reached` are the blocks that any case has run, and grows by itself."""
+        """`reached` is the live set of the blocks that any case has run; its owner keeps adding to it."""
         self.reached = reached
-        self.modules: dict[str, Module] = {}
+        self.modules: dict[str, ModuleInfo] = {}
         self.settled: set[Goal] = set()
         self.tries: Counter[Goal] = Counter()
 
@@ -41,20 +41,21 @@ class Frontier:
         for path in {path for path, _ in self.reached} - self.modules.keys():
             with suppress(OSError, ELFError, struct.error):
                 binary = Binary(Path(path))
-                ways_in = {binary.offset(start): ways for start, ways in binary.blocks().items()}
-                self.modules[path] = Module(ways_in, binary.imports())
+                predecessors = {binary.offset(start): ways for start, ways in binary.blocks().items()}
+                self.modules[path] = ModuleInfo(predecessors, binary.imports())
 
     def is_new(self, goal: Goal) -> bool:
         return isinstance(goal.side, bytes) or goal.side not in self.reached
 
     def wants(self, goal: Goal) -> bool:
-        """A block with several ways in may have been reached by another, so that gets one try."""
+        """Whether to try a goal. A reached block with several predecessors gets one try, since this edge may be new."""
         if goal in self.settled:
             return False
         if isinstance(goal.side, bytes):
-            return goal.site[0] in self.modules and not self.tries[goal]
+            caller_path, _ = goal.site
+            return caller_path in self.modules and not self.tries[goal]
         path, offset = goal.side
-        ways_in = self.modules[path].ways_in.get(offset, 0) if path in self.modules else 0
+        predecessors = self.modules[path].predecessors.get(offset, 0) if path in self.modules else 0
         if self.is_new(goal):
-            return ways_in > 0 and self.tries[goal] < _MOST_TRIES
-        return ways_in > 1 and not self.tries[goal]
+            return predecessors > 0 and self.tries[goal] < _MOST_TRIES
+        return predecessors > 1 and not self.tries[goal]

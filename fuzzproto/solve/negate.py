@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from triton import SOLVER, SOLVER_STATE
 
+from fuzzproto.solve.emulator_state import Node
 from fuzzproto.solve.frontier import Frontier, Goal
-from fuzzproto.solve.mirror import Node
-from fuzzproto.solve.path import Branch, Path
-from fuzzproto.solve.subject import Replacements
+from fuzzproto.solve.path import PathBranch, SymbolicPath
+from fuzzproto.solve.symbolic_input import Replacements
 
 _QUERY_SECONDS = 3
 
@@ -29,43 +29,43 @@ class Unfinished(NamedTuple):
     """The time is up, and goals are left."""
 
 
-Result = Tried | Solved | Unfinished
+SolverEvent = Tried | Solved | Unfinished
 
 
-def negate(path: Path, frontier: Frontier, deadline: float) -> Iterator[Result]:
-    """Each goal is announced first, so that one which brings the solver down is not tried for ever."""
+def negate(path: SymbolicPath, frontier: Frontier, deadline: float) -> Iterator[SolverEvent]:
+    """Solves for each wanted goal. `Tried` comes before the query, so a goal that crashes the solver still counts."""
     for goal, replacements in path.words.items():
         if frontier.wants(goal):
             yield from (Tried(goal), Solved(goal, replacements))
-    meetings: defaultdict[Goal, list[int]] = defaultdict(list)
+    occurrences: defaultdict[Goal, list[int]] = defaultdict(list)
     for at, branch in enumerate(path.branches):
         if branch.other_side and frontier.wants(branch.other_side):
-            meetings[branch.other_side].append(at)
-    solver = _Solver(path)
-    for goal in sorted(meetings, key=lambda goal: (not frontier.is_new(goal), frontier.tries[goal])):
+            occurrences[branch.other_side].append(at)
+    solver = _BranchSolver(path)
+    for goal in sorted(occurrences, key=lambda goal: (not frontier.is_new(goal), frontier.tries[goal])):
         if time.monotonic() > deadline:
             yield Unfinished()
             return
         yield Tried(goal)
-        turns = meetings[goal]  # of a loop, the first, the last and one between stand for all
+        indexes = occurrences[goal]  # in a loop, only the first, last and middle iterations are tried
         with suppress(TimeoutError):
-            solutions = map(solver.solve, dict.fromkeys((turns[0], turns[-1], turns[len(turns) // 2])))
+            solutions = map(solver.solve, dict.fromkeys((indexes[0], indexes[-1], indexes[len(indexes) // 2])))
             if solution := next(filter(None, solutions), None):
                 yield Solved(goal, solution)
 
 
-class _Solver:
-    def __init__(self, path: Path) -> None:
-        self._branches, self._symbols, self._data = path.branches, path.symbols, path.symbols.subject.data
-        self._triton, self._ast = path.symbols.mirror.triton, path.symbols.mirror.ast
+class _BranchSolver:
+    def __init__(self, path: SymbolicPath) -> None:
+        self._branches, self._symbols, self._data = path.branches, path.symbols, path.symbols.symbolic_input.data
+        self._triton, self._ast = path.symbols.emulator.triton, path.symbols.emulator.ast
         self._triton.setSolver(SOLVER.BITWUZLA)
-        self._triton.concretizeAllMemory()  # what is no condition would only be evaluated again and again
+        self._triton.concretizeAllMemory()  # only the branch conditions are needed; the rest would be re-evaluated
         self._triton.concretizeAllRegister()
 
     def solve(self, at: int) -> Replacements | None:
-        """First only the bytes that the branch tests may change, and then all that are tied to those."""
+        """Negates one branch. First only the bytes that it tests may change, and then all that depend on those."""
         branch, before = self._branches[at], self._branches[:at]
-        for free in dict.fromkeys((branch.offsets, _tied(branch.offsets, before))):
+        for free in dict.fromkeys((branch.offsets, _dependent_offsets(branch.offsets, before))):
             related = [each for each in before if not free.isdisjoint(each.offsets)]
             fixed = {offset for each in related for offset in each.offsets} - free
             pins = [self._symbols.nodes[offset] == self._data[offset] for offset in fixed]
@@ -80,7 +80,7 @@ class _Solver:
         return None
 
     def _fewest_changes(self, query: Node, values: dict[int, int]) -> Replacements:
-        """A solver gives any value at all to a byte that matters little."""
+        """Restores each original byte that the query allows, since a solver fills such bytes with arbitrary values."""
         symbols, data = self._symbols, self._data
         changed = {offset: value for offset, value in sorted(values.items()) if value != data[offset]}
         for offset, value in changed.items():
@@ -96,7 +96,7 @@ class _Solver:
         return {offset: bytes([value]) for offset, value in changed.items()}
 
 
-def _tied(offsets: frozenset[int], branches: Sequence[Branch]) -> frozenset[int]:
+def _dependent_offsets(offsets: frozenset[int], branches: Sequence[PathBranch]) -> frozenset[int]:
     """Those bytes, and all that share a condition with one of them, however indirectly."""
     apart: Set[frozenset[int]] = {branch.offsets for branch in branches}
     while joined := {each for each in apart if not offsets.isdisjoint(each)}:

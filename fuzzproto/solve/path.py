@@ -1,44 +1,47 @@
-"""What a case has met on its way through the target: the conditions that held, and the words that it was tested for."""
+"""The path of a case through the target: the branch conditions that held, and the words that it was compared with."""
 
 from collections import Counter
 from typing import NamedTuple
 
 from fuzzproto.process.supervised import CodeOffset
+from fuzzproto.solve.emulator_state import Node
 from fuzzproto.solve.frontier import Goal
-from fuzzproto.solve.library import Operand
-from fuzzproto.solve.mirror import Node
-from fuzzproto.solve.subject import Replacements
-from fuzzproto.solve.symbols import Symbols
+from fuzzproto.solve.libc_models import Operand
+from fuzzproto.solve.symbolic_input import Replacements
+from fuzzproto.solve.symbols import InputSymbols
 
-_MOST_TURNS = 256  # of one loop
+_MOST_ITERATIONS = 256  # of one loop
 _DEEPEST = 10_000  # levels of a condition
 
 
-class Branch(NamedTuple):
+class PathBranch(NamedTuple):
     condition: Node  # as it held
     offsets: frozenset[int]  # of the bytes that it depends on
     other_side: Goal | None
 
 
-class Path:
-    def __init__(self, symbols: Symbols) -> None:
+class SymbolicPath:
+    def __init__(self, symbols: InputSymbols) -> None:
         self.symbols = symbols
-        self.branches: list[Branch] = []
-        self.words: dict[Goal, Replacements] = {}  # each with what puts it in the place of the bytes compared
+        self.branches: list[PathBranch] = []
+        self.words: dict[Goal, Replacements] = {}  # each with the replacements that write it into the input
         self.taken: set[Goal] = set()
-        self._turns: Counter[CodeOffset] = Counter()
+        self._iterations: Counter[CodeOffset] = Counter()
 
     def add_branch(self, site: CodeOffset, condition: Node, side: CodeOffset, other_side: CodeOffset | None) -> None:
-        """A test of a sealed byte is left out, since rendering makes it come out the same way again."""
+        """Records a branch. One that tests a computed byte, such as a checksum, is left out: rendering satisfies it."""
         self.taken.add(Goal(site, side))
-        self._turns[site] += 1
-        if self._turns[site] <= _MOST_TURNS and condition.getLevel() <= _DEEPEST:
+        self._iterations[site] += 1
+        if self._iterations[site] <= _MOST_ITERATIONS and condition.getLevel() <= _DEEPEST:
             offsets = self.symbols.offsets_in(condition)
-            if offsets and offsets.isdisjoint(self.symbols.subject.sealed):
-                self.branches.append(Branch(condition, offsets, other_side and Goal(site, other_side)))
+            if offsets and offsets.isdisjoint(self.symbols.symbolic_input.computed):
+                self.branches.append(PathBranch(condition, offsets, other_side and Goal(site, other_side)))
 
     def add_comparison(self, site: CodeOffset, *operands: Operand) -> None:
-        """A solver keeps the size of a value, so a word of another size has to be put in whole."""
+        """Records a comparison with a constant word.
+
+        A solver cannot resize a value, so the word is substituted whole.
+        """
         word, value = sorted(operands, key=lambda operand: sum(symbol is not None for symbol in operand.symbols))
         if not word.data or any(symbol is not None for symbol in word.symbols):
             return
@@ -51,5 +54,5 @@ class Path:
             replacements = dict.fromkeys(offsets, b"")
             replacements |= {offset: bytes([byte]) for offset, byte in zip(offsets, word.data, strict=False)}
             replacements[offsets[-1]] += word.data[len(offsets) :]
-            if self.symbols.subject.sealed.isdisjoint(offsets):
+            if self.symbols.symbolic_input.computed.isdisjoint(offsets):
                 self.words.setdefault(Goal(site, word.data), replacements)

@@ -1,4 +1,4 @@
-"""Debian's AFL++ speaks the older greeting and sends no words, so a stand-in says the rest."""
+"""Debian's AFL++ speaks the older handshake and sends no words, so a stand-in says the rest."""
 
 import sys
 
@@ -28,10 +28,10 @@ while hear() == 0:
 """
 
 
-@pytest.mark.parametrize("greeting", ["old", "new"])
-def test_a_greeting_brings_the_size_of_the_map_and_the_dictionary(greeting):
+@pytest.mark.parametrize("handshake", ["old", "new"])
+def test_a_handshake_brings_the_size_of_the_map_and_the_dictionary(handshake):
     with SupervisedProcess(True, pytest.fail, Probes(forks=True)) as process:
         for _ in range(2):
-            process.start([sys.executable, "-ISc", STAND_IN, greeting], {}, hold=False)
+            process.start([sys.executable, "-ISc", STAND_IN, handshake], {}, hold=False)
             assert process.exit_status(10).code == 7
-        assert process.greeting == (70000, [b"one", b"other"])
+        assert process.handshake == (70000, [b"one", b"other"])

@@ -7,7 +7,7 @@ from fuzzproto.api.guidance import guided
 from fuzzproto.errors import JobError
 from fuzzproto.execute.settings import Guidance, TargetSettings
 from fuzzproto.replay.endpoint import Endpoint
-from fuzzproto.solve.frontier import Frontier, Goal, Module
+from fuzzproto.solve.frontier import Frontier, Goal, ModuleInfo
 
 
 def tries(frontier, goal):
@@ -22,7 +22,7 @@ def tries(frontier, goal):
 )
 def test_only_what_may_be_unseen_is_tried(side, expected):
     frontier = Frontier({("own", 2), ("own", 3)})
-    frontier.modules["own"] = Module({1: 1, 2: 1, 3: 2}, {})
+    frontier.modules["own"] = ModuleInfo({1: 1, 2: 1, 3: 2}, {})
     assert tries(frontier, Goal(("own", 0), side)) == expected
     frontier.settled.add(Goal(("own", 5), side))
     assert tries(frontier, Goal(("own", 5), side)) == 0

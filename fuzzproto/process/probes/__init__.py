@@ -1,1 +1,1 @@
-"""Ways to see inside the target: AFL++'s map and fork server, breakpoints, and a library that watches its calls."""
+"""Coverage and call probes: AFL++'s map and fork server, breakpoints, and a preloaded library that logs calls."""

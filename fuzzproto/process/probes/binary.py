@@ -51,19 +51,19 @@ class Binary:
         return int(address - segment.p_vaddr + segment.p_offset)
 
     def blocks(self) -> dict[int, int]:
-        """Where each starts, and by how many ways it is entered."""
+        """The address of each basic block, with the number of edges into it."""
         blocks = {}
         for function in self._functions():
             jumps = Counter(each.near_branch_target for each in function if each.flow_control in _JUMPS)
-            is_first = falls_in = True
+            is_first = falls_through = True
             for instruction in function:
-                is_padding = instruction.mnemonic in _PADDING and not falls_in
+                is_padding = instruction.mnemonic in _PADDING and not falls_through
                 if instruction.ip in jumps or (is_first and not is_padding):
-                    blocks[instruction.ip] = max(1, jumps[instruction.ip] + falls_in)
+                    blocks[instruction.ip] = max(1, jumps[instruction.ip] + (1 if falls_through else 0))
                 elif is_padding:
                     continue
                 flow = instruction.flow_control
-                is_first, falls_in = flow in _ENDS, flow not in _ENDS or flow == FlowControl.CONDITIONAL_BRANCH
+                is_first, falls_through = flow in _ENDS, flow not in _ENDS or flow == FlowControl.CONDITIONAL_BRANCH
         return blocks
 
     def imports(self) -> dict[int, str]:
@@ -92,9 +92,9 @@ class Binary:
         return found
 
     def compared_strings(self) -> list[bytes]:
-        """Those that are passed to a call whose result is then tested, in the order of the code.
+        """The strings that are passed to a call whose result is then tested, in the order of the code.
 
-        That also finds a word which the linker has merged into the end of a longer string.
+        This also finds a word that the linker has merged into the end of a longer string.
         """
         found = []
         for function in self._functions():
@@ -113,7 +113,7 @@ class Binary:
         return text[0] if text else b""
 
     def strings(self) -> list[bytes]:
-        """In the order of the file, where those of one source file stand together."""
+        """The constant strings in file order, which keeps those of one source file together."""
         section = self._file.get_section_by_name(".rodata")
         return _STRING.findall(b"\0" + section.data()) if section else []
 
@@ -139,7 +139,7 @@ class Binary:
         ]
 
     def _runtime_functions(self) -> set[int]:
-        """What a compiler has linked in for instrumentation."""
+        """The addresses of the functions that a compiler has linked in for instrumentation."""
         symbols = self._file.get_section_by_name(".symtab")
         if not isinstance(symbols, SymbolTableSection) or not re.search(b"__afl_|__sanitizer", self.content):
             return set()

@@ -22,8 +22,8 @@ _ENTRY_POINT = 9  # in the auxiliary vector
 _SYSTEM_FOLDER = re.compile(r"(/usr)?/lib")
 
 
-class _Module:
-    """`image` is its file with the breakpoints that are set."""
+class _PatchedModule:
+    """An executable file. `image` is its content with the breakpoints that are currently set."""
 
     def __init__(self, path: Path, first: int) -> None:
         self.path, binary = str(path), Binary(path)
@@ -34,18 +34,18 @@ class _Module:
             self.image[offset] = _TRAP
 
 
-class _Mapped(NamedTuple):
+class _MappedModule(NamedTuple):
     code: Code
-    module: _Module
+    module: _PatchedModule
 
 
 class Breakpoints:
-    """They are set in the program and in its own libraries, when it reaches its entry point and those are loaded."""
+    """Sets breakpoints in the program and its own libraries, once it reaches its entry point and those are loaded."""
 
     def __init__(self) -> None:
-        self._modules: dict[str, _Module | None] = {}
-        self._blocks: list[tuple[_Module, int]] = []
-        self._mapped: dict[int, list[_Mapped]] = {}  # by task
+        self._modules: dict[str, _PatchedModule | None] = {}
+        self._blocks: list[tuple[_PatchedModule, int]] = []
+        self._mapped: dict[int, list[_MappedModule]] = {}  # by task
         self._entries: dict[int, tuple[int, bytes]] = {}  # likewise, with the byte that belongs there
 
     def on_exec(self, task: int) -> None:
@@ -60,17 +60,18 @@ class Breakpoints:
         self._entries.pop(task, None)
 
     def on_trap(self, task: int) -> list[int] | None:
-        """Makes the task ready to go on, and returns the blocks that it hit. None if the trap is its own."""
-        address = tracer.counter(task) - 1
-        if task in self._entries and self._entries[task][0] == address:
+        """Handles a SIGTRAP, and returns the blocks that were hit. None if it was not one of these breakpoints."""
+        address = tracer.program_counter(task) - 1
+        entry, _ = self._entries.get(task, (None, b""))
+        if entry == address:
             self._enter(task)
-            tracer.set_counter(task, address)
+            tracer.set_program_counter(task, address)
             return []
         for code, module in self._code_of(task):
             offset = address - code.start + code.offset
             if code.start <= address < code.end and offset in module.numbers:
                 self._patch(module, offset, module.content[offset], {task, *self._mapped})
-                tracer.set_counter(task, address)
+                tracer.set_program_counter(task, address)
                 return [module.numbers[offset]]
         return None
 
@@ -98,19 +99,19 @@ class Breakpoints:
         module = None
         if is_program or not (_SYSTEM_FOLDER.match(code.path) or SYSTEM_LIBRARY.match(code.module)):
             with suppress(OSError, ELFError, struct.error):
-                module = _Module(Path(code.path), len(self._blocks))
+                module = _PatchedModule(Path(code.path), len(self._blocks))
                 self._blocks += [(module, offset) for offset in module.numbers]
         self._modules[code.path] = module
 
-    def _code_of(self, task: int) -> list[_Mapped]:
+    def _code_of(self, task: int) -> list[_MappedModule]:
         if task not in self._mapped:
             with suppress(OSError):
                 parts = ((code, self._modules.get(code.path)) for code in code_of(task))
-                self._mapped[task] = [_Mapped(code, module) for code, module in parts if module]
+                self._mapped[task] = [_MappedModule(code, module) for code, module in parts if module]
         return self._mapped.get(task, [])
 
-    def _patch(self, module: _Module, offset: int, byte: int, tasks: Iterable[int]) -> None:
-        """In every process, or each child of a forking server would stop at the same blocks again."""
+    def _patch(self, module: _PatchedModule, offset: int, byte: int, tasks: Iterable[int]) -> None:
+        """Writes the byte in every process, or each child of a forking server would stop at the same blocks again."""
         module.image[offset] = byte
         for task in tasks:
             for code, held in self._code_of(task):

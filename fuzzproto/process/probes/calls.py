@@ -1,4 +1,4 @@
-"""Builds the library that watches the target's calls, and talks to it."""
+"""Builds the preloaded library that logs the target's calls and makes them fail, and controls it."""
 
 import hashlib
 import os
@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
-from fuzzproto.process.probes.shared import SharedMemory
+from fuzzproto.process.probes.shared_memory import SharedMemory
 from fuzzproto.session.case import Fallible, Fault
 
 _IS_LOADED, _IS_LOGGING, _LOGGED, _FAILING, _COUNTDOWN = range(5)
-_HEADER, _ROOM = 24, 4096
+_HEADER, _LOG_ENTRIES = 24, 4096
 _ENTRY = struct.Struct("QQII232s")
 
 
@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
 class CallWatch:
     def __init__(self) -> None:
-        self._memory = SharedMemory(_HEADER + _ROOM * _ENTRY.size)
+        self._memory = SharedMemory(_HEADER + _LOG_ENTRIES * _ENTRY.size)
         self._header = self._memory.view[:_HEADER].cast("I")
         preloaded = " ".join(filter(None, (str(_library()), os.environ.get("LD_PRELOAD"))))
         self.variables = {"LD_PRELOAD": preloaded, "FUZZPROTO_CALLS": str(self._memory.id)}
@@ -59,7 +59,7 @@ class CallWatch:
     def end(self) -> list[Call]:
         header = self._header
         header[_IS_LOGGING] = header[_COUNTDOWN] = 0
-        log = self._memory.view[_HEADER : _HEADER + min(_ROOM, header[_LOGGED]) * _ENTRY.size]
+        log = self._memory.view[_HEADER : _HEADER + min(_LOG_ENTRIES, header[_LOGGED]) * _ENTRY.size]
         return [
             Call(Callee(callee), caller, size, data[:kept])
             for caller, size, callee, kept, data in _ENTRY.iter_unpack(log)
@@ -73,12 +73,12 @@ def _library() -> Path:
     library = folder / f"libfuzzproto-{platform.machine()}-{hashlib.sha256(source).hexdigest()[:12]}.so"
     if library.exists():
         return library
-    draft, compiler = library.with_suffix(f".{os.getpid()}"), shlex.split(os.environ.get("FUZZPROTO_CC", "cc"))
+    partial_file, compiler = library.with_suffix(f".{os.getpid()}"), shlex.split(os.environ.get("FUZZPROTO_CC", "cc"))
     flags = ["-shared", "-fPIC", "-O2", "-fno-builtin", "-fno-delete-null-pointer-checks", "-w", "-xc", "-", "-ldl"]
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        subprocess.run([*compiler, *flags, "-o", draft], input=source, capture_output=True, check=True)
-        return draft.replace(library)
+        subprocess.run([*compiler, *flags, "-o", partial_file], input=source, capture_output=True, check=True)
+        return partial_file.replace(library)
     except (OSError, subprocess.CalledProcessError) as error:
         problem = error.stderr.decode(errors="replace")[-500:] if hasattr(error, "stderr") else error
         raise JobError(

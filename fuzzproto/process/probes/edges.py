@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from fuzzproto.process.probes.shared import SharedMemory
+from fuzzproto.process.probes.shared_memory import SharedMemory
 
 LARGEST_MAP = 1 << 26
 _ID_VARIABLE = "__AFL_SHM_ID"
@@ -47,7 +47,7 @@ class EdgeMap:
         return bool(self._memory.touched())
 
     def resize(self, size: int) -> None:
-        """To what the fork server has announced."""
+        """Sets the size that the fork server has announced."""
         self._size, self._is_sized = size + 1, True
 
     def read(self) -> bytes:

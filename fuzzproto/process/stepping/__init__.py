@@ -1,1 +1,1 @@
-"""Takes over a target that the supervisor has lent, and runs one of its threads a step at a time. For x86-64."""
+"""Attaches to a target that the supervisor has launched untraced, and single-steps one of its threads. For x86-64."""

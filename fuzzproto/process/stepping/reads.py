@@ -6,20 +6,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fuzzproto.process.stepping.thread import Thread
+from fuzzproto.process.stepping.thread import StoppedThread
 
 _READ, _READV, _RECVFROM, _RECVMSG, _RECVMMSG = 0, 19, 45, 47, 299
 
 
-class Read(NamedTuple):
+class SocketRead(NamedTuple):
     descriptor: int
     buffers: list[range]  # of addresses, as far as they were filled
     data: bytes
     is_peek: bool
 
 
-def finished_read(thread: Thread) -> Read | None:
-    """For a thread on its way out of a system call. Of several datagrams, the first."""
+def finished_read(thread: StoppedThread) -> SocketRead | None:
+    """The socket read that the thread is returning from, if any. Of several datagrams, only the first counts."""
     registers = thread.registers
     call, size, descriptor = registers.orig_rax, registers.rax, registers.rdi & 0xFFFFFFFF
     if call not in (_READ, _READV, _RECVFROM, _RECVMSG, _RECVMMSG) or not 0 < size < 1 << 31:
@@ -39,7 +39,7 @@ def finished_read(thread: Thread) -> Read | None:
         size -= len(buffers[-1])
     flags = {_RECVFROM: registers.r10, _RECVMSG: registers.rdx, _RECVMMSG: registers.r10}.get(call, 0)
     data = b"".join(thread.read(buffer.start, len(buffer)) for buffer in buffers)
-    return Read(descriptor, buffers, data, bool(flags & socket.MSG_PEEK))
+    return SocketRead(descriptor, buffers, data, bool(flags & socket.MSG_PEEK))
 
 
 def _is_socket(task: int, descriptor: int) -> bool:

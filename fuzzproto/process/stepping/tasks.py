@@ -1,4 +1,4 @@
-"""All the tasks of a lent target, which run at full speed until one of them is singled out."""
+"""Traces all the processes and threads of a target. They run freely, except the one that is being stepped."""
 
 import errno
 import os
@@ -12,17 +12,19 @@ _WAIT_FOR_THREADS = 0x40000000  # __WALL
 _RESTART = 514  # ERESTARTNOHAND
 
 
-class Gone(Exception):
+class ThreadGone(Exception):
     """The thread has ended, or cannot go on."""
 
 
-class Tasks:
+class TracedTasks:
     def __init__(self, supervisor: int) -> None:
         self._supervisor, self._watches_calls = supervisor, True
 
     def seize(self) -> None:
-        """Once it returns, no system call goes unseen."""
-        pending = {task for task in descendants(self._supervisor) if task != self._supervisor and tracer.borrow(task)}
+        """Attaches to every task. Once it returns, each of their system calls is seen."""
+        pending = {
+            task for task in descendants(self._supervisor) if task != self._supervisor and tracer.seize_for_calls(task)
+        }
         while pending:
             task, status = self._wait()
             pending.discard(task)
@@ -37,19 +39,19 @@ class Tasks:
             self._resume(task, status)
 
     def next_signal(self, chosen: int) -> int:
-        """That stops the chosen task; 0 for any other stop of it. The rest run on meanwhile."""
+        """Waits for the chosen task to stop, and returns its signal, or 0 if it has none. The others keep running."""
         self._watches_calls = False
         while True:
             task, status = self._wait()
             if task == chosen and not os.WIFSTOPPED(status):
-                raise Gone
+                raise ThreadGone
             if task == chosen:
                 return tracer.pending_signal(status)
             self._resume(task, status)
 
     def end(self) -> None:
-        """Their parent learns of their end only after we have."""
-        with suppress(Gone):
+        """Kills every task, and waits for each: a traced task's parent learns of its end only after its tracer has."""
+        with suppress(ThreadGone):
             while True:
                 for task in set(descendants(self._supervisor)) - {self._supervisor}:
                     with suppress(OSError):
@@ -60,7 +62,7 @@ class Tasks:
         try:
             return os.waitpid(-1, _WAIT_FOR_THREADS)
         except ChildProcessError:
-            raise Gone from None
+            raise ThreadGone from None
 
     def _resume(self, task: int, status: int) -> None:
         if not os.WIFSTOPPED(status):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fuzzproto.process import tracer
 from fuzzproto.process.locations import FAULTS
-from fuzzproto.process.stepping.tasks import Gone, Tasks
+from fuzzproto.process.stepping.tasks import ThreadGone, TracedTasks
 
 VECTORS = 16
 _LOW_HALVES, _IN_USE, _HIGH_HALVES = 160, 512, 576  # in the area that xsave writes
@@ -15,22 +15,22 @@ _TO_BE_RESTARTED = range((1 << 64) - 516, (1 << 64) - 511)
 _NOWHERE = 0xF00
 
 
-class Thread:
-    def __init__(self, task: int, tasks: Tasks) -> None:
+class StoppedThread:
+    def __init__(self, task: int, tasks: TracedTasks) -> None:
         self.task, self._tasks = task, tasks
         self.registers = tracer.registers(task)
         try:
             self._memory = os.open(f"/proc/{task}/mem", os.O_RDWR)
         except OSError:
-            raise Gone from None
+            raise ThreadGone from None
 
     def release(self) -> None:
-        """Until its next system call."""
+        """Lets the thread run until its next system call."""
         os.close(self._memory)
         tracer.to_next_call(self.task)
 
     def read(self, address: int, size: int) -> bytes:
-        """Short where its memory ends."""
+        """Returns fewer bytes where the mapped memory ends."""
         try:
             return os.pread(self._memory, size, address)
         except (OSError, OverflowError):
@@ -43,18 +43,18 @@ class Thread:
         try:
             os.pwrite(self._memory, data, address)
         except (OSError, OverflowError):
-            raise Gone from None
+            raise ThreadGone from None
 
     def vectors(self) -> list[int]:
-        """ymm0 and those after it."""
+        """The values of the ymm registers."""
         state = tracer.extended_state(self.task)
-        places = [(_LOW_HALVES + 16 * number, _HIGH_HALVES + 16 * number) for number in range(VECTORS)]
-        return [int.from_bytes(state[low : low + 16] + state[high : high + 16], "little") for low, high in places]
+        offsets = [(_LOW_HALVES + 16 * number, _HIGH_HALVES + 16 * number) for number in range(VECTORS)]
+        return [int.from_bytes(state[low : low + 16] + state[high : high + 16], "little") for low, high in offsets]
 
     def set_vectors(self, values: Sequence[int]) -> None:
         state, wide = tracer.extended_state(self.task), [value.to_bytes(32, "little") for value in values]
         if len(state) < _HIGH_HALVES:
-            raise Gone
+            raise ThreadGone
         state[_LOW_HALVES : _LOW_HALVES + 16 * VECTORS] = b"".join(value[:16] for value in wide)
         state[_IN_USE] |= 0b10
         if len(state) > _HIGH_HALVES:
@@ -63,8 +63,8 @@ class Thread:
         tracer.set_extended_state(self.task, state)
 
     def step(self) -> None:
-        """Runs one instruction, which may be a system call that blocks. Signals are held back, here and below."""
-        start = self._hand_back()
+        """Runs one instruction, which may be a system call that blocks. Signals are not delivered."""
+        start = self._write_registers()
         while True:
             tracer.step(self.task)
             number = self._await_stop()
@@ -72,21 +72,24 @@ class Thread:
             if number == signal.SIGTRAP and self.registers.rip != start and is_through:
                 return
             if number in FAULTS and number != signal.SIGTRAP:
-                raise Gone
+                raise ThreadGone
 
     def finish_call(self) -> None:
-        """Runs the function that it has just entered. That returns to no code at all, so no breakpoint is needed."""
+        """Runs the function that the thread has just entered to its end, without delivering signals.
+
+        The return address is replaced with an unmapped one, so a fault marks the end and no breakpoint is needed.
+        """
         (caller,) = self.words(self.registers.rsp, 1)
         self.write(self.registers.rsp, struct.pack("Q", _NOWHERE))
-        self._hand_back()
+        self._write_registers()
         tracer.go_on(self.task)
         while self._await_stop() not in FAULTS:
             tracer.go_on(self.task)
         if self.registers.rip != _NOWHERE:
-            raise Gone
+            raise ThreadGone
         self.registers.rip = caller
 
-    def _hand_back(self) -> int:
+    def _write_registers(self) -> int:
         self.registers.orig_rax = -1  # or the kernel might take it to be in a call still
         tracer.set_registers(self.task, self.registers)
         return int(self.registers.rip)

@@ -1,4 +1,4 @@
-"""The leg that is solved for: which of its bytes are free, and how new values for those become edits."""
+"""The leg that is solved for: which of its bytes may change, and how new values for them become edits."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,10 +13,10 @@ _MOST_FREE_BYTES = 2048
 Replacements = Mapping[int, bytes]  # for single bytes of the leg, by offset
 
 
-class Subject(NamedTuple):
+class SymbolicInput(NamedTuple):
     data: bytes  # as it was sent
     values: dict[int, range]  # where the tokens lie that may change
-    sealed: set[int]  # bytes that rendering computes from the others, such as a checksum
+    computed: set[int]  # bytes that rendering computes from the others, such as a checksum
 
     @property
     def free(self) -> list[int]:
@@ -30,20 +30,22 @@ class Subject(NamedTuple):
         return move
 
 
-def subject_of(fields: MessageFields, move: Move, data: bytes, pieces: Sequence[bytes]) -> Subject:
-    """`pieces` are the bytes of each leaf before the plugins' work. What those have changed or added is sealed."""
-    flat, values, sealed, start = fields.flat, {}, set(range(len(data))), 0
+def symbolic_input_of(fields: MessageFields, move: Move, data: bytes, pieces: Sequence[bytes]) -> SymbolicInput:
+    """`pieces` are the bytes of each leaf before plugins ran. What plugins changed or added counts as computed."""
+    flat, values, computed, start = fields.flat, {}, set(range(len(data))), 0
     added = len(data) - sum(map(len, pieces))
     edited = flat.in_order([edit for edit in move.changes if flat.tokens[edit.token].children])
     groups = {flat.spans[edit.token][0]: edit.token for edit in edited}  # their bytes stand in their first leaf
     last = max((at for at, leaf in enumerate(flat.leaves) if leaf.kind is not Kind.DELIMITER), default=-1)
     for at, (leaf, piece) in enumerate(zip(flat.leaves, pieces, strict=True)):
         token = flat.tokens[groups.get(at, leaf.id)]
-        found = next((place for place in (start, start + added) if place >= 0 and data.startswith(piece, place)), None)
+        found = next(
+            (offset for offset in (start, start + added) if offset >= 0 and data.startswith(piece, offset)), None
+        )
         start += len(piece)
         if found is not None and not isinstance(token.rule, Checksum | Calculated):
             offsets = range(found, found + len(piece))
-            sealed.difference_update(offsets)
+            computed.difference_update(offsets)
             if offsets and token.id in fields.sites and not token.rule and at <= last:
                 values[token.id] = offsets
-    return Subject(data, values, sealed)
+    return SymbolicInput(data, values, computed)

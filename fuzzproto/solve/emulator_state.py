@@ -1,4 +1,4 @@
-"""Triton's copy of a stopped thread. Memory is fetched at its first use, and the thread can take over for a step."""
+"""Triton's copy of a stopped thread. Memory is fetched at its first use, and steps can run on the real thread."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 from triton import ARCH, CALLBACK, MODE, MemoryAccess, TritonContext
 
-from fuzzproto.process.stepping.thread import VECTORS, Thread
+from fuzzproto.process.stepping.thread import VECTORS, StoppedThread
 
 _LINE = 256  # bytes
 _GENERAL = ("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "rip", *(f"r{number}" for number in range(8, 16)))
@@ -16,8 +16,8 @@ _NOT_ZERO = re.compile(rb"[^\0]+")
 Node = Any  # of Triton's syntax trees
 
 
-class Mirror:
-    def __init__(self, thread: Thread) -> None:
+class EmulatorState:
+    def __init__(self, thread: StoppedThread) -> None:
         self.thread = thread
         self.triton = triton = TritonContext(ARCH.X86_64)
         self.ast = triton.getAstContext()
@@ -54,12 +54,12 @@ class Mirror:
         return self.ast.reference(expression) if expression and expression.isSymbolized() else None
 
     def put_symbol(self, address: int, node: Node) -> None:
-        """In the place of a byte that has its value."""
+        """Makes a byte symbolic. The node must evaluate to the byte's current value."""
         self.triton.assignSymbolicExpressionToMemory(self.triton.newSymbolicExpression(node), MemoryAccess(address, 1))
 
     def run_natively(self, run: Callable[[], None]) -> None:
-        """Whatever the thread changes meanwhile is concrete afterwards."""
-        self._hand_over()
+        """Calls `run` to advance the real thread. Whatever the thread changes is concrete afterwards."""
+        self._write_back()
         run()
         self._fetch_registers()
         for line, known in self._lines.items():
@@ -68,7 +68,7 @@ class Mirror:
                 for offset, data in _changes(known, now):
                     self.triton.setConcreteMemoryAreaValue(line + offset, data, False)
 
-    def _hand_over(self) -> None:
+    def _write_back(self) -> None:
         thread = self.thread
         for line in self._written:
             known, self._lines[line] = self._lines[line], self.read(line, _LINE)
@@ -91,16 +91,19 @@ class Mirror:
                 self[name] = value
 
     def _fetch(self, address: int, size: int, is_stored: bool = False) -> range:
-        """Triton tells of a store when it has put the symbols there already, so those bytes are left alone."""
+        """Loads memory from the thread.
+
+        Triton reports a store after writing its symbols, so stored bytes are skipped.
+        """
         lines = range(address & -_LINE, address + size, _LINE)
         for line in lines:
             if line not in self._lines:
                 data = self.thread.read(line, _LINE)
                 self.has_faulted |= not data
                 self._lines[line] = data = data.ljust(_LINE, b"\0")
-                gap = (max(0, address - line), address + size - line) if is_stored else (0, 0)
-                self.triton.setConcreteMemoryAreaValue(line, data[: gap[0]], False)
-                self.triton.setConcreteMemoryAreaValue(line + gap[1], data[gap[1] :], False)
+                gap_start, gap_end = (max(0, address - line), address + size - line) if is_stored else (0, 0)
+                self.triton.setConcreteMemoryAreaValue(line, data[:gap_start], False)
+                self.triton.setConcreteMemoryAreaValue(line + gap_end, data[gap_end:], False)
         return lines
 
     def _on_load(self, _: object, access: MemoryAccess) -> None:

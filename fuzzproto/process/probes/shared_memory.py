@@ -14,7 +14,7 @@ _libc.shmat.restype = ctypes.c_ssize_t
 
 
 class SharedMemory:
-    """A page costs nothing until it is touched. The segment goes with the last process that has it."""
+    """A page costs nothing until it is touched. The segment is freed when its last process detaches."""
 
     def __init__(self, size: int) -> None:
         self.id: int = _libc.shmget(0, size, _CREATE_UNRESERVED)
