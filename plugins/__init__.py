@@ -1,1 +1,1 @@
-"""What must be calculated. These use only the public API, and register as a user's own plugin would."""
+"""The bundled plugins. They use only the public API, and register through entry points, as your own would."""

@@ -33,8 +33,8 @@ class Digest(Plugin):
     def compute(self, name: str, leg: Outgoing) -> bytes:
         request = bytes(leg)
         method, target, *_ = *request.split(b" ", 2), b""
-        said, *_ = *_values(request, b"Authorization"), {}
-        algorithm = _algorithm(said)
+        authorization, *_ = *_values(request, b"Authorization"), {}
+        algorithm = _algorithm(authorization)
         if name != "response":
             challenge = min(self._challenges, key=lambda each: _algorithm(each) != algorithm, default={})
             return target if name == "uri" else challenge.get(name, leg[name])
@@ -46,12 +46,12 @@ class Digest(Plugin):
             )
 
         def values(*keys: str) -> list[bytes]:
-            return [re.sub(rb"\\(.)", rb"\1", said.get(key, b"")) for key in keys]
+            return [re.sub(rb"\\(.)", rb"\1", authorization.get(key, b"")) for key in keys]
 
         user = digest(*values("username", "realm"), self.secret("DIGEST_PASSWORD"))
         user = digest(user, *values("nonce", "cnonce")) if algorithm.endswith(b"-SESS") else user
-        fresh = values("nonce", "nc", "cnonce", "qop") if "qop" in said else values("nonce")
-        return digest(user, *fresh, digest(method, *values("uri")))
+        nonces = values("nonce", "nc", "cnonce", "qop") if "qop" in authorization else values("nonce")
+        return digest(user, *nonces, digest(method, *values("uri")))
 
 
 def _algorithm(values: dict[str, bytes]) -> bytes:
@@ -63,12 +63,13 @@ def _values(message: bytes, header: bytes) -> list[dict[str, bytes]]:
 
 
 def _parameters(message: bytes, header: bytes) -> Iterator[dict[str, slice]]:
-    """For each use of the scheme in these headers. A word without a value starts another scheme."""
+    """The parameters of each Digest scheme in these headers. A word without a value starts another scheme."""
     for line in re.finditer(rb"(?im)^%s:(.*)" % header, message):
-        schemes: list[tuple[bytes, dict[str, slice]]] = [(b"", {})]
+        parameters: dict[str, slice] = {}
+        schemes = [(b"", parameters)]
         for found in _PARAMETER.finditer(message, *line.span(1)):
             if found.lastindex == 1:
-                schemes.append((found[1].lower(), {}))
+                schemes.append((found[1].lower(), parameters := {}))
             else:
-                schemes[-1][1][found[1].decode().lower()] = slice(*found.span(found.lastindex or 0))
-        yield from (parameters for scheme, parameters in schemes if scheme == b"digest")
+                parameters[found[1].decode().lower()] = slice(*found.span(found.lastindex or 0))
+        yield from (each for scheme, each in schemes if scheme == b"digest")

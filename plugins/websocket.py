@@ -46,17 +46,21 @@ class WebSocket(Plugin):
     def _frame(self, plain: bytes) -> bytes:
         """A length that was made wrong on purpose stays wrong."""
         quirks, size = sum(plain[1:2]), int.from_bytes(plain[2:6])
-        size |= bool(quirks & _HUGE) << 32 | bool(quirks & _NEGATIVE) << 63
+        if quirks & _HUGE:
+            size |= 1 << 32
+        if quirks & _NEGATIVE:
+            size |= 1 << 63
         mask = self.random.randbytes(4) if (self.side == "client") != bool(quirks & _WRONG_MASKING) else b""
         width = 8 if size >= 1 << 16 or quirks & _WIDEST else 2 if size >= 126 or quirks & _WIDE else 0
         short = {0: size, 2: 126, 8: 127}[width]
-        length = bytes([short | _MASKED * bool(mask)]) + (size.to_bytes(width) if width else b"")
+        length = bytes([short | (_MASKED if mask else 0)]) + (size.to_bytes(width) if width else b"")
         return plain[:1] + length + mask + _masked(plain[6:], mask)
 
     def message_end(self, data: bytes) -> int | None:
         if _HANDSHAKE.match(data):
             return data.index(b"\r\n\r\n") + 4 if b"\r\n\r\n" in data else None
-        return sum(_header(data)) if len(data) >= _header(data)[0] else None
+        header_size, payload_size = _header(data)
+        return header_size + payload_size if len(data) >= header_size else None
 
     def unwrap(self, message: bytes, sender: Sender) -> bytes:
         if _HANDSHAKE.match(message):
@@ -73,10 +77,11 @@ class WebSocket(Plugin):
 
 
 def _header(frame: bytes) -> tuple[int, int]:
-    """Its size, and the payload's."""
+    """The sizes of a frame's header and of its payload."""
     second = int.from_bytes(frame[1:2])
     width = {126: 2, 127: 8}.get(second & 0x7F, 0)
-    return 2 + width + 4 * bool(second & _MASKED), int.from_bytes(frame[2 : 2 + width]) if width else second & 0x7F
+    mask_size = 4 if second & _MASKED else 0
+    return 2 + width + mask_size, int.from_bytes(frame[2 : 2 + width]) if width else second & 0x7F
 
 
 def _masked(payload: bytes, mask: bytes) -> bytes:

@@ -16,7 +16,7 @@ from fuzzproto.engine.fuzz import Started
 from fuzzproto.engine.limits import Limits
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.execute.settings import Feedback
-from fuzzproto.report import words
+from fuzzproto.report import finding_text
 from fuzzproto.session.model import Side
 from fuzzproto.store import records
 from fuzzproto.store.folder import FINDINGS
@@ -252,7 +252,7 @@ def _finding(finding: records.Finding, run: records.Run, known: bool) -> Finding
         id=finding.id,
         kind=finding.kind.value,
         signature=finding.signature,
-        cause=words.cause_of(finding, run),
+        cause=finding_text.cause_of(finding, run),
         stack=tuple(map(str, finding.stack)),
         output=finding.output,
         known=known,
@@ -269,7 +269,7 @@ class _Logged:
 
     def found(self, news: records.Finding | records.Merged) -> None:
         if isinstance(news, records.Finding):
-            _log.info("finding %d: %r", news.id, words.title_of(news))
+            _log.info("finding %d: %r", news.id, finding_text.title_of(news))
 
     def tick(self) -> None:
         pass

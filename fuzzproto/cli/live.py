@@ -14,7 +14,7 @@ from fuzzproto.engine.limits import Limits
 from fuzzproto.execute.settings import Feedback
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.report import tables
-from fuzzproto.report.outlook import aim_of, effort_of, outlook_of, reach_of
+from fuzzproto.report.coverage_summary import describe_coverage, describe_sink_field, describe_solver, describe_trend
 from fuzzproto.report.run_text import leg_table, news_text, state_table
 from fuzzproto.session.model import Calculated, Session, Side, Token, leaves
 from fuzzproto.session.text import counted, duration
@@ -102,13 +102,15 @@ class Display:
     def tick(self) -> None:
         now, run = time.monotonic(), self._run
         for aim in run.sink_fields[self._aims_told : _LESSONS_SHOWN]:
-            say(f"Aiming: {aim_of(aim, run)}.")
+            say(f"Aiming: {describe_sink_field(aim, run)}.")
         self._aims_told = len(run.sink_fields)
         if now - self._recent[-1][0] < (_REDRAW_SECONDS if self._live.is_started else _LINE_SECONDS):
             return
         self._recent.append((now, run.cases))
-        solving = effort_of(run)
-        guidance = "; ".join(filter(None, (reach_of(run), outlook_of(run), solving and f"solver: {solving}")))
+        solving = describe_solver(run)
+        guidance = "; ".join(
+            filter(None, (describe_coverage(run), describe_trend(run), solving and f"solver: {solving}"))
+        )
         if self._live.is_started:
             rows = max(3, min(20, (self._console.height - 14) // 2))
             states: list[RenderableType] = [state_table(run, rows), ""] if run.transitions else []

@@ -16,34 +16,33 @@ _KINDS_SHOWN = 12
 
 def counts_of(analysis: Analysis) -> str:
     total = analysis.outcomes.total()
-    subject = counted(total, "transaction") + f" of {analysis.among:,}" * (total != analysis.among)
+    subject = counted(total, "transaction") + (f" of {analysis.among:,}" if total != analysis.among else "")
     listed = ", ".join(f"{count:,} {outcome}" for outcome, count in analysis.outcomes.most_common())
     failed = total - analysis.outcomes[Outcome.SUCCEEDED]
     return f"{subject}, of which {failed:,} failed: {listed}." if total else f"{subject}."
 
 
 def verdict_of(analysis: Analysis) -> str:
-    sample = f", in a sample of {analysis.sampled:,}" * (analysis.sampled < analysis.outcomes.total())
+    sample = f", in a sample of {analysis.sampled:,}" if analysis.sampled < analysis.outcomes.total() else ""
     tested = f"{counted(analysis.tested, 'feature')} of the {analysis.side}'s messages{sample}"
     if analysis.outcomes[Outcome.SUCCEEDED] in (0, analysis.outcomes.total()):
         return "With only one result, there is nothing to compare."
     if not analysis.factors:
         return f"Nothing goes with failure more than chance would, among {tested}."
-    later = " Each is counted without those that have an earlier one." * (len(analysis.factors) > 1)
+    later = " Each is counted without those that have an earlier one." if len(analysis.factors) > 1 else ""
     return f"This goes with failure, among {tested}.{later}"
 
 
 def shares_of(factor: Factor) -> tuple[str, str, str]:
-    """With the feature, without it, and the corrected chance."""
+    """The share of failures with the feature, the share without it, and the corrected p-value."""
     shares = ((factor.failed, factor.transactions), (factor.others_failed, factor.others))
     having, lacking = (f"{failed:,} of {total:,} ({failed / total:.0%})" for failed, total in shares)
     return having, lacking, f"{factor.p:.0e}" if factor.p > 1e-99 else "< 1e-99"
 
 
 def request_line(row: RequestCounts) -> str:
-    return f"{row.kind or 'empty'}: {row.unanswered:,} of {row.sent:,}" + ", never answered" * (
-        row.unanswered == row.sent
-    )
+    line = f"{row.kind or 'empty'}: {row.unanswered:,} of {row.sent:,}"
+    return f"{line}, never answered" if row.unanswered == row.sent else line
 
 
 def analysis_text(analysis: Analysis) -> Iterator[Text]:
@@ -56,9 +55,8 @@ def analysis_text(analysis: Analysis) -> Iterator[Text]:
     if analysis.requests:
         yield Text("Requests that got no answer at all:")
         yield from (Text(harmless(f"     {request_line(row)}")) for row in analysis.requests[:_KINDS_SHOWN])
-        yield from [Text(f"     and {len(analysis.requests) - _KINDS_SHOWN:,} more kinds")] * (
-            len(analysis.requests) > _KINDS_SHOWN
-        )
+        if len(analysis.requests) > _KINDS_SHOWN:
+            yield Text(f"     and {len(analysis.requests) - _KINDS_SHOWN:,} more kinds")
 
 
 def transaction_line(transaction: Transaction) -> Text:

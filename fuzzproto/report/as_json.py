@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import tables, words
+from fuzzproto.report import finding_text, tables
 from fuzzproto.report.campaign import comparison_json, engines_json
 from fuzzproto.report.comparison import Comparison
-from fuzzproto.report.outlook import by_state, outlook
+from fuzzproto.report.coverage_summary import by_state, discovery_trend
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.model import Leg, Session, leaves
@@ -92,14 +92,14 @@ def trials_json(comparison: Comparison, known: Collection[int]) -> dict[str, Any
 
 
 def _feedback(run: Run) -> dict[str, Any]:
-    ahead = outlook(run)
+    trend = discovery_trend(run)
     return {
         "kind": run.setup.feedback,
         "reached": run.reached,
-        "growth": [[round(seconds, 3), reached] for seconds, reached in run.coverage.points] * bool(run.reached),
+        "growth": [[round(seconds, 3), reached] for seconds, reached in run.coverage.points] if run.reached else [],
         "corpus": len(run.discoveries),
-        "quiet_seconds": ahead and round(ahead.quiet, 3),
-        "chance": ahead and ahead.chance,
+        "quiet_seconds": trend and round(trend.quiet, 3),
+        "chance": trend and trend.chance,
         "states": [{"name": state, "cases": cases} for state, cases in by_state(run).most_common()],
         "transitions": [
             {"from": source, "session": session + 1, "leg": leg + 1, "to": state, "cases": cases}
@@ -121,7 +121,7 @@ def _finding(finding: Finding, run: Run) -> dict[str, Any]:
         "id": finding.id,
         "kind": finding.kind,
         "signature": finding.signature,
-        "cause": words.cause_of(finding, run),
+        "cause": finding_text.cause_of(finding, run),
         "case": finding.blamed.number + 1,
         "seconds": round(finding.seconds, 3),
         "hits": finding.hits,

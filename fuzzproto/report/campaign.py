@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fuzzproto.execute.settings import Feedback
-from fuzzproto.report.comparison import Comparison, Spread
+from fuzzproto.report.comparison import Comparison, MedianInterval
 from fuzzproto.session.text import counted
 from fuzzproto.store.records import Run
 
 
-class Sheet(NamedTuple):
+class SummaryTable(NamedTuple):
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -20,7 +20,7 @@ def unit_of(run: Run) -> str:
     return run.setup.feedback if Feedback(run.setup.feedback).is_coverage else "states"
 
 
-def engine_sheet(run: Run) -> Sheet | None:
+def engine_summary(run: Run) -> SummaryTable | None:
     if not run.trial_stats:
         return None
     rows = [
@@ -28,7 +28,7 @@ def engine_sheet(run: Run) -> Sheet | None:
         for name, own in run.trial_stats.engines.items()
     ]
     headings = ("engine", "cases", unit_of(run), "found first", "cases received", "gained by them", "lost")
-    return Sheet(f"Engines, with the policy {run.trial_stats.trial.policy}", headings, rows)
+    return SummaryTable(f"Engines, with the policy {run.trial_stats.trial.policy}", headings, rows)
 
 
 def engines_json(run: Run) -> list[dict[str, Any]]:
@@ -38,7 +38,7 @@ def engines_json(run: Run) -> list[dict[str, Any]]:
     ]
 
 
-def comparison_sheets(comparison: Comparison) -> Iterator[Sheet]:
+def comparison_tables(comparison: Comparison) -> Iterator[SummaryTable]:
     rows = [
         [
             result.name,
@@ -50,19 +50,22 @@ def comparison_sheets(comparison: Comparison) -> Iterator[Sheet]:
         ]
         for result in comparison.results
     ]
-    yield Sheet("Medians", ("experiment", "trials", "reached", "interval", "findings", "cases"), rows)
+    yield SummaryTable("Medians", ("experiment", "trials", "reached", "interval", "findings", "cases"), rows)
     if comparison.tests:
         rows = [[test.first, test.second, f"{test.effect:.0%}", f"{test.p:.3f}"] for test in comparison.tests]
-        yield Sheet("Mann-Whitney tests, not corrected for their number", ("first", "second", "first wins", "p"), rows)
+        yield SummaryTable(
+            "Mann-Whitney tests, not corrected for their number", ("first", "second", "first wins", "p"), rows
+        )
 
 
 def comparison_summary(comparison: Comparison) -> str:
     runs = comparison.runs
     cut_short = len(runs) - sum(len(result.runs) for result in comparison.results)
-    return (
+    summary = (
         f"{counted(len(comparison.findings), 'finding')} in {counted(sum(run.cases for run in runs), 'case')} "
-        f"of {counted(len(runs), 'trial')}." + f" The statistics leave out {cut_short} unfinished." * bool(cut_short)
+        f"of {counted(len(runs), 'trial')}."
     )
+    return f"{summary} The statistics leave out {cut_short} unfinished." if cut_short else summary
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
@@ -77,5 +80,5 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
     return {"experiments": experiments, "tests": [test._asdict() for test in comparison.tests]}
 
 
-def _interval(spread: Spread) -> str:
-    return f"{spread.low:,g} to {spread.high:,g} ({spread.confidence:.0%})" if spread.confidence else ""
+def _interval(interval: MedianInterval) -> str:
+    return f"{interval.low:,g} to {interval.high:,g} ({interval.confidence:.0%})" if interval.confidence else ""

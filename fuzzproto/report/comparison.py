@@ -13,23 +13,23 @@ _CONFIDENCE = 0.95
 _POINTS = 100  # of a curve
 
 
-class Spread(NamedTuple):
+class MedianInterval(NamedTuple):
     median: float
     low: float
     high: float
     confidence: float  # that the true median lies between those
 
 
-class Result(NamedTuple):
+class ExperimentResult(NamedTuple):
     name: str
     runs: list[Run]
-    reached: Spread
-    findings: Spread
-    cases: Spread
+    reached: MedianInterval
+    findings: MedianInterval
+    cases: MedianInterval
 
 
-class Test(NamedTuple):
-    """Mann and Whitney's, two-sided, on what was reached."""
+class PairwiseTest(NamedTuple):
+    """A two-sided Mann-Whitney U test on the coverage of two experiments."""
 
     first: str
     second: str
@@ -39,9 +39,9 @@ class Test(NamedTuple):
 
 class Comparison(NamedTuple):
     runs: Sequence[Run]
-    results: list[Result]
-    tests: list[Test]
-    findings: list[tuple[Run, Finding]]  # each bug once; its place here is its number
+    results: list[ExperimentResult]
+    tests: list[PairwiseTest]
+    findings: list[tuple[Run, Finding]]  # each bug once, numbered by its position here
 
 
 def compared(runs: Sequence[Run]) -> Comparison:
@@ -51,7 +51,11 @@ def compared(runs: Sequence[Run]) -> Comparison:
         if run.trial_stats and run.ended in (Ending.TIME, Ending.EXHAUSTED):
             groups.setdefault(run.trial_stats.trial.experiment, []).append(run)
     results = [
-        Result(name, own, *map(spread, zip(*((run.reached, len(run.findings), run.cases) for run in own), strict=True)))
+        ExperimentResult(
+            name,
+            own,
+            *map(median_interval, zip(*((run.reached, len(run.findings), run.cases) for run in own), strict=True)),
+        )
         for name, own in groups.items()
     ]
     tests = [_test(*pair) for pair in combinations(results, 2) if _are_comparable(*pair)]
@@ -66,18 +70,21 @@ def distinct_findings(runs: Sequence[Run]) -> list[tuple[Run, Finding]]:
     return list(first.values())
 
 
-def spread(values: Sequence[float]) -> Spread:
-    """From the order statistics, so nothing is assumed of the distribution. Fewer than six cannot give 95%."""
+def median_interval(values: Sequence[float]) -> MedianInterval:
+    """The median with a confidence interval from the order statistics, which assumes no distribution.
+
+    Fewer than six values cannot give 95%.
+    """
     ordered, size = sorted(values), len(values)
 
     def confidence(left_out: int) -> float:
         return float(1 - 2 * sum(comb(size, below) for below in range(left_out + 1)) / 2**size)
 
     left_out = max((each for each in range(size // 2) if confidence(each) >= _CONFIDENCE), default=0)
-    return Spread(median(ordered), ordered[left_out], ordered[-1 - left_out], confidence(left_out))
+    return MedianInterval(median(ordered), ordered[left_out], ordered[-1 - left_out], confidence(left_out))
 
 
-def median_growth(result: Result) -> list[tuple[float, int]]:
+def median_growth(result: ExperimentResult) -> list[tuple[float, int]]:
     end = max(run.seconds for run in result.runs)
     moments = [end * step / _POINTS for step in range(_POINTS + 1)]
     return [(moment, round(median(_reached_by(run, moment) for run in result.runs))) for moment in moments]
@@ -87,13 +94,13 @@ def _reached_by(run: Run, moment: float) -> int:
     return max(reached for seconds, reached in run.coverage.points if seconds <= moment)
 
 
-def _are_comparable(first: Result, second: Result) -> bool:
+def _are_comparable(first: ExperimentResult, second: ExperimentResult) -> bool:
     one, other = first.runs[0].setup, second.runs[0].setup
     is_same_measure = (one.command[:1], one.feedback) == (other.command[:1], other.feedback)
     return is_same_measure and min(len(first.runs), len(second.runs)) > 1
 
 
-def _test(first: Result, second: Result) -> Test:
+def _test(first: ExperimentResult, second: ExperimentResult) -> PairwiseTest:
     try:
         from scipy.stats import mannwhitneyu
     except ImportError:
@@ -102,6 +109,6 @@ def _test(first: Result, second: Result) -> Test:
         ) from None
     ours, theirs = ([run.reached for run in result.runs] for result in (first, second))
     if len({*ours, *theirs}) == 1:
-        return Test(first.name, second.name, 1.0, 0.5)
+        return PairwiseTest(first.name, second.name, 1.0, 0.5)
     wins, p = mannwhitneyu(ours, theirs)
-    return Test(first.name, second.name, float(p), float(wins) / len(ours) / len(theirs))
+    return PairwiseTest(first.name, second.name, float(p), float(wins) / len(ours) / len(theirs))

@@ -11,9 +11,9 @@ import jinja2
 
 from fuzzproto.analyze.analysis import Analysis
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import analysis_text, campaign, graph, outlook, tables, words
+from fuzzproto.report import analysis_text, campaign, coverage_summary, finding_text, state_graph, tables
 from fuzzproto.report.comparison import Comparison, median_growth
-from fuzzproto.report.marked import marked_legs
+from fuzzproto.report.mutation_diff import marked_legs
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
 
@@ -43,20 +43,23 @@ def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool
     return _template("page.html").render(
         run=run,
         known=known,
-        refresh=REFRESH_SECONDS * live,
-        words=words,
+        refresh=REFRESH_SECONDS if live else 0,
+        finding_text=finding_text,
         analysis=analysis,
         analysis_text=analysis_text,
         marked_legs=marked_legs,
         outcomes=[outcome for outcome in Outcome if totals[outcome]],
         tables={"leg": legs[:_MOST_ROWS], "heuristic": list(tables.by_heuristic(run).items())},
         chart=_chart(run),
-        engines=campaign.engine_sheet(run),
+        engines=campaign.engine_summary(run),
         engine_curves=run.trial_stats
         and _curves({name: own.growth for name, own in run.trial_stats.engines.items()}, run.seconds),
-        outlook=outlook,
-        graph=graph,
-        states=[(*state, tables.legs_from(run, state[0])) for state in outlook.by_state(run).most_common(_MOST_ROWS)],
+        coverage_summary=coverage_summary,
+        state_graph=state_graph,
+        states=[
+            (state, cases, tables.legs_from(run, state))
+            for state, cases in coverage_summary.by_state(run).most_common(_MOST_ROWS)
+        ],
     )
 
 
@@ -64,7 +67,7 @@ def comparison_html(comparison: Comparison) -> str:
     growths = {result.name: median_growth(result) for result in comparison.results}
     return _template("comparison.html").render(
         summary=campaign.comparison_summary(comparison),
-        sheets=campaign.comparison_sheets(comparison),
+        summary_tables=campaign.comparison_tables(comparison),
         chart=_curves(growths, max(run.seconds for run in comparison.runs)),
         findings=[(Path(run.folder).name, finding) for run, finding in comparison.findings],
         trials=[Path(run.folder).name for run in comparison.runs],
@@ -72,7 +75,8 @@ def comparison_html(comparison: Comparison) -> str:
 
 
 def _curves(growths: Mapping[str, Sequence[tuple[float, int]]], seconds: float) -> dict[str, Any]:
-    seconds, top = max(seconds, 1e-3), max([1, *(points[-1][1] for points in growths.values())])
+    last_points = [points[-1] for points in growths.values()]
+    seconds, top = max(seconds, 1e-3), max([1, *(reached for _, reached in last_points)])
 
     def line(points: Sequence[tuple[float, int]]) -> str:
         levels = {round(_WIDTH * at / seconds): reached for at, reached in points}

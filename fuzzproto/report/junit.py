@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from xml.etree import ElementTree
 
-from fuzzproto.report import words
+from fuzzproto.report import finding_text
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Run
 
@@ -21,21 +21,21 @@ def junit(run: Run, known: Collection[int]) -> str:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts)
     whole = ElementTree.SubElement(suite, "testcase", classname="fuzzproto", name="fuzzing", time=counts["time"])
-    ElementTree.SubElement(whole, "system-out").text = harmless(words.summary_of(run, len(known)))
+    ElementTree.SubElement(whole, "system-out").text = harmless(finding_text.summary_of(run, len(known)))
     for finding in run.failures.values():
         name = harmless(finding.signature)
         test = ElementTree.SubElement(suite, "testcase", classname=f"fuzzproto.{finding.kind}", name=name, time="0")
         if finding.confirmed and finding.id not in known:
-            cause = words.cause_of(finding, run)
+            cause = finding_text.cause_of(finding, run)
             details = [
                 cause,
-                words.facts_of(finding),
-                *words.stack_of(finding),
-                words.command_for("repro", run, str(finding.id)),
+                finding_text.facts_of(finding),
+                *finding_text.stack_of(finding),
+                finding_text.command_for("repro", run, str(finding.id)),
             ]
             failure = ElementTree.SubElement(test, "failure", type=finding.kind.value, message=harmless(cause))
             failure.text = harmless("\n".join(details))
-            ElementTree.SubElement(test, "system-err").text = harmless("\n".join(words.LONG.of(finding.output)))
+            ElementTree.SubElement(test, "system-err").text = harmless("\n".join(finding_text.LONG.of(finding.output)))
         else:
             ElementTree.SubElement(test, "skipped", message="in the baseline" if finding.confirmed else "unconfirmed")
     ElementTree.indent(root)

@@ -8,8 +8,8 @@ from fuzzproto.engine.replay import Replayed
 from fuzzproto.engine.replay_client import Answered
 from fuzzproto.engine.repro import Reproduced
 from fuzzproto.replay.player import GREETING, Outcome
+from fuzzproto.report.finding_text import cause_of
 from fuzzproto.report.run_text import output_tail
-from fuzzproto.report.words import cause_of
 from fuzzproto.session.model import Session, Side
 from fuzzproto.session.text import harmless, quoted
 from fuzzproto.store.records import Run

@@ -1,4 +1,4 @@
-"""A run for the terminal. Foreign text goes in as `Text`, so that none of it is read as markup."""
+"""A run for the terminal. Text from the target is wrapped in `Text`, so that none of it is read as markup."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -11,10 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import tables, words
-from fuzzproto.report.campaign import Sheet, comparison_sheets, comparison_summary, engine_sheet
+from fuzzproto.report import finding_text, tables
+from fuzzproto.report.campaign import SummaryTable, comparison_summary, comparison_tables, engine_summary
 from fuzzproto.report.comparison import Comparison
-from fuzzproto.report.outlook import aim_of, by_state, effort_of, outlook_of, reach_of
+from fuzzproto.report.coverage_summary import (
+    by_state,
+    describe_coverage,
+    describe_sink_field,
+    describe_solver,
+    describe_trend,
+)
 from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
 from fuzzproto.store.records import Finding, Merged, Run
@@ -44,7 +50,8 @@ def outcome_table(title: str, rows: Sequence[tuple[str, Counter[Outcome]]]) -> T
 def leg_table(run: Run, most: int) -> Table:
     legs = list(tables.by_leg(run).items())
     several = len(run.sessions) > 1
-    rows = [(tables.leg_label(run, session, leg), row) for (session, leg), row in legs[: most - (len(legs) > most)]]
+    shown = most - 1 if len(legs) > most else most
+    rows = [(tables.leg_label(run, session, leg), row) for (session, leg), row in legs[:shown]]
     if rest := legs[len(rows) :]:
         rows.append((f"{len(rest):,} more", sum((row for _, row in rest), Counter())))
     return outcome_table("session.leg" if several else "leg", rows)
@@ -56,37 +63,39 @@ def state_table(run: Run, most: int) -> Table:
     table.add_column("state", max_width=36, overflow="crop", no_wrap=True)
     table.add_column("cases", justify="right", no_wrap=True)
     table.add_column("legs sent from it", max_width=34, no_wrap=True)
-    for state, cases in states.most_common(most - (len(states) > most)):
+    for state, cases in states.most_common(most - 1 if len(states) > most else most):
         table.add_row(Text(harmless(state)), f"{cases:,}", Text(tables.legs_from(run, state)))
     if len(states) > most:
         table.add_row(f"{len(states) - most + 1:,} more")
     return table
 
 
-def sheet_table(sheet: Sheet) -> Table:
+def summary_table(summary: SummaryTable) -> Table:
     table = _table()
-    for at, heading in enumerate(sheet.headings):
+    for at, heading in enumerate(summary.headings):
         table.add_column(heading, justify="right" if at else "left")
-    for row in sheet.rows:
+    for row in summary.rows:
         table.add_row(*(Text(harmless(cell)) for cell in row))
     return table
 
 
 def comparison_text(comparison: Comparison, known: Collection[int]) -> Iterator[RenderableType]:
-    for sheet in comparison_sheets(comparison):
-        yield from (Text(sheet.title, "bold"), sheet_table(sheet), "")
+    for summary in comparison_tables(comparison):
+        yield from (Text(summary.title, "bold"), summary_table(summary), "")
     for number, (run, finding) in enumerate(comparison.findings, 1):
         yield headline(replace(finding, id=number), number in known)
-        yield Text("  " + harmless(words.cause_of(finding, run)))
-        yield from (Text("  " + harmless(words.command_for("repro", run, str(finding.id))), style="dim"), "")
+        yield Text("  " + harmless(finding_text.cause_of(finding, run)))
+        yield from (Text("  " + harmless(finding_text.command_for("repro", run, str(finding.id))), style="dim"), "")
     yield Text(comparison_summary(comparison), "bold")
     yield Text(harmless(f"{'Report:':11}{Path(comparison.runs[0].folder).parent / PAGE}"))
 
 
 def headline(finding: Finding, is_known: bool = False) -> Text:
-    label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}" + " (known)" * is_known
+    label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}"
+    if is_known:
+        label += " (known)"
     style = "bold red" if finding.confirmed and not is_known else "yellow"
-    return Text.assemble((label, style), ": ", harmless(words.title_of(finding)))
+    return Text.assemble((label, style), ": ", harmless(finding_text.title_of(finding)))
 
 
 def news_text(news: Finding | Merged) -> Text:
@@ -98,13 +107,13 @@ def news_text(news: Finding | Merged) -> Text:
 
 
 def output_tail(output: str) -> Iterator[Text]:
-    return (Text("  | " + harmless(line), style="dim") for line in words.SHORT.of(output))
+    return (Text("  | " + harmless(line), style="dim") for line in finding_text.SHORT.of(output))
 
 
 def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[RenderableType]:
     yield leg_table(run, 200 if detailed else 20)
-    if engines := engine_sheet(run):
-        yield from ("", sheet_table(engines))
+    if engines := engine_summary(run):
+        yield from ("", summary_table(engines))
     if detailed:
         yield ""
         yield outcome_table("heuristic", [(harmless(name), row) for name, row in tables.by_heuristic(run).items()])
@@ -113,7 +122,7 @@ def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Rende
         yield state_table(run, 250)
     if detailed and run.sink_fields:
         yield ""
-        yield from (Text(harmless(aim_of(aim, run))) for aim in run.sink_fields)
+        yield from (Text(harmless(describe_sink_field(sink_field, run))) for sink_field in run.sink_fields)
     yield ""
     yield from findings_text(run, known, detailed)
 
@@ -122,24 +131,24 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
     failures = (*run.findings, *run.unconfirmed)
     for finding in failures:
         yield headline(finding, finding.id in known)
-        yield Text("  " + harmless(words.cause_of(finding, run)))
-        yield Text("  " + harmless(words.facts_of(finding)), style="dim")
+        yield Text("  " + harmless(finding_text.cause_of(finding, run)))
+        yield Text("  " + harmless(finding_text.facts_of(finding)), style="dim")
         if detailed:
-            yield from (Text("  " + harmless(line), style="dim") for line in words.stack_of(finding)[:_FRAMES])
+            yield from (Text("  " + harmless(line), style="dim") for line in finding_text.stack_of(finding)[:_FRAMES])
             yield from output_tail(finding.output)
         yield Text()
-    yield Text(harmless(words.summary_of(run, len(known))), "bold")
-    has_scripts = all(words.stands_alone(finding, run) for finding in run.findings)
+    yield Text(harmless(finding_text.summary_of(run, len(known))), "bold")
+    has_scripts = all(finding_text.stands_alone(finding, run) for finding in run.findings)
     files = "a bug report, script and pcap" if has_scripts else "a bug report and pcap"
     hints = {
-        "Skipped": f"{counted(run.skipped, 'more case')}, {words.why_skipped(run)}" * bool(run.skipped),
-        "Reached": reach_of(run),
-        "Outlook": outlook_of(run),
-        "Solver": effort_of(run),
-        "Grammar": words.coverage_of(run) * bool(run.setup.rules),
+        "Skipped": f"{counted(run.skipped, 'more case')}, {finding_text.why_skipped(run)}" if run.skipped else "",
+        "Reached": describe_coverage(run),
+        "Trend": describe_trend(run),
+        "Solver": describe_solver(run),
+        "Grammar": finding_text.coverage_of(run) if run.setup.rules else "",
         "Report": str(Path(run.folder, PAGE)),
-        "Files": f"{Path(run.folder, FINDINGS)} has {files} for each" * bool(run.findings),
-        "Reproduce": words.command_for("repro", run, str(failures[0].id)) if failures else "",
-        "Finish": words.command_for("triage", run) * any(not finding.reduced for finding in failures),
+        "Files": f"{Path(run.folder, FINDINGS)} has {files} for each" if run.findings else "",
+        "Reproduce": finding_text.command_for("repro", run, str(failures[0].id)) if failures else "",
+        "Finish": finding_text.command_for("triage", run) if any(not finding.reduced for finding in failures) else "",
     }
     yield from (Text(harmless(f"{label + ':':11}{hint}")) for label, hint in hints.items() if hint)

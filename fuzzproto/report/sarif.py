@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from fuzzproto.execute.failure import FailureKind
 from fuzzproto.process.target import Frame
-from fuzzproto.report import words
+from fuzzproto.report import finding_text
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Finding, Run
 from fuzzproto.triage.baseline import lineless
@@ -42,7 +42,7 @@ def _result(finding: Finding, run: Run, is_known: bool) -> dict[str, Any]:
     result = {
         "ruleId": finding.kind,
         "level": "error",
-        "message": _message(f"{finding.signature}. Cause: {words.cause_of(finding, run)}."),
+        "message": _message(f"{finding.signature}. Cause: {finding_text.cause_of(finding, run)}."),
         "locations": [next(sources, recording)],
         "partialFingerprints": {"signature/v1": _fingerprint(finding, run)},
         "baselineState": "unchanged" if is_known else "new",

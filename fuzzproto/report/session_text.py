@@ -31,7 +31,9 @@ def flow_table(flows: Iterable[tuple[int, Flow | Session]], columns: int) -> Ite
     for number, flow in flows:
         messages: Sequence[Turn | Leg] = flow.turns if isinstance(flow, Flow) else flow.legs
         sent, received = (sum(len(item.data) for item in messages if item.sender is side) for side in Side)
-        opening = "(incomplete) " * any(item.missing for item in messages) + escaped(messages[0].data[:40])
+        opening = escaped(messages[0].data[:40])
+        if any(item.missing for item in messages):
+            opening = f"(incomplete) {opening}"
         cells.append(
             (
                 str(number),
@@ -44,12 +46,11 @@ def flow_table(flows: Iterable[tuple[int, Flow | Session]], columns: int) -> Ite
             )
         )
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [
-        "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(line[:-1], "><<<>>", widths, strict=False))
-        + "  "
-        + line[-1][: max(0, min(40, columns - sum(widths[:-1]) - 12))]
-        for line in cells
-    ]
+    room = max(0, min(40, columns - sum(widths[:-1]) - 12))
+    lines = []
+    for *padded, opening in cells:
+        aligned = (f"{cell:{align}{width}}" for cell, align, width in zip(padded, "><<<>>", widths, strict=False))
+        lines.append("  ".join([*aligned, opening[:room]]))
     yield Text(lines[0], style="bold")
     yield Text("\n".join(lines[1:]))
 
@@ -86,7 +87,8 @@ def _remarks(token: Token) -> Iterator[str]:
 
 
 def leg_heading(number: int, leg: Leg) -> Text:
-    facts = [harmless(leg.name)] * bool(leg.name) + [counted(len(leg.data), "byte")]
+    facts = [harmless(leg.name)] if leg.name else []
+    facts.append(counted(len(leg.data), "byte"))
     facts += [f"{leg.missing:,} more missing"] if leg.missing else []
     facts += ["never sent"] if not leg.send else []
     arrow = "->" if leg.sender is Side.CLIENT else "<-"

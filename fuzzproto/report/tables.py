@@ -12,20 +12,20 @@ def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
     rows = defaultdict(
         Counter[Outcome], {(session - 1, leg - 1): Counter[Outcome]() for session, leg in run.setup.legs}
     )
-    for cell, cases in run.tallies.items():
-        rows[cell.session, cell.leg][cell.outcome] += cases
+    for key, cases in run.tallies.items():
+        rows[key.session, key.leg][key.outcome] += cases
     return dict(rows)
 
 
 def leg_label(run: Run, session: int, leg: int) -> str:
-    """Its number, and the start of its text, or else its name."""
+    """The leg's number, with the start of its text, or else with its name."""
     recorded = run.sessions[session].legs[leg]
     start = harmless(recorded.name) if recorded.name and not recorded.tokens[0].is_text else escaped(recorded.data[:28])
     return f"{leg_number(run, session, leg)} {start}"
 
 
 def leg_number(run: Run, session: int, leg: int) -> str:
-    return f"{session + 1}." * (len(run.sessions) > 1) + str(leg + 1)
+    return f"{session + 1}.{leg + 1}" if len(run.sessions) > 1 else str(leg + 1)
 
 
 def legs_from(run: Run, state: str) -> str:
@@ -39,8 +39,8 @@ def legs_from(run: Run, state: str) -> str:
 
 def by_heuristic(run: Run) -> dict[str, Counter[Outcome]]:
     rows = defaultdict(Counter[Outcome], {name: Counter[Outcome]() for name in run.setup.heuristics})
-    for cell, cases in run.tallies.items():
-        rows[cell.heuristic][cell.outcome] += cases
+    for key, cases in run.tallies.items():
+        rows[key.heuristic][key.outcome] += cases
     return dict(rows)
 
 

@@ -37,24 +37,25 @@ class CsvWriter:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run what starts like a formula."""
-    return ("'" * cell.lstrip().startswith(("=", "+", "-", "@")) + harmless(cell))[:_LARGEST_CELL]
+    """Quotes a cell that starts like a formula, which a spreadsheet would run."""
+    prefix = "'" if cell.lstrip().startswith(("=", "+", "-", "@")) else ""
+    return (prefix + harmless(cell))[:_LARGEST_CELL]
 
 
 class PcapWriter:
-    """The packets are made anew from the messages, with today's times."""
+    """Builds new packets from the messages, stamped with the current time."""
 
     def __init__(self, stream: BinaryIO, source: TransactionSource) -> None:
         self._file, self._source = PcapFile(stream), source
 
     def __call__(self, transaction: Transaction) -> None:
         details, source = transaction.details(), self._source
-        client = self._client(details.client, transaction.number)
-        host = "::1" if ":" in client[0] else "127.0.0.1"
+        client_host, client_port = self._client(details.client, transaction.number)
+        host = "::1" if ":" in client_host else "127.0.0.1"
         conversations: dict[int, PcapConversation] = {}
         for number, sender, data in details.messages:
             if number not in conversations:
-                own = client[0], client[1] if not conversations else 1024 + (client[1] + number) % 64_000
+                own = client_host, client_port if not conversations else 1024 + (client_port + number) % 64_000
                 conversations[number] = PcapConversation(
                     self._file, source.transport, own, (host, source.port or _UNKNOWN_PORT)
                 )
@@ -64,7 +65,7 @@ class PcapWriter:
         for conversation in conversations.values():
             conversation.close()
         if details.beacon and source.beacon_port:
-            ends = (client[0], _UNKNOWN_PORT), (host, source.beacon_port)
+            ends = (client_host, _UNKNOWN_PORT), (host, source.beacon_port)
             PcapConversation(self._file, TransportType.UDP, *ends).send(Side.CLIENT, details.beacon)
 
     def _client(self, address: str, number: int) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from fuzzproto import Outgoing, Plugin, Sender
 
 from . import payloads as wire
-from .keys import ECP_256, GROUPS, NO_KEYS, KeyExchange, Keys
+from .keys import ECP_256, GROUPS, NO_KEYS, KeyExchange, SaKeys
 
 _INIT = "IKE_SA_INIT"
 _PLAIN_PORT, _MARKER = 500, bytes(4)  # on any other port, the marker tells IKE from ESP
@@ -28,9 +28,10 @@ class Initiator(Plugin):
         self._spi, self._their_spi, self._nonce = self.random.randbytes(8), bytes(8), self.random.randbytes(32)
         self._exchange: KeyExchange | None = None
         self._group, self._cookie = ECP_256, b""
-        self._opening = self._their_opening = self._their_nonce = b""
+        self._init_message = self._their_init_message = self._their_nonce = b""
         self._keys, self._message_id = NO_KEYS, 0
-        self._marker = _MARKER * (self.port != _PLAIN_PORT and os.environ.get("FUZZPROTO_IKE_MARKER") != "no")
+        needs_marker = self.port != _PLAIN_PORT and os.environ.get("FUZZPROTO_IKE_MARKER") != "no"
+        self._marker = _MARKER if needs_marker else b""
         self._decrypted: set[bytes] = set()
 
     def compute(self, name: str, leg: Outgoing) -> bytes:
@@ -50,10 +51,11 @@ class Initiator(Plugin):
             case "nonce":
                 return self._nonce if is_init else self.random.randbytes(32)
             case "own ID type" | "own ID":
-                return _identity(os.environ.get("FUZZPROTO_IKE_ID") or "fuzzproto")[name == "own ID"]
+                id_type, id_data = _identity(os.environ.get("FUZZPROTO_IKE_ID") or "fuzzproto")
+                return id_data if name == "own ID" else id_type
             case "authentication":
                 identity = leg["initiator ID"]
-                return self._keys.proof(self._keys.ours, self._psk, self._opening, self._their_nonce, identity)
+                return self._keys.auth_data(self._keys.ours, self._psk, self._init_message, self._their_nonce, identity)
         return self._keys.ours.check(leg.before("encrypted payloads"), leg["encrypted payloads"])
 
     def wrap(self, name: str, leg: Outgoing) -> bytes:
@@ -62,7 +64,7 @@ class Initiator(Plugin):
     def sending(self, leg: Outgoing) -> bytes:
         message, self._psk = bytes(leg), self.secret("IKE_PSK")
         if leg.kind == _INIT:
-            message = self._opening = wire.with_cookie(message, self._cookie) if self._cookie else message
+            message = self._init_message = wire.with_cookie(message, self._cookie) if self._cookie else message
         else:
             self._message_id += 1
         return (self._marker + message)[:_LARGEST_DATAGRAM]
@@ -94,31 +96,31 @@ class Initiator(Plugin):
         elif errors:
             self.reject(wire.ERRORS.get(errors[0], f"error {errors[0]}"))
         elif exchange == wire.IKE_SA_INIT:
-            self._agree(message, found)
+            self._derive_keys(message, found)
         elif not is_protected:
             self.reject("its reply is not encrypted")
-        elif exchange == wire.IKE_AUTH and found.get(wire.AUTH, b"")[4:] != self._their_proof(found):
+        elif exchange == wire.IKE_AUTH and found.get(wire.AUTH, b"")[4:] != self._their_auth_data(found):
             self.reject("the responder has not proved that it knows the pre-shared key")
         else:
             self.accept()
 
-    def _agree(self, answer: bytes, found: dict[int, bytes]) -> None:
-        """From what was really sent, so that a conversation goes on after a mutated SPI or nonce."""
-        self._nonce = dict(wire.payloads(self._opening)).get(wire.NONCE, self._nonce)
+    def _derive_keys(self, answer: bytes, found: dict[int, bytes]) -> None:
+        """Derives the keys from what was really sent, so that a conversation goes on after a mutated SPI or nonce."""
+        self._nonce = dict(wire.payloads(self._init_message)).get(wire.NONCE, self._nonce)
         self._spi, self._their_spi, self._message_id = answer[:8], answer[8:16], 1
-        self._their_opening, self._their_nonce = answer, found.get(wire.NONCE, b"")
+        self._their_init_message, self._their_nonce = answer, found.get(wire.NONCE, b"")
         try:
             shared = (self._exchange or KeyExchange(self._group, self.random)).shared(found.get(wire.KE, b"")[4:])
             chosen = wire.transforms(found.get(wire.SA, b""))
-            self._keys = Keys(chosen, shared, self._nonce + self._their_nonce, answer[:16])
+            self._keys = SaKeys(chosen, shared, self._nonce + self._their_nonce, answer[:16])
         except ValueError as error:
             self.reject(f"no keys can be agreed: {error}")
         else:
             self.accept()
 
-    def _their_proof(self, found: dict[int, bytes]) -> bytes:
+    def _their_auth_data(self, found: dict[int, bytes]) -> bytes:
         identity = found.get(wire.RESPONDER_ID, b"")
-        return self._keys.proof(self._keys.theirs, self._psk, self._their_opening, self._nonce, identity)
+        return self._keys.auth_data(self._keys.theirs, self._psk, self._their_init_message, self._nonce, identity)
 
 
 def _identity(text: str) -> tuple[bytes, bytes]:

@@ -51,7 +51,7 @@ class KeyExchange:
 
 
 @dataclass(frozen=True, slots=True)
-class Direction:
+class DirectionKeys:
     """Protects what one side sends. Without a MAC the cipher is AES-GCM."""
 
     key: bytes
@@ -90,30 +90,32 @@ class Direction:
         return Cipher(algorithms.AES(self.key[:-_SALT]), modes.CTR(self.key[-_SALT:] + iv + (2).to_bytes(4)))
 
 
-class Keys:
+class SaKeys:
     def __init__(self, chosen: Mapping[int, tuple[int, int]], shared: bytes, nonces: bytes, spis: bytes) -> None:
         """`chosen` has an id and a key length for each kind of transform. Raises ValueError for others than these."""
-        (cipher, bits), prf = chosen.get(CIPHER, (0, 0)), chosen.get(PRF, (0, 0))[0]
-        mac, mac_size = _MACS.get(chosen.get(INTEGRITY, (0, 0))[0], ("", 0))
+        (cipher, bits), (prf, _), (integrity, _) = (chosen.get(kind, (0, 0)) for kind in (CIPHER, PRF, INTEGRITY))
+        mac, mac_size = _MACS.get(integrity, ("", 0))
         if cipher != (_AES_CBC if mac else _AES_GCM) or bits not in (128, 192, 256) or prf not in _PRFS:
             raise ValueError("the responder has chosen transforms that were not offered")
         self._prf = _PRFS[prf]
         seed = self.prf(nonces, shared)
-        sizes = [len(seed), *[mac_size] * 2, *[bits // 8 + _SALT * (not mac)] * 2, *[len(seed)] * 2]
+        sizes = [len(seed), *[mac_size] * 2, *[bits // 8 + (0 if mac else _SALT)] * 2, *[len(seed)] * 2]
         blocks = [b""]
         while sum(map(len, blocks)) < sum(sizes):
             blocks.append(self.prf(seed, blocks[-1] + nonces + spis + bytes([len(blocks)])))
         stream = b"".join(blocks)
         _, ai, ar, ei, er, pi, pr = (stream[sum(sizes[:at]) :][:size] for at, size in enumerate(sizes))
-        self.ours, self.theirs = Direction(ei, mac, ai, pi), Direction(er, mac, ar, pr)
+        self.ours, self.theirs = DirectionKeys(ei, mac, ai, pi), DirectionKeys(er, mac, ar, pr)
 
     def prf(self, key: bytes, data: bytes) -> bytes:
         return hmac.digest(key, data, self._prf)
 
-    def proof(self, sender: Direction, psk: bytes, opening: bytes, their_nonce: bytes, identity: bytes) -> bytes:
-        signed = opening + their_nonce + self.prf(sender.identity_key, identity)
+    def auth_data(
+        self, sender: DirectionKeys, psk: bytes, init_message: bytes, their_nonce: bytes, identity: bytes
+    ) -> bytes:
+        signed = init_message + their_nonce + self.prf(sender.identity_key, identity)
         return self.prf(self.prf(psk, b"Key Pad for IKEv2"), signed)
 
 
 # Stands in after an IKE_SA_INIT that has failed, so that the rest of the case can still be sent.
-NO_KEYS = Keys({CIPHER: (_AES_CBC, 128), PRF: (5, 0), INTEGRITY: (12, 0)}, b"", b"", b"")
+NO_KEYS = SaKeys({CIPHER: (_AES_CBC, 128), PRF: (5, 0), INTEGRITY: (12, 0)}, b"", b"", b"")

@@ -9,7 +9,7 @@ from fuzzproto import Message, Model, Sender
 from . import wire
 from .leases import Leases
 
-_UNTELLING = ("xid", "secs")  # an id, and a clock that runs on because of a failure
+_NOT_FEATURES = ("xid", "secs")  # an id, and a clock that runs on because of a failure
 
 
 class Dhcp(Model):
@@ -44,7 +44,7 @@ class Dhcp(Model):
 
     def features(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         for name in wire.HEADER:
-            if name not in _UNTELLING and (value := wire.field(message, name)):
+            if name not in _NOT_FEATURES and (value := wire.field(message, name)):
                 yield f"DHCP {name}", value.rstrip(b"\0") if name in ("sname", "file") else value
         for code, value, is_whole in wire.elements(message):
             yield "DHCP end option" if code == wire.END else f"DHCP option {code}", value

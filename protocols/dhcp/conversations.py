@@ -27,7 +27,7 @@ _BOOTING = (option(17, b"/srv/root"), option(66, b"boot"), option(67, b"image"),
 _VENDOR = (option(43, b"\x01\x04\xc0\x00\x02\x01"), option(60, b"vendor"), option(224, b"\x01\x02"))
 _SEARCH = option(119, domain(b"example", b"test"), domain(b"lab", pointer=0))
 _ROUTES = option(121, route("198.51.100.0", 24, _SERVER), route("0.0.0.0", 0, _SERVER))
-_WISHES = (option(55, bytes([1, 3, 6, 15, 119, 121])), option(61, b"\x01\x02\x00\x5e\x10\x20\x30"))
+_CLIENT_OPTIONS = (option(55, bytes([1, 3, 6, 15, 119, 121])), option(61, b"\x01\x02\x00\x5e\x10\x20\x30"))
 
 _CHOICES = {
     "pointer": [(0xC000 | offset).to_bytes(2) for offset in (14, 18, 19, 1, 0x3FFF)],  # loops, and wild ones
@@ -41,7 +41,7 @@ _COMMON = (*wire.HEADER, "end", *(f"whole option {code}" for code in (wire.TYPE,
 
 
 def _answer(kind: str, *parts: Part, tests_all: bool = False, **header: Part) -> Message:
-    """Unless it `tests_all`, what every answer has is left to the first conversation."""
+    """Unless `tests_all` is set, the fields that every answer has get no weight: the first conversation tests them."""
     weights = {} if tests_all else {name: 0.0 for name in _COMMON if name not in header}
     leased = {"yiaddr": address(_LEASED)} if _LEASE[1] in parts else {}
     layout = message(kind, *parts, **_IDENTITY, **leased, **header)
@@ -86,14 +86,14 @@ def as_client() -> Iterator[list[Message]]:
         copied = {name: taken[name] for name in echoes}
         return Message(sender="client", kind=kind, layout=layout, echoes=copied, choices=_CHOICES)
 
-    discover = _request("DISCOVER", *_WISHES, option(57, number(1500, 2)), option(224, b"\x01\x02"))
+    discover = _request("DISCOVER", *_CLIENT_OPTIONS, option(57, number(1500, 2)), option(224, b"\x01\x02"))
     wanted = option(wire.REQUESTED, address(_LEASED))
-    bound = [discover, offer, request("REQUEST", wanted, *_WISHES, *names), ack]
-    yield [*bound, request("RELEASE", *_WISHES[1:], echoes=("ciaddr", "option 54"))]
+    bound = [discover, offer, request("REQUEST", wanted, *_CLIENT_OPTIONS, *names), ack]
+    yield [*bound, request("RELEASE", *_CLIENT_OPTIONS[1:], echoes=("ciaddr", "option 54"))]
     yield [discover, offer, request("DECLINE", wanted, option(56, b"in use"))]
     yield [_request("DISCOVER", option(12, b"dev"), option(77, b"\x04boot"), option(12, b"ice"), relayed), offer]
     yield [
         _request("DISCOVER", option(wire.OVERLOAD, number(3)), file=options(names[0]), sname=options(names[2])),
         offer,
     ]
-    yield [discover, offer, request("INFORM", *_WISHES, echoes=("ciaddr", "option 54")), ack]
+    yield [discover, offer, request("INFORM", *_CLIENT_OPTIONS, echoes=("ciaddr", "option 54")), ack]

@@ -1,4 +1,4 @@
-"""A pool of addresses that never runs dry: when it is empty, the client that has been away longest loses its lease."""
+"""A pool of addresses that never runs out: when it is empty, the least recently seen client loses its lease."""
 
 from ipaddress import IPv4Address, IPv4Interface
 from itertools import islice

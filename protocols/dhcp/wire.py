@@ -40,7 +40,9 @@ def elements(message: bytes) -> Iterator[tuple[int, bytes, bool]]:
     overload = next((value[0] for code, value, _ in main if code == OVERLOAD and value), 0)
     for bit, name in ((1, "file"), (2, "sname")):
         if overload & bit:
-            yield from (element for element in _elements(field(message, name)) if element[0] != END)
+            yield from (
+                (code, value, is_whole) for code, value, is_whole in _elements(field(message, name)) if code != END
+            )
 
 
 def options(message: bytes) -> dict[int, bytes]:

@@ -25,7 +25,7 @@ def _name(text: str) -> bytes:
 
 
 def _record(kind: str, data: bytes, name: bytes = _ASKED, group: int = 1) -> bytes:
-    return name + struct.pack("!HHIH", _TYPES[kind], group, 60 * (kind != "OPT"), len(data)) + data
+    return name + struct.pack("!HHIH", _TYPES[kind], group, 0 if kind == "OPT" else 60, len(data)) + data
 
 
 def _question(kind: str, name: str = "host.example.test") -> bytes:

@@ -28,7 +28,8 @@ class Ftp(Model):
             )
 
         messages = [each for command, reply in _SESSION for each in (line("client", command), line("server", reply))]
-        yield from [messages[1:]] if sender == "client" else ()
+        if sender == "client":
+            yield messages[1:]
 
     def message_end(self, data: bytes) -> int | None:
         return data.find(b"\n") + 1 or None

@@ -39,7 +39,9 @@ def _sized(body: _Part = _BODY, copies: int = 1) -> list[_Part]:
 
 
 def _chunk(data: bytes, extension: bytes = b"") -> _Part:
-    size = ["chunk size" / Const(b"%x" % len(data)), *["chunk extension" / Const(extension)] * bool(extension)]
+    size = ["chunk size" / Const(b"%x" % len(data))]
+    if extension:
+        size.append("chunk extension" / Const(extension))
     return "chunk" / Sequence(*size, _END, "chunk data" / Const(data), _END)
 
 

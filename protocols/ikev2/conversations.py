@@ -58,12 +58,16 @@ _HEADER = ("first payload", "version", "exchange", "flags", "message ID", "messa
 
 
 def _deletion(protocol: int, *spis: bytes) -> Payload:
-    head = (number("protocol", protocol), number("size of each SPI", 4 * bool(spis)), number("SPI count", len(spis), 2))
+    head = (
+        number("protocol", protocol),
+        number("size of each SPI", 4 if spis else 0),
+        number("SPI count", len(spis), 2),
+    )
     return Payload(42, "deletion", Sequence(*head, *("deleted SPI" / Const(spi) for spi in spis)))
 
 
 def _exchange(kind: str, *payloads: Payload, tested: tuple[str, ...] = (*_ENVELOPE, *_HEADER)) -> list[Message]:
-    """The response only stands in, until the live one is learned."""
+    """A request and its response. The response is a placeholder until the live one is learned."""
     request, response = message(_EXCHANGES[kind], list(payloads)), message(_EXCHANGES[kind], [], flags=0x20)
     weights = dict.fromkeys((*tested, "reserved"), 0.0)
     return [

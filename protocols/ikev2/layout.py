@@ -21,18 +21,18 @@ def number(name: str, value: int, size: int = 1) -> Part:
 
 
 def blank(name: str, size: int) -> Part:
-    """For what the plugin computes."""
+    """Zeros, as a placeholder for a value that the plugin computes."""
     return name / Const(bytes(size))
 
 
 def _sized(name: str, head: list[Part], body: list[Part], width: int = 2) -> Part:
-    """With a length that counts the whole of it."""
+    """A structure whose length field, between `head` and `body`, counts the whole of it."""
     size = width + sum(len(part.build(None)) for part in (*head, *body))
     return name / Sequence(*head, number(f"{name} length", size, width), *body)
 
 
 def chain(payloads: list[Payload]) -> list[Part]:
-    """Each payload has the type of the next."""
+    """Links the payloads: each one's header holds the type of the next."""
     following = [*(payload.kind for payload in payloads[1:]), 0]
     return [
         _sized(f"{name} payload", [number("next payload", kind), number("critical", 0)], [name / body])
@@ -65,17 +65,18 @@ def association(*proposals: tuple[int, bytes, list[tuple[int, ...]]]) -> Payload
         fields = [number("proposal number", at), number("protocol", protocol), number("SPI size", len(spi))]
         fields += [number("transform count", len(listed)), "SPI" / Const(spi), *listed]
         parts.append(
-            _sized("proposal", [number("more proposals", 2 * (at < len(proposals))), blank("reserved", 1)], fields)
+            _sized(
+                "proposal", [number("more proposals", 2 if at < len(proposals) else 0), blank("reserved", 1)], fields
+            )
         )
     return Payload(33, "SA", Sequence(*parts))
 
 
 def _transform(kind: int, choice: int, bits: int = 0, *, is_last: bool) -> Part:
     fields = [number("transform kind", kind), blank("reserved", 1), number("transform ID", choice, 2)]
-    fields += ["attribute" / Sequence(number("attribute type", _KEY_LENGTH, 2), number("key length", bits, 2))] * bool(
-        bits
-    )
-    return _sized("transform", [number("more transforms", 3 * (not is_last)), blank("reserved", 1)], fields)
+    if bits:
+        fields.append("attribute" / Sequence(number("attribute type", _KEY_LENGTH, 2), number("key length", bits, 2)))
+    return _sized("transform", [number("more transforms", 0 if is_last else 3), blank("reserved", 1)], fields)
 
 
 def notification(kind: int, data: bytes = b"", protocol: int = 0, spi: bytes = b"") -> Payload:

@@ -61,13 +61,14 @@ _UNREAD = "body" / GreedyBytes
 
 def layout_of(message: bytes) -> Any:
     """A payload's type stands in the one before it, so each message gets a layout of its own."""
-    marker = _MARKER * message.startswith(_MARKER)
+    marker = _MARKER if message.startswith(_MARKER) else b""
     payloads, kind, at = [], sum(message[len(marker) + 16 :][:1]), len(marker) + _HEADER
     while kind and at + 4 <= len(message):
         payloads.append("payload" / _sized("next payload", "critical", _BODIES.get(kind, _UNREAD), _UNREAD))
-        kind, at = message[at] * (kind not in _ENCRYPTED), at + max(4, int.from_bytes(message[at + 2 : at + 4]))
+        kind = 0 if kind in _ENCRYPTED else message[at]
+        at += max(4, int.from_bytes(message[at + 2 : at + 4]))
     return Struct(
-        *["marker" / Const(marker)] * bool(marker),
+        *(["marker" / Const(marker)] if marker else []),
         "initiator SPI" / Bytes(8),
         "responder SPI" / Bytes(8),
         *(name / Int8ub for name in ("first payload", "version", "exchange", "flags")),

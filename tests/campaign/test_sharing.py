@@ -10,7 +10,7 @@ from fuzzproto.campaign.pool import Pool
 from fuzzproto.execute.failure import FailureKind
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.seeds import Seeds
-from fuzzproto.report.comparison import spread
+from fuzzproto.report.comparison import median_interval
 from fuzzproto.session.case import Case, Move, case_key
 from fuzzproto.session.edits import Edit, append
 from fuzzproto.session.model import Side
@@ -104,5 +104,5 @@ def test_one_bug_from_two_engines_is_one_finding_with_all_its_hits():
 
 
 def test_the_interval_of_a_median():
-    assert spread([5, 1, 4, 2, 3]) == (3, 1, 5, 0.9375)
-    assert spread(range(1, 11))[:3] == (5.5, 2, 9) and spread([7]) == (7, 7, 7, 0)
+    assert median_interval([5, 1, 4, 2, 3]) == (3, 1, 5, 0.9375)
+    assert median_interval(range(1, 11))[:3] == (5.5, 2, 9) and median_interval([7]) == (7, 7, 7, 0)

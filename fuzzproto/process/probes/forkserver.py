@@ -31,7 +31,7 @@ class ForkServer:
             os.close(status)
 
     def handshake(self) -> tuple[int, list[bytes]]:
-        """Returns the size of the map, or zero, and the auto-dictionary: the constants that the target compares with."""
+        """Returns the map's size, or zero, and the auto-dictionary: the constants that the target compares with."""
         hello = self._read_number()
         if hello & ~0xFF == _NEW_HANDSHAKE:
             self._write_number(hello ^ _ALL_BITS)

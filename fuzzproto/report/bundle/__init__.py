@@ -5,7 +5,7 @@ from fuzzproto.report.bundle.markdown import bug_report
 from fuzzproto.report.bundle.pcap import pcap
 from fuzzproto.report.bundle.script import script
 from fuzzproto.report.bundle.session_file import session_file
-from fuzzproto.report.words import stands_alone
+from fuzzproto.report.finding_text import stands_alone
 from fuzzproto.store.records import Finding, Run
 
 

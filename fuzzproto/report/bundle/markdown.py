@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from fuzzproto.report import words
-from fuzzproto.report.marked import MarkedLeg, Stretch, marked_legs
+from fuzzproto.report import finding_text
+from fuzzproto.report.mutation_diff import MarkedLeg, Stretch, marked_legs
 from fuzzproto.session.model import Side
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Finding, Run
@@ -18,8 +18,8 @@ def bug_report(finding: Finding, run: Run) -> str:
     lines = [
         f"# {finding.kind.upper() if finding.kind == 'cpu' else finding.kind.capitalize()}: {_span(finding.signature)}",
         "",
-        f"- Cause: {_span(words.cause_of(finding, run))}",
-        f"- Seen: {_span(words.facts_of(finding))}",
+        f"- Cause: {_span(finding_text.cause_of(finding, run))}",
+        f"- Seen: {_span(finding_text.facts_of(finding))}",
         f"- Target: {_span(shlex.join(setup.command) or setup.target)}",
         f"- Found with fuzzproto {_span(setup.release)}, seed {int(setup.seed)}",
         "",
@@ -32,8 +32,8 @@ def bug_report(finding: Finding, run: Run) -> str:
         *_block([line for leg in marked_legs(finding, run) for line in _leg(leg)] or ["(nothing: it only connects)"]),
     ]
     for heading, content in (
-        ("Stack", words.stack_of(finding)),
-        ("The target's output", words.LONG.of(finding.output)),
+        ("Stack", finding_text.stack_of(finding)),
+        ("The target's output", finding_text.LONG.of(finding.output)),
     ):
         lines += [f"## {heading}", "", *_block(content)] if content else []
     return "\n".join(
@@ -42,9 +42,9 @@ def bug_report(finding: Finding, run: Run) -> str:
 
 
 def _how(finding: Finding, run: Run) -> list[str]:
-    if not words.stands_alone(finding, run):
+    if not finding_text.stands_alone(finding, run):
         needs = "a call to fail" if finding.has_fault else "a plugin's calculations, so legs are shown as plain text"
-        command = words.command_for("repro", run, str(finding.id))
+        command = finding_text.command_for("repro", run, str(finding.id))
         return [f"It takes {needs}. With the run's folder:", "", *_block([command])]
     is_server, scheme = run.side is Side.SERVER, run.setup.target.partition("://")[0]
     return [

@@ -13,7 +13,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.turns import Turn, turns
-from fuzzproto.report.words import cause_of
+from fuzzproto.report.finding_text import cause_of
 from fuzzproto.session import locator, numbers, sums
 from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.model import Checksum, Echo, Length, Side, Token

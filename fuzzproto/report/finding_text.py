@@ -1,4 +1,4 @@
-"""What every kind of report says of a finding, as plain text that may still hold the target's."""
+"""The sentences about findings and runs that all reports share. They may hold unescaped text from the target."""
 
 import shlex
 from typing import NamedTuple
@@ -47,8 +47,8 @@ def cause_of(finding: Finding, run: Run) -> str:
     if finding.reduced:
         return finding.cause
     others = len(finding.cases) - 1
-    company = f", with the {counted(others, 'case')} {'after' if finding.recurred else 'before'} it"
-    return describe_case(finding.blamed, run.sessions) + company * bool(others)
+    context = f", with the {counted(others, 'case')} {'after' if finding.recurred else 'before'} it"
+    return describe_case(finding.blamed, run.sessions) + (context if others else "")
 
 
 def facts_of(finding: Finding) -> str:
@@ -58,17 +58,18 @@ def facts_of(finding: Finding) -> str:
     facts.append(f"hit {counted(finding.hits, 'time')}")
     if finding.recurred:
         facts.append(f"came back in {finding.recurred} of {counted(finding.replays, 'replay')}")
-    facts += ["not reduced yet"] * (bool(finding.recurred) and not finding.reduced)
+        if not finding.reduced:
+            facts.append("not reduced yet")
     return "; ".join(facts)
 
 
 def stack_of(finding: Finding) -> list[str]:
     lines = [f"#{depth} {frame}" for depth, frame in enumerate(finding.stack[:_FRAMES])]
-    return lines + ["..."] * (len(finding.stack) > _FRAMES)
+    return [*lines, "..."] if len(finding.stack) > _FRAMES else lines
 
 
 def stands_alone(finding: Finding, run: Run) -> bool:
-    """Whether a plain script can bring it about."""
+    """Whether a standalone script can reproduce the finding: it needs no plugin and no injected fault."""
     return not needs_plugin(run.sessions) and not finding.has_fault
 
 
@@ -78,26 +79,27 @@ def command_for(job: str, run: Run, *words: str) -> str:
 
 
 def why_skipped(run: Run) -> str:
-    has_visitors = run.side is Side.SERVER and not run.setup.command
-    return "since no request called for them" if has_visitors else "as too like known failures"
+    has_external_clients = run.side is Side.SERVER and not run.setup.command
+    return "since no request called for them" if has_external_clients else "as too like known failures"
 
 
 def coverage_of(run: Run) -> str:
     rules = run.setup.rules
     unused = [name for name in rules if not run.rules[name]]
-    listed = ", ".join(unused[:_RULES_LISTED] + ["..."] * (len(unused) > _RULES_LISTED))
-    return f"{len(rules) - len(unused)} of {counted(len(rules), 'rule')} used" + f"; not {listed}" * bool(unused)
+    used = f"{len(rules) - len(unused)} of {counted(len(rules), 'rule')} used"
+    listed = [*unused[:_RULES_LISTED], "..."] if len(unused) > _RULES_LISTED else unused
+    return f"{used}; not {', '.join(listed)}" if unused else used
 
 
 def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:
-    found = counted(len(run.findings), "finding") + f" ({known} in the baseline)" * bool(known)
-    found += f" and {len(run.unconfirmed)} unconfirmed" * bool(run.unconfirmed)
+    found = counted(len(run.findings), "finding")
+    if known:
+        found += f" ({known} in the baseline)"
+    if run.unconfirmed:
+        found += f" and {len(run.unconfirmed)} unconfirmed"
     rate = f" ({run.cases / run.seconds:,.0f}/s)" if run.seconds else ""
-    ending = (
-        f"Ended because {_ENDINGS[run.ended]}."
-        if run.ended
-        else "It is running."
-        if is_live
-        else "It is still running, or was killed."
-    )
+    if run.ended:
+        ending = f"Ended because {_ENDINGS[run.ended]}."
+    else:
+        ending = "It is running." if is_live else "It is still running, or was killed."
     return f"{found} in {counted(run.cases, 'case')}, {run.seconds:.1f} s{rate}, seed {run.setup.seed}. {ending}"

@@ -1,4 +1,4 @@
-"""What feedback has reached, and whether running on is likely to pay."""
+"""Summarises a run's coverage, its solver's work, and how likely it still is to find something new."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -11,18 +11,18 @@ from fuzzproto.session.text import counted, duration
 from fuzzproto.store.records import START, Run, SinkField
 
 
-class Outlook(NamedTuple):
+class DiscoveryTrend(NamedTuple):
     quiet: float  # seconds since a case was kept, or a finding first seen
     chance: float  # that the next case is kept
 
 
-def outlook(run: Run) -> Outlook | None:
+def discovery_trend(run: Run) -> DiscoveryTrend | None:
     """Laplace's rule over the later half of the run. Discoveries grow rarer, so this errs on the high side."""
     if run.setup.feedback == Feedback.NONE:
         return None
     last = max([0.0, *(each.seconds for each in run.discoveries[-1:]), *(each.seconds for each in run.findings)])
     recent = sum(2 * discovery.cases > run.cases for discovery in run.discoveries)
-    return Outlook(max(0.0, run.seconds - last), min(1.0, (recent + 1) / (run.cases / 2 + 2)))
+    return DiscoveryTrend(max(0.0, run.seconds - last), min(1.0, (recent + 1) / (run.cases / 2 + 2)))
 
 
 def by_state(run: Run) -> Counter[str]:
@@ -33,7 +33,7 @@ def by_state(run: Run) -> Counter[str]:
     return states
 
 
-def reach_of(run: Run) -> str:
+def describe_coverage(run: Run) -> str:
     if run.setup.feedback == Feedback.NONE:
         return ""
     covered = [counted(run.reached, run.setup.feedback[:-1])] if Feedback(run.setup.feedback).is_coverage else []
@@ -41,26 +41,26 @@ def reach_of(run: Run) -> str:
     return ", ".join([*covered, states, f"{counted(len(run.discoveries), 'case')} kept"])
 
 
-def outlook_of(run: Run) -> str:
-    if not (ahead := outlook(run)):
+def describe_trend(run: Run) -> str:
+    if not (trend := discovery_trend(run)):
         return ""
-    cases = int(float(f"{1 / ahead.chance:.2g}"))
-    return f"last discovery {duration(ahead.quiet)} ago; about 1 case in {cases:,} finds something new"
+    cases = int(float(f"{1 / trend.chance:.2g}"))
+    return f"last discovery {duration(trend.quiet)} ago; about 1 case in {cases:,} finds something new"
 
 
-def aim_of(aim: SinkField, run: Run) -> str:
-    token = describe_token(FlatMessage(run.sessions[aim.session].legs[aim.leg]), aim.token)
-    return f"leg {leg_number(run, aim.session, aim.leg)}, {token} reaches {aim.call}"
+def describe_sink_field(sink_field: SinkField, run: Run) -> str:
+    token = describe_token(FlatMessage(run.sessions[sink_field.session].legs[sink_field.leg]), sink_field.token)
+    return f"leg {leg_number(run, sink_field.session, sink_field.leg)}, {token} reaches {sink_field.call}"
 
 
-def effort_of(run: Run) -> str:
-    solver_stats, findings = run.solver_stats, [str(finding.id) for finding in run.findings if finding.is_solved]
-    if not (run.setup.solve or solver_stats.attempts):
+def describe_solver(run: Run) -> str:
+    stats, findings = run.solver_stats, [str(finding.id) for finding in run.findings if finding.is_solved]
+    if not (run.setup.solve or stats.attempts):
         return ""
-    lost = f" ({solver_stats.lost:,} lost)" * bool(solver_stats.lost)
-    branches = f"{solver_stats.tried:,} {'branch' if solver_stats.tried == 1 else 'branches'} tried"
-    found = f"; it found {'finding' if len(findings) == 1 else 'findings'} {', '.join(findings)}" * bool(findings)
+    lost = f" ({stats.lost:,} lost)" if stats.lost else ""
+    branches = f"{stats.tried:,} {'branch' if stats.tried == 1 else 'branches'} tried"
+    found = f"; it found {'finding' if len(findings) == 1 else 'findings'} {', '.join(findings)}" if findings else ""
     return (
-        f"{counted(solver_stats.attempts, 'case')} followed{lost}; "
-        f"{branches}, {solver_stats.solved:,} solved, {solver_stats.confirmed:,} confirmed{found}"
+        f"{counted(stats.attempts, 'case')} traced{lost}; "
+        f"{branches}, {stats.solved:,} solved, {stats.confirmed:,} confirmed{found}"
     )

@@ -1,4 +1,4 @@
-"""The legs of a finding, in stretches that say what the mutation did to them."""
+"""The legs of a finding as a diff: which bytes the mutation changed or removed, and which were repaired."""
 
 from collections.abc import Iterator
 from itertools import groupby, islice
@@ -27,13 +27,14 @@ class MarkedLeg(NamedTuple):
 
 
 def marked_legs(finding: Finding, run: Run) -> list[MarkedLeg]:
-    """Echoed values stand as they were recorded."""
+    """The legs that a finding sends. Echoes keep their recorded values."""
     cases = finding.cases if finding.recurred else finding.cases[-1:]
     connections = [moves for case in cases for moves in case.connections]
     moves = ((number, move) for number, moves in enumerate(connections, 1) for move in moves)
     return [
         MarkedLeg(
-            f"connection {number}, " * (len(connections) > 1) + f"leg {move.leg + 1} {describe_delivery(move)}".strip(),
+            (f"connection {number}, " if len(connections) > 1 else "")
+            + f"leg {move.leg + 1} {describe_delivery(move)}".strip(),
             bool(move.edits),
             list(_shortened(_stretches(FlatMessage(run.sessions[move.session].legs[move.leg]), move))),
         )
@@ -56,15 +57,15 @@ def _stretches(flat: FlatMessage, move: Move) -> Iterator[Stretch]:
 
 
 def _difference(old: bytes, new: bytes) -> Iterator[Stretch]:
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = _common_prefix(old, new)
+    tail = _common_prefix(old[head:][::-1], new[head:][::-1])
     yield Stretch("plain", new[:head])
     yield Stretch("removed", old[head : len(old) - tail])
     yield Stretch("changed", new[head : len(new) - tail])
     yield Stretch("plain", new[len(new) - tail :])
 
 
-def _shared(old: bytes, new: bytes) -> int:
+def _common_prefix(old: bytes, new: bytes) -> int:
     return next(
         (at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other), min(len(old), len(new))
     )
@@ -77,4 +78,5 @@ def _shortened(stretches: Iterator[Stretch]) -> Iterator[Stretch]:
             yield Stretch(role, data)
         else:
             yield from (Stretch(role, data[:head]), Stretch("gap", b"", len(data) - head - tail))
-            yield from [Stretch(role, data[-tail:])] if tail else ()
+            if tail:
+                yield Stretch(role, data[-tail:])
