@@ -11,7 +11,8 @@ from fuzzproto.session.text import counted
 Endpoint = tuple[bytes, int]
 
 _TCP, _UDP, _GRE, _FRAGMENT, _AUTHENTICATION = 6, 17, 47, 44, 51
-_IP_IN_IP = (4, 41)
+_INNER_IP = 4  # the header that follows is IP; it tells its version itself
+_IP_IN_IP = (_INNER_IP, 41)
 _IPV6_OPTIONS = (0, 43, 60, 135)
 _MOST_LAYERS = 32
 
@@ -59,7 +60,7 @@ class Decoder:
 
     def _from_ip(self, data: bytes, at: int) -> Packet | None:
         """Walks through headers and tunnels. `end` is where the packet ended on the wire, before any padding."""
-        protocol, src, dst, end = _IP_IN_IP[0], b"", b"", 0
+        protocol, src, dst, end = _INNER_IP, b"", b"", 0
         for _ in range(_MOST_LAYERS):
             fragment = None
             if protocol == _TCP:
@@ -74,7 +75,7 @@ class Decoder:
                 inner = _tunnelled(data, at + 8, dst_port) if dst_port in links.UDP_TUNNELS else None
                 if inner is None:
                     return Packet((src, src_port), (dst, dst_port), data[at + 8 : end], max(0, end - at - 8))
-                protocol, at = _IP_IN_IP[0], inner
+                protocol, at = _INNER_IP, inner
             elif protocol in _IP_IN_IP:
                 version = data[at] >> 4 if at >= 0 else None
                 # With segmentation offload the length is zero, and the packet fills the frame.
@@ -98,7 +99,7 @@ class Decoder:
             elif protocol == _AUTHENTICATION:
                 protocol, at = data[at], at + 8 + data[at + 1] * 4
             elif protocol == _GRE:
-                protocol, at = _IP_IN_IP[0], links.gre(data, at)
+                protocol, at = _INNER_IP, links.gre(data, at)
             else:
                 return None
             if fragment:

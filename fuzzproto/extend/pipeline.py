@@ -70,7 +70,7 @@ class PluginPipeline:
     def _compute(self, tokens: Sequence[Token], leg: "_OutgoingLeg") -> None:
         pieces = leg.rendering.pieces
         for token in tokens:
-            at = leg.flat.spans[token.id][0]
+            at, _ = leg.flat.spans[token.id]
             for _ in range(2):  # a new size changes the lengths, which the value may cover
                 size = len(pieces[at])
                 pieces[at] = _call_for_bytes(self.computers[token.name].compute, leg.focus(token).name, leg)
@@ -130,10 +130,12 @@ class _OutgoingLeg:
         return b"".join(self.rendering.pieces) if self.whole is None else self.whole
 
     def before(self, name: str) -> bytes:
-        return b"".join(self.rendering.pieces[: self._span(name)[0]])
+        start, _ = self._span(name)
+        return b"".join(self.rendering.pieces[:start])
 
     def after(self, name: str) -> bytes:
-        return b"".join(self.rendering.pieces[self._span(name)[1] :])
+        _, end = self._span(name)
+        return b"".join(self.rendering.pieces[end:])
 
     def _span(self, name: str) -> tuple[int, int]:
         if name not in self.flat.named:

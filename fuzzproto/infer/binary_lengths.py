@@ -106,12 +106,16 @@ def _numbers(data: bytes, at: int, order: str | None) -> Iterator[tuple[Codec, i
     big = _BIG[: 1 if first else 4] if first <= room >> 8 and order != "le" else ()
     little = _LITTLE if second <= room >> 8 and order != "be" else ()
     for codec in (*big, *little):
-        if (decoded := codec.decode(data, at)) and decoded[0] <= room and (decoded[0] or codec.width == 2):
-            yield codec, *decoded
+        if decoded := codec.decode(data, at):
+            value, after = decoded
+            if value <= room and (value or codec.width == 2):
+                yield codec, value, after
     if first & 0x80 and (room > 0x80 or first == 0x84):
         for codec in (_VARINT, _BER):
-            if (decoded := codec.decode(data, at)) and 0 < decoded[0] <= room and (decoded[0] > 0x7F or first == 0x84):
-                yield codec, *decoded
+            if decoded := codec.decode(data, at):
+                value, after = decoded
+                if 0 < value <= room and (value > 0x7F or first == 0x84):
+                    yield codec, value, after
 
 
 class _ChainSearch:

@@ -81,11 +81,10 @@ def _fitting(message: bytes, widths: Sequence[int]) -> Iterator[ChecksumSpec]:
                 at = offset % size
                 decoded = codec.decode(message, at)
                 if decoded and size - end_gap - start >= _LEAST_SPAN:
-                    covered = (message[:at] + codec.encode(0) + message[decoded[1] :])[start : size - end_gap]
-                    yield from (
-                        ChecksumSpec(name, codec, offset, start, end_gap)
-                        for name in results(width, covered).get(decoded[0], ())
-                    )
+                    value, after = decoded
+                    covered = (message[:at] + codec.encode(0) + message[after:])[start : size - end_gap]
+                    for name in results(width, covered).get(value, ()):
+                        yield ChecksumSpec(name, codec, offset, start, end_gap)
 
 
 def _placements(codec: Codec, size: int) -> Iterator[tuple[int, int, int]]:

@@ -34,7 +34,8 @@ class FieldMap:
         for token in walk(leg.tokens):
             rule = token.rule
             if isinstance(rule, Span):
-                rule = replace(rule, first=flat.extent(rule.first)[0], last=flat.extent(rule.last)[1])
+                (first, _), (_, last) = flat.extent(rule.first), flat.extent(rule.last)
+                rule = replace(rule, first=first, last=last)
             field = FieldRange(*flat.extent(token.id), token.kind, token.codec, rule, token.name, token)
             if token.children:
                 field_map._groups.append(field)

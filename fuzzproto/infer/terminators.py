@@ -6,7 +6,8 @@ from collections.abc import Container, Sequence
 from fuzzproto.infer.text_lengths import body_length, prefixed_values
 from fuzzproto.session.model import Length
 
-_TERMINATORS = (b"\r\n\r\n", b"\n\n", b"\r\n", b"\n", b"\0", b"\x03", b"\x04", b"\r", b";")
+_BLANK_LINES = _CRLF_BLANK_LINE, _LF_BLANK_LINE = b"\r\n\r\n", b"\n\n"
+_TERMINATORS = (*_BLANK_LINES, b"\r\n", b"\n", b"\0", b"\x03", b"\x04", b"\r", b";")
 _OPENING = re.compile(rb"[A-Z]{2,}(?![\w:-])|[0-9]{3} |[{<+-]|[A-Za-z]+[0-9]+ ")
 _MOST_MESSAGES = 64
 
@@ -15,7 +16,7 @@ def find_terminator(turns: Sequence[bytes]) -> bytes | None:
     """Finds the bytes that end each message: they end every turn without a counted body, and mostly occur once."""
     plain = [turn for turn in turns if not body_length(turn, 0, len(turn))]
     if len(plain) < len(turns):
-        return _TERMINATORS[0] if any(_TERMINATORS[0] in turn for turn in turns) else _TERMINATORS[1]
+        return _CRLF_BLANK_LINE if any(_CRLF_BLANK_LINE in turn for turn in turns) else _LF_BLANK_LINE
     for ending in _TERMINATORS:
         if plain and all(turn.endswith(ending) for turn in plain):
             once = sum(turn.count(ending) == 1 for turn in plain)
@@ -34,7 +35,7 @@ def split_turn(data: bytes, terminator: bytes, labels: Container[bytes]) -> list
         at = ends[-1]
         if len(ends) > _MOST_MESSAGES or not _OPENING.match(data, at):
             return [len(data)]
-        body = body_length(data, at, len(data), labels) if terminator in _TERMINATORS[:2] else None
+        body = body_length(data, at, len(data), labels) if terminator in _BLANK_LINES else None
         if body and isinstance(body.rule, Length):
             ends.append(body.rule.last)
             continue

@@ -35,10 +35,8 @@ def text_end(data: bytes, start: int, end: int) -> int:
 def is_text_message(data: bytes) -> bool:
     """True for text with any terminator, and for lines of text in front of a binary body."""
     stop = text_end(data, 0, min(len(data), MOST_TEXT))
-    return (
-        stop >= min(len(data), MOST_TEXT - 3) - data.endswith((b"\0", b"\x03", b"\x04"))
-        or data.find(b"\r\n", 0, stop) > 0
-    )
+    terminator_size = 1 if data.endswith((b"\0", b"\x03", b"\x04")) else 0
+    return stop >= min(len(data), MOST_TEXT - 3) - terminator_size or data.find(b"\r\n", 0, stop) > 0
 
 
 def atoms(data: bytes, start: int, end: int) -> Iterator[tuple[int, int, Kind, Codec | None]]:

@@ -93,12 +93,11 @@ class _TreeBuilder:
 
     def _covering(self, start: int, end: int, several: bool) -> tuple[int, int]:
         """The outermost tokens at both ends. An empty leaf belongs to what comes before it."""
-        first = next(
-            item for item in self._starting[start] if (start < item.field.end <= end - several) or start == end
-        )
+        margin = 1 if several else 0  # then neither token may cover the whole range
+        first = next(item for item in self._starting[start] if (start < item.field.end <= end - margin) or start == end)
         if first.field.end == end and (first.children or start == end):
             return first.id, first.id
-        last = next(item for item in self._ending[end] if item.field.start >= start + several)
+        last = next(item for item in self._ending[end] if item.field.start >= start + margin)
         return first.id, last.id if last.children or several else self._ending[end][-1].id
 
 

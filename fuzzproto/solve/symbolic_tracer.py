@@ -77,7 +77,8 @@ class _SymbolicTracer:
         return self._path
 
     def _action_at(self, address: int) -> Callable[[], None]:
-        if self._code_offset(address)[0] == "[vdso]":  # whose data only the thread itself can read
+        path, _ = self._code_offset(address)
+        if path == "[vdso]":  # whose data only the thread itself can read
             return self._libc.run_natively
         if not (code := self._thread.read(address, _LONGEST_INSTRUCTION)):
             raise ThreadGone

@@ -15,19 +15,19 @@ _IDENTITY = {"xid": Const(b"\x9a\x17\xc4\xe2"), "chaddr": Const(b"\x02\x00\x5e\x
 _COPIED = {name: name for name in ("xid", "flags", "giaddr", "chaddr")}
 
 _SERVER_ID = option(54, address(_SERVER))
-_LEASE = (_SERVER_ID, option(wire.LEASE, number(_LEASE_SECONDS, 4)), option(1, address("255.255.255.0")))
-_NETWORK = (
-    option(3, "router" / address(_SERVER)),
-    option(6, "name server" / address(_SERVER), "name server" / address(_SERVER)),
-    option(15, b"example.test"),
-)
+_LEASE_TIME = option(wire.LEASE, number(_LEASE_SECONDS, 4))
+_LEASE = (_SERVER_ID, _LEASE_TIME, option(1, address("255.255.255.0")))
+_ROUTER = option(3, "router" / address(_SERVER))
+_DOMAIN = option(15, b"example.test")
+_NETWORK = (_ROUTER, option(6, "name server" / address(_SERVER), "name server" / address(_SERVER)), _DOMAIN)
 _TIMES = (option(wire.RENEWAL, number(_LEASE_SECONDS // 2, 4)), option(59, number(_LEASE_SECONDS * 7 // 8, 4)))
 _EXTRAS = (option(12, b"device"), option(26, number(1500, 2)), option(28, address("192.0.2.255")), *_TIMES)
 _BOOTING = (option(17, b"/srv/root"), option(66, b"boot"), option(67, b"image"), option(42, address(_SERVER)))
 _VENDOR = (option(43, b"\x01\x04\xc0\x00\x02\x01"), option(60, b"vendor"), option(224, b"\x01\x02"))
 _SEARCH = option(119, domain(b"example", b"test"), domain(b"lab", pointer=0))
 _ROUTES = option(121, route("198.51.100.0", 24, _SERVER), route("0.0.0.0", 0, _SERVER))
-_CLIENT_OPTIONS = (option(55, bytes([1, 3, 6, 15, 119, 121])), option(61, b"\x01\x02\x00\x5e\x10\x20\x30"))
+_CLIENT_ID = option(61, b"\x01\x02\x00\x5e\x10\x20\x30")
+_CLIENT_OPTIONS = (option(55, bytes([1, 3, 6, 15, 119, 121])), _CLIENT_ID)
 
 _CHOICES = {
     "pointer": [(0xC000 | offset).to_bytes(2) for offset in (14, 18, 19, 1, 0x3FFF)],  # loops, and wild ones
@@ -43,7 +43,7 @@ _COMMON = (*wire.HEADER, "end", *(f"whole option {code}" for code in (wire.TYPE,
 def _answer(kind: str, *parts: Part, tests_all: bool = False, **header: Part) -> Message:
     """Unless `tests_all` is set, the fields that every answer has get no weight: the first conversation tests them."""
     weights = {} if tests_all else {name: 0.0 for name in _COMMON if name not in header}
-    leased = {"yiaddr": address(_LEASED)} if _LEASE[1] in parts else {}
+    leased = {"yiaddr": address(_LEASED)} if _LEASE_TIME in parts else {}
     layout = message(kind, *parts, **_IDENTITY, **leased, **header)
     return Message(sender="server", kind=kind, layout=layout, echoes=_COPIED, weights=weights, choices=_CHOICES)
 
@@ -56,12 +56,12 @@ def _request(kind: str, *parts: Part, sent_as: str = "", **header: Part) -> Mess
 def as_server() -> Iterator[list[Message]]:
     opening = [_request("DISCOVER"), _answer("OFFER", *_LEASE, *_NETWORK, tests_all=True), _request("REQUEST")]
     refusal = _answer("NAK", _SERVER_ID, option(56, b"wrong address"))
-    overloaded = {"file": options(_NETWORK[2]), "sname": options(_NETWORK[0])}
+    overloaded = {"file": options(_DOMAIN), "sname": options(_ROUTER)}
     for last in (
         _answer("ACK", *_LEASE, *_NETWORK, *_EXTRAS, tests_all=True),
-        _answer("ACK", *_LEASE, _NETWORK[0], _SEARCH, _ROUTES),
-        _answer("ACK", *_LEASE, _NETWORK[0], *_VENDOR, *_BOOTING, sname=Const(b"boot"), file=Const(b"image")),
-        _answer("ACK", *_LEASE, option(15, b"exam"), _NETWORK[0], option(15, b"ple.test")),
+        _answer("ACK", *_LEASE, _ROUTER, _SEARCH, _ROUTES),
+        _answer("ACK", *_LEASE, _ROUTER, *_VENDOR, *_BOOTING, sname=Const(b"boot"), file=Const(b"image")),
+        _answer("ACK", *_LEASE, option(15, b"exam"), _ROUTER, option(15, b"ple.test")),
         _answer("ACK", *_LEASE, option(wire.OVERLOAD, number(3)), **overloaded),
         refusal,
     ):
@@ -74,7 +74,8 @@ def as_server() -> Iterator[list[Message]]:
 
 
 def as_client() -> Iterator[list[Message]]:
-    names = (option(12, b"device"), option(81, b"\x05\0\0", domain(b"device", b"test")), option(60, b"vendor"))
+    host_name, vendor = option(12, b"device"), option(60, b"vendor")
+    names = (host_name, option(81, b"\x05\0\0", domain(b"device", b"test")), vendor)
     relayed = option(82, option(1, b"port1"), option(2, b"\x02\x00\x5e\x00\x00\x01"))
     offer, ack = _answer("OFFER", *_LEASE), _answer("ACK", *_LEASE)
     taken = {"option 50": "yiaddr", "option 54": "option 54", "ciaddr": "yiaddr"}
@@ -89,11 +90,11 @@ def as_client() -> Iterator[list[Message]]:
     discover = _request("DISCOVER", *_CLIENT_OPTIONS, option(57, number(1500, 2)), option(224, b"\x01\x02"))
     wanted = option(wire.REQUESTED, address(_LEASED))
     bound = [discover, offer, request("REQUEST", wanted, *_CLIENT_OPTIONS, *names), ack]
-    yield [*bound, request("RELEASE", *_CLIENT_OPTIONS[1:], echoes=("ciaddr", "option 54"))]
+    yield [*bound, request("RELEASE", _CLIENT_ID, echoes=("ciaddr", "option 54"))]
     yield [discover, offer, request("DECLINE", wanted, option(56, b"in use"))]
     yield [_request("DISCOVER", option(12, b"dev"), option(77, b"\x04boot"), option(12, b"ice"), relayed), offer]
     yield [
-        _request("DISCOVER", option(wire.OVERLOAD, number(3)), file=options(names[0]), sname=options(names[2])),
+        _request("DISCOVER", option(wire.OVERLOAD, number(3)), file=options(host_name), sname=options(vendor)),
         offer,
     ]
     yield [discover, offer, request("INFORM", *_CLIENT_OPTIONS, echoes=("ciaddr", "option 54")), ack]

@@ -71,9 +71,13 @@ def _zlib(data: bytes) -> _Part:
     )
 
 
+def _first_line(first: _Part, second: _Part, third: _Part) -> _Part:
+    return Sequence(first, Const(b" "), second, Const(b" "), third, _END)
+
+
 def _status_line(status: int, reason: bytes, name: str = "status line") -> _Part:
     words = ("version" / Const(b"HTTP/1.1"), "status" / Const(b"%d" % status), "reason" / Const(reason))
-    return name / Sequence(words[0], Const(b" "), words[1], Const(b" "), words[2], _END)
+    return name / _first_line(*words)
 
 
 def _message(sender: Literal["client", "server"], kind: str, *parts: _Part, tested: tuple[str, ...]) -> Message:
@@ -103,7 +107,7 @@ def _request(
     method: str, path: bytes, *parts: _Part, tested: tuple[str, ...] = ("request line", "Host line")
 ) -> Message:
     words = ("method" / Const(method.encode()), "path" / Const(path), "version" / Const(b"HTTP/1.1"))
-    line = "request line" / Sequence(words[0], Const(b" "), words[1], Const(b" "), words[2], _END)
+    line = "request line" / _first_line(*words)
     return _message("client", method, line, _header("Host", b"localhost"), *(parts or [_END]), tested=tested)
 
 

@@ -27,16 +27,16 @@ def keys(monkeypatch):
         monkeypatch.setenv(f"FUZZPROTO_{name}", "a key that needs two rows")
 
 
-def chain_of(name):
+def pipeline_of(name):
     return PluginPipeline(Extensions((name,)).plugins(), Side.CLIENT, 500, "seed")
 
 
-def first_leg(recorded, chain):
-    return FlatMessage(marked(recorded, chain, Side.CLIENT).legs[0])
+def first_leg(recorded, pipeline):
+    return FlatMessage(marked(recorded, pipeline, Side.CLIENT).legs[0])
 
 
-def sent(chain, layout, *edits):
-    return chain.render(layout, edits, None, 0, None)
+def sent(pipeline, flat, *edits):
+    return pipeline.render(flat, edits, None, 0, None)
 
 
 def ike_reply(first, exchange, payload):
@@ -45,59 +45,59 @@ def ike_reply(first, exchange, payload):
 
 @pytest.mark.parametrize("group", [14, 31])
 def test_a_length_is_off_by_one_from_what_the_plugin_has_computed(group):
-    chain = chain_of("ikev2")
-    layout = first_leg(model_sessions(Extensions().model("ikev2"), Side.CLIENT)[0], chain)
-    assert chain.read([ike_reply(41, 34, b"\0\0\0\x0a\0\0\0\x11" + group.to_bytes(2))]).word == "resend"
-    data = sent(chain, layout, Edit(layout.named["message length"].id, Shift(1)))
-    assert int.from_bytes(data[24:28]) == len(data) + 1 != len(layout.recorded) + 1
+    pipeline = pipeline_of("ikev2")
+    flat = first_leg(model_sessions(Extensions().model("ikev2"), Side.CLIENT)[0], pipeline)
+    assert pipeline.read([ike_reply(41, 34, b"\0\0\0\x0a\0\0\0\x11" + group.to_bytes(2))]).word == "resend"
+    data = sent(pipeline, flat, Edit(flat.named["message length"].id, Shift(1)))
+    assert int.from_bytes(data[24:28]) == len(data) + 1 != len(flat.recorded) + 1
 
 
 @pytest.mark.parametrize("reply", [ike_reply(46, 35, b"\0\0\0\x34" + bytes(48)), ike_reply(0, 35, b"")])
 def test_an_unproven_ike_reply_is_a_rejection(reply):
-    chain = chain_of("ikev2")
-    assert chain.read(chain.unwrapped(reply, True)).word == "reject"
+    pipeline = pipeline_of("ikev2")
+    assert pipeline.read(pipeline.unwrapped(reply, True)).word == "reject"
 
 
 def test_digest_answers_the_challenge_with_its_own_algorithm():
-    chain = chain_of("digest")
+    pipeline = pipeline_of("digest")
     header = b'Authorization: Digest username="u", realm="old", nonce="old", uri="/", response="0"'
-    layout = first_leg(session(b">GET / HTTP/1.1\r\n" + header + b"\r\n\r\n"), chain)
+    flat = first_leg(session(b">GET / HTTP/1.1\r\n" + header + b"\r\n\r\n"), pipeline)
     offers = (
         b'Digest realm="x", nonce="other", algorithm=SHA-256',
         b'Basic realm="x", Digest realm="a\\"b", nonce="n"',
     )
     challenge = b"HTTP/1.1 401 No\r\n" + b"".join(b"WWW-Authenticate: %s\r\n" % offer for offer in offers)
-    chain.read([challenge])
+    pipeline.read([challenge])
 
     def md5(data):
         return hashlib.md5(data).hexdigest().encode()
 
     wanted = md5(md5(b'u:a"b:a key that needs two rows') + b":n:" + md5(b"GET:/"))
-    assert re.search(rb'response="(\w+)"', sent(chain, layout))[1] == wanted
-    assert chain.read([challenge.replace(b'"n"', b'"m", stale=true')]).word == "resend"
-    assert chain.read([challenge]).word == "reject"
+    assert re.search(rb'response="(\w+)"', sent(pipeline, flat))[1] == wanted
+    assert pipeline.read([challenge.replace(b'"n"', b'"m", stale=true')]).word == "resend"
+    assert pipeline.read([challenge]).word == "reject"
 
 
 def test_websocket_frames_can_be_repeated_dropped_and_odd():
-    chain = chain_of("websocket")
-    layout = first_leg(session(b">\x81\0\0\0\0\5hello"), chain)
-    twice, quirks = sent(chain, layout, Edit(WHOLE_LEG, Repeat(2))), layout.named["quirks"].id
-    assert chain.unwrapped(twice, False) == [layout.recorded] * 2
-    assert sent(chain, layout, Edit(WHOLE_LEG, Repeat(0))) == b""
-    assert sent(chain, layout, Edit(quirks, replace(b"\3"))) == b"\x81\x7e\0\5hello"
-    assert chain.read(chain.unwrapped(b"\x81\1a\x88\2\x03\xea", False)).reason == "closed with status 1002"
+    pipeline = pipeline_of("websocket")
+    flat = first_leg(session(b">\x81\0\0\0\0\5hello"), pipeline)
+    twice, quirks = sent(pipeline, flat, Edit(WHOLE_LEG, Repeat(2))), flat.named["quirks"].id
+    assert pipeline.unwrapped(twice, False) == [flat.recorded] * 2
+    assert sent(pipeline, flat, Edit(WHOLE_LEG, Repeat(0))) == b""
+    assert sent(pipeline, flat, Edit(quirks, replace(b"\3"))) == b"\x81\x7e\0\5hello"
+    assert pipeline.read(pipeline.unwrapped(b"\x81\1a\x88\2\x03\xea", False)).reason == "closed with status 1002"
 
 
 def test_a_message_that_a_plugin_has_framed_is_not_split_again():
     handshake = b">GET /0" + b"x" * 48 + b"abcde!" + b"y" * 29 + b"\r\n\r\n"  # 0 and ! would do as lengths
     frames = [b">\x81" + bytes([size]) + b"z" * size for size in (34, 23, 2, 9)]
-    plain = unwrapped(flow(handshake, *frames), chain_of("websocket"))
+    plain = unwrapped(flow(handshake, *frames), pipeline_of("websocket"))
     assert [leg.data for leg in Tokenizer([plain]).session(plain).legs] == [turn.data for turn in plain.turns]
 
 
 def test_a_grammar_may_not_replace_a_computed_token():
     recorded = yaml_session(("client", "{grammar: m, group: [{string: hello}, {string: " + "m" * 32 + "}]}"))
-    recorded = marked(recorded, chain_of("hmac-trailer"), Side.CLIENT)
+    recorded = marked(recorded, pipeline_of("hmac-trailer"), Side.CLIENT)
     with pytest.raises(JobError, match="would replace 'mac'"):
         attached([recorded], Side.CLIENT, read_grammar("m = 1*ALPHA", "test"), "m")
 
@@ -116,7 +116,7 @@ def test_a_plugin_that_would_do_nothing_is_pointed_out():
     class Idle(Plugin):
         computes = ("mac",)
 
-    assert "never called" in next(unused_names(chain_of("digest"), [session(b">hello")], Side.CLIENT))
+    assert "never called" in next(unused_names(pipeline_of("digest"), [session(b">hello")], Side.CLIENT))
     with pytest.raises(JobError, match="needs both 'computes' and the method 'compute'"):
         list(unused_names(PluginPipeline([Idle], Side.CLIENT, 0), [], Side.CLIENT))
 

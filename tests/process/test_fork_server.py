@@ -34,4 +34,4 @@ def test_a_handshake_brings_the_size_of_the_map_and_the_dictionary(handshake):
         for _ in range(2):
             process.start([sys.executable, "-ISc", STAND_IN, handshake], {}, hold=False)
             assert process.exit_status(10).code == 7
-        assert process.handshake == (70000, [b"one", b"other"])
+        assert process.greeting == (70000, [b"one", b"other"])
