@@ -14,7 +14,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves
-from fuzzproto.report.words import cause_of
+from fuzzproto.report.finding_text import cause_of
 from fuzzproto.session import derived, locator, numbers, sums
 from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.model import Checksum, Echo, Side, Span, Token
