@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fuzzproto.errors import JobError
+from fuzzproto.version import VERSION
 
 __all__ = [
     "Engine",
@@ -27,7 +28,7 @@ __all__ = [
     "repro",
     "serve",
 ]
-__version__ = "0.1.0"
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from fuzzproto.api.public import Finding, Report, fuzz, read_report, repro, serve

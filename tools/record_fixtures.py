@@ -37,7 +37,8 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import click
 
 import fuzzproto
-from fuzzproto.campaign import file as campaign_file
+from fuzzproto.parallel.campaign import file as campaign_file
+from fuzzproto.parallel.cluster import ClusterSettings
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTS = ROOT / "tests"
@@ -281,7 +282,7 @@ def interface() -> dict[str, Any]:
         "commands": command_line(),
         "campaign": {
             "keys": sorted(("version", "cluster", "experiments", *campaign_file._KEYS)),
-            "cluster": campaign_file.ClusterSettings._fields,
+            "cluster": ClusterSettings._fields,
             **{name.lower(): sorted(getattr(campaign_file, name)) for name in ("ENGINES", "POLICIES", "PASSES")},
         },
         "names": fuzzproto.__all__,

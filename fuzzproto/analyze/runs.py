@@ -44,7 +44,7 @@ def run_source(run: Run, plan: Plan, model: Model | None) -> TransactionSource:
                 yield name, change.apply(flat.data(token), flat.tokens[token].codec)
 
     def details(played: PlayedCase) -> TransactionDetails:
-        case, (client, packets) = plan.case(played.case()), played.heard()
+        case, (client, packets) = plan.case(played.case()), played.transcript()
         messages = split(packets or rendered(case), model, transport)
         fields = modelled_fields(messages, model, run.side) if model else [FieldValues(None, list(edited(case)))]
         key = model.key(messages[0].data) if model and messages else None

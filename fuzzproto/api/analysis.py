@@ -11,10 +11,10 @@ from fuzzproto.analyze.captures import beacons_to, capture_source
 from fuzzproto.analyze.selection import TransactionFilter
 from fuzzproto.analyze.transactions import Transaction, TransactionSource
 from fuzzproto.api.export import create_private
-from fuzzproto.api.inputs import Choice, Notify, Service, read_input
-from fuzzproto.api.listening import beacon_port
+from fuzzproto.api.inputs import InputOptions, Notify, Service, read_input
 from fuzzproto.api.runs import source_of
 from fuzzproto.capture.flow import Flow
+from fuzzproto.config.values import beacon_port
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.report.transactions import CsvWriter, PcapWriter
@@ -49,7 +49,9 @@ def analyze_input(request: AnalysisRequest, each: Sequence[Callable[[Transaction
         if request.pcap:
             writers.append(PcapWriter(stack.enter_context(create_private(request.pcap)), source))
         analysis = analyze(source, request.selection, writers)
-    remedy = "--csv shows the fields" + ", and --side chooses the other side's" * source.is_capture
+    remedy = (
+        "--csv shows the fields, and --side chooses the other side's" if source.is_capture else "--csv shows the fields"
+    )
     if request.selection.having and not analysis.outcomes:
         note(f"no message from the {source.side} has what --with names; {remedy}")
     elif request.selection.lacking and analysis.outcomes.total() == analysis.among:
@@ -65,7 +67,7 @@ def _source(request: AnalysisRequest, note: Notify) -> TransactionSource:
         return source_of(read_run(path), request.extensions)
     flows = [
         item.source
-        for item in read_input(request.name, note, Choice(extensions=request.extensions))
+        for item in read_input(request.name, note, InputOptions(extensions=request.extensions))
         if isinstance(item.source, Flow)
     ]
     if not flows:
@@ -90,7 +92,11 @@ def _of(service: Service, flows: Sequence[Flow]) -> list[Flow]:
         flow
         for flow in flows
         if flow.transport is service.transport
-        and service.port in _ports(flow)[: 1 + (flow.transport is TransportType.UDP)]
+        and (
+            service.port in _ports(flow)
+            if flow.transport is TransportType.UDP
+            else service.port == port_of(flow.server)
+        )
     ]
 
 

@@ -9,7 +9,7 @@ from fuzzproto.report.comparison import Comparison, compared
 from fuzzproto.store.folder import PAGE, holds_run, trial_folders, write_private
 from fuzzproto.store.reader import read_run
 from fuzzproto.store.records import Run
-from fuzzproto.triage.baseline import Known, known_among
+from fuzzproto.triage.baseline import BaselineEntry, known_among
 
 
 def read_comparison(folder: Path) -> Comparison | None:
@@ -18,7 +18,7 @@ def read_comparison(folder: Path) -> Comparison | None:
     return compared(sorted(runs, key=lambda run: run.setup.started)) if runs else None
 
 
-def known_in(comparison: Comparison, baseline: Sequence[Known]) -> set[int]:
+def known_in(comparison: Comparison, baseline: Sequence[BaselineEntry]) -> set[int]:
     numbered = [replace(finding, id=number) for number, (_, finding) in enumerate(comparison.findings, 1)]
     return set(known_among(numbered, baseline))
 

@@ -3,25 +3,22 @@
 import sys
 import tempfile
 from importlib.resources import files
-from pathlib import Path
 
 from fuzzproto.api.fuzzing import FuzzRequest
-from fuzzproto.api.inputs import Choice
-from fuzzproto.api.options import TargetOptions
-from fuzzproto.engine.limits import Limits
+from fuzzproto.config.settings import Settings
 from fuzzproto.practice import DEFECTS
+from fuzzproto.session.model import Side
 
 _SECONDS = 20
 
 
 def demo_request() -> FuzzRequest:
-    capture = str(files("fuzzproto.captures") / "practice.pcap")
-    command = (sys.executable, "-I", "-S", str(files("fuzzproto.practice") / "server.py"), "{port}")
-    return FuzzRequest(
-        [capture],
-        TargetOptions(command=command),
-        Limits(seconds=_SECONDS, findings=DEFECTS),
-        Choice(dissect=False),
-        {"seed": 1},
-        Path(tempfile.mkdtemp(prefix="fuzzproto-demo-")),
+    settings = Settings(
+        command=(sys.executable, "-I", "-S", str(files("fuzzproto.practice") / "server.py"), "{port}"),
+        no_dissect=True,
+        time=_SECONDS,
+        findings=DEFECTS,
+        seed=1,
+        out=tempfile.mkdtemp(prefix="fuzzproto-demo-"),
     )
+    return FuzzRequest([str(files("fuzzproto.captures") / "practice.pcap")], Side.CLIENT, settings)

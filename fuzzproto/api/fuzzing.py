@@ -1,102 +1,100 @@
 """Starts a run, or resumes one."""
 
 import random
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import fuzzproto
 from fuzzproto.api.grammars import grammar_text
-from fuzzproto.api.guidance import for_several_jobs, guided
-from fuzzproto.api.inputs import Choice
-from fuzzproto.api.options import TargetOptions
-from fuzzproto.api.runs import JOBS, earlier_run, plan_of
-from fuzzproto.api.scribe import Scribe
+from fuzzproto.api.inputs import InputOptions
+from fuzzproto.api.progress import Progress
+from fuzzproto.api.recorder import RunRecorder
+from fuzzproto.api.runs import JOBS, earlier_run, load_baseline, plan_of
 from fuzzproto.api.seeds import load_seeds
-from fuzzproto.api.targets import settings_for, target_settings
-from fuzzproto.api.working import running
-from fuzzproto.engine.fuzz import Ended, FuzzJob, Started
-from fuzzproto.engine.limits import Earlier, Limits
-from fuzzproto.engine.scouts import Seat
-from fuzzproto.engine.worker import Note
-from fuzzproto.errors import Interrupted, JobError
-from fuzzproto.execute.settings import Feedback, Guidance
-from fuzzproto.mutate.plan import PlanSettings, rule_weights
+from fuzzproto.api.targets import config_for_run, for_several_jobs, target_config
+from fuzzproto.config.settings import Settings
+from fuzzproto.config.values import FeedbackKind
+from fuzzproto.engine.jobs.fuzz import FuzzJob, ResumeState
+from fuzzproto.engine.messages import Started
+from fuzzproto.errors import JobError
+from fuzzproto.mutate.plan import PlanSettings
+from fuzzproto.parallel.coordinator import Coordinator
+from fuzzproto.parallel.interrupts import caught_interrupts
+from fuzzproto.parallel.local import LocalBackend
+from fuzzproto.parallel.team import ShardedTeam
 from fuzzproto.session.model import Side
 from fuzzproto.store.folder import check_unused, holds_run
 from fuzzproto.store.reader import read_corpus
-from fuzzproto.store.records import Ending, Finding, Merged, Run, Setup
+from fuzzproto.store.records import Ending, Run
+from fuzzproto.store.setup import RunSetup
 from fuzzproto.store.writer import RunWriter, create_run, reopen_run
+from fuzzproto.triage.baseline import BaselineEntry
+from fuzzproto.version import VERSION
 
-_OPTION_NAMES = {"strategies": "strategy", "weights": "weight", "fixed_cases": "fixed"}
+_PLAN_OPTIONS = {"strategies": "strategy", "weights": "weight", "fixed_cases": "fixed"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FuzzRequest:
     inputs: Sequence[str]
-    target: TargetOptions
-    limits: Limits
-    choice: Choice = field(default_factory=Choice)
-    plan: dict[str, Any] = field(default_factory=dict)  # those PlanSettings that the user has chosen
-    folder: Path | None = None
-    resume: bool = False
-    transcripts: bool = False
-    feedback: str | None = None
-    trace_calls: bool = False
-    fail_calls: bool = False
-    jobs: int = 1
-    solve: bool = False
+    side: Side  # the one that we play
+    settings: Settings
 
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.settings.out) if self.settings.out else None
 
-class Progress(Protocol):
-    def note(self, text: str) -> None: ...
+    @cached_property
+    def baseline(self) -> Sequence[BaselineEntry]:
+        return load_baseline(self.settings.baseline)
 
-    def started(self, run: Run, start: Started) -> None: ...
-
-    def found(self, news: Finding | Merged) -> None: ...
-
-    def tick(self) -> None: ...
+    @property
+    def worker_settings(self) -> Settings:
+        """A client's run always keeps transcripts, since nothing else shows what the client asked for."""
+        settings = for_several_jobs(self.settings) if self.settings.jobs > 1 else self.settings
+        return replace(settings, transcripts=True) if self.side is Side.SERVER else settings
 
 
 def fuzz(request: FuzzRequest, progress: Progress) -> Run:
-    if request.resume and not request.folder:
+    folder, settings = request.folder, request.settings
+    if settings.resume and not folder:
         raise JobError("--resume needs the run's folder; add --out RUN")
-    if request.jobs > 1:
-        request = replace(request, target=for_several_jobs(request.target))
     with ExitStack() as stack:
-        earlier = None
-        if request.folder and request.resume and holds_run(request.folder):
-            earlier = stack.enter_context(reopen_run(request.folder))
-        job = resumed_job(request, earlier.run, progress) if earlier else new_job(request, progress)
-        scribe: Scribe | None = None
-        reason = Ending.INTERRUPTED
-        worker = stack.enter_context(running(job))
-        for event in worker.events():
-            if isinstance(event, Note):
-                progress.note(event.text)
-            elif isinstance(event, Started):  # only now, so that a run that cannot start leaves no folder
-                writer = earlier or stack.enter_context(create_run(new_run(request, job, event)))
-                if event.digest != writer.run.setup.digest:
-                    progress.note(f"release {writer.run.setup.release} made other cases, so some may be tried again")
-                scribe = begin(writer, request, progress)
-                progress.started(scribe.run, event)
-            elif isinstance(event, Ended):
-                reason = event.reason
-            elif scribe:
-                scribe.take(event)
-                progress.tick()
-                if scribe.writer.is_full and not worker.interrupted:
-                    worker.interrupt()
-        if scribe is None:
-            raise Interrupted("interrupted before the fuzzing began")
-        scribe.writer.end(Ending.DISK_FULL if scribe.writer.is_full else reason)
-        scribe.write_page(live=False)
-    return scribe.run
+        writer = stack.enter_context(reopen_run(folder)) if folder and settings.resume and holds_run(folder) else None
+        job = resumed_job(request, writer.run, progress) if writer else new_job(request, progress)
+        interrupts = stack.enter_context(caught_interrupts())
+        backend = stack.enter_context(LocalBackend())
+        coordinator = Coordinator(backend, ShardedTeam(job, settings.jobs), interrupts, progress.note)
+        start = coordinator.start()
+        # Only now, so that a run that cannot start leaves no folder.
+        writer = writer or stack.enter_context(create_run(new_run(request, job, start)))
+        return record_run(coordinator, start, writer, request.baseline, progress)
+
+
+def record_run(
+    coordinator: Coordinator, start: Started, writer: RunWriter, baseline: Sequence[BaselineEntry], progress: Progress
+) -> Run:
+    """Lets the workers run to their end, and keeps the run's folder up to date meanwhile."""
+    run = writer.run
+    if start.digest != run.setup.digest:
+        progress.note(f"release {run.setup.release} made other cases, so some may be tried again")
+    if run.ended:
+        writer.end(None)
+    recorder = RunRecorder(writer, baseline, progress.found, progress.tick)
+    recorder.catch_up()
+    progress.started(run, start)
+    try:
+        writer.end(coordinator.run(start, recorder))
+    finally:
+        recorder.write_page(live=False)
+    return run
 
 
 def check_finished(run: Run) -> None:
@@ -110,106 +108,76 @@ def check_finished(run: Run) -> None:
         raise JobError("the target failed and did not come back to confirm it; restart it, and run 'fuzzproto triage'")
 
 
-def begin(writer: RunWriter, request: FuzzRequest, progress: Progress) -> Scribe:
-    if writer.run.ended:
-        writer.end(None)
-    scribe = Scribe(writer, request.limits.baseline, progress.found)
-    scribe.catch_up()
-    return scribe
-
-
 def new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
+    settings, baseline, chosen = request.worker_settings, request.baseline, _chosen_plan(request.settings)
     if not request.inputs:
         raise JobError(f"{request.folder} holds no run to resume; give an INPUT to start one")
     if request.folder:
         check_unused(request.folder)
-    choice = replace(request.choice, rule_weights=rule_weights(request.plan.get("weights", {})))
-    source = earlier_run(request.inputs, choice)
+    options = InputOptions.of(settings, request.side)
+    source = earlier_run(request.inputs, options)
+    plan = PlanSettings(seed=random.randrange(1_000_000))
     if source:
-        known = plan_of(source)
-        sessions, model, given = source.sessions, source.setup.model, {"grammar": known.grammar, "added": known.added}
+        sessions, model = source.sessions, source.setup.model
+        plan = replace(plan, grammar=source.setup.grammar, added=source.setup.plugin_heuristics)
     else:
-        sessions, model, grammar = load_seeds(request.inputs, choice, progress.note)
-        given = {"grammar": grammar}
-    plan = PlanSettings(**{"seed": random.randrange(1_000_000), **given, **request.plan})
-    if not plan.grammar and plan.strategies == ("grammar", "fixed"):
+        sessions, model, grammar = load_seeds(request.inputs, options, progress.note)
+        plan = replace(plan, grammar=grammar)
+    plan = replace(plan, **chosen)
+    if not plan.grammar and settings.strategy == ("grammar",):
         raise JobError("--strategy grammar needs the grammar; add --grammar FILE")
     # Whoever names the strategies wants no other cases.
-    feedback = Feedback(request.feedback or ("none" if "strategies" in request.plan else "auto"))
-    if source and feedback is Feedback.NONE:
+    feedback = settings.feedback or (FeedbackKind.NONE if settings.strategy else FeedbackKind.AUTO)
+    if source and feedback is FeedbackKind.NONE:
         progress.note(f"with no feedback, only the sessions of {source.folder} are used, and not its corpus")
-    target = target_settings(request.target, sessions, request.choice.side, model)
-    target = guided(target, Guidance(feedback, request.trace_calls, request.fail_calls, request.solve))
-    job = FuzzJob(sessions, target, plan, request.limits, request.transcripts, seat=Seat(0, request.jobs))
+    job = FuzzJob(
+        sessions, target_config(replace(settings, feedback=feedback), sessions, request.side, model), plan, baseline
+    )
     return replace(job, revise=False, inherited=read_corpus(Path(source.folder))) if source else job
 
 
 def resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
-    if run.side is not request.choice.side:
-        raise JobError(f"{run.folder} is a run of '{JOBS[run.side]}'; resume it with that command")
-    plan = plan_of(run)
-    for name, value in request.plan.items():
-        stored = getattr(plan, name)
-        if value[0] != stored[0] if name == "fixed_cases" and stored else value != stored:
-            option = _OPTION_NAMES.get(name, name)
-            raise JobError(f"{run.folder} was started with another --{option}; leave that out, or start a new run")
-    if (given := request.choice.grammar) and grammar_text(given, request.choice.extensions)[0] not in (
-        plan.grammar or ()
-    ):
-        raise JobError(f"{run.folder} was started with another --grammar; leave that out, or start a new run")
-    if request.inputs and [Path(name).name for name in request.inputs] != [
-        Path(name).name for name in run.setup.inputs
-    ]:
-        raise JobError(
-            f"{run.folder} was started from {', '.join(run.setup.inputs)}; leave the input out, or start a new run"
-        )
-    if request.limits.cases and run.cases >= request.limits.cases:
+    settings, baseline = request.worker_settings, request.baseline
+    _check_same_run(request, run)
+    if settings.cases and run.cases >= settings.cases:
         progress.note(f"{run.folder} has played {run.cases:,} cases already, and --cases counts the whole run")
-    setup = run.setup
-    if request.feedback not in (None, "auto", setup.feedback):
-        raise JobError(
-            f"{run.folder} was started with --feedback {setup.feedback}; leave that out, or give the folder as the "
-            "INPUT of a new run"
-        )
-    tracing, failing = request.trace_calls or setup.trace_calls, request.fail_calls or setup.fail_calls
-    guidance = Guidance(Feedback(setup.feedback), tracing, failing, request.solve or setup.solve)
-    target = guided(settings_for(run, request.target), guidance)
+    target = config_for_run(
+        run, replace(settings.with_stored(run.setup.settings), feedback=FeedbackKind(run.setup.feedback))
+    )
     corpus = read_corpus(Path(run.folder))
-    earlier = Earlier(run.next_case, run.cases, run.seconds, list(run.failures.values()), run.planned, corpus)
-    job = FuzzJob(run.sessions, target, plan, request.limits, request.transcripts, seat=Seat(0, request.jobs))
-    return replace(job, revise=False, earlier=earlier)
+    resume = ResumeState(run.next_case, run.cases, run.seconds, list(run.failures.values()), run.planned, corpus)
+    return FuzzJob(run.sessions, target, plan_of(run), baseline, revise=False, resume=resume)
 
 
 def new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
-    plan, options = job.plan, request.target
-    setup = Setup(
+    plan, settings = job.plan, job.target.settings
+    fixed_cases, _ = plan.fixed_cases or (None, "")
+    setup = RunSetup(
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
-        release=fuzzproto.__version__,
+        release=VERSION,
         inputs=list(request.inputs),
         target=start.target,
-        datagrams=job.target.endpoint.datagrams,
-        options=options.as_arguments(),
+        datagrams=job.target.transport.datagrams,
+        side=job.target.side.value,
+        model=job.target.model,
         command=start.command,
+        options=settings.repro_arguments(),
+        feedback=start.feedback.value,
         seed=plan.seed,
         strategies=list(plan.strategies),
         weights=dict(plan.weights),
-        sizes=[plan.sizes.start, plan.sizes[-1], plan.sizes.step],
-        fixed_cases=plan.fixed_cases[0].decode() if plan.fixed_cases else None,
-        legs=[[session + 1, leg + 1] for session, leg in start.legs],
-        heuristics=start.heuristics,
-        log_pattern=options.log_pattern,
-        memory_limit=options.memory_limit,
-        cpu_limit=options.cpu_limit,
-        side=job.target.side.value,
-        model=job.target.model,
+        sizes=(plan.sizes.start, plan.sizes[-1], plan.sizes.step),
+        fixed_cases=None if fixed_cases is None else fixed_cases.decode(),
+        grammar=plan.grammar,
+        plugin_heuristics={
+            name: {key: list(values) for key, values in by_key.items()}
+            for name, by_key in start.plugin_heuristics.items()
+        },
         digest=start.digest,
-        grammar=list(plan.grammar) if plan.grammar else None,
+        legs=[(session + 1, leg + 1) for session, leg in start.legs],
+        heuristics=start.heuristics,
         rules=start.rules,
-        added=start.added,
-        feedback=start.feedback.value,
-        trace_calls=request.trace_calls,
-        fail_calls=request.fail_calls,
-        solve=request.solve,
+        settings=settings.stored(),
     )
     return Run(str(request.folder or dated_folder()), setup, start.sessions)
 
@@ -218,3 +186,48 @@ def dated_folder() -> Path:
     name = time.strftime("run-%Y%m%d-%H%M%S")
     candidates = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
     return next(folder for folder in candidates if not folder.exists())
+
+
+def _chosen_plan(settings: Settings) -> dict[str, Any]:
+    """Those fields of PlanSettings that the user has chosen."""
+    if "fixed" in settings.strategy and not settings.fixed:
+        raise JobError("--strategy fixed needs the cases; add --fixed FILE")
+    chosen: dict[str, Any] = {
+        "seed": settings.seed,
+        "strategies": (*settings.strategy, "fixed") if settings.strategy else None,
+        "weights": dict(settings.weight) or None,
+        "sizes": settings.sizes,
+    }
+    if settings.fixed == "-":
+        chosen["fixed_cases"] = sys.stdin.buffer.read(), "standard input"
+    elif settings.fixed:
+        chosen["fixed_cases"] = Path(settings.fixed).read_bytes(), settings.fixed
+    return {name: value for name, value in chosen.items() if value is not None}
+
+
+def _check_same_run(request: FuzzRequest, run: Run) -> None:
+    settings, setup, plan = request.settings, run.setup, plan_of(run)
+    if run.side is not request.side:
+        raise JobError(f"{run.folder} is a run of '{JOBS[run.side]}'; resume it with that command")
+    chosen = replace(plan, **_chosen_plan(settings))
+    differing = [
+        name for name in ("seed", "strategies", "weights", "sizes") if getattr(chosen, name) != getattr(plan, name)
+    ]
+    if chosen.fixed_cases and (not plan.fixed_cases or chosen.fixed_cases[0] != plan.fixed_cases[0]):  # by content
+        differing.append("fixed_cases")
+    if settings.grammar:
+        text, _, _ = grammar_text(settings.grammar, InputOptions.of(settings, request.side).extensions)
+        if text not in (plan.grammar or ()):
+            differing.append("grammar")
+    if differing:
+        option = _PLAN_OPTIONS.get(differing[0], differing[0])
+        raise JobError(f"{run.folder} was started with another --{option}; leave that out, or start a new run")
+    if request.inputs and [Path(name).name for name in request.inputs] != [Path(name).name for name in setup.inputs]:
+        raise JobError(
+            f"{run.folder} was started from {', '.join(setup.inputs)}; leave the input out, or start a new run"
+        )
+    if settings.feedback not in (None, FeedbackKind.AUTO, setup.feedback):
+        raise JobError(
+            f"{run.folder} was started with --feedback {setup.feedback}; leave that out, or give the folder as the "
+            "INPUT of a new run"
+        )

@@ -48,7 +48,7 @@ def with_grammar(
     from fuzzproto.mutate.grammar.attach import attached
 
     text, origin, rule = grammar_text(name, extensions)
-    if rule and (places := list(grammar_marks(sessions, side))) and rule.lower() not in (each[3] for each in places):
+    if rule and (marks := list(grammar_marks(sessions, side))) and rule.lower() not in (each.rule for each in marks):
         note(f"the input names its own rules, so '{rule}' is not used")
     return attached(sessions, side, *_opened(text, origin, rule)), (text, origin)
 

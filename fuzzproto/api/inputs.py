@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 from fuzzproto.api.grammars import is_grammar, sample_sessions
 from fuzzproto.capture.flow import Flow
+from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
+from fuzzproto.mutate.plan import rule_weights
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Session, Side, TransportType, port_of
 from fuzzproto.session.text import counted
@@ -32,7 +34,9 @@ class Service(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class InputOptions:
+    """Which conversations of an input are meant, and how they are read."""
+
     flow: int | None = None
     service: Service | None = None
     dissect: bool = True
@@ -42,18 +46,16 @@ class Choice:
     rule_weights: Mapping[str, float] = field(default_factory=dict)
 
     @staticmethod
-    def of(
-        flow: int | None,
-        port: tuple[str, str | None] | None,
-        no_dissect: bool,
-        side: str = "client",
-        plugin: Sequence[str] = (),
-        grammar: str | None = None,
-    ) -> "Choice":
-        if flow and port:
+    def of(settings: Settings, side: Side = Side.CLIENT) -> "InputOptions":
+        if settings.flow and settings.port:
             raise JobError("give either --flow or --port, not both")
-        service = port and Service(port[0], TransportType(port[1]) if port[1] else None)
-        return Choice(flow, service, not no_dissect, Side(side), Extensions(tuple(plugin)), grammar)
+        service = None
+        if port := settings.port:
+            service = Service(port.number, TransportType(port.transport) if port.transport else None)
+        extensions, weights = Extensions(settings.plugin), rule_weights(dict(settings.weight))
+        return InputOptions(
+            settings.flow, service, not settings.no_dissect, side, extensions, settings.grammar, weights
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,15 +76,15 @@ def is_model(name: str, extensions: Extensions) -> bool:
     return name.isidentifier() and not Path(name).is_file() and name in extensions.model_names()
 
 
-def read_input(name: str, note: Notify, choice: Choice) -> list[Conversation]:
+def read_input(name: str, note: Notify, options: InputOptions) -> list[Conversation]:
     """A model has other conversations for each side that we may play."""
-    if is_model(name, choice.extensions):
+    if is_model(name, options.extensions):
         from fuzzproto.infer.layouts.conversations import model_sessions
 
-        sessions = model_sessions(choice.extensions.model(name), choice.side, name)
+        sessions = model_sessions(options.extensions.model(name), options.side, name)
         return [Conversation(*each, is_modelled=True) for each in enumerate(sessions, 1)]
     if is_grammar(name):
-        return [Conversation(*each) for each in enumerate(sample_sessions(name, choice.side, choice.rule_weights), 1)]
+        return [Conversation(*each) for each in enumerate(sample_sessions(name, options.side, options.rule_weights), 1)]
     label = "standard input" if name == "-" else name
     try:
         with _opened(name) as (head, stream):
@@ -96,7 +98,7 @@ def read_input(name: str, note: Notify, choice: Choice) -> list[Conversation]:
     except OSError as error:
         raise JobError(
             f"cannot read {label}: {error.strerror}; "
-            f"give a capture, a session file, or one of the models: {', '.join(choice.extensions.model_names())}"
+            f"give a capture, a session file, or one of the models: {', '.join(options.extensions.model_names())}"
         ) from None
     return [Conversation(number, source) for number, source in enumerate(found, 1)]
 
@@ -169,11 +171,11 @@ def by_number(conversations: Sequence[Conversation], number: int, name: str) -> 
     return conversations[number - 1]
 
 
-def choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> Sequence[Conversation]:
+def choose(conversations: Sequence[Conversation], options: InputOptions, name: str) -> Sequence[Conversation]:
     """All the conversations with one service. A session that names no server goes with any."""
-    if choice.flow:
-        return [by_number(conversations, choice.flow, name)]
-    wanted, chosen = choice.service, conversations
+    if options.flow:
+        return [by_number(conversations, options.flow, name)]
+    wanted, chosen = options.service, conversations
     if wanted:
         chosen = [
             item
@@ -187,7 +189,8 @@ def choose(conversations: Sequence[Conversation], choice: Choice, name: str) -> 
         f"\n  --port {port}/{transport}  {counted(count, 'flow')}"
         for (port, transport), count in services.most_common(_SERVICES_LISTED)
     ]
-    listing += [f"\n  and {len(services) - _SERVICES_LISTED} more"] * (len(services) > _SERVICES_LISTED)
+    if len(services) > _SERVICES_LISTED:
+        listing.append(f"\n  and {len(services) - _SERVICES_LISTED} more")
     problem = "holds several services" if chosen or not wanted else f"has no such service on port {wanted.port}"
     raise JobError(
         f"{name} {problem}; "

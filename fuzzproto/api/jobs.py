@@ -1,84 +1,100 @@
-"""The other jobs that need a target: replay, repro, triage and the agent."""
+"""The jobs that need a target and only one worker: replay, repro, triage and the agent."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn, cast
 
-from fuzzproto.api.guidance import for_findings
 from fuzzproto.api.inputs import Notify
-from fuzzproto.api.options import TargetOptions
-from fuzzproto.api.scribe import Scribe
+from fuzzproto.api.recorder import RunRecorder
 from fuzzproto.api.seeds import Inputs
-from fuzzproto.api.targets import agent_endpoint, read_secret, settings_for, target_settings
-from fuzzproto.api.working import running
-from fuzzproto.engine.replay import Replayed, ReplayJob
-from fuzzproto.engine.replay_client import Answered, AnswerJob
-from fuzzproto.engine.repro import Reproduced, ReproJob
-from fuzzproto.engine.triage import TriageJob
+from fuzzproto.api.targets import agent_transport, config_for_run, read_agent_secret, target_config
+from fuzzproto.config.settings import Settings
+from fuzzproto.engine.jobs.replay import ClientReplay, ReplayJob, ServerReplay
+from fuzzproto.engine.jobs.repro import Reproduced, ReproJob
+from fuzzproto.engine.jobs.triage import TriageJob
 from fuzzproto.engine.worker import Job, Note
 from fuzzproto.errors import Interrupted, JobError
+from fuzzproto.execute.target_config import TargetConfig
+from fuzzproto.parallel.backend import Exited
+from fuzzproto.parallel.interrupts import caught_interrupts
+from fuzzproto.parallel.local import LocalBackend
 from fuzzproto.session.model import Side
-from fuzzproto.store.records import Finding, Merged, Run
+from fuzzproto.store.records import Run
 from fuzzproto.store.writer import reopen_run
+from fuzzproto.triage.finding import FindingRecord, Merged
 
-_Event = TypeVar("_Event")
-
-
-def replay(inputs: Inputs, target: TargetOptions, note: Notify) -> Iterator[Replayed]:
-    settings = target_settings(target, inputs.sessions, Side.CLIENT, inputs.model)
-    return _results(ReplayJob(inputs.sessions, settings), Replayed, note)
+_WORKER = "worker"
 
 
-def answer(inputs: Inputs, target: TargetOptions, note: Notify) -> Answered:
-    settings = target_settings(target, inputs.sessions, Side.SERVER, inputs.model)
-    (answered,) = _results(AnswerJob(inputs.sessions, settings), Answered, note)
-    return answered
+def replay(inputs: Inputs, side: Side, settings: Settings, note: Notify) -> Iterator[ServerReplay | ClientReplay]:
+    job = ReplayJob(inputs.sessions, target_config(settings, inputs.sessions, side, inputs.model))
+    return cast(Iterator[ServerReplay | ClientReplay], events_of(job, note))
 
 
-def repro(run: Run, number: int | None, target: TargetOptions, note: Notify) -> Iterator[Reproduced]:
+def repro(run: Run, number: int | None, settings: Settings, note: Notify) -> Iterator[Reproduced]:
     if number is not None and number not in run.failures:
         known = ", ".join(map(str, run.failures)) or "none"
         raise JobError(f"{run.folder} has no finding {number}; it has: {known}")
     findings = run.findings if number is None else [run.failures[number]]
     if not findings:
-        hint = "; give an unconfirmed one's number to try it" * bool(run.failures)
+        hint = "; give an unconfirmed one's number to try it" if run.failures else ""
         note(f"{run.folder} has no confirmed findings{hint}")
         return iter(())
-    settings = for_findings(settings_for(run, target), findings)
-    return _results(ReproJob(run.sessions, settings, findings), Reproduced, note)
+    job = ReproJob(run.sessions, _config_for_findings(run, settings, findings), findings)
+    return cast(Iterator[Reproduced], events_of(job, note))
 
 
-def triage(folder: Path, target: TargetOptions, note: Notify, found: Callable[[Finding | Merged], None]) -> Run:
+def triage(folder: Path, settings: Settings, note: Notify, found: Callable[[FindingRecord | Merged], None]) -> Run:
     with reopen_run(folder) as writer:
-        run, scribe = writer.run, Scribe(writer, (), found)
-        scribe.catch_up()
-        if all(finding.reduced for finding in run.failures.values()):
+        run, recorder = writer.run, RunRecorder(writer, (), found)
+        recorder.catch_up()
+        findings = list(run.failures.values())
+        if all(finding.reduced for finding in findings):
             note(f"{run.folder} has nothing left to confirm or reduce")
-        else:
-            settings = for_findings(settings_for(run, target), run.failures.values())
-            try:
-                for event in _results(TriageJob(run.sessions, settings, list(run.failures.values())), object, note):
-                    scribe.take(event)
-            finally:
-                scribe.write_page(live=False)
+            return run
+        job = TriageJob(run.sessions, _config_for_findings(run, settings, findings), findings)
+        try:
+            for event in events_of(job, note):
+                recorder.take(event)
+                recorder.tick()
+        finally:
+            recorder.write_page(live=False)
         return run
 
 
-def agent(listen: str, command: Sequence[str], trace: bool, secret_file: str | None, tell: Notify) -> NoReturn:
-    if not command:
+def agent(listen: str, settings: Settings, tell: Notify) -> NoReturn:
+    if not settings.command:
         raise JobError("the agent needs the target's command, as in '-- ./server {port}'")
-    endpoint, secret = agent_endpoint(listen, allow_public=True, listening=True), read_secret(secret_file)
+    transport = agent_transport(listen, allow_public=True, listening=True)
+    secret = read_agent_secret(settings.secret_file)
     from fuzzproto.process.agent.server import Agent
 
-    Agent(command, trace, secret, tell).serve(endpoint)
+    Agent(settings.command, not settings.no_trace, secret, tell).serve(transport)
 
 
-def _results(job: Job, kind: type[_Event], note: Notify) -> Iterator[_Event]:
-    with running(job) as worker:
-        for event in worker.events():
-            if isinstance(event, Note):
-                note(event.text)
-            elif isinstance(event, kind):
-                yield event
-        if worker.interrupted:
+def events_of(job: Job, note: Notify) -> Iterator[object]:
+    """Runs the job in a worker that Ctrl-C can stop."""
+    with caught_interrupts() as interrupts, LocalBackend() as backend:
+        backend.start(_WORKER, job)
+        while backend.running:
+            for _ in range(interrupts.take_new()):
+                backend.interrupt(_WORKER)
+            for _, event in backend.events():
+                if isinstance(event, Note):
+                    note(event.text)
+                elif not isinstance(event, Exited):
+                    yield event
+                elif event.problem:
+                    raise JobError(event.problem)
+        if interrupts.count:
             raise Interrupted
+
+
+def _config_for_findings(run: Run, settings: Settings, findings: Collection[FindingRecord]) -> TargetConfig:
+    """They need no feedback, but a call that was made to fail is part of its case."""
+    faulty = next((finding for finding in findings if finding.has_fault), None)
+    if faulty and not settings.command:
+        raise JobError(f"finding {faulty.id} needs a call to fail inside the target; give its command after --")
+    settings = settings.with_stored(run.setup.settings)
+    return config_for_run(run, replace(settings, trace_calls=False, solve=False, fail_calls=bool(faulty)))

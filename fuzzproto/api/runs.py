@@ -12,12 +12,12 @@ from fuzzproto.analyze.analysis import Analysis, analyze
 from fuzzproto.analyze.runs import run_source
 from fuzzproto.analyze.selection import TransactionFilter
 from fuzzproto.analyze.transactions import TransactionSource
-from fuzzproto.api.inputs import Choice
+from fuzzproto.api.inputs import InputOptions
 from fuzzproto.errors import JobError
-from fuzzproto.execute.failure import FailureKind
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.report.cases_text import SentCase
 from fuzzproto.session.model import Side
@@ -25,7 +25,7 @@ from fuzzproto.store.folder import holds_run
 from fuzzproto.store.reader import Sent, read_run, sent_around, sent_case
 from fuzzproto.store.records import Run
 from fuzzproto.store.schema import FILE_NAME
-from fuzzproto.triage.baseline import Known
+from fuzzproto.triage.baseline import BaselineEntry
 
 JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _BEFORE, _WITHIN, _AFTER = 10, 40, 2
@@ -33,15 +33,16 @@ _SAMPLE_FOR_PAGE = 4000
 _FURTHEST = 600  # seconds from any case
 
 
-def load_baseline(path: Path | None) -> tuple[Known, ...]:
+def load_baseline(name: str | None) -> tuple[BaselineEntry, ...]:
     """From a run folder, or from what `report --json` printed."""
-    if path is None:
+    if not name:
         return ()
+    path = Path(name)
     if path.is_dir() or path.name == FILE_NAME:
-        return tuple(Known(finding.kind, finding.signature) for finding in read_run(path).findings)
+        return tuple(BaselineEntry(finding.kind, finding.signature) for finding in read_run(path).findings)
     try:
         entries = json.loads(path.read_bytes())["findings"]
-        known = tuple(Known(entry["kind"].strip().lower(), entry["signature"].strip()) for entry in entries)
+        known = tuple(BaselineEntry(entry["kind"].strip().lower(), entry["signature"].strip()) for entry in entries)
         if not (odd := {each.kind for each in known}.difference(FailureKind)):
             return known
         problem = f"'{min(odd)}' is not one of the kinds {', '.join(FailureKind)}"
@@ -54,17 +55,17 @@ def load_baseline(path: Path | None) -> tuple[Known, ...]:
     raise JobError(f"cannot use {path} as a baseline: {problem}; make one with 'fuzzproto report RUN --json'")
 
 
-def earlier_run(inputs: Sequence[str], choice: Choice) -> Run | None:
+def earlier_run(inputs: Sequence[str], options: InputOptions) -> Run | None:
     """If the input is a run's folder, whose sessions and corpus are to seed a new one."""
     folder = next((Path(name) for name in inputs if holds_run(Path(name))), None)
     if folder is None:
         return None
-    if len(inputs) > 1 or choice.flow or choice.service or choice.grammar:
+    if len(inputs) > 1 or options.flow or options.service or options.grammar:
         raise JobError(
             f"the corpus of {folder} fits only its own sessions; give no other input, --flow, --port or --grammar"
         )
     run = read_run(folder)
-    if run.side is not choice.side:
+    if run.side is not options.side:
         raise JobError(f"{folder} is a run of '{JOBS[run.side]}', and can only seed another such")
     return run
 
@@ -73,8 +74,8 @@ def plan_of(run: Run) -> PlanSettings:
     setup = run.setup
     first, last, step = setup.sizes
     fixed = None if setup.fixed_cases is None else (setup.fixed_cases.encode(), run.folder)
-    grammar, sizes = (setup.grammar[0], setup.grammar[1]) if setup.grammar else None, range(first, last + 1, step)
-    return PlanSettings(setup.seed, tuple(setup.strategies), setup.weights, sizes, fixed, grammar, setup.added)
+    strategies, sizes = tuple(setup.strategies), range(first, last + 1, step)
+    return PlanSettings(setup.seed, strategies, setup.weights, sizes, fixed, setup.grammar, setup.plugin_heuristics)
 
 
 def cases_at(run: Run, text: str) -> tuple[float, list[SentCase]]:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fuzzproto.api.grammars import is_grammar, with_grammar
-from fuzzproto.api.inputs import Choice, Conversation, Notify, Service, choose, is_model, read_input
+from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, choose, is_model, read_input
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
@@ -25,17 +25,17 @@ class Inputs(NamedTuple):
     grammar: tuple[str, str] | None  # its text and its file's name
 
 
-def load_chosen(name: str, choice: Choice, note: Notify) -> list[Session]:
-    found = read_input(name, note, choice)
-    return list(sessions_of(choose(found, choice, name), found, choice, note))
+def load_chosen(name: str, options: InputOptions, note: Notify) -> list[Session]:
+    found = read_input(name, note, options)
+    return list(sessions_of(choose(found, options, name), found, options, note))
 
 
-def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
+def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inputs:
     """The sessions to play: those in which our side has something to send, without exact repeats."""
-    side, extensions = choice.side, choice.extensions
+    side, extensions = options.side, options.extensions
     distinct: dict[tuple[Any, ...], Session] = {}
     for name in names:
-        for session in load_chosen(name, choice, note):
+        for session in load_chosen(name, options, note):
             if ours := session.sent_by(side):  # a server's answers are told apart by their requests too
                 telling = ours if side is Side.CLIENT else range(len(session.legs))
                 distinct.setdefault(tuple((index, session.legs[index].tokens) for index in telling), session)
@@ -49,13 +49,13 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
         note(warning)
     named = model = next((name for name in names if is_model(name, extensions)), None)
     is_plain_text = extensions.including(sessions[0].plugins, names[0]).unwraps and not sessions[0].legs[0].name
-    if not model and choice.dissect and not is_plain_text:
+    if not model and options.dissect and not is_plain_text:
         model = extensions.recognised([session.legs[0].data for session in sessions[:_SAMPLED]])
     if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
         from fuzzproto.infer.reflected_ids import with_reflected_ids
 
         sessions = with_reflected_ids(sessions)
-    grammar = choice.grammar or next(filter(is_grammar, names), None)
+    grammar = options.grammar or next(filter(is_grammar, names), None)
     grammar = grammar or (named if named and extensions.model(named).grammar else None)
     sessions, text = with_grammar(sessions, side, grammar, extensions, note) if grammar else (sessions, None)
     if not grammar and any(grammar_marks(sessions, side)):
@@ -64,20 +64,20 @@ def load_seeds(names: Sequence[str], choice: Choice, note: Notify) -> Inputs:
 
 
 def sessions_of(
-    chosen: Sequence[Conversation], among: Sequence[Conversation], choice: Choice, note: Notify
+    chosen: Sequence[Conversation], among: Sequence[Conversation], options: InputOptions, note: Notify
 ) -> Iterator[Session]:
     """A session file's own plugins run only when it is played."""
-    extensions = choice.extensions
+    extensions = options.extensions
     if isinstance(first := chosen[0].source, Session) and (chosen[0].is_modelled or extensions.plugins()):
         extensions = extensions.including(first.plugins, "the input")
     if extensions.unwraps:
-        plain = {item.number: _unwrapped(item, extensions, choice.side) for item in among}
+        plain = {item.number: _unwrapped(item, extensions, options.side) for item in among}
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
     plugins, labels = extensions.plugins(), extensions.labels()
-    for session in _tokenized(chosen, among, extensions if choice.dissect and not extensions.unwraps else None, note):
+    for session in _tokenized(chosen, among, extensions if options.dissect and not extensions.unwraps else None, note):
         if plugins:
-            chain = PluginPipeline(plugins, choice.side, _port(chosen[0]))
-            session = replace(marked(session, chain, choice.side), plugins=labels)
+            chain = PluginPipeline(plugins, options.side, _port(chosen[0]))
+            session = replace(marked(session, chain, options.side), plugins=labels)
         yield session
 
 

@@ -5,15 +5,15 @@ import signal
 import click
 
 from fuzzproto.cli import options
+from fuzzproto.config.settings import Settings
 
 
 @click.command(cls=options.CommandAfterDashes)
 @click.option(
     "--listen", required=True, metavar="URL", help="Where to wait for the fuzzer, such as tls://0.0.0.0:7000."
 )
-@options.secret_file
-@options.no_trace
-def agent(listen: str, secret_file: str | None, no_trace: bool, command: tuple[str, ...]) -> None:
+@options.with_settings("agent")
+def agent(listen: str, settings: Settings) -> None:
     """Start, watch and restart a target for a fuzzer on another host.
 
     It runs only COMMAND, and only for a fuzzer that has the same secret, from --secret-file or FUZZPROTO_SECRET.
@@ -27,6 +27,6 @@ def agent(listen: str, secret_file: str | None, no_trace: bool, command: tuple[s
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        jobs.agent(listen, command, not no_trace, secret_file, console.say)
+        jobs.agent(listen, settings, console.say)
     except KeyboardInterrupt:
         console.say("Stopped.")

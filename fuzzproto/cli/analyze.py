@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from fuzzproto.cli import options
+from fuzzproto.config.settings import Settings
 
 _OUTCOMES = "failed succeeded rejected unanswered unproven closed reset refused hung crashed"
 _FILE = click.Path(path_type=Path)
@@ -14,9 +15,6 @@ _FILE = click.Path(path_type=Path)
 
 @click.command()
 @click.argument("name", metavar="RUN|CAPTURE")
-@options.beacon
-@options.port
-@options.plugin
 @click.option(
     "--side",
     type=click.Choice(["client", "server"]),
@@ -38,16 +36,15 @@ _FILE = click.Path(path_type=Path)
 @click.option("--csv", type=_FILE, metavar="FILE", help="Write them as a table.")
 @click.option("--pcap", type=_FILE, metavar="FILE", help="Write them as a capture.")
 @click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@options.with_settings("analyze")
 def analyze(
     name: str,
-    beacon: str | None,
-    port: tuple[str, str | None] | None,
     side: str | None,
     listing: bool,
     csv: Path | None,
     pcap: Path | None,
     as_json: bool,
-    plugin: tuple[str, ...],
+    settings: Settings,
     **selection: Any,
 ) -> None:
     """Say what the transactions that failed have in common.
@@ -59,7 +56,7 @@ def analyze(
     from fuzzproto.analyze.selection import TransactionFilter
     from fuzzproto.analyze.transactions import Transaction
     from fuzzproto.api.analysis import AnalysisRequest, analyze_input
-    from fuzzproto.api.inputs import Choice
+    from fuzzproto.api.inputs import InputOptions
     from fuzzproto.cli import console
     from fuzzproto.report.analysis_text import analysis_json, analysis_text, transaction_json, transaction_line
     from fuzzproto.session.model import Side
@@ -72,11 +69,11 @@ def analyze(
         else:
             console.show([transaction_line(transaction)])
 
-    choice, whose = Choice.of(None, port, False, plugin=plugin), Side(side) if side else None
+    chosen, whose = InputOptions.of(settings), Side(side) if side else None
     request = AnalysisRequest(
-        name, TransactionFilter(**selection), beacon, choice.service, whose, csv, pcap, choice.extensions
+        name, TransactionFilter(**selection), settings.beacon, chosen.service, whose, csv, pcap, chosen.extensions
     )
-    analysis = analyze_input(request, [tell] * listing, console.warn)
+    analysis = analyze_input(request, [tell] if listing else [], console.warn)
     if as_json:
         print(json.dumps(analysis_json(analysis) | ({"list": listed} if listing else {}), indent=2))
     else:

@@ -21,8 +21,8 @@ def campaign(file: Path, out: Path | None, resume: bool) -> int:
         time: 600
         engines: [guided, library, radamsa]
     """
+    from fuzzproto.api.campaigns import run_campaign
     from fuzzproto.api.comparing import read_comparison, write_page
-    from fuzzproto.campaign.trials import run_campaign
     from fuzzproto.cli import console, live
     from fuzzproto.report.run_text import comparison_text, run_text
     from fuzzproto.store.reader import read_run

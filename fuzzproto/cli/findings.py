@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from fuzzproto.cli import options
+from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 
 if TYPE_CHECKING:
@@ -22,11 +23,11 @@ _run = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
 @click.option("--html", metavar="FILE", help="Write it as one self-contained page.")
 @click.option("--junit", metavar="FILE", help="Write it as JUnit XML.")
 @click.option("--sarif", metavar="FILE", help="Write it as SARIF.")
-@options.baseline
 @click.option("--at", metavar="TIME", help="List the cases sent around this time instead, such as 14:03:27.")
 @click.option("--case", type=click.IntRange(1), metavar="N", help="Show this case instead, and its transcript.")
+@options.with_settings("report")
 def report(
-    folder: Path, as_json: bool, baseline: Path | None, at: str | None, case: int | None, **files: str | None
+    folder: Path, as_json: bool, settings: Settings, at: str | None, case: int | None, **files: str | None
 ) -> int:
     """Show a run's findings, and its outcomes by leg and heuristic.
 
@@ -42,14 +43,14 @@ def report(
     from fuzzproto.triage.baseline import known_among
 
     if not (at or case or files["junit"] or files["sarif"]) and (comparison := read_comparison(folder)):
-        return _show_trials(comparison, baseline, as_json, files["html"])
+        return _show_trials(comparison, settings.baseline, as_json, files["html"])
     run = read_run(folder)
     if at or case:
         if (at and case) or any(files.values()):
             raise JobError("--at and --case go only with --json, one at a time")
         _show_cases(run, at, case, as_json)
         return 0
-    known = known_among(run.findings, load_baseline(baseline))
+    known = known_among(run.findings, load_baseline(settings.baseline))
     for form, name in files.items():
         if name:
             write_report(run, known, form, name)
@@ -60,7 +61,7 @@ def report(
     return int(len(run.findings) > len(known))
 
 
-def _show_trials(comparison: "Comparison", baseline: Path | None, as_json: bool, page: str | None) -> int:
+def _show_trials(comparison: "Comparison", baseline: str | None, as_json: bool, page: str | None) -> int:
     from fuzzproto.api.comparing import known_in
     from fuzzproto.api.export import write_text
     from fuzzproto.api.runs import load_baseline
@@ -99,24 +100,20 @@ def _show_cases(run: "Run", at: str | None, number: int | None, as_json: bool) -
 @click.command(cls=options.CommandAfterDashes)
 @_run
 @click.argument("finding", type=int, required=False)
-@options.targeting
-@options.listening
-@options.watching
-@options.health
-def repro(folder: Path, finding: int | None, **target: Any) -> int:
+@options.with_settings("repro")
+def repro(folder: Path, finding: int | None, settings: Settings) -> int:
     """Play a finding again, or all of a run's as a regression suite.
 
     Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
     """
     from fuzzproto.api import jobs
     from fuzzproto.api.comparing import to_reproduce
-    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import repro_text
 
     came_back = []
     for run, number in to_reproduce(folder, finding):
-        for result in jobs.repro(run, number, TargetOptions(**target), console.warn):
+        for result in jobs.repro(run, number, settings, console.warn):
             console.show(repro_text(result, run))
             came_back.append(bool(result.signature))
     if len(came_back) > 1:
@@ -126,20 +123,16 @@ def repro(folder: Path, finding: int | None, **target: Any) -> int:
 
 @click.command(cls=options.CommandAfterDashes)
 @_run
-@options.targeting
-@options.listening
-@options.watching
-@options.health
-def triage(folder: Path, **target: Any) -> int:
+@options.with_settings("triage")
+def triage(folder: Path, settings: Settings) -> int:
     """Confirm and reduce what a run had no time for.
 
     Ctrl-C keeps what is done. Give the target again: a command stored in a run is never started.
     """
     from fuzzproto.api import jobs
-    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.report.run_text import findings_text, news_text
 
-    run = jobs.triage(folder, TargetOptions(**target), console.warn, lambda news: console.say(news_text(news)))
+    run = jobs.triage(folder, settings, console.warn, lambda news: console.say(news_text(news)))
     console.show(findings_text(run, (), detailed=False))
     return int(bool(run.findings))

@@ -1,14 +1,16 @@
-"""Options that several commands share, and the types of their values."""
+"""Makes a command's options from the declarations in `config`."""
 
+import functools
 import math
-import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from fuzzproto.config.option import LARGEST_AMOUNT, Declaration, Option, ValueType
+from fuzzproto.config.settings import Settings, offered_by, option_name
+
+_Callback = Callable[..., Any]
 PEM = click.Path(exists=True, dir_okay=False)
 
 
@@ -25,137 +27,63 @@ class CommandAfterDashes(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
-def _positive(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not (math.isfinite(value) and 0 < value <= 1e9):
-        raise click.BadParameter("give a number above zero")
-    return value
+def with_settings(command: str) -> Callable[[_Callback], _Callback]:
+    """Adds the option of each setting that the command offers. The function gets them as one argument, `settings`."""
+    declarations = offered_by(command)
 
+    def decorate(function: _Callback) -> _Callback:
+        @functools.wraps(function)
+        def callback(**given: Any) -> Any:
+            values = {name: given.pop(name, None) for name in (*declarations, "command")}
+            settings = Settings(**{name: value for name, value in values.items() if value is not None})
+            return function(settings=settings, **given)
 
-def amount(name: str, metavar: str, explanation: str, variable: str | None = None) -> Callable[[_Function], _Function]:
-    return click.option(
-        name, *filter(None, [variable]), type=float, metavar=metavar, callback=_positive, help=explanation
-    )
-
-
-def _port(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, str | None] | None:
-    if value is None:
-        return None
-    match = re.fullmatch(r"0*([0-9]{1,5})(?:/(tcp|udp))?", value.strip().lower())
-    if not match:
-        raise click.BadParameter("write a port, such as 80 or 53/udp")
-    return match[1], match[2]
-
-
-def parse_sizes(ctx: click.Context, param: click.Parameter, value: str | None) -> range | None:
-    if value is None:
-        return None
-    match = re.fullmatch(r"([0-9]{1,7}):([0-9]{1,7})(?::([1-9][0-9]{0,6}))?", value)
-    if not match or not int(match[1]) <= int(match[2]) <= 2_000_000:
-        raise click.BadParameter("write FIRST:LAST or FIRST:LAST:STEP, such as 100:2000:50, up to 2000000")
-    return range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
-
-
-def parse_weights(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
-    weights: dict[str, float] = {}
-    for value in values:
-        name, _, number = value.partition("=")
-        if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?|\.[0-9]+", number):
-            raise click.BadParameter("write NAME=NUMBER, where NAME is a heuristic, all, or a grammar's rule:NAME")
-        overridden = [each for each in weights if name == "all" and not each.startswith("rule:")]
-        weights = {each: weights[each] for each in weights if each not in overridden} | {name: float(number)}
-    return weights
-
-
-def together(*decorators: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
-    def decorate(function: _Function) -> _Function:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
+        decorated: _Callback = callback
+        for name, declaration in reversed(declarations.items()):
+            decorated = _click_option(name, declaration)(decorated)
+        return decorated
 
     return decorate
 
 
-port = click.option(
-    "--port", metavar="N", callback=_port, help="Use the flows to this server port, such as 80 or 53/udp."
-)
-no_dissect = click.option(
-    "--no-dissect", is_flag=True, help="Find tokens by inference alone, without tshark or a model."
-)
+def _click_option(name: str, declaration: Declaration) -> Callable[[_Callback], _Callback]:
+    option = declaration.option
+    if option.type is ValueType.FLAG:
+        return click.option(option_name(name), is_flag=True, help=declaration.help)
+    return click.option(
+        option_name(name),
+        type=_click_type(option),
+        metavar=option.metavar,
+        multiple=option.repeats,
+        callback=lambda ctx, param, value: _checked(option, value),
+        help=declaration.help,
+    )
 
 
-plugin = click.option(
-    "--plugin", multiple=True, metavar="NAME|FILE", help="Use this plugin, or the plugins and models in a Python file."
-)
-no_trace = click.option("--no-trace", is_flag=True, help="Do not watch COMMAND with ptrace, so that a debugger can.")
-secret_file = click.option("--secret-file", metavar="FILE", help="The agent's secret.  [default: $FUZZPROTO_SECRET]")
-baseline = click.option(
-    "--baseline",
-    type=click.Path(path_type=Path),
-    metavar="RUN|FILE",
-    help="Exit with 1 only for findings that are not in this run, or in this output of 'report --json'.",
-)
+def _click_type(option: Option) -> Any:
+    match option.type:
+        case ValueType.AMOUNT:
+            return float
+        case ValueType.INTEGER:
+            return click.IntRange(option.least, option.most)
+        case ValueType.CHOICE:
+            return click.Choice(list(option.choices))
+        case ValueType.EXISTING_FILE:
+            return click.Path(exists=True, dir_okay=False, allow_dash=True)
+    return str
 
 
-def choosing(function: _Function) -> _Function:
-    return together(
-        click.option("--flow", type=click.IntRange(1), metavar="N", help="Use only this flow, as 'show' numbers them."),
-        port,
-        no_dissect,
-    )(function)
+def _checked(option: Option, value: Any) -> Any:
+    if value is None:
+        return None
+    if option.type is ValueType.AMOUNT and not (math.isfinite(value) and 0 < value <= LARGEST_AMOUNT):
+        raise click.BadParameter("give a number above zero")
+    try:
+        return option.parse(value) if option.parse else value
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
-_allow_public = click.option(
-    "--allow-public", is_flag=True, help="Allow a globally routable address, if what is there is yours to test."
-)
-_certificate = together(
-    click.option("--cert", type=PEM, help="Our own TLS certificate, in PEM."),
-    click.option("--key", type=PEM, help="Its key, if that is not in the same file."),
-)
-_running = together(
-    click.option("--isolate", is_flag=True, help="Run COMMAND in a network namespace of its own."),
-    amount("--timeout", "SECONDS", "Wait this long for the other side, instead of learning how long."),
-    amount("--rate", "N", "Play at most N conversations a second."),
-    no_trace,
-    plugin,
-)
-reaching = together(
-    click.option("--target", metavar="URL", help="Where the target listens: tcp://, udp://, tls:// or unix://."),
-    _allow_public,
-    click.option("--sni", metavar="NAME", help="The TLS server name, if it is not the URL's host."),
-    _certificate,
-)
-targeting = together(
-    reaching,
-    _running,
-    click.option("--source", metavar="ADDRESS[:PORT]", help="Send from this address of this machine."),
-    click.option("--agent", metavar="URL", help="Have this 'fuzzproto agent' run the target on its host."),
-    secret_file,
-)
-listening = together(
-    click.option("--listen", metavar="URL", help="Where to wait for the client: tcp://, udp://, tls:// or unix://."),
-    click.option("--interface", metavar="NAME", help="Serve on this real interface."),
-    click.option("--client", multiple=True, metavar="MAC", help="Answer only this DHCP client. Can be repeated."),
-)
-beacon = click.option(
-    "--beacon", metavar="udp:PORT", help="Success needs a datagram that starts with the transaction's id."
-)
-serving = together(
-    listening,
-    _allow_public,
-    _certificate,
-    _running,
-    beacon,
-    click.option("--success-pattern", metavar="REGEX", help="Success needs a match in the client's output or log."),
-    click.option("--check", metavar="COMMAND", help="Success needs this to exit with 0. {id} is the transaction's."),
-)
-watching = together(
-    click.option("--log", metavar="FILE", help="Follow this log, pipe or serial console of the target."),
-    click.option("--log-pattern", metavar="REGEX", help="A match in the target's output or log is a failure."),
-    amount("--memory-limit", "MIB", "More memory than this for one case is a failure.  [default: 200]"),
-    amount("--cpu-limit", "SECONDS", "More processor time than this for one case is a failure.  [default: 1]"),
-    click.option("--restart", metavar="COMMAND", help="Run this to restart a target that is already running."),
-)
-health = click.option("--health", metavar="COMMAND", help="Run this now and then; it exits with 0 if all is well.")
 model_side = click.option(
     "--side",
     type=click.Choice(["client", "server"]),

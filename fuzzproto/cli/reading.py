@@ -6,30 +6,30 @@ import sys
 import click
 
 from fuzzproto.cli import options
+from fuzzproto.config.settings import Settings
 
 
 @click.command()
 @click.argument("name", metavar="INPUT")
-@click.option("--flow", type=click.IntRange(1), metavar="N", help="Show this flow's conversation.")
 @click.option("--json", "as_json", is_flag=True, help="Print the sessions and their tokens as JSON.")
-@options.no_dissect
 @options.model_side
-@options.plugin
-def show(name: str, flow: int | None, as_json: bool, no_dissect: bool, side: str, plugin: tuple[str, ...]) -> None:
+@options.with_settings("show")
+def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     """List an input's flows, and show a conversation as tokens.
 
     INPUT is a capture (pcap or pcapng, plain or gzip), a session file, a model, a grammar, or - for standard input.
     """
-    from fuzzproto.api.inputs import Choice, by_number, read_input
+    from fuzzproto.api.inputs import InputOptions, by_number, read_input
     from fuzzproto.api.seeds import sessions_of
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import session_json
     from fuzzproto.report.session_text import conversation, flow_table
+    from fuzzproto.session.model import Side
 
-    choice = Choice.of(flow, None, no_dissect, side, plugin)
-    found = read_input(name, console.warn, choice)
-    chosen = [by_number(found, flow, name)] if flow else found
-    sessions = sessions_of(chosen, found, choice, console.warn)
+    input_options = InputOptions.of(settings, Side(side))
+    found = read_input(name, console.warn, input_options)
+    chosen = [by_number(found, settings.flow, name)] if settings.flow else found
+    sessions = sessions_of(chosen, found, input_options, console.warn)
     if as_json:
         sys.stdout.write('{"sessions": [')
         for item, session in zip(chosen, sessions, strict=True):  # never all of a large capture's tokens in memory
@@ -45,30 +45,22 @@ def show(name: str, flow: int | None, as_json: bool, no_dissect: bool, side: str
 
 @click.command("import")
 @click.argument("name", metavar="CAPTURE")
-@options.choosing
-@options.model_side
-@options.plugin
 @click.option("--out", required=True, metavar="PATH", help="The session file to write, or - for standard output.")
-def import_(
-    name: str,
-    flow: int | None,
-    port: tuple[str, str | None] | None,
-    no_dissect: bool,
-    side: str,
-    plugin: tuple[str, ...],
-    out: str,
-) -> None:
+@options.model_side
+@options.with_settings("import")
+def import_(name: str, out: str, side: str, settings: Settings) -> None:
     """Turn a capture into a session file that you can edit.
 
     Every connection to the chosen service becomes a session.
     """
     from fuzzproto.api.export import write_sessions
-    from fuzzproto.api.inputs import Choice
+    from fuzzproto.api.inputs import InputOptions
     from fuzzproto.api.seeds import load_chosen
     from fuzzproto.cli import console
+    from fuzzproto.session.model import Side
     from fuzzproto.session.text import counted
 
-    sessions = load_chosen(name, Choice.of(flow, port, no_dissect, side, plugin), console.warn)
+    sessions = load_chosen(name, InputOptions.of(settings, Side(side)), console.warn)
     write_sessions(sessions, out)
     legs = counted(sum(len(session.legs) for session in sessions), "leg")
     console.say(f"Wrote {counted(len(sessions), 'session')} with {legs} to {'standard output' if out == '-' else out}.")

@@ -1,18 +1,17 @@
 """The record command."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from fuzzproto.cli import options
+from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 
 
 @click.command()
 @click.option("--listen", metavar="URL", help="Where the client is to connect: tcp://, udp://, tls:// or unix://.")
 @click.option("--listen-cert", type=options.PEM, help="A certificate and key for tls://.  [default: self-signed]")
-@options.reaching
 @click.option("--interface", metavar="NAME", help="Sniff on this interface instead. Needs root.")
 @click.option("--filter", "bpf", metavar="BPF", help="Sniff only this, such as 'port 1883'.")
 @click.option(
@@ -22,15 +21,9 @@ from fuzzproto.errors import JobError
     metavar="FILE",
     help="A session file, or a capture if it ends in .pcap.",
 )
-@options.no_dissect
+@options.with_settings("record")
 def record(
-    listen: str | None,
-    listen_cert: str | None,
-    interface: str | None,
-    bpf: str | None,
-    out: Path,
-    no_dissect: bool,
-    **target: Any,
+    listen: str | None, listen_cert: str | None, interface: str | None, bpf: str | None, out: Path, settings: Settings
 ) -> None:
     """Record conversations through a proxy, or from an interface.
 
@@ -41,7 +34,6 @@ def record(
         fuzzproto record --interface eth0 --filter 'port 502' --out plc.pcap
     """
     from fuzzproto.api import record as recorder
-    from fuzzproto.api.options import TargetOptions
     from fuzzproto.cli import console
     from fuzzproto.session.text import counted, quoted
 
@@ -55,10 +47,12 @@ def record(
         def note(self, text: str) -> None:
             console.warn(text)
 
-    if interface and not (listen or listen_cert or any(target.values())):
+    if interface and not (listen or listen_cert or settings != Settings(no_dissect=settings.no_dissect)):
         source = recorder.from_interface(interface, bpf)
-    elif listen and target["target"] and not (interface or bpf):
-        source = recorder.through_proxy(listen, TargetOptions(**target), listen_cert)
+    elif listen and settings.target and not (interface or bpf):
+        source = recorder.through_proxy(listen, settings, listen_cert)
     else:
         raise JobError("give either --listen and --target for a proxy, or --interface and perhaps --filter")
-    console.say(f"Wrote {counted(recorder.record(source, out, not no_dissect, Shown()), 'conversation')} to {out}.")
+    console.say(
+        f"Wrote {counted(recorder.record(source, out, not settings.no_dissect, Shown()), 'conversation')} to {out}."
+    )

@@ -1,1 +1,1 @@
-"""The jobs that talk to a target, and the worker process in which each of them runs."""
+"""What runs in a worker process: the `loop`, the `tasks` beside it, and the `jobs` that wire the parts together."""

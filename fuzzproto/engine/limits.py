@@ -1,57 +1,54 @@
-"""How far a run may go, and how far it has come."""
+"""Says when a worker is to stop."""
 
-import math
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from sys import maxsize
 
-from fuzzproto.engine.worker import Channel
-from fuzzproto.session.case import Case
-from fuzzproto.store.records import Finding
-from fuzzproto.triage.baseline import Known
-
-_TRIAGE_GRACE = 30.0
+from fuzzproto.engine.clock import RunClock
+from fuzzproto.store.records import Ending
+from fuzzproto.triage.baseline import BaselineEntry, known_among
+from fuzzproto.triage.index import FindingIndex
 
 
-@dataclass(frozen=True, slots=True)
 class Limits:
-    """The time counts from now. Cases and findings count from the start of the run."""
+    def __init__(
+        self,
+        clock: RunClock,
+        index: FindingIndex,
+        cases: int | None = None,
+        findings: int | None = None,
+        baseline: Sequence[BaselineEntry] = (),
+        plateau: float | None = None,
+    ) -> None:
+        """`cases` is how many this worker may still play. Findings in the baseline do not count."""
+        self._clock, self._index = clock, index
+        self.cases = maxsize if cases is None else cases
+        self._findings, self._baseline, self._plateau = findings, baseline, plateau
+        self._discoveries, self._last_discovery = 0, clock.now()
+        self._is_dismissed = False
 
-    seconds: float | None = None
-    cases: int | None = None
-    findings: int | None = None
-    baseline: Sequence[Known] = ()  # findings that do not count
-    plateau: float | None = None  # seconds without a discovery
+    def dismiss(self) -> None:
+        """The coordinator has ended the run."""
+        self._is_dismissed = True
 
+    def reached(self, played: int, corpus_entries: int) -> Ending | None:
+        clock = self._clock
+        if clock.is_interrupted():
+            return Ending.INTERRUPTED
+        if clock.now() >= clock.deadline:
+            return Ending.TIME
+        if played >= self.cases:
+            return Ending.CASES
+        if self._findings and self._count_new_findings() >= self._findings:
+            return Ending.FINDINGS
+        if self._plateau and self._seconds_without_discovery(corpus_entries) > self._plateau:
+            return Ending.PLATEAU
+        return Ending.EXHAUSTED if self._is_dismissed else None
 
-@dataclass(frozen=True, slots=True)
-class Earlier:
-    """How far a run had come."""
+    def _count_new_findings(self) -> int:
+        found = self._index.confirmed
+        return len(found) - len(known_among(found, self._baseline)) if self._baseline else len(found)
 
-    next_case: int = 0
-    cases: int = 0
-    seconds: float = 0.0
-    findings: Sequence[Finding] = ()
-    planned: int = 0  # the plan's next case
-    corpus: Sequence[Case] = ()
-
-
-class Clock:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self.start(Limits(), 0.0)
-
-    def start(self, limits: Limits, earlier: float, at: float | None = None) -> None:
-        self.limits, self.started, self._earlier = limits, at or time.monotonic(), earlier
-        self.deadline = self.started + (limits.seconds or math.inf)
-
-    def stop(self) -> None:
-        self.deadline = min(self.deadline, time.monotonic())
-
-    @property
-    def seconds(self) -> float:
-        return self._earlier + min(time.monotonic(), self.deadline) - self.started
-
-    def out_of_time(self) -> bool:
-        """Triage that is owed when the time is up may go on a little. After Ctrl-C it may not."""
-        return self._channel.stopping or time.monotonic() > self.deadline + _TRIAGE_GRACE
+    def _seconds_without_discovery(self, corpus_entries: int) -> float:
+        if (discoveries := corpus_entries + len(self._index.confirmed)) > self._discoveries:
+            self._discoveries, self._last_discovery = discoveries, self._clock.now()
+        return self._clock.now() - self._last_discovery

@@ -7,12 +7,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from fuzzproto.errors import JobError, extension_error, internal_error
 from fuzzproto.extend.secrets import redacted
@@ -44,7 +44,7 @@ class Channel:
         self._connection.send(event)
 
     def receive(self, wait: float | None = 0) -> object | None:
-        """What the parent has posted."""
+        """The next mail from the parent, if any comes within the wait."""
         try:
             return self._connection.recv() if self._connection.poll(wait) else None
         except (EOFError, ConnectionError):
@@ -77,6 +77,13 @@ class Job(Protocol):
     def run(self, channel: Channel) -> None: ...
 
 
+class JobByMail:
+    """Lets a worker load while another calibrates the target. Its real job is its first mail."""
+
+    def run(self, channel: Channel) -> None:
+        cast(Job, channel.receive(wait=None)).run(channel)
+
+
 class Worker:
     """The parent's end."""
 
@@ -90,9 +97,6 @@ class Worker:
         self._process.send_signal(signal.SIGKILL if self.interrupted else signal.SIGTERM)
         self.interrupted = True
 
-    def events(self) -> Iterator[object]:
-        return (event for _, event in events_of([self]))
-
     def post(self, message: object) -> None:
         """Never blocks, since the worker may itself be waiting to send."""
         if self._outbox is None:
@@ -102,16 +106,16 @@ class Worker:
             self._outbox.put(message)
 
     def receive(self) -> object | None:
+        """The job's next event, or None at its end. Raises JobError if it has failed."""
         try:
             event = self.connection.recv()
         except (EOFError, OSError):
-            if not self.interrupted:
-                status = self._process.wait()
-                raise JobError(f"the worker process ended with status {status}; run the job again") from None
             event = _Done()
+            if not self.interrupted:
+                event = _Failed(f"the worker process ended with status {self._process.wait()}; run the job again")
+        self.has_ended = isinstance(event, _Done | _Failed)
         if isinstance(event, _Failed):
             raise JobError(event.message)
-        self.has_ended = isinstance(event, _Done)
         return None if self.has_ended else event
 
     def close(self) -> None:
@@ -128,19 +132,6 @@ class Worker:
         with suppress(OSError, TypeError):  # the latter, if it is closed in the middle of a message
             for message in iter(outbox.get, None):
                 self.connection.send(message)
-
-
-def events_of(workers: Sequence[Worker]) -> Iterator[tuple[int, object]]:
-    """Each with its worker's index. Yields None now and then while nothing happens, so that a display can move on."""
-    told = False
-    while running := [worker.connection for worker in workers if not worker.has_ended]:
-        ready = wait(running, _TICK)
-        yield from ((at, worker.receive()) for at, worker in enumerate(workers) if worker.connection in ready)
-        if not ready and workers[0].interrupted and not told:
-            told = True
-            yield 0, Note("finishing the current case; press Ctrl-C again to stop at once")
-        elif not ready:
-            yield 0, None
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Plays one case against a live target and says what happened, after learning how the target usually behaves."""
+"""A case goes in, and an observation comes out. Servers and clients differ in how the case is delivered."""

@@ -1,1 +1,1 @@
-"""The kinds of feedback. Each says which features of a sighting no kept case has."""
+"""The kinds of feedback. Each says what is new in an observation: edges, blocks, or the states that replies show."""

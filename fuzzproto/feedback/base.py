@@ -1,47 +1,49 @@
 """What every kind of feedback does."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, cast
 
-from fuzzproto.execute.instruments import Reading
-from fuzzproto.replay.player import Exchange
+from fuzzproto.execute.observation import CoverageSample, Observation
 
 
-class Sighting(NamedTuple):
-    """All that was seen of one case, or of a crowd of them."""
+class Trace(NamedTuple):
+    """What feedback sees of one case, or of a batch, whose cases share one coverage sample."""
 
-    conversations: Sequence[Sequence[Exchange]]
-    reading: Reading
+    observations: Sequence[Observation]
+    coverage: CoverageSample
     is_pinpoint: bool = False  # its cases each changed one known byte
-    has_counts: bool = False  # several cases, or repeated legs, only multiply them
+    has_counts: bool = False  # the counts of edges mean something; several cases, or repeated legs, multiply them
 
 
-class Sense:
+class Feedback(ABC):
+    """It finds features in a trace. A feature is new until a case of the corpus has claimed it."""
+
     reached = 0  # edges or blocks
 
-    def survey(self, sighting: Sighting) -> set[Hashable]:
-        """Counts it, and returns the features that have not been claimed."""
-        return self.unclaimed(sighting)
+    @abstractmethod
+    def unclaimed(self, trace: Trace) -> set[Hashable]: ...
 
-    def unclaimed(self, sighting: Sighting) -> set[Hashable]:
-        raise NotImplementedError
+    @abstractmethod
+    def claim(self, features: Iterable[Hashable]) -> None: ...
 
-    def claim(self, features: Iterable[Hashable]) -> None:
-        raise NotImplementedError
+    def survey(self, trace: Trace) -> set[Hashable]:
+        """Like `unclaimed`, and also counts the trace. It is called once for each."""
+        return self.unclaimed(trace)
 
     def distrust(self, features: Iterable[Hashable]) -> None:
         """For those that keep coming and going by themselves."""
         self.claim(features)
 
-    def compare(self, first: Sighting, again: Sighting) -> None:
-        """Learns from two playings of one case what varies by itself."""
+    def compare(self, first: Trace, again: Trace) -> None:
+        """Learns from two runs of one case what varies by itself."""
 
     def is_major(self, feature: Hashable) -> bool:
-        """Whether it is a place not reached before, rather than a known one reached in another way."""
+        """Whether it is an edge, block or state not reached before, rather than a known one reached in another way."""
         return True
 
-    def place(self, feature: Hashable) -> int:
-        """A number for the edge, block or state, which is the same for each copy of the target."""
+    def point(self, feature: Hashable) -> int:
+        """A number for its edge, block or state, which is the same for each copy of the target."""
         return cast(int, feature)
 
     def visits(self, feature: Hashable) -> int:

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzproto.feedback.base import Sense, Sighting
+from fuzzproto.feedback.base import Feedback, Trace
 
 # A feature is an edge and one of these bits. The low eight stand for ranges of counts.
 _TAKEN, _PINPOINTED = 1 << 8, 1 << 9
@@ -16,7 +16,8 @@ _ALL_COUNTS, _ALL = 0xFF, 0xFFFF
 _RECENT = 12
 _RANGES = np.array([1 << sum(count >= low for low in (2, 3, 4, 8, 16, 32, 128)) for count in range(256)], np.uint16)
 _BITS = {
-    (has_counts, is_pinpoint): _RANGES * np.uint16(has_counts) | np.uint16(_TAKEN | _PINPOINTED * is_pinpoint)
+    (has_counts, is_pinpoint): (_RANGES if has_counts else np.zeros_like(_RANGES))
+    | np.uint16(_TAKEN | _PINPOINTED if is_pinpoint else _TAKEN)
     for has_counts in (False, True)
     for is_pinpoint in (False, True)
 }
@@ -24,40 +25,40 @@ _Feature = tuple[int, int]
 
 
 @dataclass(slots=True)
-class _Trace:
+class _KnownMap:
     """A map that had nothing new. Cases in a row often leave the same, and comparing is far quicker than looking."""
 
     edges: NDArray[np.intp]
     cases: int = 1
 
 
-class Edges(Sense):
+class EdgeFeedback(Feedback):
     """An edge is claimed a second time when a pinpoint case takes it, since only that shows which byte leads there."""
 
     def __init__(self) -> None:
         self._open = np.zeros(0, np.uint16)  # the bits that have not been claimed
         self._visits = np.zeros(0, np.int64)
-        self._recent: deque[tuple[tuple[bool, bool, bytes], _Trace]] = deque()
+        self._recent: deque[tuple[tuple[bool, bool, bytes], _KnownMap]] = deque()
 
-    def survey(self, sighting: Sighting) -> set[Hashable]:
-        seen = sighting.has_counts, sighting.is_pinpoint, sighting.reading.edges
-        for known, trace in self._recent:
+    def survey(self, trace: Trace) -> set[Hashable]:
+        seen = trace.has_counts, trace.is_pinpoint, trace.coverage.edges
+        for known, known_map in self._recent:
             if known == seen:
-                trace.cases += 1
+                known_map.cases += 1
                 return set()
-        edges, features = self._look(sighting)
+        edges, features = self._look(trace)
         if features:
             self._visits[edges] += 1
             self.reached = int(np.count_nonzero(self._visits))
         else:
-            self._recent.appendleft((seen, _Trace(edges)))
+            self._recent.appendleft((seen, _KnownMap(edges)))
             if len(self._recent) > _RECENT:
                 _, oldest = self._recent.pop()
                 self._visits[oldest.edges] += oldest.cases
         return features
 
-    def unclaimed(self, sighting: Sighting) -> set[Hashable]:
-        return self._look(sighting)[1]
+    def unclaimed(self, trace: Trace) -> set[Hashable]:
+        return self._look(trace)[1]
 
     def claim(self, features: Iterable[Hashable]) -> None:
         for edge, bit in cast(Iterable[_Feature], features):
@@ -67,26 +68,28 @@ class Edges(Sense):
         self.claim((edge, bit | _ALL_COUNTS) for edge, bit in cast(Iterable[_Feature], features))
 
     def is_major(self, feature: Hashable) -> bool:
-        return cast(_Feature, feature)[1] >= _TAKEN
+        _, bit = cast(_Feature, feature)
+        return bit >= _TAKEN
 
-    def place(self, feature: Hashable) -> int:
-        return cast(_Feature, feature)[0]
+    def point(self, feature: Hashable) -> int:
+        edge, _ = cast(_Feature, feature)
+        return edge
 
     def visits(self, feature: Hashable) -> int:
-        return int(self._visits[cast(_Feature, feature)[0]])
+        return int(self._visits[self.point(feature)])
 
-    def _look(self, sighting: Sighting) -> tuple[NDArray[np.intp], set[Hashable]]:
-        counts = np.frombuffer(sighting.reading.edges, np.uint8)
+    def _look(self, trace: Trace) -> tuple[NDArray[np.intp], set[Hashable]]:
+        counts = np.frombuffer(trace.coverage.edges, np.uint8)
         if (more := len(counts) - len(self._open)) > 0:
             self._open = np.pad(self._open, (0, more), constant_values=_ALL)
             self._visits = np.pad(self._visits, (0, more))
         (edges,) = (counts != 0).nonzero()
-        bits = _BITS[sighting.has_counts, sighting.is_pinpoint].take(counts.take(edges))
+        bits = _BITS[trace.has_counts, trace.is_pinpoint].take(counts.take(edges))
         bits &= self._open.take(edges)
         (new,) = bits.nonzero()
         return edges, {
-            (edge, 1 << place)
+            (edge, 1 << shift)
             for edge, unclaimed in (zip(edges[new].tolist(), bits[new].tolist(), strict=True) if len(new) else ())
-            for place in range(unclaimed.bit_length())
-            if unclaimed >> place & 1
+            for shift in range(unclaimed.bit_length())
+            if unclaimed >> shift & 1
         }

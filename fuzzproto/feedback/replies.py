@@ -3,15 +3,15 @@
 import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
-from fuzzproto.feedback.base import Sense, Sighting
+from fuzzproto.execute.observation import Observation
+from fuzzproto.feedback.base import Feedback, Trace
 from fuzzproto.feedback.response_classifier import ResponseClassifier
-from fuzzproto.replay.player import GREETING, Exchange, Outcome
+from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.session.model import Leg, Session, leaves
-from fuzzproto.store.records import START, Transition
 
-_SILENCE, _CLOSED = "(silence)", "(closed)"
+START, _SILENCE, _CLOSED = "(start)", "(silence)", "(closed)"
 _MOST_STATES, _MOST_WAYS, _MOST_TRANSITIONS = 250, 2000, 10_000
 _MOST_EXCHANGES = 32  # of one connection
 
@@ -19,10 +19,19 @@ _Transition = tuple[str, int, int, str]  # quicker to make than a `Transition`, 
 _Way = tuple[str | tuple[int, int], str]
 
 
-class Replies(Sense):
-    def __init__(self, sessions: Sequence[Session], values_ways: bool) -> None:
+class Transition(NamedTuple):
+    """The states are replies, with their varying parts masked. The leg stands for all of its kind."""
+
+    source: str
+    session: int
+    leg: int  # -1 before a greeting, and before a client's first request or its exit
+    state: str
+
+
+class ReplyFeedback(Feedback):
+    def __init__(self, sessions: Sequence[Session], values_ways: bool, exit_is_reply: bool = False) -> None:
         """Unless it `values_ways`, only a new state counts. Coverage tells better whether a new way matters."""
-        self._values_ways = values_ways
+        self._values_ways, self._exit_is_reply = values_ways, exit_is_reply
         first: dict[Hashable, tuple[tuple[int, int], ResponseClassifier]] = {}
         self._kinds = {
             (number, index): first.setdefault(_kind(index, leg), ((number, index), ResponseClassifier()))
@@ -34,66 +43,84 @@ class Replies(Sense):
         self._states = {START}
         self._visits: Counter[_Transition] = Counter()  # of those whose ways are both claimed
         self._told: Counter[_Transition] = Counter()
-        self._arrivals: Counter[str] = Counter()  # at each state, as of the last news
+        self._arrivals: Counter[str] = Counter()  # at each state, as of the last `take_transitions`
 
-    def survey(self, sighting: Sighting) -> set[Hashable]:
+    def survey(self, trace: Trace) -> set[Hashable]:
         visits, new = self._visits, set()
-        for exchanges in sighting.conversations:
-            for transition in self._transitions(exchanges):
+        for observation in trace.observations:
+            for transition in self._transitions(observation):
                 if transition in visits:
                     visits[transition] += 1
                 elif ways := self._unclaimed_ways(transition):
                     new |= ways
-                elif len(visits) < _MOST_TRANSITIONS and {transition[0], transition[3]} <= self._states:
+                elif len(visits) < _MOST_TRANSITIONS and self._joins_known_states(transition):
                     visits[transition] = 1
         return new
 
-    def unclaimed(self, sighting: Sighting) -> set[Hashable]:
-        transitions = (each for exchanges in sighting.conversations for each in self._transitions(exchanges))
+    def unclaimed(self, trace: Trace) -> set[Hashable]:
+        transitions = (each for observation in trace.observations for each in self._transitions(observation))
         return {way for transition in transitions for way in self._unclaimed_ways(transition)}
 
     def claim(self, features: Iterable[Hashable]) -> None:
         for way in cast(Iterable[_Way], features):
             self._ways.add(way)
-            self._states.add(way[1])
+            self._states.add(_state_of(way))
 
-    def compare(self, first: Sighting, again: Sighting) -> None:
-        for one, other in zip(first.conversations[0], again.conversations[0], strict=False):
+    def compare(self, first: Trace, again: Trace) -> None:
+        for one, other in zip(first.observations[0].exchanges, again.observations[0].exchanges, strict=False):
             if one.leg == other.leg and one.received != other.received:
-                self._kinds.get((one.session, one.leg), self._greeting)[1].compare(one.received, other.received)
+                _, classifier = self._kinds.get((one.session, one.leg), self._greeting)
+                classifier.compare(one.received, other.received)
 
     def is_major(self, feature: Hashable) -> bool:
-        return cast(_Way, feature)[1] not in self._states
+        return _state_of(feature) not in self._states
 
-    def place(self, feature: Hashable) -> int:
-        return zlib.crc32(cast(_Way, feature)[1].encode(errors="replace"))
+    def point(self, feature: Hashable) -> int:
+        return zlib.crc32(_state_of(feature).encode(errors="replace"))
 
     def visits(self, feature: Hashable) -> int:
-        return self._arrivals[cast(_Way, feature)[1]]
+        return self._arrivals[_state_of(feature)]
 
-    def news(self) -> Counter[Transition]:
+    def take_transitions(self) -> Counter[Transition]:
         """The cases that have made each transition since the last call."""
         news, self._told = self._visits - self._told, self._visits.copy()
-        for transition, cases in news.items():
-            self._arrivals[transition[3]] += cases
+        for (_, _, _, state), cases in news.items():
+            self._arrivals[state] += cases
         return Counter({Transition(*transition): cases for transition, cases in news.items()})
+
+    def _joins_known_states(self, transition: _Transition) -> bool:
+        source, _, _, state = transition
+        return source in self._states and state in self._states
 
     def _unclaimed_ways(self, transition: _Transition) -> set[Hashable]:
         source, session, leg, state = transition
-        has_room = len(self._states) < _MOST_STATES or {source, state} <= self._states
+        has_room = len(self._states) < _MOST_STATES or self._joins_known_states(transition)
         if not has_room or len(self._ways) >= _MOST_WAYS or (state in self._states and not self._values_ways):
             return set()
         return {way for way in ((source, state), ((session, leg), state)) if way not in self._ways}
 
-    def _transitions(self, exchanges: Sequence[Exchange]) -> Iterable[_Transition]:
+    def _transitions(self, observation: Observation) -> Iterable[_Transition]:
         """Each once, in order."""
         source, transitions = START, {}
-        for leg, sent, received, _, outcome, _, session in exchanges[:_MOST_EXCHANGES]:
-            (session, leg), masks = self._kinds.get((session, leg), self._greeting)
-            state = masks.name(received, sent) if received else _SILENCE if outcome is Outcome.UNANSWERED else _CLOSED
+        for leg, sent, received, _, outcome, _, session in observation.exchanges[:_MOST_EXCHANGES]:
+            (session, leg), classifier = self._kinds.get((session, leg), self._greeting)
+            state = (
+                classifier.name(received, sent) if received else _SILENCE if outcome is Outcome.UNANSWERED else _CLOSED
+            )
             transitions[source, session, leg, state] = True
             source = state
+        if self._exit_is_reply:
+            (session, leg), classifier = self._greeting
+            status = observation.target.exit_status
+            transitions[source, session, leg, classifier.name(status.manner.encode(), b"") if status else _SILENCE] = (
+                True
+            )
         return transitions
+
+
+def _state_of(way: Hashable) -> str:
+    _, state = cast(_Way, way)
+    return state
 
 
 def _kind(index: int, leg: Leg) -> Hashable:

@@ -15,7 +15,7 @@ _TEXT = re.compile(rb"[\t -~]{4}|[ -~]{2,3}\r?\n")
 _WORD = re.compile(rb"[^\s\",:=]+")
 _NUMBER = re.compile(rb"(?<![a-zA-Z])(?:0x)?[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|[0-9]+")
 
-_Place = tuple[bool, int]  # whether in text; and which word or byte
+_Position = tuple[bool, int]  # whether in text; and which word or byte
 
 
 class ResponseClassifier:
@@ -23,9 +23,9 @@ class ResponseClassifier:
 
     def __init__(self) -> None:
         self._names: dict[bytes, str] = {}
-        self._values: defaultdict[_Place, set[object]] = defaultdict(set)
-        self._disagreements: Counter[_Place] = Counter()
-        self._varying: set[_Place] = set()
+        self._values: defaultdict[_Position, set[object]] = defaultdict(set)
+        self._disagreements: Counter[_Position] = Counter()
+        self._varying: set[_Position] = set()
         self._example = b""
         self._echoes: Counter[tuple[int, int]] = Counter()  # by byte and bit
 
@@ -44,10 +44,10 @@ class ResponseClassifier:
         ours: Sequence[object] = _words(one[:_HEAD]) if is_text else one[:_BINARY_HEAD]
         theirs: Sequence[object] = _words(other[:_HEAD]) if is_text else other[:_BINARY_HEAD]
         if len(ours) == len(theirs) and (not is_text or ours[:1] == theirs[:1]):
-            for place in ((is_text, at) for at in range(len(ours)) if ours[at] != theirs[at]):
-                self._disagreements[place] += 1
-                if self._disagreements[place] == _DISAGREEMENTS:
-                    self._varying.add(place)
+            for position in ((is_text, at) for at in range(len(ours)) if ours[at] != theirs[at]):
+                self._disagreements[position] += 1
+                if self._disagreements[position] == _DISAGREEMENTS:
+                    self._varying.add(position)
                     self._names.clear()
 
     def _of_text(self, head: bytes, request: bytes) -> str:
@@ -85,15 +85,15 @@ class ResponseClassifier:
     def _without_echoes(self, at: int, byte: int, asked: int) -> int:
         """A bit is an echo if it has mostly been like the request's when it changed. Flags come back one by one."""
         is_whole = byte == asked
-        for bit in (1 << place for place in range(8) if (byte ^ self._example[at]) >> place & 1):
+        for bit in (1 << position for position in range(8) if (byte ^ self._example[at]) >> position & 1):
             follows = not (byte ^ asked) & bit
             self._echoes[at, bit] += 1 if follows else -3  # by chance it follows half of the time
             if is_whole or self._echoes[at, bit] > (0 if follows else _SURE_ECHO):
                 byte ^= bit
         return byte
 
-    def _is_familiar(self, place: _Place, value: object) -> bool:
-        values = self._values[place]
+    def _is_familiar(self, position: _Position, value: object) -> bool:
+        values = self._values[position]
         if len(values) < _MOST_VALUES:
             values.add(value)
         return value in values

@@ -1,4 +1,4 @@
-"""Places for a word of several parts, such as a path or a host name, which the recording holds as several tokens."""
+"""Room for a word of several parts, such as a path or a host name, which the recording holds as several tokens."""
 
 import re
 from collections.abc import Iterator, Mapping

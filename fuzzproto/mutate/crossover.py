@@ -24,10 +24,10 @@ def at_legs(ours: Moves, theirs: Moves, position: int, most: int, random: Random
     return moves, min(position, len(moves) - 1)
 
 
-def at_token(mutation_index: MutationIndex, ours: Move, theirs: Move, random: Random) -> tuple[Move, int | None]:
+def at_token(index: MutationIndex, ours: Move, theirs: Move, random: Random) -> tuple[Move, int | None]:
     """Takes their edit to the same leg, or else puts one of their groups or values in the place of a like one."""
-    fields, donor = mutation_index[ours[:2]], mutation_index[theirs[:2]]
-    if ours[:2] == theirs[:2] and (foreign := [edit for edit in theirs.edits if edit not in ours.edits]):
+    fields, donor = index[ours.leg_id], index[theirs.leg_id]
+    if ours.leg_id == theirs.leg_id and (foreign := [edit for edit in theirs.edits if edit not in ours.edits]):
         token, change = random.choice(foreign)
         return (fields.changed(ours, token, change), token) if token in fields.sites else (ours, None)
     if not fields.portable or not donor.portable:

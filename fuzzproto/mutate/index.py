@@ -1,4 +1,4 @@
-"""What offspring are made of: the tokens of each leg that may be changed, and their values in a case."""
+"""What the stages mutate: the tokens of each leg that may be changed, and their values in a case."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,7 +15,7 @@ _MOST_GROWTH = 1 << 16
 
 
 class MessageFields:
-    """For one leg."""
+    """The tokens of one leg that may be changed."""
 
     def __init__(self, message_site: MessageSite, flat: FlatMessage, room: int) -> None:
         self.message_site, self.flat = message_site, flat
@@ -56,7 +56,7 @@ class MessageFields:
             if own and all(isinstance(each, Splice) and each.size <= _FOLDED for each in (*own, change)):
                 value = change.apply(self.value(move, token), None)
                 edits = (*(edit for edit in move.edits if edit.token != token), Edit(token, replace(value)))
-        return Move(move.session, move.leg, edits, *move[3:])
+        return Move(move.session, move.leg, edits, move.delivery, move.cuts, move.times, move.omitted)
 
     def _is_whole(self, token: Token) -> bool:
         (start, end), spans = self.flat.spans[token.id], self.flat.spans
@@ -76,35 +76,44 @@ class MutationIndex(dict[tuple[int, int], MessageFields]):
     """By session and leg."""
 
     def __init__(self, seeds: Seeds, flat_legs: Sequence[Sequence[FlatMessage]]) -> None:
-        self.seeds, self._flat_legs = seeds, flat_legs
+        self.seeds, self.flat_legs = seeds, flat_legs
 
-    def __missing__(self, place: tuple[int, int]) -> MessageFields:
-        message_site = self.seeds.by_leg[place]
-        self[place] = fields = MessageFields(
-            message_site, self._flat_legs[place[0]][place[1]], self.seeds.room(message_site)
-        )
+    def __missing__(self, leg_id: tuple[int, int]) -> MessageFields:
+        (session, leg), site = leg_id, self.seeds.by_leg[leg_id]
+        self[leg_id] = fields = MessageFields(site, self.flat_legs[session][leg], self.seeds.room(site))
         return fields
 
     def varied(self, parent: Case, heuristic: str, focus: Focus, change: Change) -> Case:
         """The parent with one more change."""
         moves, at = parent.moves, focus.position
         assert focus.token is not None
-        move = self[moves[at][:2]].changed(moves[at], focus.token, change)
-        return offspring(parent, (*moves[:at], move, *moves[at + 1 :]), heuristic, focus)
+        move = self[moves[at].leg_id].changed(moves[at], focus.token, change)
+        return child_of(parent, (*moves[:at], move, *moves[at + 1 :]), heuristic, focus)
 
     def size(self, case: Case) -> int:
         """Roughly, in bytes."""
         return sum(
-            self[move[:2]].message_site.grown(move.edits) * move.times for moves in case.connections for move in moves
+            self[move.leg_id].message_site.grown(move.edits) * move.times
+            for moves in case.connections
+            for move in moves
         )
 
 
-def offspring(parent: Case, moves: Moves, heuristic: str, focus: Focus) -> Case:
+def child_of(parent: Case, moves: Moves, heuristic: str, focus: Focus) -> Case:
     """It is counted under the leg of its focus, if that is of the parent's session, whose greeting it still expects."""
     move = moves[focus.position]
     leg = move.leg if move.session == parent.session else parent.leg
     connections = (moves, *parent.connections[1:])
-    return Case(connections, parent.session, leg, heuristic, seed=parent.seed, focus=focus, parent=parent.parent)
+    return Case(
+        connections,
+        parent.session,
+        leg,
+        heuristic,
+        seed=parent.seed,
+        focus=focus,
+        parent=parent.parent,
+        family=heuristic,
+    )
 
 
 def focus_of(case: Case) -> Focus:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from fuzzproto.config.settings import STRATEGIES
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.heuristics import HEURISTICS
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
@@ -17,17 +18,16 @@ from fuzzproto.mutate.strategies.heuristic_library import LibraryStrategy
 from fuzzproto.mutate.strategies.stacked import RandomStrategy
 from fuzzproto.session.case import Case, case_to_json
 
-STRATEGIES = ("library", "cyclic", "fixed", "random", "grammar")
 RULE_PREFIX = "rule:"
 # The heuristics that only a run with feedback has, and their weights.
-EVOLVING = {"havoc": 16.0, "target-word": 4.0, "token-crossover": 6.0, "leg-crossover": 3.0, "byte-sweep": 1.0}
+GUIDED_WEIGHTS = {"havoc": 16.0, "target-word": 4.0, "token-crossover": 6.0, "leg-crossover": 3.0, "byte-sweep": 1.0}
 DEFAULT_SIZES = range(1, 1101)
 _ENDLESS = 1 << 56
 _SEED_MASK = (1 << 53) - 1  # what any reader of JSON keeps exact
 _MADE_AT_ONCE = 192
 _DIGESTED_SPAN = 100_003
 # Whose turn it is. A strategy that is not chosen, or has run out, leaves its turns to the others.
-_ROTA = (
+_SCHEDULE = (
     *("fixed", "grammar", "library", "library", "grammar", "fixed", "library", "grammar", "random"),
     *("fixed", "grammar", "library", "cyclic", "fixed", "grammar", "library", "grammar", "random"),
 )
@@ -49,7 +49,7 @@ def rule_weights(weights: Mapping[str, float]) -> dict[str, float]:
 
 
 def turns_of(strategy: str) -> int:
-    return _ROTA.count(strategy)
+    return _SCHEDULE.count(strategy)
 
 
 class _Strategy(Protocol):
@@ -60,14 +60,16 @@ class Plan:
     def __init__(self, seeds: Seeds, settings: PlanSettings) -> None:
         heuristics = {each.name: each for each in added_heuristics(settings.added)} | HEURISTICS
         chosen = settings.weights
-        for name in chosen.keys() - {*heuristics, *EVOLVING, "all"}:
+        for name in chosen.keys() - {*heuristics, *GUIDED_WEIGHTS, "all"}:
             if not (name.startswith(RULE_PREFIX) and settings.grammar):
-                names = ", ".join([*heuristics, *EVOLVING])
+                names = ", ".join([*heuristics, *GUIDED_WEIGHTS])
                 raise JobError(f"--weight {name} is not all, a grammar's rule:NAME, or one of: {names}")
         weights = {name: chosen.get(name, chosen.get("all", each.weight)) for name, each in heuristics.items()}
-        self.evolving = {name: chosen.get(name, chosen.get("all", weight)) for name, weight in EVOLVING.items()}
+        self.guided_weights = {
+            name: chosen.get(name, chosen.get("all", weight)) for name, weight in GUIDED_WEIGHTS.items()
+        }
         self.active = active = {heuristics[name]: weight for name, weight in weights.items() if weight > 0}
-        self.seeds, self.seed = seeds, settings.seed & _SEED_MASK
+        self.seeds, self.settings, self.seed = seeds, settings, settings.seed & _SEED_MASK
         self._seed = settings.seed
         self.rules: list[str] = []  # those of the grammar that can be used
         self._strategies: dict[str, _Strategy] = {}
@@ -109,10 +111,10 @@ class Plan:
         """By their numbers within the strategy."""
         for phase in self._phases:
             if turns := [(at, first) for at, (name, first, _) in enumerate(phase.turns) if name == strategy]:
-                first, rounds = turns[0][1], (phase.end - phase.start) // len(phase.turns)
+                (_, first), rounds = turns[0], (phase.end - phase.start) // len(phase.turns)
                 own = range(max(0, own_numbers.start - first), min(rounds * len(turns), own_numbers.stop - first))
-                places = (divmod(number, len(turns)) for number in own)
-                yield from self._made([phase.start + lap * len(phase.turns) + turns[at][0] for lap, at in places])
+                positions = (divmod(number, len(turns)) for number in own)
+                yield from self._made([phase.start + lap * len(phase.turns) + turns[at][0] for lap, at in positions])
 
     def _made(self, numbers: Sequence[int]) -> Iterator[Case]:
         """Some at a time, which is twice as fast as one between each two conversations."""
@@ -134,13 +136,23 @@ class Plan:
                 rounds, turn = divmod(number - phase.start, len(phase.turns))
                 name, first, step = phase.turns[turn]
                 case = self._strategies[name][first + rounds * step]
-                return Case(*case[:5], (self._seed << 32 ^ number) & _SEED_MASK, case.rules, number)
+                return Case(  # not `_replace`, which takes three times as long
+                    case.connections,
+                    case.session,
+                    case.leg,
+                    case.heuristic,
+                    seed=(self._seed << 32 ^ number) & _SEED_MASK,
+                    rules=case.rules,
+                    planned=number,
+                    family=case.heuristic,
+                    is_required=name == "fixed",
+                )
         raise IndexError(number)
 
 
 @dataclass(frozen=True, slots=True)
 class _Phase:
-    """A stretch of case numbers in which one rota repeats."""
+    """A stretch of case numbers in which one schedule repeats."""
 
     start: int
     end: int
@@ -151,10 +163,10 @@ def _phases(sizes: dict[str, int]) -> list[_Phase]:
     phases: list[_Phase] = []
     done, start = dict.fromkeys(sizes, 0), 0
     while done != sizes:
-        turns = {name: min(_ROTA.count(name), size - done[name]) for name, size in sizes.items()}
-        rota = tuple(name for at, name in enumerate(_ROTA) if _ROTA[:at].count(name) < turns.get(name, 0))
+        turns = {name: min(_SCHEDULE.count(name), size - done[name]) for name, size in sizes.items()}
+        schedule = tuple(name for at, name in enumerate(_SCHEDULE) if _SCHEDULE[:at].count(name) < turns.get(name, 0))
         rounds = min((sizes[name] - done[name]) // count for name, count in turns.items() if count)
-        firsts = [(name, done[name] + rota[:at].count(name), turns[name]) for at, name in enumerate(rota)]
-        phases.append(_Phase(start, start + rounds * len(rota), firsts))
+        firsts = [(name, done[name] + schedule[:at].count(name), turns[name]) for at, name in enumerate(schedule)]
+        phases.append(_Phase(start, start + rounds * len(schedule), firsts))
         start, done = phases[-1].end, {name: done[name] + rounds * turns[name] for name in sizes}
     return phases

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from fuzzproto.process.supervised import Probes, SupervisedProcess, filled_in
-from fuzzproto.replay.endpoint import Endpoint
+from fuzzproto.transport.base import Transport
 
-# The system calls that can wait for ever, each with the place of its timeout among its arguments, if it has one.
+# The system calls that can wait for ever, each with the position of its timeout among its arguments, if it has one.
 # Reading is not among them: a client may rightly ask for a password.
 _WAITS: dict[int, int | None] = {
     "x86_64": {7: 2, 23: 4, 34: None, 61: None, 130: None, 202: 3, 232: 3, 247: None, 270: 4, 271: 2, 281: 3},
@@ -25,13 +25,13 @@ class ClientProcess(SupervisedProcess):
         self._command, self._interface = command, interface
         self.launches = 0
 
-    def launch(self, endpoint: Endpoint, hold: bool) -> int | None:
+    def launch(self, transport: Transport, hold: bool) -> Transport:
         self.launches += 1
-        command, variables = filled_in(self._command, endpoint.port, self._interface)
+        command, variables = filled_in(self._command, transport.port, self._interface)
         if not self.probes.forks:  # a fork server's children all have its variables
             variables["FUZZPROTO_TRANSACTION"] = str(self.launches)
         self.start(command, variables, hold)
-        return endpoint.port
+        return transport
 
     def waits_for_ever(self) -> bool:
         """Whether every thread waits with no timeout, unlike a client that will try again later."""
@@ -41,7 +41,7 @@ class ClientProcess(SupervisedProcess):
 def _waits_for_ever(task: int) -> bool:
     with suppress(OSError, ValueError, KeyError):
         call, *arguments = Path(f"/proc/{task}/syscall").read_text().split()
-        place = _WAITS[int(call)]
-        timeout = 0 if place is None else int(arguments[place], 16)
+        position = _WAITS[int(call)]
+        timeout = 0 if position is None else int(arguments[position], 16)
         return timeout & 0xFFFFFFFF == 0xFFFFFFFF if int(call) in _IN_MILLISECONDS else timeout == 0
     return False

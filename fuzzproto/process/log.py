@@ -34,7 +34,7 @@ class Log:
     def exists(self) -> bool:
         return self._file is not None
 
-    def news(self) -> bytes:
+    def read(self) -> bytes:
         data = self._read()
         with suppress(OSError):  # a console on USB vanishes while its device reboots
             if not data and self._was_replaced():

@@ -24,13 +24,13 @@ class Starter:
         self._standard = ((silent, 0), (output, 1), (output, 2))
         self.can_spawn = Path(f"/proc/self/task/{os.getpid()}/children").exists()
 
-    def spawn(self, command: list[str], variables: dict[str, str]) -> int:
+    def spawn(self, command: list[str], variables: dict[str, str], passed: _Pairs = ()) -> int:
         """Much quicker than forking Python. But it runs at once, so it may have children before it is traced."""
         return os.posix_spawnp(
             command[0],
             command,
             self._environment | variables,
-            file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in self._standard],
+            file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in (*self._standard, *passed)],
             setsid=True,
             setsigmask=(),
             setsigdef=_RESET,

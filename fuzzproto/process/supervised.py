@@ -1,19 +1,22 @@
-"""The target as the worker sees it, by way of the supervisor."""
+"""The target's processes as the worker sees them, by way of the supervisor."""
 
 import fcntl
 import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
@@ -21,7 +24,7 @@ from fuzzproto.process.locations import site_of, status_of
 from fuzzproto.process.spawn import descendants
 from fuzzproto.process.target import ExitStatus, Stack, Usage
 from fuzzproto.process.usage import UsageMeter
-from fuzzproto.replay.endpoint import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
+from fuzzproto.transport.base import Transport
 
 _OUTPUT_KEPT = 1 << 22
 _SPIN, _PATIENT_SPIN = 0.001, 0.004
@@ -34,9 +37,14 @@ _SANITIZER_DEFAULTS = {
 CodeOffset = tuple[str, int]  # a file of code, and an offset in it
 
 
-class _Loan(NamedTuple):
+class _UntracedLaunch(NamedTuple):
     variables: dict[str, str]
-    rest: float
+    idle_after: float  # seconds of sleep
+
+
+class ForkServerHandshake(NamedTuple):
+    map_size: int
+    dictionary: list[bytes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,15 +75,15 @@ def filled_in(command: Sequence[str], port: int | None, interface: str | None) -
     return words, {name: value for name, value in values.items() if value}
 
 
-class SupervisedProcess:
+class SupervisedProcess(ABC):
     """Use it as a context manager, and `start` it as often as needed."""
 
     def __init__(self, trace: bool, note: Callable[[str], None], probes: Probes | None) -> None:
         self.traced, self._note, self.probes = trace, note, probes or Probes()
-        self.blocks: list[int] = []  # whose breakpoints were hit; for the reader to clear
-        self.places: set[CodeOffset] = set()  # of all those, in any launch
-        self._loan: _Loan | None = None
-        self.greeting: tuple[int, list[bytes]] | None = None  # the fork server's: its map's size, and its dictionary
+        self.reached_code: set[CodeOffset] = set()  # where breakpoints were hit, in any launch
+        self._blocks: list[int] = []  # those hit since `take_blocks`
+        self._untraced: _UntracedLaunch | None = None
+        self.handshake: ForkServerHandshake | None = None
         self._is_rearming = False
         self.is_concurrent = False  # it has been seen with more than one thread or process
         self._exit_status: ExitStatus | None = None
@@ -95,18 +103,20 @@ class SupervisedProcess:
         self._output = os.memfd_create("output")  # a full disk must not change how the target behaves
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         self._rearming = os.memfd_create("blocks")
+        self._descriptors, their_end = socket.socketpair()  # for passing the target its standard input and output
         choices = map(int, (self.traced, self.probes.forks, self.probes.blocks))
-        arguments = map(str, (os.getpid(), self._output, self._rearming, *choices))
+        arguments = map(str, (os.getpid(), self._output, self._rearming, their_end.fileno(), *choices))
         self.events, events_end = os.pipe()
         self._supervisor = subprocess.Popen(
             [sys.executable, "-P", "-m", "fuzzproto.process.supervisor", *arguments],
             stdin=subprocess.PIPE,
             stdout=events_end,
-            pass_fds=[self._output, self._rearming],
+            pass_fds=[self._output, self._rearming, their_end.fileno()],
             env=_environment(),
             start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
         )
         os.close(events_end)
+        their_end.close()
         self._poller = select.poll()
         self._poller.register(self.events, select.POLLIN)
         return self
@@ -115,8 +125,12 @@ class SupervisedProcess:
         with suppress(JobError):
             self.stop()
         self._supervisor.communicate()
+        self._descriptors.close()
         for descriptor in (self.events, self._output, self._rearming):
             os.close(descriptor)
+
+    @abstractmethod
+    def launch(self, transport: Transport, hold: bool) -> Transport: ...
 
     @property
     def supervisor(self) -> int:
@@ -126,7 +140,10 @@ class SupervisedProcess:
     def tasks(self) -> list[int]:
         return list(self._states)
 
-    def start(self, command: Sequence[str], variables: dict[str, str], hold: bool) -> None:
+    def start(
+        self, command: Sequence[str], variables: dict[str, str], hold: bool, standard_io: socket.socket | None = None
+    ) -> None:
+        """With `hold`, a task that faults is suspended for the debugger. `standard_io` is closed here."""
         self.stop()
         self._forget_output()
         self._exit_status, self._held, self._meter, self._running, self._program = (
@@ -137,8 +154,12 @@ class SupervisedProcess:
             command[0],
         )
         assert self._supervisor.stdin
-        variables = variables | self.probes.variables | (self._loan.variables if self._loan else {})
-        self._supervisor.stdin.write(json.dumps([command, variables, hold, bool(self._loan)]).encode() + b"\n")
+        variables = variables | self.probes.variables | (self._untraced.variables if self._untraced else {})
+        if standard_io:
+            with standard_io:
+                socket.send_fds(self._descriptors, [b"."], [standard_io.fileno()])
+        launch = [command, variables, hold, bool(self._untraced), bool(standard_io)]
+        self._supervisor.stdin.write(json.dumps(launch).encode() + b"\n")
         self._supervisor.stdin.flush()
         while self._running and not self._states:
             self._listen(1)
@@ -149,14 +170,19 @@ class SupervisedProcess:
             self._listen(0.1)
 
     @contextmanager
-    def lent(self, variables: dict[str, str], rest: float) -> Iterator[None]:
-        """Meanwhile it starts untraced, for another tracer, and is idle only once it has slept for `rest` seconds."""
-        self._loan = _Loan(variables, rest)
+    def untraced(self, variables: dict[str, str], idle_after: float) -> Iterator[None]:
+        """Meanwhile it starts untraced, for another tracer, and counts as idle only after so many seconds of sleep."""
+        self._untraced = _UntracedLaunch(variables, idle_after)
         try:
             yield
             self.stop()
         finally:
-            self._loan = None
+            self._untraced = None
+
+    def take_blocks(self) -> list[int]:
+        """Those whose breakpoints were hit since the last call."""
+        blocks, self._blocks = self._blocks, []
+        return blocks
 
     def rearm(self, blocks: Iterable[int]) -> None:
         os.ftruncate(self._rearming, os.pwrite(self._rearming, array("I", blocks), 0))
@@ -188,8 +214,8 @@ class SupervisedProcess:
 
     def idle(self) -> bool:
         """True when every thread sleeps, or the target is dead: no reply is being worked on."""
-        if self._loan:
-            return self._rests(self._loan.rest)
+        if self._untraced:
+            return self._has_slept_for(self._untraced.idle_after)
         for stat in self._states.values():
             try:
                 line = os.pread(stat, 64, 0)
@@ -218,7 +244,7 @@ class SupervisedProcess:
             now = time.monotonic()
         return True
 
-    def news(self) -> bytes:
+    def read_output(self) -> bytes:
         size = os.lseek(self._output, 0, os.SEEK_END)
         if size == self._read_up_to:
             return b""
@@ -232,7 +258,7 @@ class SupervisedProcess:
         self._listen(0)
         return self._meter.read(self._states)
 
-    def whole_usage(self) -> Usage:
+    def total_usage(self) -> Usage:
         """Since it was started."""
         return self._meter.total
 
@@ -246,7 +272,7 @@ class SupervisedProcess:
         task = self._held or lone
         return debugger.backtrace(task, not self._exit_status, self._passed_on) if task else ()
 
-    def _rests(self, seconds: float) -> bool:
+    def _has_slept_for(self, seconds: float) -> bool:
         """The supervisor cannot tell us of the tasks, so they are looked up each time."""
         for pause in (seconds, 0):
             if any(status_of(task, "State") not in "SZ" for task in descendants(self.supervisor)):
@@ -271,10 +297,10 @@ class SupervisedProcess:
             self._handle(*json.loads(line))
         if problem := self._unstartable:
             self._unstartable = ""
-            no_shell = " (it runs without a shell: give each word by itself, and variables with env)" * any(
-                char in self._program for char in " ="
-            )
-            raise JobError(f"cannot run '{self._program}': {problem}; check the command after --{no_shell}")
+            remedy = "check the command after --"
+            if " " in self._program or "=" in self._program:
+                remedy += " (it runs without a shell: give each word by itself, and variables with env)"
+            raise JobError(f"cannot run '{self._program}': {problem}; {remedy}")
         return True
 
     def _handle(self, event: str, *details: Any) -> None:
@@ -287,15 +313,17 @@ class SupervisedProcess:
                         self._waiting_in = os.open(f"/proc/{details[0]}/wchan", os.O_RDONLY)
             case "gone" if details[0] in self._states:
                 os.close(self._states.pop(details[0]))
-            case "spent":
+            case "usage":
                 self._meter.ended(*details)
             case "block":
-                self.blocks.append(details[0])
-                self.places.add(tuple(details[1:]))
+                block, path, offset = details
+                self._blocks.append(block)
+                self.reached_code.add((path, offset))
             case "rearmed":
                 self._is_rearming = False
-            case "greeted":
-                self.greeting = details[0], list(map(bytes.fromhex, details[1]))
+            case "handshake":
+                map_size, words = details
+                self.handshake = ForkServerHandshake(map_size, list(map(bytes.fromhex, words)))
             case "held" if not self._held:
                 self._held, self._passed_on = details
             case "death":

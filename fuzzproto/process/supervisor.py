@@ -1,7 +1,7 @@
 """A small process that is the target's parent and tracer, and kills all of it when fuzzproto is gone.
 
 It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
-task, gone, spent, death, held, unstartable, untraced, greeted, block, rearmed and, when no process is left, ended.
+task, gone, usage, death, held, unstartable, untraced, handshake, block, rearmed and, when no process is left, ended.
 SIGTERM ends the launch. SIGUSR1 sets the breakpoints again whose numbers are in the file that it was given for that.
 It imports little, because it may be forked for every restart.
 """
@@ -10,6 +10,7 @@ import json
 import os
 import resource
 import signal
+import socket
 import sys
 from array import array
 from contextlib import suppress
@@ -29,13 +30,18 @@ def _tell(*event: object) -> None:
         os.write(1, json.dumps(event).encode() + b"\n")
 
 
+def _tell_death(code: int, location: CodeLocation) -> None:
+    _tell("death", code, location.place, location.callers)
+
+
 class _Supervisor:
-    def __init__(self, output: int, rearming: int, trace: bool, forks: bool, blocks: bool) -> None:
+    def __init__(self, output: int, rearming: int, descriptors: int, trace: bool, forks: bool, blocks: bool) -> None:
         self._starter, self._rearming, self._trace = Starter(output, os.getppid()), rearming, trace
+        self._descriptors = socket.socket(fileno=descriptors)
         self._has_traced = False
         self._leader = 0
         self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
-        self._stopping = self._hold = self._lend = False
+        self._stopping = self._hold = self._untraced = False
         self._forks = forks and trace and self._starter.can_spawn
         self._fork_server: ForkServer | None = None
         self._breakpoints = None
@@ -44,20 +50,23 @@ class _Supervisor:
 
             self._breakpoints = Breakpoints()
 
-    def launch(self, command: list[str], variables: dict[str, str], hold: bool, lend: bool) -> None:
+    def launch(self, command: list[str], variables: dict[str, str], hold: bool, untraced: bool, has_io: bool) -> None:
         """With `hold`, a task is suspended instead of dying of a fault, and is left to a debugger.
 
-        With `lend`, it is not traced at all, so that another process can.
+        With `untraced`, another process is to trace it. With `has_io`, its standard input and output have been passed.
         """
-        self._hold, self._lend, self._stopping = hold, lend, False
+        self._hold, self._untraced, self._stopping = hold, untraced, False
+        standard_io = self._receive_descriptor() if has_io else None
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         if self._fork_server and (hold or self._fork_server.launch != (command, variables)):
             self._end_fork_server()
         try:
-            if hold or not (self._forks and self._fork_off(command, variables)):
-                self._execute(command, variables)
+            if hold or has_io or not (self._forks and self._start_by_fork_server(command, variables)):
+                self._execute(command, variables, standard_io)
         except (OSError, ValueError) as error:
             _tell("unstartable", getattr(error, "strerror", None) or str(error))
+        if standard_io is not None:
+            os.close(standard_io)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         self._watch()
         self._leader = 0
@@ -68,21 +77,27 @@ class _Supervisor:
             self._breakpoints.rearm(array("I", os.pread(self._rearming, os.fstat(self._rearming).st_size, 0)))
         _tell("rearmed")
 
-    def _execute(self, command: list[str], variables: dict[str, str]) -> None:
-        if self._lend:
-            self._leader = self._starter.fork(command, variables, self._add)
-        elif self._has_traced and self._starter.can_spawn and not (self._hold or self._breakpoints):
-            self._adopt(self._starter.spawn(command, variables))  # only the tracer ends this one if we die
-        else:
-            self._starter.fork(command, variables, self._attach)
+    def _receive_descriptor(self) -> int:
+        _, (descriptor,), _, _ = socket.recv_fds(self._descriptors, 1, 1)
+        os.set_inheritable(descriptor, False)
+        return descriptor
 
-    def _fork_off(self, command: list[str], variables: dict[str, str]) -> bool:
+    def _execute(self, command: list[str], variables: dict[str, str], standard_io: int | None) -> None:
+        passed = () if standard_io is None else ((standard_io, 0), (standard_io, 1))
+        if self._untraced:
+            self._leader = self._starter.fork(command, variables, self._add, passed)
+        elif self._has_traced and self._starter.can_spawn and not (self._hold or self._breakpoints):
+            self._adopt(self._starter.spawn(command, variables, passed))  # only the tracer ends this one if we die
+        else:
+            self._starter.fork(command, variables, self._attach, passed)
+
+    def _start_by_fork_server(self, command: list[str], variables: dict[str, str]) -> bool:
         """A fork server that fails is not used again."""
         with suppress(OSError):
             if not self._fork_server:
                 self._fork_server = ForkServer(self._starter, command, variables)
                 size, words = self._fork_server.handshake()
-                _tell("greeted", size, [word.hex() for word in words])
+                _tell("handshake", size, [word.hex() for word in words])
             if self._adopt(self._fork_server.fork(), or_give_up=True):
                 return True
         self._forks = False
@@ -119,7 +134,7 @@ class _Supervisor:
             _tell("task", task)
 
     def _watch(self) -> None:
-        sites: dict[int, CodeLocation] = {}  # by signal; a signal counts only once it has killed something
+        locations: dict[int, CodeLocation] = {}  # by signal; a signal counts only once it has killed something
         status_of_leader = 0
         while self._tasks or not self._fork_server:
             try:
@@ -127,14 +142,14 @@ class _Supervisor:
             except ChildProcessError:
                 break
             if os.WIFSTOPPED(status):
-                self._on_stop(task, status, sites)
+                self._on_stop(task, status, locations)
             else:
                 code = os.waitstatus_to_exitcode(status)
                 if not self._stopping and (-code in FAULTS or (task == self._leader and code)):
-                    _tell("death", code, *sites.get(-code, CodeLocation())[:2])
+                    _tell_death(code, locations.get(-code, CodeLocation()))
                 status_of_leader = code if task == self._leader else status_of_leader
                 if self._tasks.pop(task, False):
-                    _tell("spent", task, used.ru_maxrss << 10, used.ru_utime + used.ru_stime)
+                    _tell("usage", task, used.ru_maxrss << 10, used.ru_utime + used.ru_stime)
                 if self._breakpoints:
                     self._breakpoints.on_exit(task)
                 _tell("gone", task)
@@ -149,7 +164,7 @@ class _Supervisor:
         if not self._stopping:
             _tell("death", status_of_leader)  # a daemon's first process ends early, so only now is 0 a death
 
-    def _on_stop(self, task: int, status: int, sites: dict[int, CodeLocation]) -> None:
+    def _on_stop(self, task: int, status: int, locations: dict[int, CodeLocation]) -> None:
         self._add(task)
         if child := tracer.new_task(task, status):
             self._add(child)
@@ -157,13 +172,13 @@ class _Supervisor:
             tracer.go_on(task)
             return
         if fault := tracer.fault_signal(status):
-            site = site_of(task)
+            location = site_of(task)
             # A handler that raises a signal again would hide where the fault was.
-            passed_on = bool(sites) and site.in_system_call
-            sites[fault] = next(iter(sites.values())) if passed_on else site
+            passed_on = bool(locations) and location.in_system_call
+            locations[fault] = next(iter(locations.values())) if passed_on else location
             if self._hold and tracer.is_fatal(task, fault):
                 _tell("held", task, passed_on)
-                _tell("death", -fault, *sites[fault][:2])
+                _tell_death(-fault, locations[fault])
                 tracer.suspend(task)
                 return
         tracer.resume(task, status, self._hold)
@@ -206,10 +221,10 @@ def _children() -> list[int]:
 
 
 def main() -> None:
-    parent, output, rearming, *choices = map(int, sys.argv[1:])
-    for descriptor in (output, rearming):
+    parent, output, rearming, descriptors, *choices = map(int, sys.argv[1:])
+    for descriptor in (output, rearming, descriptors):
         os.set_inheritable(descriptor, False)
-    supervisor = _Supervisor(output, rearming, *map(bool, choices))
+    supervisor = _Supervisor(output, rearming, descriptors, *map(bool, choices))
     signal.signal(signal.SIGTERM, supervisor.stop)
     signal.signal(signal.SIGUSR1, supervisor.rearm)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

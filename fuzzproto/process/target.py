@@ -3,13 +3,19 @@
 import signal
 from typing import NamedTuple, Protocol
 
-from fuzzproto.replay.endpoint import Endpoint
+from fuzzproto.process.locations import FAULTS
+from fuzzproto.transport.base import Transport
 
 
 class ExitStatus(NamedTuple):
     code: int  # the exit status, or minus the signal
     site: str = ""
     callers: str = ""  # a rough guess, good only for telling paths to one site apart
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it was killed by a signal that a bug raises, such as SIGSEGV."""
+        return -self.code in FAULTS
 
     @property
     def manner(self) -> str:
@@ -42,16 +48,16 @@ class Usage(NamedTuple):
 
 
 class Target(Protocol):
-    def launch(self, endpoint: Endpoint, hold: bool) -> int | None:
-        """Starts it afresh, and returns its port once it listens. With `hold`, a failure is kept for `stack`."""
+    def launch(self, transport: Transport, hold: bool) -> Transport:
+        """Starts it afresh, and says where it listens once it does. With `hold`, a failure is kept for `stack`."""
 
     def exit_status(self, wait: float = 0) -> ExitStatus | None:
-        """How it has died, if it has or does within the wait."""
+        """How it has ended, if it has or does within the wait."""
 
     def settle(self, timeout: float) -> bool:
         """Waits until it is idle or dead, so that a failure is blamed on the case that caused it."""
 
-    def news(self) -> bytes:
+    def read_output(self) -> bytes:
         """What it has written since the last call."""
 
     def usage(self) -> Usage:

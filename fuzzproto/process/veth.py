@@ -1,4 +1,4 @@
-"""A virtual cable between the target's network namespace and a new one for this process."""
+"""A veth pair between the target's network namespace and a new one for this process."""
 
 import os
 import shutil
@@ -8,25 +8,24 @@ from pathlib import Path
 
 from fuzzproto.errors import JobError
 from fuzzproto.process.isolation import enter_network, isolate
+from fuzzproto.transport.base import OUR_VETH_END, THEIR_VETH_END, VethPair
 
-OUR_END, THEIR_END = "fuzz0", "eth0"
-SERVER_ADDRESS, CLIENT_ADDRESS = "192.0.2.1", "192.0.2.2"  # reserved for documentation, so no real host has them
 _CARRIER_SECONDS = 3
 
 
-def lay_cable(supervisor: int, we_serve: bool) -> None:
-    """The supervisor stays where we were. A client under test gets no address, since asking for one is its job."""
+def connect_by_veth(supervisor: int, addresses: VethPair) -> None:
+    """Moves this process into a new namespace. The supervisor, and so the target, stays where we were."""
     isolate()
-    _ip("link", "add", OUR_END, "type", "veth", "peer", "name", THEIR_END, "netns", str(supervisor))
-    _bring_up(OUR_END, SERVER_ADDRESS if we_serve else CLIENT_ADDRESS)
+    _ip("link", "add", OUR_VETH_END, "type", "veth", "peer", "name", THEIR_VETH_END, "netns", str(supervisor))
+    _bring_up(OUR_VETH_END, addresses.ours)
     with Path("/proc/self/ns/net").open("rb") as ours, Path(f"/proc/{supervisor}/ns/net").open("rb") as theirs:
         enter_network(theirs.fileno())
         try:
-            _bring_up(THEIR_END, None if we_serve else SERVER_ADDRESS)
-            _wait_for_carrier(THEIR_END)
+            _bring_up(THEIR_VETH_END, addresses.theirs)
+            _wait_for_carrier(THEIR_VETH_END)
         finally:
             enter_network(ours.fileno())
-    _wait_for_carrier(OUR_END)
+    _wait_for_carrier(OUR_VETH_END)
 
 
 def _bring_up(interface: str, address: str | None) -> None:

@@ -1,1 +1,1 @@
-"""Plays conversations. The player decides and does no I/O; the driver does the I/O and decides nothing."""
+"""The player and its scripts. They decide what to send and what to wait for, and do no I/O."""

@@ -1,10 +1,10 @@
 """The answering machine: a script that gives each live request the recorded answer that fits it.
 
-A case is cut into turns, each of which waits for one request, on whichever connection that comes. Any other request
+A case is cut into answers, each of which waits for one request, on whichever connection that comes. Any other request
 gets its answer unchanged.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from ipaddress import IPv4Interface
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,59 +12,64 @@ from typing import NamedTuple
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import GREETING, Exchange, Outcome, Step
-from fuzzproto.replay.recording import Recording, Sender
-from fuzzproto.replay.requests import Cue, Requests
-from fuzzproto.session.case import Case, Delivery, Move, Moves
+from fuzzproto.replay.recording import MoveRenderer, Recording, RenderListener, plugin_seed
+from fuzzproto.replay.requests import RecordedRequests, RequestKey
+from fuzzproto.session.case import Case, Delivery, Move, Moves, clean_case
 
 _MOST_EXTRA_REQUESTS = 16  # on one connection, beyond as many as were recorded
 
 
-class Turn(NamedTuple):
-    cue: Cue | None  # None for a greeting
+class PlannedAnswer(NamedTuple):
+    """A part of a case, which waits for one request."""
+
+    key: RequestKey | None  # None for a greeting
     moves: Moves
     is_mutated: bool
 
 
-class Machine:
-    def __init__(self, recording: Recording, model: Model | None, own: IPv4Interface) -> None:
+class Responder:
+    def __init__(
+        self, recording: Recording, model: Model | None, own: IPv4Interface, unasked: Set[RequestKey] = frozenset()
+    ) -> None:
+        """`unasked` are the recorded requests that this client does not make."""
         self.recording, self.model, self.own = recording, model, own
-        self.requests = Requests(recording, model)
-        self.unasked: set[Cue] = set()  # recorded requests that this client does not make
-        self._cues: dict[tuple[int, int], Cue] = {
-            move[:2]: cue for cue, request in self.requests.by_cue.items() for move in request.answer[:1]
+        self.requests = RecordedRequests(recording, model)
+        self._asked = self.requests.by_key.keys() - unasked
+        self._answered_by = {
+            request.answer[0].leg_id: key for key, request in self.requests.by_key.items() if request.answer
         }
 
     def clean_case(self, session: int) -> Case:
-        moves = self.recording.clean[session]
-        return Case((moves,), session, moves[0].leg if moves else 0, "clean")
+        return clean_case(session, self.recording.clean[session])
 
-    def turns(self, case: Case) -> list[Turn]:
+    def planned_answers(self, case: Case) -> list[PlannedAnswer]:
         """An answer waits for its own request; or, if it is out of order, for what followed the one before it."""
-        by_cue, moves = self.requests.by_cue, case.moves
         clean = self.recording.clean[case.session]
-        in_order = set(pairwise([(case.session, GREETING), *(move[:2] for move in clean)]))
-        parts: list[tuple[Cue | None, list[Move]]] = []
-        before: Move = Move(case.session, GREETING)
-        for move in moves:
-            own = self._cues.get(move[:2]) if (before[:2], move[:2]) in in_order else None
-            cue = own or (before[:2] if before[:2] in by_cue and before[:2] not in self.unasked else None)
-            if not parts or (cue and before.delivery is Delivery.NORMAL):
-                parts.append((cue, []))
-            parts[-1][1].append(before := move)
-        if before[:2] in by_cue and before[:2] not in self.unasked and before.delivery is Delivery.NORMAL:
-            is_last = not by_cue[before[:2]].answer
-            parts += [(before[:2], [])] * (is_last or not moves)
-        return [Turn(cue, tuple(own), tuple(own) != self.usual(cue, case.session)) for cue, own in parts]
+        in_order = set(pairwise([(case.session, GREETING), *(move.leg_id for move in clean)]))
+        parts: list[tuple[RequestKey | None, list[Move]]] = []
+        before = Move(case.session, GREETING)
+        for move in case.moves:
+            key = self._answered_by.get(move.leg_id) if (before.leg_id, move.leg_id) in in_order else None
+            key = key or (before.leg_id if before.leg_id in self._asked else None)
+            if not parts or (key and before.delivery is Delivery.NORMAL):
+                parts.append((key, []))
+            _, moves = parts[-1]
+            moves.append(move)
+            before = move
+        has_last_request = before.leg_id in self._asked and before.delivery is Delivery.NORMAL
+        if has_last_request and not (case.moves and self.requests.by_key[before.leg_id].answer):
+            parts.append((before.leg_id, []))
+        return [PlannedAnswer(key, tuple(own), tuple(own) != self.usual(key, case.session)) for key, own in parts]
 
-    def usual(self, cue: Cue | None, session: int) -> Moves:
-        return self.requests.by_cue[cue].answer if cue else self.requests.greeting(session)
+    def usual(self, key: RequestKey | None, session: int) -> Moves:
+        return self.requests.by_key[key].answer if key else self.requests.greeting(session)
 
 
-class Serving:
+class CaseProgress:
     """How far one case has come."""
 
-    def __init__(self, machine: Machine, case: Case) -> None:
-        self.case, self.pending = case, machine.turns(case)
+    def __init__(self, responder: Responder, case: Case) -> None:
+        self.case, self.pending = case, responder.planned_answers(case)
         self.is_delivered, self.connections = False, 0
         self._deviation: Outcome | None = None
 
@@ -77,19 +82,19 @@ class Serving:
     def is_over(self) -> bool:
         return not self.pending or self._deviation is not None
 
-    def opens_with(self, cues: Sequence[Cue | None]) -> bool:
-        return not self.pending or self.pending[0].cue in cues
+    def opens_with(self, keys: Sequence[RequestKey | None]) -> bool:
+        return not self.pending or self.pending[0].key in keys
 
-    def take(self, cues: Sequence[Cue | None]) -> Turn | None:
-        turn = next((turn for turn in self.pending if turn.cue in cues), None)
-        if turn:
-            self.pending.remove(turn)
-            self.is_delivered = self.is_delivered or turn.is_mutated
-            if turn.moves and turn.moves[-1].delivery is Delivery.UNFINISHED:
+    def take(self, keys: Sequence[RequestKey | None]) -> PlannedAnswer | None:
+        answer = next((answer for answer in self.pending if answer.key in keys), None)
+        if answer:
+            self.pending.remove(answer)
+            self.is_delivered = self.is_delivered or answer.is_mutated
+            if answer.moves and answer.moves[-1].delivery is Delivery.UNFINISHED:
                 self.deviate(Outcome.UNANSWERED)
         elif self.pending and self.is_delivered:
             self.deviate(Outcome.REJECTED)
-        return turn
+        return answer
 
     def deviate(self, outcome: Outcome) -> None:
         self._deviation = self._deviation or outcome
@@ -100,7 +105,7 @@ class _AnyRequest:
 
     example, timeout = b"", 0.0
 
-    def __init__(self, requests: Requests) -> None:
+    def __init__(self, requests: RecordedRequests) -> None:
         self._requests, self.data = requests, b""
 
     def end(self, data: bytes, packets: int) -> int | None:
@@ -112,21 +117,27 @@ class _AnyRequest:
 
 
 # Is told which recorded requests fit a connection's first one, and says which case to serve on it.
-Chooser = Callable[[Sequence[Cue | None]], Serving]
+CaseChooser = Callable[[Sequence[RequestKey | None]], CaseProgress]
 
 
 class AnsweringScript:
     keeps_surplus = True
 
-    def __init__(self, machine: Machine, choose: Chooser, chain: PluginPipeline | None = None) -> None:
-        self._machine, self._choose = machine, choose
-        self.chain, self.datagrams = chain, machine.recording.datagrams
-        self._sender = Sender(machine.recording, chain)
+    def __init__(
+        self,
+        responder: Responder,
+        choose: CaseChooser,
+        pipeline: PluginPipeline | None = None,
+        on_render: RenderListener | None = None,
+    ) -> None:
+        self._responder, self._choose = responder, choose
+        self.pipeline, self.datagrams = pipeline, responder.recording.datagrams
+        self._renderer = MoveRenderer(responder.recording, pipeline, on_render)
         self._messages: list[bytes] = []
         self._steps = self._converse()
-        self.serving: Serving | None = None
+        self.progress: CaseProgress | None = None
         self.exchanges: list[Exchange] = []  # each request, as the reply to what we sent before it
-        self.fell_silent = False  # set by whoever plays it, before the wait ends
+        self._has_fallen_silent = False
 
     @property
     def has_begun(self) -> bool:
@@ -134,13 +145,17 @@ class AnsweringScript:
 
     @property
     def is_understood(self) -> bool:
-        model = self._machine.model
+        model = self._responder.model
         is_judge = model and type(model).recognises is not Model.recognises
         return any(map(model.recognises, self._messages[:1])) if model and is_judge else True
 
     @property
-    def key(self) -> bytes | None:
-        return self._machine.model.key(self._messages[0]) if self._machine.model and self._messages else None
+    def transaction_key(self) -> bytes | None:
+        return self._responder.model.key(self._messages[0]) if self._responder.model and self._messages else None
+
+    def note_silence(self) -> None:
+        """The wait that is about to end is ending because the client has nothing to say."""
+        self._has_fallen_silent = True
 
     def next_step(self) -> Step | None:
         return next(self._steps, None)
@@ -149,59 +164,59 @@ class AnsweringScript:
         pass
 
     def _converse(self) -> Iterator[Step]:
-        requests = self._machine.requests
+        requests = self._responder.requests
         is_planned = False  # whether the case is being played on this connection
         moves: Moves = ()
         if not requests.client_speaks_first:
-            self.serving = self._begin([None])
-            turn = self.serving.take([None])
-            is_planned, moves = bool(turn), turn.moves if turn else requests.greeting(self.serving.case.session)
-        for _ in range(len(requests.by_cue) + _MOST_EXTRA_REQUESTS):
+            self.progress = self._begin([None])
+            answer = self.progress.take([None])
+            is_planned, moves = bool(answer), answer.moves if answer else requests.greeting(self.progress.case.session)
+        for _ in range(len(requests.by_key) + _MOST_EXTRA_REQUESTS):
             yield from self._send(moves)
             if moves and moves[-1].delivery is Delivery.UNFINISHED:
                 return
-            is_owed = not self.serving or (is_planned and bool(self.serving.pending))
+            is_owed = not self.progress or (is_planned and bool(self.progress.pending))
             wait = _AnyRequest(requests)
             yield Step(moves[-1].leg if moves else GREETING, None, wait, pause=not is_owed)
             if wait.data:
-                session, leg = moves[-1][:2] if moves else (0, GREETING)
+                session, leg = moves[-1].leg_id if moves else (0, GREETING)
                 sent = self._messages[-1] if moves and self._messages else b""
                 self.exchanges.append(Exchange(leg, sent, wait.data, 1, Outcome.SUCCEEDED, None, session))
-                turn, moves = self._answer(wait.data)
-                is_planned = is_planned or bool(turn)
-            elif is_owed and self.serving and self.serving.pending and self.fell_silent:
-                self.serving.deviate(Outcome.UNANSWERED)
-                if not self.serving.is_delivered:
+                answer, moves = self._answer(wait.data)
+                is_planned = is_planned or bool(answer)
+            elif is_owed and self.progress and self.progress.pending and self._has_fallen_silent:
+                self.progress.deviate(Outcome.UNANSWERED)
+                if not self.progress.is_delivered:
                     return
-                moves = self.serving.pending.pop(0).moves  # the client may be waiting for more of the mutated leg
+                moves = self.progress.pending.pop(0).moves  # the client may be waiting for more of the mutated leg
             else:
                 return
-            self.fell_silent = False
+            self._has_fallen_silent = False
 
-    def _begin(self, cues: Sequence[Cue | None]) -> Serving:
-        serving = self._choose(cues)
-        if self.chain and serving.case.seed is not None:
-            self.chain.reseed(f"{serving.case.seed} {serving.connections}")
-        serving.connections += 1
-        return serving
+    def _begin(self, keys: Sequence[RequestKey | None]) -> CaseProgress:
+        progress = self._choose(keys)
+        if self.pipeline and (seed := plugin_seed(progress.case.seed, progress.connections)):
+            self.pipeline.reseed(seed)
+        progress.connections += 1
+        return progress
 
-    def _answer(self, request: bytes) -> tuple[Turn | None, Moves]:
-        machine, kind = self._machine, ""
+    def _answer(self, request: bytes) -> tuple[PlannedAnswer | None, Moves]:
+        responder, kind = self._responder, ""
         self._messages.append(request)
-        if machine.model:
-            kind, self._sender.values = machine.model.answer(self._messages, machine.own)
-        if not (cues := machine.requests.fitting(request, kind)):
+        if responder.model:
+            kind, self._renderer.values = responder.model.answer(self._messages, responder.own)
+        if not (keys := responder.requests.fitting(request, kind)):
             return None, ()
-        serving = self.serving = self.serving or self._begin(cues)
-        turn = serving.take(cues)
-        answerable = (cue for cue in cues if machine.requests.by_cue[cue].answer)
-        cue = (turn and turn.cue) or next(answerable, cues[0])
-        recorded = machine.requests.by_cue[cue]
-        self._sender.echoed.update(recorded.reply.echoed(request, [len(request)]))
-        return turn, turn.moves if turn else recorded.answer
+        progress = self.progress = self.progress or self._begin(keys)
+        answer = progress.take(keys)
+        answerable = (key for key in keys if responder.requests.by_key[key].answer)
+        key = (answer and answer.key) or next(answerable, keys[0])
+        recorded = responder.requests.by_key[key]
+        self._renderer.echoed.update(recorded.reply.echoed(request, [len(request)]))
+        return answer, answer.moves if answer else recorded.answer
 
     def _send(self, moves: Moves) -> Iterator[Step]:
-        for step in self._sender.steps(moves):
+        for step in self._renderer.steps(moves):
             if step.data is not None:
                 self._messages.append(step.data)
                 yield step._replace(reply=None)

@@ -9,7 +9,7 @@ from fuzzproto.extend.plugin import Verdict
 
 GREETING = -1  # the leg of a step that waits for the peer to speak first
 _LARGEST_SURPLUS = 1 << 18  # a reply is read this far past its usual size, and then counts as whole
-_KEPT_OF_A_REPLY = 4096
+_KEPT_OF_UNEXPECTED = 1 << 16  # bytes that come while no reply is awaited
 
 
 Tap = Callable[[bool, bytes], None]  # is told of all bytes, and whether we sent them
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 class Script(Protocol):
     keeps_surplus: bool  # what follows a whole message is the start of the next, rather than noise
-    chain: PluginPipeline | None
+    pipeline: PluginPipeline | None
     datagrams: bool
 
     @property
@@ -121,6 +121,11 @@ class Player:
         return None
 
     @property
+    def unexpected(self) -> bytes:
+        """What has come after the last awaited reply."""
+        return self._buffer if self._packet_ends else b""
+
+    @property
     def is_pausing(self) -> bool:
         """Whether the peer owes nothing just now."""
         return self._ended or self._step.pause
@@ -131,12 +136,12 @@ class Player:
     def received(self, data: bytes) -> Action | None:
         """Returns None when the wait goes on as before."""
         reply = self._step.reply
-        limit = _LARGEST_SURPLUS + len(reply.example) if reply else _KEPT_OF_A_REPLY
+        limit = _LARGEST_SURPLUS + len(reply.example) if reply else _KEPT_OF_UNEXPECTED
         if len(self._buffer) < limit:
             if self._tap:
                 self._tap(False, data)
-            if (chain := self._script.chain) and chain.unwrappers:
-                messages = list(filter(None, chain.unwrapped(data, self._script.datagrams)))
+            if (pipeline := self._script.pipeline) and pipeline.unwrappers:
+                messages = list(filter(None, pipeline.unwrapped(data, self._script.datagrams)))
                 if not (data := b"".join(messages)):
                     return None
                 self._unwrapped += messages
@@ -175,7 +180,7 @@ class Player:
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:
             is_usual = reply.resembles(data, sent or b"")
-            if (chain := self._script.chain) and (verdict := chain.read(self._for_plugins(chain, end))):
+            if (pipeline := self._script.pipeline) and (verdict := pipeline.read(self._for_plugins(pipeline, end))):
                 is_usual = verdict.word != "reject"
             outcome = _SUCCEEDED if is_usual else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
@@ -184,15 +189,14 @@ class Player:
         if self.outcome is _SUCCEEDED:
             self.outcome = outcome
         self.responsive = bool(data)
-        kept = data if self._thorough else data[:_KEPT_OF_A_REPLY]
-        self.exchanges.append(Exchange(leg, sent or b"", kept, len(self._packet_ends), outcome, verdict, session))
+        self.exchanges.append(Exchange(leg, sent or b"", data, len(self._packet_ends), outcome, verdict, session))
         self._buffer, self._packet_ends = data[end:], []
 
-    def _for_plugins(self, chain: PluginPipeline, end: int) -> list[bytes]:
+    def _for_plugins(self, pipeline: PluginPipeline, end: int) -> list[bytes]:
         messages, self._unwrapped = self._unwrapped, []
         if self._script.keeps_surplus:
             return [self._buffer[:end]]
-        return messages if chain.unwrappers else [self._buffer]
+        return messages if pipeline.unwrappers else [self._buffer]
 
     def _advance(self) -> Action:
         packets: list[bytes] = []

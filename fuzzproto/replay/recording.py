@@ -1,49 +1,66 @@
 """Recorded sessions as scripts: a straight line of moves, each followed by the reply that it had."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Delivery, Move, Moves, clean_moves
 from fuzzproto.session.model import Echo, Leg, Session, Side
-from fuzzproto.session.render import FlatMessage
+from fuzzproto.session.render import FlatMessage, flattened_legs
 
 _MOST_RESENDS = 4
 _NORMAL = Delivery.NORMAL
+_Item = TypeVar("_Item")
+
+
+# Is told of each leg before it is sent: its bytes, and those of its leaves without the plugins' work.
+RenderListener = Callable[[Move, bytes, Sequence[bytes]], None]
 
 
 class Recording:
-    """`replies[session][leg]` is what follows a leg that we send. Calibration revises it."""
+    """The sessions, prepared for playing one side. It never changes; the `with_` methods return a revised copy."""
 
     def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
-        self.sessions, self.side, self.datagrams = list(sessions), side, datagrams
+        self.sessions, self.side, self.datagrams = tuple(sessions), side, datagrams
         self.is_modelled = all(leg.name for session in sessions for leg in session.legs)
         self.clean = clean_moves(sessions, side)
-        self.flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in sessions]
-        self.ordinals = [self._numbered_legs(number) for number in range(len(sessions))]
-        self.replies = [self._recorded_replies(number) for number in range(len(sessions))]
-        # Is told of each leg before it is sent: its bytes, and those of its leaves without the plugins' work.
-        self.on_render: Callable[[Move, bytes, Sequence[bytes]], None] | None = None
+        self.flat_legs = flattened_legs(sessions)
+        self.ordinals = tuple(map(self._numbered_legs, range(len(sessions))))
+        # For each session, by a leg that we send: what the peer says next.
+        self.replies: tuple[Mapping[int, Reply], ...] = tuple(map(self._recorded_replies, range(len(sessions))))
 
     def name(self, session: int, leg: int) -> str:
-        return f"session {session + 1}, " * (len(self.sessions) > 1) + f"leg {leg + 1}"
+        return f"session {session + 1}, leg {leg + 1}" if len(self.sessions) > 1 else f"leg {leg + 1}"
 
-    def revise(self, number: int, session: Session) -> None:
+    def with_replies(self, session: int, replies: Mapping[int, Reply]) -> "Recording":
+        revised = copy(self)
+        revised.replies = _with_item(self.replies, session, replies)
+        return revised
+
+    def with_leg(self, session: int, index: int, leg: Leg) -> "Recording":
+        """Takes the same bytes with other tokens."""
+        old = self.sessions[session]
+        if leg == old.legs[index]:
+            return self
+        revised = copy(self)
+        revised.sessions = _with_item(self.sessions, session, replace(old, legs=_with_item(old.legs, index, leg)))
+        flat_legs = _with_item(self.flat_legs[session], index, FlatMessage(leg))
+        revised.flat_legs = _with_item(self.flat_legs, session, flat_legs)
+        revised.ordinals = _with_item(self.ordinals, session, revised._numbered_legs(session))
+        return revised
+
+    def with_legs(self, session: int, legs: Sequence[Leg]) -> "Recording":
         """Takes the same conversation with other tokens, and expects its recorded replies again."""
-        for index, leg in enumerate(session.legs):
-            self.replace_leg(number, index, leg)
-        self.replies[number] = self._recorded_replies(number)
-
-    def replace_leg(self, session: int, index: int, leg: Leg) -> None:
-        legs = self.sessions[session].legs
-        if leg != legs[index]:
-            self.sessions[session] = replace(self.sessions[session], legs=(*legs[:index], leg, *legs[index + 1 :]))
-            self.flat_legs[session][index] = FlatMessage(leg)
-            self.ordinals[session] = self._numbered_legs(session)
+        revised = self
+        for index, leg in enumerate(legs):
+            revised = revised.with_leg(session, index, leg)
+        return revised.with_replies(session, revised._recorded_replies(session))
 
     def _numbered_legs(self, session: int) -> dict[int, int]:
         numbered = (move.leg for move in self.clean[session] if self.flat_legs[session][move.leg].counters)
@@ -63,53 +80,71 @@ class Recording:
                 replies[leg] = Reply.recorded(theirs, self.datagrams, echoes)
         return replies
 
-    def script(self, session: int, moves: Moves, chain: PluginPipeline | None = None) -> "RecordedScript":
-        return RecordedScript(self, session, moves, chain)
+    def script(
+        self,
+        session: int,
+        moves: Moves,
+        pipeline: PluginPipeline | None = None,
+        on_render: RenderListener | None = None,
+    ) -> "RecordedScript":
+        return RecordedScript(MoveRenderer(self, pipeline, on_render), moves, self.replies[session].get(GREETING))
+
+
+def _with_item(items: tuple[_Item, ...], index: int, item: _Item) -> tuple[_Item, ...]:
+    return (*items[:index], item, *items[index + 1 :])
+
+
+def plugin_seed(case_seed: int | None, connection: int) -> str | None:
+    """Each connection of a case gets random values of its own."""
+    return None if case_seed is None else f"{case_seed} {connection}"
 
 
 class RecordedScript:
     keeps_surplus = False
 
-    def __init__(self, recording: Recording, session: int, moves: Moves, chain: PluginPipeline | None) -> None:
-        self.chain, self.datagrams = chain, recording.datagrams
-        self._sender = Sender(recording, chain)
-        steps = self._sender.steps(moves, recording.replies[session].get(GREETING))
-        self.next_step: Callable[[], Step | None] = partial(next, steps, None)
+    def __init__(self, renderer: "MoveRenderer", moves: Moves, greeting: Reply | None) -> None:
+        self.pipeline, self.datagrams = renderer.pipeline, renderer.recording.datagrams
+        self._renderer = renderer
+        self.next_step: Callable[[], Step | None] = partial(next, renderer.steps(moves, greeting), None)
 
     def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
         if reply.echoes:
-            self._sender.echoed.update(reply.echoed(data, packet_ends))
+            self._renderer.echoed.update(reply.echoed(data, packet_ends))
 
 
-class Sender:
+class MoveRenderer:
     """Turns moves into steps, with what one connection has taught so far."""
 
-    def __init__(self, recording: Recording, chain: PluginPipeline | None) -> None:
+    def __init__(
+        self, recording: Recording, pipeline: PluginPipeline | None, on_render: RenderListener | None = None
+    ) -> None:
         self.echoed: dict[Echo, bytes] = {}
         self.values: Mapping[str, bytes] | None = None  # for named tokens, from a model
-        self._recording, self._chain, self._numbered = recording, chain, 0
+        self.recording, self.pipeline, self._on_render = recording, pipeline, on_render
+        self._numbered = 0  # legs with a counter that have been sent
 
     def steps(self, moves: Moves, greeting: Reply | None = None) -> Iterator[Step]:
         """Renders each leg only when its turn comes, since it may echo the answer before it."""
         if greeting:
             yield Step(GREETING, None, greeting)
-            if self._chain and not self._chain.has_heard:  # what a plugin calculates tends to start from it
+            if self.pipeline and not self.pipeline.has_heard:  # what a plugin calculates tends to start from it
                 return
-        recording, chain, held = self._recording, self._chain, b""
+        recording, pipeline, held = self.recording, self.pipeline, b""
         owed: list[Step] = []
         for move in moves:
             session, leg, edits, delivery, cuts, times, omitted = move
             edits = move.changes if omitted else edits
             flat, reply = recording.flat_legs[session][leg], recording.replies[session].get(leg)
-            for _ in _with_resends(times, chain) if chain else range(times):
+            for _ in _with_resends(times, pipeline) if pipeline else range(times):
                 counter_offset = self._numbered - recording.ordinals[session].get(leg, 0) if flat.counters else 0
-                if chain:
-                    data = chain.render(flat, edits, self.echoed, counter_offset, self.values)
+                if pipeline:
+                    data = pipeline.render(flat, edits, self.echoed, counter_offset, self.values)
                 else:
                     data = flat.render(edits, self.echoed, counter_offset, self.values)
-                if recording.on_render:
-                    recording.on_render(move, data, flat.resolve(edits, self.echoed, counter_offset, self.values))
-                self._numbered += bool(flat.counters)
+                if self._on_render:
+                    self._on_render(move, data, flat.resolve(edits, self.echoed, counter_offset, self.values))
+                if flat.counters:
+                    self._numbered += 1
                 if delivery is _NORMAL and not (cuts or owed):
                     yield Step(leg, data, reply, False, session)
                     continue
@@ -136,9 +171,9 @@ class Sender:
             yield owed[0]._replace(data=held)
 
 
-def _with_resends(times: int, chain: PluginPipeline) -> Iterator[None]:
+def _with_resends(times: int, pipeline: PluginPipeline) -> Iterator[None]:
     for _ in range(times):
         yield
         for _ in range(_MOST_RESENDS):
-            if chain.wants_resend:
+            if pipeline.wants_resend:
                 yield

@@ -41,7 +41,12 @@ class Reply:
         example = b"".join(flat.recorded for _, flat in legs)
         framed = tuple(extents) if len(extents) == len(legs) else ()
         places = {echo: locator_of(dict(legs)[echo.leg], echo.token) for echo in echoes}
-        return Reply(tuple(legs), example, len(legs) * datagrams, framed, places).like([example])
+        return Reply(tuple(legs), example, len(legs) if datagrams else 0, framed, places).like([example])
+
+    @property
+    def first_leg(self) -> int:
+        index, _ = self.legs[0]
+        return index
 
     def like(self, samples: Sequence[bytes]) -> "Reply":
         """Expects what the first sample says, except where the samples disagree."""

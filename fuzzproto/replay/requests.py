@@ -10,33 +10,33 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Moves
 
-Cue = tuple[int, int]  # a session, and the leg of ours after which the request came
+RequestKey = tuple[int, int]  # a session, and the leg of ours after which the request came
 
 _COMPARED = 400  # bytes
 _MOST_COMPARED = 500  # distinct requests
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
-class Request(NamedTuple):
+class RecordedRequest(NamedTuple):
     reply: Reply
     kind: str
     answer: Moves
 
 
-class Requests:
+class RecordedRequests:
     def __init__(self, recording: Recording, model: Model | None) -> None:
         self._model = model
-        self.by_cue: dict[Cue, Request] = {}
-        self._by_kind: dict[str, list[Cue]] = {}
-        self._by_example: dict[bytes, list[Cue]] = {}
-        self._answers: dict[Cue, bytes] = {}
-        self._by_answer: dict[bytes, list[Cue]] = {}
+        self.by_key: dict[RequestKey, RecordedRequest] = {}
+        self._by_kind: dict[str, list[RequestKey]] = {}
+        self._by_example: dict[bytes, list[RequestKey]] = {}
+        self._answers: dict[RequestKey, bytes] = {}
+        self._by_answer: dict[bytes, list[RequestKey]] = {}
         for session, replies in enumerate(recording.replies):
             for after, reply in replies.items():
-                kind = recording.sessions[session].legs[reply.legs[0][0]].name * bool(model)
+                kind = recording.sessions[session].legs[reply.first_leg].name if model else ""
                 following = min((leg for leg in replies if leg > after), default=len(recording.flat_legs[session]))
                 answer = tuple(move for move in recording.clean[session] if after < move.leg <= following)
-                self.by_cue[session, after] = Request(reply, kind, answer)
+                self.by_key[session, after] = RecordedRequest(reply, kind, answer)
                 self._by_kind.setdefault(kind, []).append((session, after))
                 self._by_example.setdefault(reply.example, []).append((session, after))
                 self._answers[session, after] = b"".join(
@@ -45,7 +45,7 @@ class Requests:
                 if answer:
                     self._by_answer.setdefault(self._answers[session, after], []).append((session, after))
         self._shapes = [
-            (self.by_cue[cues[0]].reply, _grams(example), cues) for example, cues in self._by_example.items()
+            (self.by_key[keys[0]].reply, _grams(example), keys) for example, keys in self._by_example.items()
         ][:_MOST_COMPARED]
         self._datagrams = recording.datagrams
         self._greetings = [
@@ -57,25 +57,25 @@ class Requests:
     def greeting(self, session: int) -> Moves:
         return self._greetings[session]
 
-    def fitting(self, request: bytes, kind: str) -> Sequence[Cue]:
+    def fitting(self, request: bytes, kind: str) -> Sequence[RequestKey]:
         """All that fit equally well, in the recording's order. Named ones go by the model's word alone."""
         if "" not in self._by_kind and self._model and type(self._model).kind is not Model.kind:
             return self._by_kind.get(kind, ())
-        best = self._by_example.get(request) or self._likest(request)
+        best = self._by_example.get(request) or self._most_alike(request)
         # Requests that begin alike and had the same answer can stand for each other.
-        alike, least = self._by_answer.get(self._answers[best[0]], ()), _agreement(self.by_cue[best[0]].reply, request)
+        alike, least = self._by_answer.get(self._answers[best[0]], ()), _agreement(self.by_key[best[0]].reply, request)
         return [
             *best,
-            *(cue for cue in alike if cue not in best and _agreement(self.by_cue[cue].reply, request) >= least),
+            *(key for key in alike if key not in best and _agreement(self.by_key[key].reply, request) >= least),
         ]
 
-    def _likest(self, request: bytes) -> list[Cue]:
+    def _most_alike(self, request: bytes) -> list[RequestKey]:
         grams = _grams(request)
         scores = [
             (_agreement(reply, request), len(grams & ours) / len(grams | ours)) for reply, ours, _ in self._shapes
         ]
         best = max(scores)
-        return [cue for (_, _, cues), score in zip(self._shapes, scores, strict=True) if score == best for cue in cues]
+        return [key for (_, _, keys), score in zip(self._shapes, scores, strict=True) if score == best for key in keys]
 
     def end(self, data: bytes, packets: int) -> int | None:
         """Where the first request ends, if all of it is here."""
@@ -85,7 +85,7 @@ class Requests:
             return self._model.message_end(data)
         if data in self._by_example or not self._shapes:
             return len(data)
-        reply = self.by_cue[self._likest(data)[0]].reply
+        reply = self.by_key[self._most_alike(data)[0]].reply
         if reply.extents or data.startswith(reply.example):
             return reply.end(data, packets)
         if reply.example.endswith((b"\n\r\n", b"\n\n")):

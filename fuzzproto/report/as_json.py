@@ -13,7 +13,8 @@ from fuzzproto.report.coverage_summary import by_state, discovery_trend
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.model import Leg, Session, leaves
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord
 
 
 def session_json(number: int, session: Session) -> dict[str, Any]:
@@ -116,7 +117,7 @@ def _outcomes(row: Counter[Outcome]) -> dict[str, int]:
     return {outcome.value: row[outcome] for outcome in Outcome}
 
 
-def _finding(finding: Finding, run: Run) -> dict[str, Any]:
+def _finding(finding: FindingRecord, run: Run) -> dict[str, Any]:
     return {
         "id": finding.id,
         "kind": finding.kind,

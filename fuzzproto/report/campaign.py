@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fuzzproto.execute.settings import Feedback
+from fuzzproto.config.values import FeedbackKind
 from fuzzproto.report.comparison import Comparison, MedianInterval
 from fuzzproto.session.text import counted
 from fuzzproto.store.records import Run
@@ -17,7 +17,7 @@ class SummaryTable(NamedTuple):
 
 
 def unit_of(run: Run) -> str:
-    return run.setup.feedback if Feedback(run.setup.feedback).is_coverage else "states"
+    return run.setup.feedback if FeedbackKind(run.setup.feedback).is_coverage else "states"
 
 
 def engine_summary(run: Run) -> SummaryTable | None:

@@ -1,13 +1,18 @@
 """Several trials side by side: for each experiment the median and its interval, and a test for each pair."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from math import comb
 from statistics import median
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
-from fuzzproto.store.records import Ending, Finding, Run
+from fuzzproto.session.render import flattened_legs
+from fuzzproto.store.records import Ending, Run
+from fuzzproto.triage.finding import FindingRecord
+from fuzzproto.triage.index import FindingIndex
 
 _CONFIDENCE = 0.95
 _POINTS = 100  # of a curve
@@ -41,7 +46,7 @@ class Comparison(NamedTuple):
     runs: Sequence[Run]
     results: list[ExperimentResult]
     tests: list[PairwiseTest]
-    findings: list[tuple[Run, Finding]]  # each bug once, numbered by its position here
+    findings: list[tuple[Run, FindingRecord]]  # each bug once, numbered by its position here
 
 
 def compared(runs: Sequence[Run]) -> Comparison:
@@ -62,12 +67,17 @@ def compared(runs: Sequence[Run]) -> Comparison:
     return Comparison(runs, results, tests, distinct_findings(runs))
 
 
-def distinct_findings(runs: Sequence[Run]) -> list[tuple[Run, Finding]]:
-    first: dict[tuple[object, ...], tuple[Run, Finding]] = {}
-    for run in runs:
-        for finding in run.findings:
-            first.setdefault((*run.setup.command[:1], finding.kind, finding.key or finding.signature), (run, finding))
-    return list(first.values())
+def distinct_findings(runs: Sequence[Run]) -> list[tuple[Run, FindingRecord]]:
+    """The first of each bug. Findings in different programs are different bugs, and a run has told its own apart."""
+    indexes: defaultdict[tuple[str, ...], FindingIndex] = defaultdict(FindingIndex)
+    distinct = []
+    for run in (run for run in runs if run.findings):
+        index, flat_legs = indexes[tuple(run.setup.command[:1])], flattened_legs(run.sessions)
+        new = [finding for finding in run.findings if not index.twin(replace(finding, id=0), flat_legs=flat_legs)]
+        for finding in new:
+            index.add(finding, flat_legs)
+            distinct.append((run, finding))
+    return distinct
 
 
 def median_interval(values: Sequence[float]) -> MedianInterval:

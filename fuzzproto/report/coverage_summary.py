@@ -3,12 +3,14 @@
 from collections import Counter
 from typing import NamedTuple
 
-from fuzzproto.execute.settings import Feedback
+from fuzzproto.config.values import FeedbackKind
+from fuzzproto.feedback.replies import START
 from fuzzproto.report.tables import leg_number
 from fuzzproto.session.describe import describe_token
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import counted, duration
-from fuzzproto.store.records import START, Run, SinkField
+from fuzzproto.stages.discoveries import SinkField
+from fuzzproto.store.records import Run
 
 
 class DiscoveryTrend(NamedTuple):
@@ -18,7 +20,7 @@ class DiscoveryTrend(NamedTuple):
 
 def discovery_trend(run: Run) -> DiscoveryTrend | None:
     """Laplace's rule over the later half of the run. Discoveries grow rarer, so this errs on the high side."""
-    if run.setup.feedback == Feedback.NONE:
+    if run.setup.feedback == FeedbackKind.NONE:
         return None
     last = max([0.0, *(each.seconds for each in run.discoveries[-1:]), *(each.seconds for each in run.findings)])
     recent = sum(2 * discovery.cases > run.cases for discovery in run.discoveries)
@@ -34,9 +36,9 @@ def by_state(run: Run) -> Counter[str]:
 
 
 def describe_coverage(run: Run) -> str:
-    if run.setup.feedback == Feedback.NONE:
+    if run.setup.feedback == FeedbackKind.NONE:
         return ""
-    covered = [counted(run.reached, run.setup.feedback[:-1])] if Feedback(run.setup.feedback).is_coverage else []
+    covered = [counted(run.reached, run.setup.feedback[:-1])] if FeedbackKind(run.setup.feedback).is_coverage else []
     states = counted(len(by_state(run).keys() - {START}), "state")
     return ", ".join([*covered, states, f"{counted(len(run.discoveries), 'case')} kept"])
 
@@ -55,7 +57,7 @@ def describe_sink_field(sink_field: SinkField, run: Run) -> str:
 
 def describe_solver(run: Run) -> str:
     stats, findings = run.solver_stats, [str(finding.id) for finding in run.findings if finding.is_solved]
-    if not (run.setup.solve or stats.attempts):
+    if not (run.setup.settings["solve"] or stats.attempts):
         return ""
     lost = f" ({stats.lost:,} lost)" if stats.lost else ""
     branches = f"{stats.tried:,} {'branch' if stats.tried == 1 else 'branches'} tried"

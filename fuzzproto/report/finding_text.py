@@ -6,8 +6,11 @@ from typing import NamedTuple
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.model import Side, needs_plugin
 from fuzzproto.session.text import counted
-from fuzzproto.store.records import Ending, Finding, Run
+from fuzzproto.store.records import Ending, Run
+from fuzzproto.triage.finding import FindingRecord
 
+# The transports that a standalone script has, each with the URL that its user has to fill in.
+SCRIPT_URLS = {"unix": "unix://PATH"} | {scheme: f"{scheme}://127.0.0.1:PORT" for scheme in ("tcp", "udp", "tls")}
 _FRAMES = 16
 _RULES_LISTED = 12
 _ENDINGS = {
@@ -39,11 +42,11 @@ class Excerpt(NamedTuple):
 SHORT, LONG = Excerpt(6, 200), Excerpt(40, 400)
 
 
-def title_of(finding: Finding) -> str:
+def title_of(finding: FindingRecord) -> str:
     return f"{finding.kind}, {finding.signature}"
 
 
-def cause_of(finding: Finding, run: Run) -> str:
+def cause_of(finding: FindingRecord, run: Run) -> str:
     if finding.reduced:
         return finding.cause
     others = len(finding.cases) - 1
@@ -51,7 +54,7 @@ def cause_of(finding: Finding, run: Run) -> str:
     return describe_case(finding.blamed, run.sessions) + (context if others else "")
 
 
-def facts_of(finding: Finding) -> str:
+def facts_of(finding: FindingRecord) -> str:
     case = finding.blamed
     facts = [finding.measured] if finding.measured else []
     facts.append(f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run")
@@ -63,14 +66,27 @@ def facts_of(finding: Finding) -> str:
     return "; ".join(facts)
 
 
-def stack_of(finding: Finding) -> list[str]:
+def stack_of(finding: FindingRecord) -> list[str]:
     lines = [f"#{depth} {frame}" for depth, frame in enumerate(finding.stack[:_FRAMES])]
     return [*lines, "..."] if len(finding.stack) > _FRAMES else lines
 
 
-def stands_alone(finding: Finding, run: Run) -> bool:
-    """Whether a standalone script can reproduce the finding: it needs no plugin and no injected fault."""
-    return not needs_plugin(run.sessions) and not finding.has_fault
+def stands_alone(finding: FindingRecord, run: Run) -> bool:
+    return not why_no_script(finding, run)
+
+
+def why_no_script(finding: FindingRecord, run: Run) -> str:
+    """What the finding takes that a standalone script cannot do, if anything."""
+    if finding.has_fault:
+        return "a call to fail"
+    if needs_plugin(run.sessions):
+        return "a plugin's calculations, so legs are shown as plain text"
+    return "" if scheme_of(run) in SCRIPT_URLS else f"fuzzproto's {scheme_of(run)}: transport"
+
+
+def scheme_of(run: Run) -> str:
+    scheme, _, _ = run.setup.target.partition(":")
+    return scheme
 
 
 def command_for(job: str, run: Run, *words: str) -> str:

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from fuzzproto.session.case import Move
 from fuzzproto.session.describe import describe_delivery
 from fuzzproto.session.render import FlatMessage
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord
 
 Role = Literal["plain", "changed", "removed", "repaired", "gap"]
 _MOST_LEGS = 30
@@ -26,7 +27,7 @@ class MarkedLeg(NamedTuple):
     stretches: list[Stretch]
 
 
-def marked_legs(finding: Finding, run: Run) -> list[MarkedLeg]:
+def marked_legs(finding: FindingRecord, run: Run) -> list[MarkedLeg]:
     """The legs that a finding sends. Echoes keep their recorded values."""
     cases = finding.cases if finding.recurred else finding.cases[-1:]
     connections = [moves for case in cases for moves in case.connections]

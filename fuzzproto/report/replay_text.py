@@ -1,12 +1,11 @@
 """The results of `replay` and `repro`, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from fuzzproto.engine.replay import Replayed
-from fuzzproto.engine.replay_client import Answered
-from fuzzproto.engine.repro import Reproduced
+from fuzzproto.engine.jobs.replay import ClientReplay, ServerReplay
+from fuzzproto.engine.jobs.repro import Reproduced
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.report.finding_text import cause_of
 from fuzzproto.report.run_text import output_tail
@@ -17,7 +16,11 @@ from fuzzproto.store.records import Run
 _SHOWN = 70
 
 
-def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
+def replay_text(replay: ServerReplay | ClientReplay, sessions: Sequence[Session]) -> Iterator[Text]:
+    return _server_text(replay, sessions[replay.session]) if isinstance(replay, ServerReplay) else _client_text(replay)
+
+
+def _server_text(replayed: ServerReplay, session: Session) -> Iterator[Text]:
     problems = {item.leg: item.problem for item in replayed.divergences}
     for leg in (GREETING, *session.sent_by(Side.CLIENT)):
         exchange = replayed.exchanges.get(leg)
@@ -29,8 +32,8 @@ def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
             yield Text(f"<- leg {leg + 2}  {quoted(exchange.received, _SHOWN)}", "green")
     yield from (Text(f"Learned: {lesson}.") for lesson in replayed.learned)
     name = f"Session {replayed.session + 1}"
-    if replayed.exit_status:
-        yield Text(harmless(f"{name}: the target died with {replayed.exit_status}"), "bold red")
+    if replayed.death:
+        yield Text(harmless(f"{name}: the target died with {replayed.death}"), "bold red")
     elif problems:
         yield Text(f"{name} diverges from the recording at leg {min(problems) + 1}.", "bold red")
         yield Text(f"Likely cause: {replayed.cause}.")
@@ -38,11 +41,11 @@ def replay_text(replayed: Replayed, session: Session) -> Iterator[Text]:
         yield Text(f"{name} went as recorded.", "bold")
 
 
-def answered_text(answered: Answered) -> Iterator[Text]:
+def _client_text(answered: ClientReplay) -> Iterator[Text]:
     for _, sender, data in (packet for packet in answered.packets if packet.data):
         yield Text(f"{'->' if sender is Side.CLIENT else '<-'} {quoted(data, _SHOWN)}")
     yield from output_tail(answered.output)
-    ending = f"The client {answered.ending}. " * bool(answered.ending)
+    ending = f"The client {answered.ending}. " if answered.ending else ""
     yield Text(f"{ending}Outcome: {answered.outcome}.", "bold" if answered.outcome is Outcome.SUCCEEDED else "bold red")
 
 

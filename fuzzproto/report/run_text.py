@@ -23,7 +23,8 @@ from fuzzproto.report.coverage_summary import (
 )
 from fuzzproto.session.text import counted, harmless
 from fuzzproto.store.folder import FINDINGS, PAGE
-from fuzzproto.store.records import Finding, Merged, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord, Merged
 
 _FRAMES = 8
 _ALARMING = (Outcome.HUNG, Outcome.CRASHED)
@@ -90,18 +91,18 @@ def comparison_text(comparison: Comparison, known: Collection[int]) -> Iterator[
     yield Text(harmless(f"{'Report:':11}{Path(comparison.runs[0].folder).parent / PAGE}"))
 
 
-def headline(finding: Finding, is_known: bool = False) -> Text:
-    label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}"
+def headline(finding: FindingRecord, is_known: bool = False) -> Text:
+    label = f"{'FindingRecord' if finding.confirmed else 'Unconfirmed'} {finding.id}"
     if is_known:
         label += " (known)"
     style = "bold red" if finding.confirmed and not is_known else "yellow"
     return Text.assemble((label, style), ": ", harmless(finding_text.title_of(finding)))
 
 
-def news_text(news: Finding | Merged) -> Text:
+def news_text(news: FindingRecord | Merged) -> Text:
     return (
         headline(news)
-        if isinstance(news, Finding)
+        if isinstance(news, FindingRecord)
         else Text(f"Number {news.gone} is the same bug as finding {news.kept.id}.")
     )
 

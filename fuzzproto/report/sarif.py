@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from fuzzproto.execute.failure import FailureKind
+from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.process.target import Frame
 from fuzzproto.report import finding_text
 from fuzzproto.session.text import harmless
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
 from fuzzproto.triage.baseline import lineless
+from fuzzproto.triage.finding import FindingRecord
 
 _RULES = {
     FailureKind.CRASH: "A message crashes the target",
@@ -36,7 +37,7 @@ def sarif(run: Run, known: Collection[int]) -> str:
     )
 
 
-def _result(finding: Finding, run: Run, is_known: bool) -> dict[str, Any]:
+def _result(finding: FindingRecord, run: Run, is_known: bool) -> dict[str, Any]:
     sources = (_location(frame) for frame in finding.stack if frame.own and _SOURCE.fullmatch(frame.place))
     recording = {"physicalLocation": {"artifactLocation": {"uri": _uri(run.setup.inputs[0])}}}
     result = {
@@ -53,7 +54,7 @@ def _result(finding: Finding, run: Run, is_known: bool) -> dict[str, Any]:
     return result
 
 
-def _fingerprint(finding: Finding, run: Run) -> str:
+def _fingerprint(finding: FindingRecord, run: Run) -> str:
     """Survives moved lines. Bugs that differ only in their line are told apart by their order."""
     name = lineless(finding.signature)
     alike = [each for each in run.findings if lineless(each.signature) == name]

@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from fuzzproto.feedback.replies import START
 from fuzzproto.report.coverage_summary import by_state
-from fuzzproto.store.records import START, Run
+from fuzzproto.store.records import Run
 
 WIDTH, BOX_WIDTH, BOX_HEIGHT = 1000, 184, 38
 _PER_LINE, _LINE_HEIGHT = 5, 78

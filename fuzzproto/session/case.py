@@ -67,19 +67,22 @@ class Focus(NamedTuple):
 
 
 class Case(NamedTuple):
-    """Its connections are open at the same time. `session`, `leg` and `heuristic` say what it is counted under."""
+    """Its connections are open at the same time. `session` and `leg` say where it was mutated."""
 
     connections: tuple[Moves, ...]
     session: int
     leg: int
-    heuristic: str
-    number: int = -1  # its place in the run, once it is a suspect
+    heuristic: str  # a label for reports, on which nothing else depends
+    number: int = -1  # its number in the run, once it is a suspect
     seed: int | None = None  # for plugins; without one, their values are new each time
     rules: tuple[str, ...] = ()  # of the grammar, that made it
     planned: int | None = None  # its number in the plan, from which it can be made again
     fault: Fault | None = None
     focus: Focus | None = None
-    parent: int | None = None  # the key of the kept case that it was bred from
+    parent: int | None = None  # the key of the kept case that it was made from
+    family: str = ""  # the cases of one mutator share credit for discoveries, and are skipped together after failures
+    is_required: bool = False  # it is never skipped, since the user or the solver has asked for this very case
+    logs_calls: bool = False  # its observation is to list the target's calls
 
     @property
     def moves(self) -> Moves:
@@ -95,10 +98,14 @@ def clean_moves(sessions: Sequence[Session], side: Side) -> list[Moves]:
     return [tuple(Move(number, leg) for leg in session.sent_by(side)) for number, session in enumerate(sessions)]
 
 
-def merged(crowd: Sequence[Case]) -> Case:
+def clean_case(session: int, moves: Moves, heuristic: str = "clean") -> Case:
+    return Case((moves,), session, moves[0].leg if moves else 0, heuristic)
+
+
+def merged(batch: Sequence[Case]) -> Case:
     """One case that does what several did at the same time."""
-    connections = tuple(moves for case in crowd for moves in case.connections)
-    return crowd[0]._replace(connections=connections, heuristic="many-connections")
+    connections = tuple(moves for case in batch for moves in case.connections)
+    return batch[0]._replace(connections=connections, heuristic="many-connections")
 
 
 def case_key(case: Case) -> int:
@@ -116,14 +123,14 @@ def case_to_json(case: Case) -> dict[str, Any]:
         "heuristic": case.heuristic,
         "seed": case.seed,
         "connections": [[_move_to_json(move) for move in moves] for moves in case.connections],
-    } | ({"fault": case.fault._asdict()} if case.fault else {})
+    } | ({"fault": {"call": case.fault.call, "ordinal": case.fault.ordinal}} if case.fault else {})
 
 
 def case_from_json(stored: dict[str, Any]) -> Case:
     connections = tuple(tuple(map(_move_from_json, moves)) for moves in stored["connections"])
-    place = stored["session"] - 1, stored["leg"] - 1
+    session, leg = stored["session"] - 1, stored["leg"] - 1
     fault = Fault(Fallible(stored["fault"]["call"]), stored["fault"]["ordinal"]) if "fault" in stored else None
-    return Case(connections, *place, stored["heuristic"], stored["number"] - 1, stored["seed"], fault=fault)
+    return Case(connections, session, leg, stored["heuristic"], stored["number"] - 1, stored["seed"], fault=fault)
 
 
 def _move_to_json(move: Move) -> dict[str, Any]:

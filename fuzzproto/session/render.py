@@ -8,7 +8,19 @@ from itertools import accumulate
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.derived import Computed, compute_fields, inside_out
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat
-from fuzzproto.session.model import Calculated, Checksum, Count, CounterRule, Echo, Kind, Leg, Span, Token, walk
+from fuzzproto.session.model import (
+    Calculated,
+    Checksum,
+    Count,
+    CounterRule,
+    Echo,
+    Kind,
+    Leg,
+    Session,
+    Span,
+    Token,
+    walk,
+)
 from fuzzproto.session.numbers import Codec
 
 
@@ -199,3 +211,10 @@ def with_derived_values(leg: Leg) -> Leg:
         return replace(token, data=pieces[flat.spans[token.id][0]]) if token.rule else token
 
     return replace(leg, tokens=tuple(map(filled, leg.tokens)))
+
+
+FlatLegs = Sequence[Sequence[FlatMessage]]  # by session and leg
+
+
+def flattened_legs(sessions: Sequence[Session]) -> tuple[tuple[FlatMessage, ...], ...]:
+    return tuple(tuple(map(FlatMessage, session.legs)) for session in sessions)

@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 TABLES = """
@@ -33,13 +34,13 @@ class Trial(NamedTuple):
     engines: str  # their names, as JSON
 
 
-class Work(NamedTuple):
+class WorkRow(NamedTuple):
     engine: str
     first_case: int
     cases: int
 
 
-class Share(NamedTuple):
+class LeaseRow(NamedTuple):
     """Cases of a strategy that have been played."""
 
     engine: str
@@ -57,12 +58,12 @@ class KeptRow(NamedTuple):
     details: str
 
 
-class Reach(NamedTuple):
+class CoverageRow(NamedTuple):
     seconds: float
     engine: str
     kept: int | None  # None for starting up, and for the recording
-    places: str  # that the engine lacked, as JSON
-    new_places: int
+    points: str  # edges, blocks or states that the engine lacked, as JSON
+    new_points: int
 
 
 class Dispatch(NamedTuple):
@@ -71,7 +72,15 @@ class Dispatch(NamedTuple):
     kept: int
 
 
-class Event(NamedTuple):
+class EventKind(StrEnum):
+    PLACED = "placed"
+    STARTED = "started"
+    NOTE = "note"
+    LOST = "lost"
+    ENDED = "ended"
+
+
+class EngineEvent(NamedTuple):
     seconds: float
     engine: str
     event: str
@@ -84,15 +93,15 @@ class PassResult(NamedTuple):
     result: str
 
 
-Row = Trial | Work | Share | KeptRow | Reach | Dispatch | Event | PassResult
+Row = Trial | WorkRow | LeaseRow | KeptRow | CoverageRow | Dispatch | EngineEvent | PassResult
 TABLE_OF: dict[type[Row], str] = {
     Trial: "trial",
-    Work: "work",
-    Share: "shares",
+    WorkRow: "work",
+    LeaseRow: "shares",
     KeptRow: "kept",
-    Reach: "discoveries",
+    CoverageRow: "discoveries",
     Dispatch: "dispatches",
-    Event: "events",
+    EngineEvent: "events",
     PassResult: "passes",
 }
 
@@ -109,9 +118,9 @@ class EngineStats:
 
     cases: int = 0
     reached: int = 0
-    first: int = 0  # places that its own cases reached before any other
+    first: int = 0  # points that its own cases reached before any other
     received: int = 0  # cases
-    taught: int = 0  # places that it owes to those
+    taught: int = 0  # points that it owes to those
     losses: int = 0
     growth: list[tuple[float, int]] = field(default_factory=lambda: [(0.0, 0)])
 
@@ -126,17 +135,17 @@ class TrialStats:
 
     def count(self, row: Row) -> None:
         match row:
-            case Work(engine, _, cases):
+            case WorkRow(engine, _, cases):
                 self.engines[engine].cases += cases
             case KeptRow():
                 self._makers[row.id] = row.engine
-            case Reach(seconds, engine, kept, places, new_places):
-                engine_stats, gained = self.engines[engine], len(json.loads(places))
+            case CoverageRow(seconds, engine, kept, points, new_points):
+                engine_stats, gained = self.engines[engine], len(json.loads(points))
                 engine_stats.reached += gained
-                engine_stats.first += new_places if self._makers.get(kept) == engine else 0
+                engine_stats.first += new_points if self._makers.get(kept) == engine else 0
                 engine_stats.taught += gained if self._makers.get(kept, engine) != engine else 0
                 engine_stats.growth.append((seconds, engine_stats.reached))
             case Dispatch(_, engine):
                 self.engines[engine].received += 1
-            case Event(_, engine, "lost") if engine in self.engines:
+            case EngineEvent(_, engine, EventKind.LOST) if engine in self.engines:
                 self.engines[engine].losses += 1

@@ -1,4 +1,4 @@
-"""Packs the cases of a batch, so that any of them can be described later.
+"""Packs consecutive cases, so that any of them can be described later.
 
 A case of the plan is only its number there. Any other is spelled out, with each distinct move once.
 """
@@ -11,12 +11,12 @@ from typing import Any
 from fuzzproto.session.case import Case, Delivery, Fallible, Fault, Move
 from fuzzproto.session.edits import Edit, Repeat, Shift, Splice
 
-_PLAIN = Move(0, 0)[3:]
+_PLAIN = (Delivery.NORMAL, (), 1, ())  # a move's delivery, cuts, times and omitted tokens, which are then left out
 
 
 def pack_cases(cases: Sequence[Case]) -> bytes:
     moves: list[list[object]] = []
-    places: dict[int, int] = {}  # by id, which is quicker than a hash; offspring share their parent's moves
+    positions: dict[int, int] = {}  # by id, which is quicker than a hash; children share their parent's moves
     rows: list[object] = []
     for case in cases:
         if case.planned is not None:
@@ -24,11 +24,12 @@ def pack_cases(cases: Sequence[Case]) -> bytes:
             continue
         for connection in case.connections:
             for move in connection:
-                if id(move) not in places:
-                    places[id(move)] = len(moves)
-                    rest = move[3:] if move[3:] != _PLAIN else ()
-                    moves.append([move.session, move.leg, [_packed(edit) for edit in move.edits], *rest])
-        connections = [[places[id(move)] for move in connection] for connection in case.connections]
+                if id(move) not in positions:
+                    positions[id(move)] = len(moves)
+                    row: list[object] = [move.session, move.leg, [_packed(edit) for edit in move.edits]]
+                    rest = (move.delivery, move.cuts, move.times, move.omitted)
+                    moves.append(row if rest == _PLAIN else [*row, *rest])
+        connections = [[positions[id(move)] for move in connection] for connection in case.connections]
         rows.append([connections, case.session, case.leg, case.heuristic, case.seed, *(case.fault or ())])
     return zlib.compress(json.dumps([moves, rows], separators=(",", ":"), check_circular=False).encode(), 2)
 
@@ -58,7 +59,9 @@ def _move(session: int, leg: int, edits: list[Any], *rest: Any) -> Move:
     return Move(session, leg, changes, Delivery(delivery), tuple(cuts), times, tuple(omitted))
 
 
-def _case(moves: Sequence[Move], places: list[Any], session: int, leg: int, name: str, seed: int, *fault: Any) -> Case:
-    connections = tuple(tuple(moves[at] for at in connection) for connection in places)
+def _case(
+    moves: Sequence[Move], positions: list[Any], session: int, leg: int, name: str, seed: int, *fault: Any
+) -> Case:
+    connections = tuple(tuple(moves[at] for at in connection) for connection in positions)
     failing = Fault(Fallible(fault[0]), fault[1]) if fault else None
     return Case(connections, session, leg, name, seed=seed, fault=failing)

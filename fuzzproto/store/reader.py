@@ -12,16 +12,23 @@ from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from fuzzproto.errors import JobError
+from fuzzproto.feedback.replies import Transition
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
+from fuzzproto.solve.records import SolverStats
+from fuzzproto.stages.discoveries import SinkField
 from fuzzproto.store import schema
 from fuzzproto.store.campaign import Row, Trial, TrialStats, rows_in
 from fuzzproto.store.case_codec import unpack_cases
+from fuzzproto.store.findings import row_finding
 from fuzzproto.store.folder import trial_folders
-from fuzzproto.store.records import Discovery, Ending, Heard, Run, Setup, SinkField, SolverStats, StatsKey, Transition
+from fuzzproto.store.records import CaseTranscript, Discovery, Ending, Run, StatsKey
+from fuzzproto.store.setup import setup_from_json
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
 _unpacked_cases = lru_cache(4)(unpack_cases)
@@ -34,7 +41,7 @@ class Sent(NamedTuple):
     case: Case | int  # or its number in the plan
 
 
-class _Made(NamedTuple):
+class _PackedCases(NamedTuple):
     first: int
     packed: bytes
 
@@ -44,14 +51,14 @@ class PlayedCase(NamedTuple):
     outcome: Outcome
     client: str
     packed: bytes | None
-    made: "_Made"
+    stored: "_PackedCases"
 
     def case(self) -> Case | int:
         """Or its number in the plan."""
-        return _unpacked_cases(self.made.packed)[self.number - self.made.first]
+        return _unpacked_cases(self.stored.packed)[self.number - self.stored.first]
 
-    def heard(self) -> Heard:
-        return Heard(self.client, schema.unpack_packets(self.packed) if self.packed else ())
+    def transcript(self) -> CaseTranscript:
+        return CaseTranscript(self.client, schema.unpack_packets(self.packed) if self.packed else ())
 
 
 def played_cases(folder: Path) -> Iterator[PlayedCase]:
@@ -62,14 +69,15 @@ def played_cases(folder: Path) -> Iterator[PlayedCase]:
             query = "SELECT rowid, first_case, outcomes, cases FROM batches WHERE rowid > ? ORDER BY rowid LIMIT 20"
             if not (batches := database.execute(query, (done,)).fetchall()):
                 return
-            done, span = batches[-1][0], (batches[0][1], batches[-1][1] + len(batches[-1][2]))
+            (_, first_case, _, _), (done, last_first, last_letters, _) = batches[0], batches[-1]
+            span = first_case, last_first + len(last_letters)
             rows = database.execute("SELECT * FROM transcripts WHERE case_number BETWEEN ? AND ?", span)
             transcripts = {number: (client, packed) for number, client, packed in rows}
         for _, first, letters, cases in batches:
-            made = _Made(first - 1, cases)
+            stored = _PackedCases(first - 1, cases)
             for number, letter in enumerate(letters, first):
                 if outcome := _OUTCOMES.get(letter):
-                    yield PlayedCase(number - 1, outcome, *transcripts.get(number, ("", None)), made)
+                    yield PlayedCase(number - 1, outcome, *transcripts.get(number, ("", None)), stored)
 
 
 def read_run(folder: Path) -> Run:
@@ -81,10 +89,10 @@ def read_run(folder: Path) -> Run:
                 for session, leg, heuristic, outcome, cases in database.execute("SELECT * FROM tallies")
             }
         )
-        findings = map(schema.row_finding, database.execute("SELECT * FROM findings ORDER BY id"))
+        findings = map(row_finding, database.execute("SELECT * FROM findings ORDER BY id"))
         run = Run(
             str(path.parent),
-            Setup(**json.loads(setup)),
+            setup_from_json(setup),
             load_sessions(sessions.encode(), str(path)),
             tallies,
             Counter(dict(database.execute("SELECT * FROM rules"))),
@@ -178,5 +186,14 @@ def _reading(folder: Path) -> Iterator[tuple[sqlite3.Connection, Path]]:
                     "upgrade fuzzproto"
                 )
             yield database, path
-    except (sqlite3.Error, zlib.error, struct.error, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (
+        sqlite3.Error,
+        zlib.error,
+        struct.error,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        msgspec.MsgspecError,
+    ) as error:
         raise JobError(f"cannot read {path}, which may be damaged: {error}") from None

@@ -1,18 +1,20 @@
-"""What a run produces."""
+"""What a run's database holds, apart from its findings and a campaign's log."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from fuzzproto.execute.failure import FailureKind
-from fuzzproto.process.target import Stack
+from fuzzproto.feedback.replies import Transition
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import TranscriptEntry
-from fuzzproto.session.case import SOLVER, Case
+from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.model import Session, Side
+from fuzzproto.solve.records import SolverStats
+from fuzzproto.stages.discoveries import DiscoveryReport, SinkField
 from fuzzproto.store.campaign import TrialStats
+from fuzzproto.store.setup import RunSetup
+from fuzzproto.triage.finding import FindingRecord
 
 
 class Ending(StrEnum):
@@ -30,187 +32,52 @@ class Ending(StrEnum):
 
 
 class StatsKey(NamedTuple):
+    """What cases are counted by."""
+
     session: int
     leg: int
     heuristic: str
     outcome: Outcome
 
 
-class Heard(NamedTuple):
-    """All the bytes of one case."""
-
+class CaseTranscript(NamedTuple):
     client: str  # its address, if it came by itself
-    packets: Sequence[TranscriptEntry]
-
-
-START = "(start)"
-
-
-class Transition(NamedTuple):
-    """The states are replies, with their varying parts masked. The leg stands for all of its kind."""
-
-    source: str
-    session: int
-    leg: int  # -1 before a greeting, and before a client's first request or its exit
-    state: str
-
-
-class SinkField(NamedTuple):
-    """A token that reaches a dangerous call."""
-
-    session: int
-    leg: int
-    token: int
-    call: str
-
-
-class NewCoverage(NamedTuple):
-    """Anything that a worker has kept, wherever it came from."""
-
-    case: Case | None  # None for starting up, and for the recording
-    places: frozenset[int]  # edges, blocks or states
-    size: int = 0
-    seconds: float = 0.0  # that it takes to play
-
-
-class Learned(NamedTuple):
-    kept: Sequence[Case]
-    transitions: Counter[Transition]  # by cases
-    sink_fields: Sequence[SinkField]
-    reached: int  # edges or blocks, in all
-    gains: Sequence[NewCoverage] = ()
-
-
-class SolverStats(NamedTuple):
-    """The solver's."""
-
-    attempts: int = 0  # cases that it has followed
-    lost: int = 0  # of those: the leg was not seen to be read, or the attempt crashed or passed a limit
-    tried: int = 0  # branches
-    solved: int = 0
-    confirmed: int = 0  # the solution has reached code that no case before it had
-
-    @classmethod
-    def total(cls, efforts: Iterable["SolverStats"]) -> "SolverStats":
-        return cls(*map(sum, zip(*efforts, strict=True)))
-
-
-class Solution(NamedTuple):
-    case: Case
-    is_confirmed: bool
+    packets: Transcript
 
 
 class Discovery(NamedTuple):
-    """When a case was kept: by the end of a batch, after so many cases."""
+    """When a case was kept: by the end of a stats update, after so many cases."""
 
     seconds: float
     cases: int
 
 
-class Batch(NamedTuple):
-    """Consecutive cases. `seconds` is the time spent fuzzing when the last of them ended."""
+class FeedbackStats(NamedTuple):
+    reached: int = 0  # edges or blocks, in all
+    transitions: Mapping[Transition, int] = {}  # the cases that have made each since the last update
 
-    first: int
+
+class StatsUpdate(NamedTuple):
+    """Consecutive cases of one worker, and what it has discovered meanwhile."""
+
+    first: int  # the number of the first case
+    seconds: float  # spent fuzzing when the last of them ended
     outcomes: list[Outcome | None]  # None for one that was skipped
     times: list[float]  # when each began, by the wall clock
+    packed_cases: bytes
     tallies: Counter[StatsKey]
-    seconds: float
-    transcripts: dict[int, Heard]
+    transcripts: dict[int, CaseTranscript]
     rules: Counter[str]  # how many cases used each rule of the grammar
-    made: bytes  # the cases, packed
     planned: int  # the plan's next case
-    learned: Learned
-    from_plan: int  # how many of them
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    id: int
-    kind: FailureKind
-    what: str
-    signature: str
-    key: str  # the part of the signature that tells one bug from another
-    corrupt: bool  # memory was overwritten, so the same bug may crash in other places too
-    confirmed: bool
-    cases: tuple[Case, ...]  # played in this order, they bring the failure about
-    wait: float = 0.0  # how long after them it may take
-    cause: str = ""  # empty until the cases have been reduced
-    stack: Stack = ()
-    output: str = ""
-    measured: str = ""
-    packets: tuple[TranscriptEntry, ...] = ()
-    seconds: float = 0.0  # into the run, when it was first seen
-    hits: int = 1
-    recurred: int = 0
-    replays: int = 0
-
-    @property
-    def reduced(self) -> bool:
-        return bool(self.cause)
-
-    @property
-    def is_solved(self) -> bool:
-        return any(case.heuristic == SOLVER for case in self.cases)
-
-    @property
-    def has_fault(self) -> bool:
-        return any(case.fault for case in self.cases)
-
-    @property
-    def blamed(self) -> Case:
-        """Of several cases, a failure that came back needs the first. Any other was only seen after the last."""
-        return self.cases[0 if self.recurred else -1]
-
-
-class Hits(NamedTuple):
-    finding: int
-    hits: int
-
-
-class Merged(NamedTuple):
-    """A finding has turned out to be the same bug as another."""
-
-    kept: Finding
-    gone: int
+    from_plan: int  # how many of these cases were the plan's
+    discoveries: DiscoveryReport
+    feedback: FeedbackStats
 
 
 class Logged(NamedTuple):
     """Text from the followed log, and when it came."""
 
-    pieces: list[tuple[float, str]]
-
-
-@dataclass(frozen=True, slots=True)
-class Setup:
-    """How the run was started. The command and the options are kept to be shown, and are never used from here."""
-
-    started: str
-    release: str
-    inputs: list[str]
-    target: str
-    datagrams: bool
-    options: list[str]  # those that `repro` needs to reach the target
-    command: list[str]
-    seed: int
-    strategies: list[str]
-    weights: dict[str, float]
-    sizes: list[int]
-    fixed_cases: str | None
-    legs: list[list[int]]  # those that are mutated, each after its session, counting from 1
-    heuristics: list[str]  # those that apply to the sessions
-    log_pattern: str | None
-    memory_limit: float | None
-    cpu_limit: float | None
-    side: str  # the one that fuzzproto played
-    model: str | None
-    digest: str  # of the plan
-    grammar: list[str] | None  # its text and its file's name
-    rules: list[str]  # those that can be used
-    added: Mapping[str, Mapping[str, Sequence[str]]]  # the plugins' heuristics
-    feedback: str
-    trace_calls: bool
-    fail_calls: bool
-    solve: bool
+    pieces: Sequence[tuple[float, str]]
 
 
 class TimeSeries:
@@ -222,11 +89,18 @@ class TimeSeries:
         self.points: list[tuple[float, int]] = [(0.0, 0)]
         self._gap = 0.0
 
-    def add(self, seconds: float, cases: int) -> None:
+    @property
+    def latest(self) -> int:
+        _, count = self.points[-1]
+        return count
+
+    def add(self, seconds: float, count: int) -> None:
         points = self.points
-        if len(points) > 2 and points[-1][0] - points[-2][0] < self._gap:
-            points.pop()
-        points.append((seconds, cases))
+        if len(points) > 2:
+            (before, _), (last, _) = points[-2:]
+            if last - before < self._gap:
+                points.pop()
+        points.append((seconds, count))
         if len(points) > self._MOST_POINTS:
             self.points, self._gap = points[::2], 2 * seconds / self._MOST_POINTS
 
@@ -234,11 +108,11 @@ class TimeSeries:
 @dataclass(slots=True)
 class Run:
     folder: str
-    setup: Setup
+    setup: RunSetup
     sessions: list[Session]
     tallies: Counter[StatsKey] = field(default_factory=Counter)
     rules: Counter[str] = field(default_factory=Counter)
-    failures: dict[int, Finding] = field(default_factory=dict)
+    failures: dict[int, FindingRecord] = field(default_factory=dict)  # confirmed or not
     progress: TimeSeries = field(default_factory=TimeSeries)
     coverage: TimeSeries = field(default_factory=TimeSeries)  # edges or blocks
     discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
@@ -261,16 +135,16 @@ class Run:
 
     @property
     def reached(self) -> int:
-        return self.coverage.points[-1][1]
+        return self.coverage.latest
 
     @property
     def skipped(self) -> int:
         return self.next_case - self.cases
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[FindingRecord]:
         return [finding for finding in self.failures.values() if finding.confirmed]
 
     @property
-    def unconfirmed(self) -> list[Finding]:
+    def unconfirmed(self) -> list[FindingRecord]:
         return [finding for finding in self.failures.values() if not finding.confirmed]

@@ -1,25 +1,30 @@
-"""The tables of run.db, and how records are spelled in them. docs/run-folder.md describes the format."""
+"""The tables of run.db, and the packing of their blobs. docs/run-folder.md describes the format."""
 
 import json
 import struct
 import zlib
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any
 
-from fuzzproto.execute.failure import FailureKind
-from fuzzproto.process.target import Frame
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import TranscriptEntry
-from fuzzproto.session.case import case_from_json, case_to_json
+from fuzzproto.replay.transcript import Transcript, TranscriptEntry
 from fuzzproto.session.model import Side
 from fuzzproto.store import campaign
-from fuzzproto.store.records import Finding
 
-VERSION = 1
+VERSION = 2  # it only adds keys to the JSON of version 1, and their readers fill those in
 FILE_NAME = "run.db"
 APPLICATION_ID = int.from_bytes(b"fzpr")
-LETTERS: dict[Outcome | None, str] = dict(zip((*Outcome, None), "sjucrfHCp-", strict=True))
+LETTERS: dict[Outcome | None, str] = {
+    Outcome.SUCCEEDED: "s",
+    Outcome.REJECTED: "j",
+    Outcome.UNANSWERED: "u",
+    Outcome.CLOSED: "c",
+    Outcome.RESET: "r",
+    Outcome.REFUSED: "f",
+    Outcome.HUNG: "H",
+    Outcome.CRASHED: "C",
+    Outcome.UNPROVEN: "p",
+    None: "-",  # skipped
+}
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
@@ -45,33 +50,9 @@ CREATE TABLE findings (
 );
 CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, client TEXT NOT NULL, packets BLOB NOT NULL);
 {campaign.TABLES}"""
-_COLUMNS = ("id", "kind", "signature", "confirmed", "hits")
 
 
-def finding_row(finding: Finding) -> tuple[object, ...]:
-    details = {item.name: getattr(finding, item.name) for item in fields(finding)}
-    columns, packets = [details.pop(name) for name in _COLUMNS], details.pop("packets")
-    details["cases"] = [case_to_json(case) for case in finding.cases]
-    return (*columns, json.dumps(details), pack_packets(packets))
-
-
-def row_finding(row: Sequence[Any]) -> Finding:
-    number, kind, signature, confirmed, hits, stored, packets = row
-    details = json.loads(stored)
-    details["cases"] = tuple(map(case_from_json, details["cases"]))
-    details["stack"] = tuple(Frame(*frame) for frame in details["stack"])
-    return Finding(
-        id=number,
-        kind=FailureKind(kind),
-        signature=signature,
-        confirmed=bool(confirmed),
-        hits=hits,
-        packets=unpack_packets(packets),
-        **details,
-    )
-
-
-def pack_packets(packets: Sequence[TranscriptEntry]) -> bytes:
+def pack_packets(packets: Transcript) -> bytes:
     return zlib.compress(json.dumps([(number, sender, data.hex()) for number, sender, data in packets]).encode(), 1)
 
 

@@ -4,17 +4,21 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from fuzzproto.errors import JobError
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.dump import dump_sessions
+from fuzzproto.solve.records import SolverStats
 from fuzzproto.store import schema
 from fuzzproto.store.campaign import TABLE_OF, Row, Trial, TrialStats
+from fuzzproto.store.findings import finding_row
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
-from fuzzproto.store.records import Batch, Discovery, Ending, Finding, Hits, Merged, Run, SolverStats
+from fuzzproto.store.records import Discovery, Ending, Run, StatsUpdate
+from fuzzproto.store.setup import setup_to_json
+from fuzzproto.triage.finding import FindingRecord, Hits, Merged
 
 _RESERVE, _RESERVE_SIZE = ".reserve", 1 << 20
 _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -23,6 +27,7 @@ _ADD_TALLY = (
     "ON CONFLICT (session, leg, heuristic, outcome) DO UPDATE SET cases = cases + excluded.cases"
 )
 _ADD_RULE = "INSERT INTO rules VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET cases = cases + excluded.cases"
+_ADD_SINK_FIELD = "INSERT INTO aims VALUES (?, ?, ?, ?)"
 _ADD_TRANSITION = (
     "INSERT INTO transitions VALUES (?, ?, ?, ?, ?) "
     "ON CONFLICT (source, session, leg, state) DO UPDATE SET cases = cases + excluded.cases"
@@ -39,45 +44,46 @@ class RunWriter:
         self.is_full = False  # the reserve has been spent, so the run has to stop
         self._deferred: list[_Statement] | None = None
 
-    def add_batch(self, batch: Batch) -> None:
-        letters = "".join(map(schema.LETTERS.__getitem__, batch.outcomes))
-        began = batch.times[0] if batch.times else 0.0
-        run, learned = self.run, batch.learned
-        reached, found = max(run.reached, learned.reached), Discovery(batch.seconds, run.cases + batch.tallies.total())
-        row = (batch.first + 1, batch.seconds, began, letters, schema.pack_times(batch.times), batch.made)
+    def add_stats(self, update: StatsUpdate) -> None:
+        run, kept = self.run, update.discoveries.kept
+        letters = "".join(map(schema.LETTERS.__getitem__, update.outcomes))
+        reached = max(run.reached, update.feedback.reached)
+        found = Discovery(update.seconds, run.cases + update.tallies.total())
+        began = update.times[0] if update.times else 0.0
+        row = (update.first + 1, update.seconds, began, letters, schema.pack_times(update.times), update.packed_cases)
         transitions = [
             (source, session + 1, leg + 1, state, cases)
-            for (source, session, leg, state), cases in learned.transitions.items()
+            for (source, session, leg, state), cases in update.feedback.transitions.items()
         ]
-        sink_fields = [aim for aim in learned.sink_fields if aim not in run.sink_fields]
-        tallies = [(cell.session + 1, cell.leg + 1, *cell[2:], cases) for cell, cases in batch.tallies.items()]
+        sink_fields = [each for each in update.discoveries.sink_fields if each not in run.sink_fields]
+        tallies = [
+            (key.session + 1, key.leg + 1, key.heuristic, key.outcome, cases) for key, cases in update.tallies.items()
+        ]
         transcripts = [
             (number + 1, client, schema.pack_packets(packets))
-            for number, (client, packets) in batch.transcripts.items()
+            for number, (client, packets) in update.transcripts.items()
+            if not self.is_full
         ]
         self._write(
-            ("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [(*row, batch.planned, reached)]),
-            (
-                "INSERT INTO corpus VALUES (?, ?, ?)",
-                [(*found, json.dumps(case_to_json(case))) for case in learned.kept],
-            ),
+            ("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [(*row, update.planned, reached)]),
+            ("INSERT INTO corpus VALUES (?, ?, ?)", [(*found, json.dumps(case_to_json(case))) for case in kept]),
             (_ADD_TRANSITION, transitions),
-            ("INSERT INTO aims VALUES (?, ?, ?, ?)", [(aim.session + 1, aim.leg + 1, *aim[2:]) for aim in sink_fields]),
+            (_ADD_SINK_FIELD, [(each.session + 1, each.leg + 1, each.token, each.call) for each in sink_fields]),
             (_ADD_TALLY, tallies),
-            (_ADD_RULE, list(batch.rules.items())),
-            ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts * (not self.is_full)),
+            (_ADD_RULE, list(update.rules.items())),
+            ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts),
         )
-        run.discoveries += [found] * len(learned.kept)
-        run.transitions.update(learned.transitions)
+        run.discoveries += [found] * len(kept)
+        run.transitions.update(update.feedback.transitions)
         run.sink_fields += sink_fields
-        run.planned = batch.planned
-        run.coverage.add(batch.seconds, reached)
-        run.tallies.update(batch.tallies)
-        run.rules.update(batch.rules)
-        run.seconds, run.next_case = batch.seconds, batch.first + len(letters)
+        run.planned = update.planned
+        run.coverage.add(update.seconds, reached)
+        run.tallies.update(update.tallies)
+        run.rules.update(update.rules)
+        run.seconds, run.next_case = update.seconds, update.first + len(letters)
         run.progress.add(run.seconds, run.cases)
 
-    def add_effort(self, solver_stats: SolverStats) -> None:
+    def add_solver_stats(self, solver_stats: SolverStats) -> None:
         total = SolverStats.total((self.run.solver_stats, solver_stats))
         self._write(("DELETE FROM solver", [()]), ("INSERT INTO solver VALUES (?, ?, ?, ?, ?)", [total]))
         self.run.solver_stats = total
@@ -96,20 +102,19 @@ class RunWriter:
             yield
         finally:
             self._deferred = None
-            self._write(*statements)
+            if statements:
+                self._write(*statements)
 
-    def put_finding(self, finding: Finding) -> None:
-        self._write((_PUT_FINDING, [schema.finding_row(finding)]))
+    def put_finding(self, finding: FindingRecord) -> None:
+        self._write((_PUT_FINDING, [finding_row(finding)]))
         self.run.failures[finding.id] = finding
 
     def count_hits(self, hits: Hits) -> None:
-        self._write(("UPDATE findings SET hits = ? WHERE id = ?", [hits[::-1]]))
+        self._write(("UPDATE findings SET hits = ? WHERE id = ?", [(hits.hits, hits.finding)]))
         self.run.failures[hits.finding] = replace(self.run.failures[hits.finding], hits=hits.hits)
 
     def merge(self, merged: Merged) -> None:
-        self._write(
-            (_PUT_FINDING, [schema.finding_row(merged.kept)]), ("DELETE FROM findings WHERE id = ?", [(merged.gone,)])
-        )
+        self._write((_PUT_FINDING, [finding_row(merged.kept)]), ("DELETE FROM findings WHERE id = ?", [(merged.gone,)]))
         self.run.failures[merged.kept.id] = merged.kept
         del self.run.failures[merged.gone]
 
@@ -148,7 +153,7 @@ def create_run(run: Run, trial: Trial | None = None) -> Iterator[RunWriter]:
     with closing(sqlite3.connect(":memory:")) as database:
         database.executescript(schema.TABLES)
         with database:
-            row = (json.dumps(asdict(run.setup)), dump_sessions(run.sessions))
+            row = (setup_to_json(run.setup), dump_sessions(run.sessions))
             database.execute("INSERT INTO run VALUES (?, ?, '')", row)
             if trial:
                 database.executemany(*_insertion(trial))
@@ -184,6 +189,8 @@ def _writing(run: Run) -> Iterator[RunWriter]:
             write_private(reserve, bytes(_RESERVE_SIZE))
         with closing(sqlite3.connect(path, timeout=30)) as database:
             database.execute("PRAGMA trusted_schema = OFF")
+            if database.execute("PRAGMA user_version").fetchone() != (schema.VERSION,):
+                database.execute(f"PRAGMA user_version = {schema.VERSION}")  # what is added is in today's format
             yield RunWriter(run, database)
     except sqlite3.Error as error:
         raise JobError(

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fuzzproto.store.records import Finding
+from fuzzproto.triage.finding import FindingRecord
 
 
-class Known(NamedTuple):
+class BaselineEntry(NamedTuple):
     kind: str
     signature: str
 
@@ -17,15 +17,15 @@ def lineless(signature: str) -> str:
     return re.sub(r":\d+\)", ")", signature)
 
 
-def _placed(signature: str) -> str:
+def _without_symptom(signature: str) -> str:
     """One bug can fail on its line in more than one way."""
     return re.sub(r"^[\w.-]+ in ", "", lineless(signature))
 
 
-def known_among(findings: Sequence[Finding], baseline: Sequence[Known]) -> set[int]:
+def known_among(findings: Sequence[FindingRecord], baseline: Sequence[BaselineEntry]) -> set[int]:
     """Each entry excuses one finding, so a second bug in a known function is still new."""
     left, known = list(baseline), set()
-    for view in (str, lineless, _placed):
+    for view in (str, lineless, _without_symptom):
         for finding in (finding for finding in findings if finding.id not in known):
             alike = (
                 entry

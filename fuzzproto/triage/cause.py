@@ -5,17 +5,14 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from fuzzproto.execute.failure import FailureKind
-from fuzzproto.session.case import Case, Move
+from fuzzproto.mutate.reduce.growth import edits_of, is_size
+from fuzzproto.oracles.failure import FailureKind
+from fuzzproto.session.case import Case
 from fuzzproto.session.describe import describe_case
-from fuzzproto.session.edits import Edit, Repeat, Splice
+from fuzzproto.session.edits import Repeat
 from fuzzproto.session.model import Kind, Session
-from fuzzproto.session.render import FlatMessage
-from fuzzproto.session.subtree import SubtreeEdit
+from fuzzproto.session.render import FlatLegs, FlatMessage
 from fuzzproto.session.text import counted
-
-FILLER = b"A"
-FlatLegs = Sequence[Sequence[FlatMessage]]  # by session and leg
 
 _OVERSIZED = 64
 _HEADER = 8  # bytes in which a binary message says what it is
@@ -29,7 +26,7 @@ _VERBS = {
 }
 
 
-class _Spot(NamedTuple):
+class _EditSite(NamedTuple):
     session: int
     leg: int
     start: int
@@ -37,45 +34,34 @@ class _Spot(NamedTuple):
     is_size: bool
     roles: frozenset[Hashable] = frozenset()
 
-    def meets(self, other: "_Spot") -> bool:
-        if self[:2] == other[:2]:
+    def meets(self, other: "_EditSite") -> bool:
+        if (self.session, self.leg) == (other.session, other.leg):
             return max(self.start, other.start) < min(self.end, other.end)
         return bool(self.roles & other.roles)
 
 
-def edits_of(cases: Sequence[Case]) -> list[tuple[Move, Edit]]:
-    return [(move, edit) for case in cases for moves in case.connections for move in moves for edit in move.edits]
-
-
-def is_size(move: Move, edit: Edit, flat_legs: FlatLegs) -> bool:
-    """Whether the edit only makes its token larger."""
-    change = edit.change
-    if isinstance(change, SubtreeEdit):
-        return False
-    growth = change.growth(len(flat_legs[move.session][move.leg].data(edit.token)))
-    return growth > 0 and (change.pattern == FILLER if isinstance(change, Splice) else isinstance(change, Repeat))
-
-
-def common_ground(ours: Sequence[Case], theirs: Sequence[Case], flat_legs: FlatLegs) -> set[tuple[bool, bool]]:
-    """For each place that both change, whether each of them does it by size."""
+def shared_sites(
+    ours: Sequence[Case], theirs: Sequence[Case], our_legs: FlatLegs, their_legs: FlatLegs
+) -> set[tuple[bool, bool]]:
+    """For each site that both change, whether each of them does it by size."""
     return {
         (one.is_size, other.is_size)
-        for one in _spots(ours, flat_legs)
-        for other in _spots(theirs, flat_legs)
+        for one in _edit_sites(ours, our_legs)
+        for other in _edit_sites(theirs, their_legs)
         if one.meets(other)
     }
 
 
-def _spots(cases: Sequence[Case], flat_legs: FlatLegs) -> list[_Spot]:
-    spots = []
+def _edit_sites(cases: Sequence[Case], flat_legs: FlatLegs) -> list[_EditSite]:
+    sites = []
     for move, edit in edits_of(cases[:1]):
         flat = flat_legs[move.session][move.leg]
         start, end = flat.extent(edit.token)
         grows = is_size(move, edit, flat_legs) or edit.change.growth(end - start) >= _OVERSIZED
         if grows and flat.tokens[edit.token].kind is Kind.DELIMITER:  # what takes its place joins the neighbours
             start, end = start - 1, end + 1
-        spots.append(_Spot(move.session, move.leg, start, max(end, start + 1), grows, _roles(flat, edit.token)))
-    return spots or [_Spot(cases[0].session, cases[0].leg, -1, 0, False)]
+        sites.append(_EditSite(move.session, move.leg, start, max(end, start + 1), grows, _roles(flat, edit.token)))
+    return sites or [_EditSite(cases[0].session, cases[0].leg, -1, 0, False)]
 
 
 def _roles(flat: FlatMessage, token_id: int) -> frozenset[Hashable]:
@@ -104,4 +90,4 @@ def state_cause(kind: FailureKind, cases: Sequence[Case], sessions: Sequence[Ses
         text + (f", {count:,} times" if (count := len(list(run))) > 1 else "")
         for text, run in groupby(describe_case(case, sessions, reduced=True, verdict=verdict) for case in cases)
     ]
-    return "; then ".join(steps[:_CASES_LISTED] + ["more"] * (len(steps) > _CASES_LISTED))
+    return "; then ".join(steps if len(steps) <= _CASES_LISTED else [*steps[:_CASES_LISTED], "more"])

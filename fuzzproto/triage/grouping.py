@@ -1,24 +1,29 @@
-"""Decides whether two findings are one bug."""
+"""The one rule for whether two findings are the same bug."""
 
-from fuzzproto.execute.failure import FailureKind
-from fuzzproto.store.records import Finding
-from fuzzproto.triage.cause import FlatLegs, common_ground, edits_of
+from fuzzproto.mutate.reduce.growth import edits_of
+from fuzzproto.oracles.failure import FailureKind
+from fuzzproto.session.render import FlatLegs
+from fuzzproto.triage.cause import shared_sites
+from fuzzproto.triage.finding import FindingRecord
 from fuzzproto.triage.signature import on_one_path
 
 
-def goes_by_cause(finding: Finding) -> bool:
+def goes_by_cause(finding: FindingRecord) -> bool:
     return not finding.key or finding.corrupt
 
 
-def same_bug(new: Finding, old: Finding, flat_legs: FlatLegs) -> bool:
-    if new.kind is not old.kind:
+def same_bug(new: FindingRecord, old: FindingRecord, new_legs: FlatLegs, old_legs: FlatLegs) -> bool:
+    """Each comes with the legs of its own run."""
+    if new.kind is not old.kind or new.confirmed != old.confirmed:
         return False
+    if not new.confirmed:  # its cases may have nothing to do with it
+        return new.signature == old.signature
     if new.key and new.key == old.key:
         return True
     if new.kind is FailureKind.HANG:
         have_frames = all(any(frame.own for frame in finding.stack) for finding in (new, old))
         return have_frames and new.blamed.leg == old.blamed.leg and on_one_path(new.stack, old.stack)
-    shared = common_ground(new.cases, old.cases, flat_legs)
+    shared = shared_sites(new.cases, old.cases, new_legs, old_legs)
     if new.corrupt or old.corrupt:  # one overflow, which crashes wherever its damage is first met
         return (True, True) in shared or (bool(shared) and not new.key and not old.key)
     if new.key or old.key or new.what != old.what:
@@ -27,7 +32,7 @@ def same_bug(new: Finding, old: Finding, flat_legs: FlatLegs) -> bool:
     return any(ours == theirs or new.kind is not FailureKind.CRASH for ours, theirs in shared)
 
 
-def has_plain_cause(finding: Finding, flat_legs: FlatLegs) -> bool:
+def has_plain_cause(finding: FindingRecord, flat_legs: FlatLegs) -> bool:
     """Whether its cause can be compared as it stands."""
     edits = edits_of(finding.cases)
     if len(edits) != 1:

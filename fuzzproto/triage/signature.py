@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from itertools import groupby, takewhile
+from signal import Signals
 from typing import NamedTuple
 
-from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.process.locations import INVALID
 from fuzzproto.process.target import Frame, Stack
 from fuzzproto.session.case import Case
@@ -32,7 +33,8 @@ def signature(failure: Failure, stack: Stack, cases: Sequence[Case]) -> Signatur
     own = [frame for frame in sound if frame.own]
     beneath = [frame.function for frame in takewhile(lambda frame: not frame.own, sound)]
     if failure.kind is FailureKind.HANG:
-        if own and not any(map(_WAITS_FOR_WORK.search, beneath * (not failure.site))):
+        is_waiting_for_work = not failure.site and any(map(_WAITS_FOR_WORK.search, beneath))
+        if own and not is_waiting_for_work:
             chain = " < ".join(_names(own))
             return Signature(f"{what} in {chain}", chain)
         leg = f"leg {_last_leg(failure, cases) + 1}"
@@ -44,8 +46,8 @@ def signature(failure: Failure, stack: Stack, cases: Sequence[Case]) -> Signatur
         return Signature(f"{what} at {site}", site)
     if failure.self_evident:
         return Signature(what, what)
-    where = f" at {INVALID}" * (failure.site == INVALID)
-    return Signature(f"{what}{where} after {_place(failure, cases)}", "", corrupt=bool(where))
+    where = f" at {INVALID}" if failure.site == INVALID else ""
+    return Signature(f"{what}{where} after {_mutation_site(failure, cases)}", "", corrupt=bool(where))
 
 
 def _by_frames(what: str, own: list[Frame], beneath: list[str], is_cut: bool) -> Signature:
@@ -57,7 +59,9 @@ def _by_frames(what: str, own: list[Frame], beneath: list[str], is_cut: bool) ->
     top = own[0]._replace(place=own[0].place.rpartition("/")[2])
     key = " < ".join([str(top), *_names(own)[1:]])
     # A corrupt heap shows wherever the allocator next trips over it.
-    return Signature(f"{what} in {key}", key, corrupt=what.startswith("SIG") and any(map(_ALLOCATOR.search, beneath)))
+    return Signature(
+        f"{what} in {key}", key, corrupt=what in Signals.__members__ and any(map(_ALLOCATOR.search, beneath))
+    )
 
 
 def _names(frames: Sequence[Frame]) -> list[str]:
@@ -73,7 +77,7 @@ def _last_leg(failure: Failure, cases: Sequence[Case]) -> int:
     return failure.stalled_at if failure.stalled_at is not None and failure.stalled_at >= 0 else cases[0].leg
 
 
-def _place(failure: Failure, cases: Sequence[Case]) -> str:
+def _mutation_site(failure: Failure, cases: Sequence[Case]) -> str:
     edited = [move for case in cases for moves in case.connections for move in moves if move.edits]
     if not edited:
         return f"leg {_last_leg(failure, cases) + 1}"
@@ -97,7 +101,7 @@ def symptom(failure: Failure) -> Hashable:
 
 def look_alike(ours: Failure, theirs: Failure) -> bool:
     is_nested = ours.site in _candidates(theirs)[1:] or theirs.site in _candidates(ours)[1:]
-    return symptom(ours) == symptom(theirs) or (is_nested and ours[:2] == theirs[:2])
+    return symptom(ours) == symptom(theirs) or (is_nested and (ours.kind, ours.what) == (theirs.kind, theirs.what))
 
 
 def _candidates(failure: Failure) -> list[str]:
@@ -109,8 +113,8 @@ def _has_own(stack: Stack) -> bool:
     return any(frame.own for frame in stack)
 
 
-def marks(failure: Failure, case: Case) -> tuple[Hashable, Hashable]:
-    """A rough mark and a fine one. With the same fine mark, a failure is taken for a known one unexamined."""
+def dedup_keys(failure: Failure, case: Case) -> tuple[Hashable, Hashable]:
+    """A rough key and a fine one. With the same fine key, a failure is taken for a known one unexamined."""
     if failure.self_evident or _has_own(failure.stack):
         return symptom(failure), symptom(failure)
     if failure.kind is FailureKind.HANG and failure.site:
@@ -118,5 +122,5 @@ def marks(failure: Failure, case: Case) -> tuple[Hashable, Hashable]:
         return rough, (rough, failure.site[:-2])  # a loop is caught anywhere in its few hundred bytes
     if failure.site not in ("", INVALID):
         return symptom(failure), (symptom(failure), failure.callers)
-    rough = symptom(failure), _place(failure, [case]) if failure.lag <= 1 else None
-    return rough, (rough, case.heuristic)
+    rough = symptom(failure), _mutation_site(failure, [case]) if failure.lag <= 1 else None
+    return rough, (rough, case.family)

@@ -13,13 +13,14 @@ from fuzzproto.mutate.grammar.derive import Deriver
 from fuzzproto.mutate.grammar.match import Matcher, OutOfSteps
 from fuzzproto.mutate.grammar.read import check_usable, read_grammar
 from fuzzproto.mutate.grammar.weights import ProductionWeights
+from fuzzproto.mutate.reduce.reducer import Reducer
+from fuzzproto.mutate.reduce.search import run_search
 from fuzzproto.mutate.seeds import sites_of
 from fuzzproto.session.case import Case, Move, case_from_json, case_to_json
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
 from fuzzproto.session.model import joined, walk
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.subtree import SubtreeEdit, flattened
-from fuzzproto.triage.reduce import Reducer
 from helpers import session, slow
 
 FTP = (files("fuzzproto.protocols.ftp") / "ftp.abnf").read_text()
@@ -167,8 +168,8 @@ def test_a_derivation_is_stored_and_reduced_on_its_tree():
     )
     case = max((case for case in cases if fails([case])), key=lambda case: case.moves[0].edits[0].change.size)
     stored = case_from_json(json.loads(json.dumps(case_to_json(case))))
-    reducer = Reducer([stored], [[FlatMessage(session(b">1").legs[0])]], fails)
-    reducer.reduce()
+    reducer = Reducer([stored], [[FlatMessage(session(b">1").legs[0])]])
+    run_search(reducer.reduce(), fails)
     sizes = [each.moves[0].edits[0].change.size for each in (case, stored, reducer.best[0])]
     assert sizes[0] == sizes[1] > 100 and sizes[2] <= len('{"":null}') and fails(reducer.best)
 

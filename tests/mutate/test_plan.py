@@ -187,6 +187,6 @@ def test_no_datagram_is_too_large_and_the_largest_is_tried():
 
 def test_every_case_can_be_stored_and_described():
     for case in islice(plan([LOGIN, BINARY]).cases(), 2000):
-        assert case_from_json(json.loads(json.dumps(case_to_json(case)))) == case._replace(planned=None)
+        assert case_from_json(json.loads(json.dumps(case_to_json(case)))) == case._replace(planned=None, family="")
         assert describe_case(case, [LOGIN, BINARY]).isprintable()
         assert "as recorded" not in describe_case(case, [LOGIN, BINARY])

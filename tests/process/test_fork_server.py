@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from fuzzproto.process.supervised import Probes, SupervisedProcess
+from fuzzproto.process.server import ServerProcess
+from fuzzproto.process.supervised import Probes
 
 STAND_IN = """
 import os, struct, sys
@@ -30,8 +31,8 @@ while hear() == 0:
 
 @pytest.mark.parametrize("handshake", ["old", "new"])
 def test_a_handshake_brings_the_size_of_the_map_and_the_dictionary(handshake):
-    with SupervisedProcess(True, pytest.fail, Probes(forks=True)) as process:
+    with ServerProcess([], True, pytest.fail, probes=Probes(forks=True)) as process:
         for _ in range(2):
             process.start([sys.executable, "-ISc", STAND_IN, handshake], {}, hold=False)
             assert process.exit_status(10).code == 7
-        assert process.greeting == (70000, [b"one", b"other"])
+        assert process.handshake == (70000, [b"one", b"other"])

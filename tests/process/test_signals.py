@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from fuzzproto.process.supervised import Probes, SupervisedProcess
+from fuzzproto.process.server import ServerProcess
+from fuzzproto.process.supervised import Probes
 
 # As mosquitto does, it waits with a mask of its own, which lets a blocked SIGPIPE through.
 WAITER = """
@@ -18,6 +19,6 @@ sys.exit(10 + sum(wait(poller.fileno(), events, 1, 1, no_signals) < 0 for _ in r
 
 
 def test_an_ignored_sigpipe_interrupts_one_wait_at_most():
-    with SupervisedProcess(True, pytest.fail, Probes()) as process:
+    with ServerProcess([], True, pytest.fail, probes=Probes()) as process:
         process.start([sys.executable, "-ISc", WAITER], {}, hold=False)
         assert process.exit_status(10).code in (10, 11)

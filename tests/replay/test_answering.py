@@ -1,9 +1,9 @@
-"""The answering machine, as transcripts."""
+"""The answering responder, as transcripts."""
 
 from ipaddress import IPv4Interface
 
 from fuzzproto.infer.reflected_ids import with_reflected_ids
-from fuzzproto.replay.answering import AnsweringScript, Machine, Serving
+from fuzzproto.replay.answering import AnsweringScript, CaseProgress, Responder
 from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Case, Move
@@ -18,20 +18,21 @@ GARBLED = Move(0, 3, (Edit(WHOLE_LEG, replace(b"garbled\n")),))
 def talk(sessions, moves, *connections):
     """Each connection is a list of requests, in which None is a silence. Returns all answers, and the outcome."""
     recording = Recording(with_reflected_ids(sessions), Side.SERVER, sessions[0].transport is TransportType.UDP)
-    machine = Machine(recording, None, IPv4Interface("127.0.0.1/8"))
-    serving = Serving(
-        machine, Case((moves,), moves[0].session, moves[0].leg, "test") if moves else machine.clean_case(0)
+    responder = Responder(recording, None, IPv4Interface("127.0.0.1/8"))
+    progress = CaseProgress(
+        responder, Case((moves,), moves[0].session, moves[0].leg, "test") if moves else responder.clean_case(0)
     )
     answers = []
     for requests in connections:
-        script = AnsweringScript(machine, lambda _: serving)
+        script = AnsweringScript(responder, lambda _: progress)
         player = Player(script)
         answers += player.start().packets
         for request in requests:
-            script.fell_silent = request is None
+            if request is None:
+                script.note_silence()
             action = player.silence() if request is None else player.received(request)
             answers += action.packets if action else ()
-    return answers, serving.outcome
+    return answers, progress.outcome
 
 
 def test_each_request_gets_the_answer_that_fits_it_in_any_order():

@@ -3,11 +3,12 @@ from importlib import metadata
 
 import pytest
 
-from fuzzproto.api.guidance import guided
+from fuzzproto.api.targets import check_solvable
+from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
-from fuzzproto.execute.settings import Guidance, TargetSettings
-from fuzzproto.replay.endpoint import Endpoint
+from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.solve.frontier import Frontier, Goal, ModuleInfo
+from fuzzproto.transport.tcp import Tcp
 
 
 def tries(frontier, goal):
@@ -34,6 +35,6 @@ def test_only_what_may_be_unseen_is_tried(side, expected):
 )
 def test_it_says_what_it_needs(monkeypatch, module, name, value, needed):
     monkeypatch.setattr(module, name, lambda **_: value)
-    target = TargetSettings(Endpoint("tcp", "127.0.0.1", None, "127.0.0.1", True), command=("server",))
+    target = TargetConfig(Settings(command=("server",)), Tcp("127.0.0.1", None, "127.0.0.1"))
     with pytest.raises(JobError, match=needed):
-        guided(target, Guidance(solve=True))
+        check_solvable(target, "--solve")

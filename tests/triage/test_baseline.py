@@ -1,12 +1,14 @@
-from fuzzproto.execute.failure import FailureKind
-from fuzzproto.store.records import Finding
-from fuzzproto.triage.baseline import Known, known_among
+from fuzzproto.oracles.failure import FailureKind
+from fuzzproto.triage.baseline import BaselineEntry, known_among
+from fuzzproto.triage.finding import FindingRecord
 
-BASELINE = [Known("crash", "SIGSEGV in parse (a.c:10) < main")]
+BASELINE = [BaselineEntry("crash", "SIGSEGV in parse (a.c:10) < main")]
 
 
 def known(*signatures):
-    findings = [Finding(at, FailureKind.CRASH, "", text, "", False, True, ()) for at, text in enumerate(signatures)]
+    findings = [
+        FindingRecord(at, FailureKind.CRASH, "", text, "", False, True, ()) for at, text in enumerate(signatures)
+    ]
     return known_among(findings, BASELINE)
 
 
@@ -19,5 +21,5 @@ def test_a_second_bug_in_a_known_function_is_new():
 
 
 def test_a_logged_text_is_compared_whole():
-    finding = Finding(0, FailureKind.ERROR, "", 'logged "heap corruption in worker"', "", False, True, ())
-    assert known_among([finding], [Known("error", 'logged "cache miss in worker"')]) == set()
+    finding = FindingRecord(0, FailureKind.ERROR, "", 'logged "heap corruption in worker"', "", False, True, ())
+    assert known_among([finding], [BaselineEntry("error", 'logged "cache miss in worker"')]) == set()

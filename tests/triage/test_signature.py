@@ -1,7 +1,7 @@
 import re
 
-from fuzzproto.execute.complaints import complaints
-from fuzzproto.execute.failure import Failure, FailureKind
+from fuzzproto.execute.error_reports import error_reports
+from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.process.target import Frame
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Repeat
@@ -18,8 +18,8 @@ json.decoder.JSONDecodeError: Expecting value: {}
 
 
 def named(output):
-    (complaint,) = complaints(output)
-    return signature(Failure(FailureKind.ERROR, complaint.what, stack=complaint.stack), complaint.stack, [CASE]).text
+    (report,) = error_reports(output)
+    return signature(Failure(FailureKind.ERROR, report.what, stack=report.stack), report.stack, [CASE]).text
 
 
 def test_a_traceback_is_named_by_its_own_frames_and_not_by_its_message():

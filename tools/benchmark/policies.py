@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmark import instrumented
 from benchmark.runs import campaigned
-from fuzzproto.campaign.policies import POLICIES
+from fuzzproto.parallel.campaign.policies import POLICIES
 
 _REPEATS, _SECONDS = 5, 20
 _ENGINES = ["guided", "guided", "radamsa"]

@@ -1,164 +1,216 @@
-"""Runs a case, and finds out whether the server has survived it unharmed."""
+"""Plays a case against a server, and then finds out what state the server is in."""
 
 import time
 from collections.abc import Callable, Sequence
 
-from fuzzproto.execute.calibration import Calibration
-from fuzzproto.execute.executor import OUTCOMES, Executor, Result
-from fuzzproto.execute.failure import Failure, FailureKind
-from fuzzproto.execute.servers.harness import Harness
-from fuzzproto.execute.servers.liveness import UNHEALTHY, Liveness
-from fuzzproto.execute.strain import Strain
-from fuzzproto.process.locations import FAULTS
-from fuzzproto.replay.driver import Played
-from fuzzproto.replay.link import Timing
+from fuzzproto.execute.executor import PLAIN, Executor, RunOptions
+from fuzzproto.execute.observation import CoverageSample, Observation, Stall, StallKind, TargetState
+from fuzzproto.execute.profile import Profile
+from fuzzproto.execute.resources import ResourceMonitor
+from fuzzproto.execute.servers.context import ServerContext
+from fuzzproto.execute.servers.liveness import Liveness
+from fuzzproto.process.target import Stack, Usage
 from fuzzproto.replay.player import Outcome, Player
-from fuzzproto.session.case import Case, Fault
+from fuzzproto.replay.recording import RenderListener
+from fuzzproto.replay.transcript import TranscriptWriter
+from fuzzproto.session.case import Case
+from fuzzproto.transport.driver import DriverReport
+from fuzzproto.transport.player_connection import Timing
 
-_MOST_MUTE_CASES = 16  # in a row without a usual first answer, before a resting target is asked for one
+_MOST_MUTE_CASES = 16  # in a row without a usual first answer, before an idle target is asked for one
+_ALIVE, _NO_COVERAGE = TargetState(), CoverageSample()
+_SUCCEEDED, _REFUSED = Outcome.SUCCEEDED, Outcome.REFUSED  # quicker to look up
 
 
 class ServerExecutor(Executor):
-    harness: Harness
-
-    def __init__(self, harness: Harness, calibration: Calibration, out_of_time: Callable[[], bool]) -> None:
-        super().__init__(harness, calibration, out_of_time)
-        self._process = harness.process
-        self._liveness = Liveness(harness, calibration, out_of_time)
-        self._strain = Strain(harness, calibration, out_of_time)
+    def __init__(self, context: ServerContext, profile: Profile, out_of_time: Callable[[], bool]) -> None:
+        super().__init__(profile)
+        self._context, self._process = context, context.process
+        self.sees_process = self._process is not None
+        self._liveness = Liveness(context, profile, out_of_time)
+        self._resources = ResourceMonitor(context, profile, out_of_time) if self._process else None
+        self._last_case = profile.probe
         self._mute_cases = 0
-        self._fault: Fault | None = None  # the last case's
+        self._has_noted_leak = False
         self._fresh: bool | None = None  # if no case has met this target yet, whether it is held for a debugger
 
-    def run(self, case: Case, brief: bool | None = None) -> Result:
-        started, known = self._begin(case.fault), self.known
-        player, played = self.harness.play(case.session, case.connections, known.timing, known.watch, seed=case.seed)
-        failure = self._judge(case, player, played, started, brief)
-        if failure is None:
-            return Result(player.outcome, None, player.exchanges)
-        outcome = player.outcome if player.outcome is Outcome.REFUSED else OUTCOMES.get(failure.kind, player.outcome)
-        return Result(outcome, failure)
+    def run(self, case: Case, options: RunOptions = PLAIN) -> Observation:
+        context, profile = self._context, self.profile
+        began, started = self._begin(case)
+        writer = TranscriptWriter(profile.recording.side) if options.transcript else None
+        players = context.players_for(profile.recording, case, transcript=writer)
+        report = context.drive(players, profile.timing, profile.idle_means_silence)
+        state, coverage = self._inspect(case, players[0], report, started, options.short_timeout)
+        return _observation(players, state, coverage, began, time.monotonic() - started, writer)
 
-    def run_together(self, crowd: Sequence[Case]) -> tuple[list[Player], Failure | None]:
-        """Each case has one connection. If anything went wrong, there are no players: it may be another's doing."""
-        started = self._begin(None)
-        players = [self.harness.player(case.session, case.moves, self.harness.chain(case.seed)) for case in crowd]
-        played = self.harness.drive(players, self.known.timing, self.known.watch)
+    def run_batch(self, cases: Sequence[Case], options: RunOptions = PLAIN) -> list[Observation]:
+        """Each case has one connection, and no call that is to fail. No transcripts are kept."""
+        context, profile = self._context, self.profile
+        began, started = self._begin(cases[0])
+        players = [player for case in cases for player in context.players_for(profile.recording, case)]
+        report = context.drive(players, profile.timing, profile.idle_means_silence)
         outcomes = [player.outcome for player in players]
-        telling = next((outcome for outcome in (Outcome.REFUSED, Outcome.SUCCEEDED) if outcome in outcomes), None)
-        witness = players[outcomes.index(telling) if telling else 0]
-        failure = self._judge(crowd[0], witness, played, started, brief=True)
-        if failure and failure.provisional and self._process and self._process.settle(self.known.timing.stall):
-            return [], self.last_check()  # it is not just working the crowd off, so be patient
-        return [] if failure or played.stalled or telling is Outcome.REFUSED else players, failure
+        # One refusal is reason for a probe. Otherwise, one success shows that the server is alive.
+        telling = next((outcome for outcome in (_REFUSED, _SUCCEEDED) if outcome in outcomes), outcomes[0])
+        state, coverage = self._inspect(cases[0], players[outcomes.index(telling)], report, started, short_timeout=True)
+        is_overloaded = report.stalled or telling is _REFUSED
+        if state.stall and state.stall.is_provisional and self._process and self._process.settle(profile.timing.stall):
+            state, is_overloaded = self.probe().target, True  # it is not just working the batch off, so be patient
+        if is_overloaded:
+            state = state._replace(was_overloaded=True)
+        seconds = (time.monotonic() - started) / len(cases)
+        return [_observation((player,), state, coverage, began, seconds, None) for player in players]
 
-    def run_lent(self, case: Case, variables: dict[str, str], patience: float) -> None:
-        harness, known, self._fresh = self.harness, self.known, None
-        assert harness.program
-        waits = [reply.timeout for replies in harness.recording.replies for reply in replies.values()]
-        with harness.program.lent(variables, rest=0 if known.watch else max([known.timing.reply, *waits])):
-            harness.launch()
-            harness.play(case.session, case.connections, Timing(*[patience] * 3), watch=True, seed=case.seed)
-            harness.program.settle(patience)
-
-    def _begin(self, fault: Fault | None) -> float:
-        self._fresh, self._fault = None, fault
-        self.harness.instruments.begin()
-        self.harness.instruments.arm(fault)
-        return time.monotonic()
-
-    def _judge(self, case: Case, player: Player, played: Played, started: float, brief: bool | None) -> Failure | None:
-        known, process = self.known, self._process
-        failure = None
-        if process is None:
-            doubtful = not player.responsive
-        else:
-            self._mute_cases = 0 if player.first_answer is Outcome.SUCCEEDED else self._mute_cases + 1
-            busy = known.settles and not process.settle(known.timing.stall)
-            self.harness.instruments.end()
-            if busy:
-                leg = case.leg if player.stalled_at is None else player.stalled_at
-                failure = self._strain.wait_out(case, leg in self.hanging_legs if brief is None else brief)
-            refused = player.outcome is Outcome.REFUSED
-            doubtful = busy or played.stalled or refused or self._mute_cases >= _MOST_MUTE_CASES
-        if doubtful and not failure:
-            failure = self._check(bool(self.hanging_legs) if brief is None else brief, known.allowance(case))
-        spike = self._strain.spike(case, started) if process else None
-        failure = failure or self._crash() or spike or self._complaint() or self._liveness.sickness()
-        return failure and self._with_output(failure)._replace(stalled_at=player.stalled_at)
-
-    def aftermath(self, wait: float) -> Failure | None:
+    def observe(self, wait: float) -> Observation:
         if self._process:
             self._process.exit_status(wait)
-        elif self.harness.settings.watch.log:
+        elif self._context.settings.log:
             time.sleep(wait)
-        spike = self._strain.spike(self.probe, 0) if self._process else None
-        failure = self._crash() or spike or self._complaint()
-        return failure and self._with_output(failure)
+        return Observation(_SUCCEEDED, target=self._state(_ALIVE, self._resources.read() if self._resources else None))
 
-    def last_check(self, brief: bool = False) -> Failure | None:
-        failure = self._check(brief, 0) or self._complaint() or self._liveness.sickness(now=True)
-        return failure and self._with_output(failure)
-
-    def lacks(self, kind: FailureKind, what: str) -> str:
-        watch = self.harness.settings.watch
-        if what == UNHEALTHY:
-            return "" if watch.health else "--health"
-        if self._process or kind.is_fatal or (kind is FailureKind.ERROR and watch.log):
-            return ""
-        return "the target's command or --agent" + ", or --log" * (kind is FailureKind.ERROR)
+    def probe(self, options: RunOptions = PLAIN) -> Observation:
+        if not self.profile.one_shot:
+            self._launch_if_needed()
+        writer = TranscriptWriter(self.profile.recording.side) if options.transcript else None
+        state = self._state(self._check_liveness(bool(options.short_timeout), 0, writer), None)
+        state = self._with_health_check(state, now=True)
+        return Observation(_SUCCEEDED, target=state, transcript=writer.transcript if writer else ())
 
     def recover(self, hold: bool = False) -> None:
         if self._fresh is not None and (self._fresh == hold or not self._process):
             return
         started, self._mute_cases = time.monotonic(), 0
         if self._process:
-            self.harness.launch(hold)
-            self._strain.reset()
+            self._launch(hold, keep_output=False)
         else:
-            self._liveness.revive()
-        self._fresh = hold
+            self._liveness.wait_for_return()
+        self._fresh, self._last_case = hold, self.profile.probe
         self.restart_seconds = max(self.restart_seconds / 2, time.monotonic() - started)
 
-    def _check(self, brief: bool, allowance: float) -> Failure | None:
+    def stack(self) -> Stack:
+        return self._process.stack() if self._process else ()
+
+    def run_untraced(self, case: Case, variables: dict[str, str], patience: float, on_render: RenderListener) -> None:
+        context, profile, process = self._context, self.profile, self._context.local_process
+        assert process
+        self._fresh = None
+        timeouts = [reply.timeout for replies in profile.recording.replies for reply in replies.values()]
+        with process.untraced(variables, 0 if profile.idle_means_silence else max([profile.timing.reply, *timeouts])):
+            context.launch()
+            players = context.players_for(profile.recording, case, on_render=on_render)
+            context.drive(players, Timing(patience, patience, patience), idle_means_silence=True)
+            process.settle(patience)
+
+    def _begin(self, case: Case) -> tuple[float, float]:
+        """Returns the time by the wall clock, and by the monotonic one."""
+        began = time.time()
+        self._launch_if_needed()
+        self._fresh, self._last_case = None, case
+        self._context.observers.begin()
+        self._context.observers.arm(case)
+        return began, time.monotonic()
+
+    def _launch_if_needed(self) -> None:
+        """Only now, so that a failure that shows late is still there to be seen."""
+        if self._context.needs_launch:
+            self._launch(None, keep_output=not self._context.transport.process_per_connection)
+
+    def _launch(self, hold: bool | None, keep_output: bool) -> None:
+        assert self._resources
+        self._context.launch(hold, keep_output)
+        self._resources.reset()
+
+    def _inspect(
+        self, case: Case, player: Player, report: DriverReport, started: float, short_timeout: bool | None
+    ) -> tuple[TargetState, CoverageSample]:
+        """Waits for the target to become idle, and probes it if the conversation leaves a doubt."""
+        process, resources, profile = self._process, self._resources, self.profile
+        liveness, coverage, usage = _ALIVE, _NO_COVERAGE, None
+        if process and resources:
+            self._mute_cases = 0 if player.first_answer is _SUCCEEDED else self._mute_cases + 1
+            is_busy = profile.settles and not process.settle(profile.timing.stall)
+            coverage = self._context.observers.end()
+            if is_busy:
+                leg = case.leg if player.stalled_at is None else player.stalled_at
+                is_short = leg in self._hanging_legs if short_timeout is None else short_timeout
+                liveness = TargetState(stall=resources.wait_until_idle(case, is_short))
+            is_doubtful = is_busy or report.stalled or player.outcome is _REFUSED
+            is_doubtful = is_doubtful or self._mute_cases >= _MOST_MUTE_CASES
+        else:
+            is_doubtful = not player.responsive
+        if is_doubtful and not liveness.stall:
+            is_short = bool(self._hanging_legs) if short_timeout is None else short_timeout
+            liveness = self._check_liveness(is_short, profile.allowance(case))
+        if resources and (usage := resources.read(started)) and resources.is_leaking:
+            self._restart_for_leak(resources.growth)
+        return self._with_health_check(self._state(liveness, usage)), coverage
+
+    def _check_liveness(
+        self, short_timeout: bool, allowance: float, transcript: TranscriptWriter | None = None
+    ) -> TargetState:
         """Patient enough that neither a slow answer nor load on the machine passes for a hang."""
-        known, process = self.known, self._process
-        patience = (2 * known.timing.stall if brief else known.patience) + allowance
-        lag, self._mute_cases = self._mute_cases, 0
-        silence = Failure(FailureKind.HANG, "stopped answering", provisional=brief, lag=lag)
-        if crash := self._crash():
-            return crash
-        if process and known.one_shot:  # a probe would race with its exit
-            if not process.settle(patience):
-                return silence
-            if not (crash := self._crash()):
-                self.harness.launch(keep_output=True)
-            return crash
-        outcome = self._liveness.probe(patience)
-        if process is None and outcome is Outcome.REFUSED:
-            return self._reported(Failure(FailureKind.CRASH, "stopped listening"))
-        if process and outcome is Outcome.REFUSED:
-            process.settle(patience)  # the port closes before the death is known
+        profile, process = self.profile, self._process
+        patience = (2 * profile.timing.stall if short_timeout else profile.patience) + allowance
+        stalled = TargetState(stall=Stall(StallKind.NO_ANSWER, is_provisional=short_timeout), lag=self._mute_cases)
+        self._mute_cases = 0
         if process and process.exit_status():
-            return self._crash()
-        if outcome is Outcome.UNANSWERED and self._liveness.answers_a_stranger(known.timing.stall):
-            if process:  # or it would ignore all further cases too
-                self.harness.launch(keep_output=True)
-            return None
-        return None if outcome is Outcome.SUCCEEDED else silence
+            return _ALIVE
+        if process and profile.one_shot:  # a probe would race with its exit
+            if not process.settle(patience):
+                return stalled
+            self._context.retire_process()
+            return _ALIVE
+        outcome = self._liveness.probe(patience, transcript=transcript)
+        if outcome is _REFUSED and not process:
+            return TargetState(stopped_listening=True)
+        if outcome is _REFUSED and process:
+            process.settle(patience)  # the port closes before the death is known
+        if outcome is _SUCCEEDED or (process and process.exit_status()):
+            return _ALIVE
+        if outcome is Outcome.UNANSWERED and self._liveness.answers_other_ids(profile.timing.stall):
+            self._context.retire_process()  # or it would ignore all further cases too
+            return _ALIVE
+        return stalled
 
-    def _crash(self) -> Failure | None:
-        if self._process is None or (exit_status := self._process.exit_status()) is None:
-            return None
-        is_giving_up = self._fault and exit_status.code >= 0  # which is one way to handle a failed call
-        if (exit_status.code == 0 and self.known.one_shot) or is_giving_up:
-            self.harness.launch(keep_output=True)
-            return None
-        is_placeless = exit_status.code < 0 and -exit_status.code not in FAULTS  # SIGPIPE, say, has no one place
-        failure = Failure(
-            FailureKind.CRASH, exit_status.manner, exit_status.site, exit_status.callers, self_evident=is_placeless
-        )
-        return self._reported(failure, any_report=exit_status.code > 0)
+    def _state(self, liveness: TargetState, usage: Usage | None) -> TargetState:
+        """Adds the exit status, the output and the usage to what is known of the target's liveness."""
+        process = self._process
+        status = process.exit_status() if process else None
+        output = self._context.output.take()
+        if process and output.has_report:  # it may have died while we waited for the end of its report
+            status = process.exit_status()
+        if status and self.profile.is_normal_exit(status, self._last_case):
+            self._context.retire_process()
+        return TargetState(status, output, usage, liveness.stall, liveness.stopped_listening, None, liveness.lag)
 
-    def _complaint(self) -> Failure | None:
-        return (complaint := super()._complaint()) and (self._crash() or complaint)
+    def _with_health_check(self, state: TargetState, now: bool = False) -> TargetState:
+        if not self._context.settings.health or state.exit_status or state.stall or state.stopped_listening:
+            return state
+        failed = self._liveness.run_health_check(now)
+        return state._replace(failed_health_check=failed.output, lag=failed.lag) if failed else state
+
+    def _restart_for_leak(self, growth: int) -> None:
+        """A slow leak has no case to blame, but must not take the machine down."""
+        if not self._has_noted_leak:
+            self._context.note(f"the target has grown by {growth >> 20:,} MiB and may leak; it is restarted each time")
+        self._has_noted_leak = True
+        self._context.retire_process()
+
+
+def _observation(
+    players: Sequence[Player],
+    state: TargetState,
+    coverage: CoverageSample,
+    began: float,
+    seconds: float,
+    writer: TranscriptWriter | None,
+) -> Observation:
+    main = players[0]
+    others: Sequence[bytes] = ()
+    if len(players) > 1 or main.unexpected:
+        replies = [exchange.received for player in players[1:] for exchange in player.exchanges]
+        others = [data for data in (*replies, *(player.unexpected for player in players)) if data]
+    transcript = writer.transcript if writer else ()
+    return Observation(
+        main.outcome, main.exchanges, state, coverage, began, seconds, main.stalled_at, others, transcript
+    )

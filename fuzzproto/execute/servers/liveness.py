@@ -1,92 +1,98 @@
-"""Asks the target whether it is alive and well, and brings back one that we did not start."""
+"""Asks a server whether it is alive and well, and waits for one that we did not start to come back."""
 
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-from fuzzproto.execute.calibration import Calibration
-from fuzzproto.execute.failure import Failure, FailureKind, TargetLost
-from fuzzproto.execute.rig import LONGEST_OUTAGE
-from fuzzproto.execute.servers.harness import Harness
-from fuzzproto.replay.link import Timing
+from fuzzproto.execute.context import LONGEST_OUTAGE
+from fuzzproto.execute.executor import TargetLost
+from fuzzproto.execute.profile import Profile
+from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.replay.player import Outcome
-from fuzzproto.session.case import Moves
+from fuzzproto.replay.transcript import TranscriptWriter
+from fuzzproto.session.case import Case
 from fuzzproto.session.edits import Edit, replace
 from fuzzproto.session.model import Token
+from fuzzproto.transport.player_connection import Timing
 
-UNHEALTHY = "failed its health check"
 _CHECK_EVERY = 1.0
 _CHECK_SHARE = 0.1  # of the run, at most
 
 
+class FailedCheck(NamedTuple):
+    output: str
+    lag: int  # cases since the check before it
+
+
 class Liveness:
-    def __init__(self, harness: Harness, known: Calibration, out_of_time: Callable[[], bool]) -> None:
-        self._harness, self._known, self._out_of_time = harness, known, out_of_time
-        self._has_check = bool(harness.settings.watch.health)
+    def __init__(self, context: ServerContext, profile: Profile, out_of_time: Callable[[], bool]) -> None:
+        self._context, self._profile, self._out_of_time = context, profile, out_of_time
         self._next_check = 0.0
         self._unchecked_cases = 0
         self._is_lost = False
 
-    def probe(self, patience: float, moves: Moves | None = None) -> Outcome:
+    def probe(self, patience: float, case: Case | None = None, transcript: TranscriptWriter | None = None) -> Outcome:
         """Any answer will do. Asks more than once, since a datagram can be lost and a busy server can turn us away."""
-        harness, known = self._harness, self._known
-        session, moves = known.probe[0], moves or known.probe[1]
+        context, profile = self._context, self._profile
         deadline = time.monotonic() + patience
+        wait = max(patience / 8, profile.timing.stall) if context.transport.datagrams else patience
+        timing = Timing(wait, 0.002 if profile.answers else 0.02, wait)
         while True:
-            wait = max(patience / 8, known.timing.stall) if harness.endpoint.datagrams else patience
-            player, _ = harness.play(session, [moves], Timing(wait, 0.002 if known.answers else 0.02, wait))
+            (player,) = context.players_for(profile.recording, case or profile.probe, transcript=transcript)
+            context.drive([player], timing, idle_means_silence=False)
             # A server that greets and then hangs up on us may be refusing, but it is not stuck.
-            heard = any(exchange.received for exchange in player.exchanges)
-            if (heard and player.first_answer is not Outcome.UNANSWERED) or (
-                not known.answers and player.outcome is Outcome.SUCCEEDED
-            ):
+            has_spoken = any(exchange.received for exchange in player.exchanges)
+            if has_spoken and player.first_answer is not Outcome.UNANSWERED:
                 return Outcome.SUCCEEDED
-            dead = harness.process and harness.process.exit_status()
-            if dead or player.outcome is Outcome.REFUSED or time.monotonic() >= deadline:
-                return Outcome.REFUSED if player.outcome is Outcome.REFUSED else Outcome.UNANSWERED
+            if player.outcome is Outcome.REFUSED or (player.outcome is Outcome.SUCCEEDED and not profile.answers):
+                return player.outcome
+            if (context.process and context.process.exit_status()) or time.monotonic() >= deadline:
+                return Outcome.UNANSWERED
             if player.outcome is not Outcome.UNANSWERED:
                 time.sleep(0.01)
 
-    def answers_a_stranger(self, patience: float) -> bool:
+    def answers_other_ids(self, patience: float) -> bool:
         """Over datagrams an id stands for the connection, and a server may rightly be done with the recorded one."""
-        session, moves = self._known.probe
-        flat_legs = self._harness.recording.flat_legs[session]
-        echoes = {(echo.leg, echo.token) for flat in flat_legs for _, echo in flat.echoes}
-        ids = {move: [each for each in flat_legs[move.leg].leaves if (move.leg, each.id) in echoes] for move in moves}
-        renamed = tuple(move._replace(edits=tuple(map(_another, ids[move]))) for move in moves)
-        is_worth_asking = self._harness.endpoint.datagrams and renamed != moves
-        return is_worth_asking and self.probe(patience, renamed) is Outcome.SUCCEEDED
+        probe = self._profile.probe
+        flat_legs = self._profile.recording.flat_legs[probe.session]
+        echoed = {(echo.leg, echo.token) for flat in flat_legs for _, echo in flat.echoes}
+        moves = []
+        for move in probe.moves:
+            ids = [token for token in flat_legs[move.leg].leaves if (move.leg, token.id) in echoed]
+            moves.append(move._replace(edits=tuple(map(_another_id, ids))))
+        is_worth_asking = self._context.transport.datagrams and tuple(moves) != probe.moves
+        return is_worth_asking and self.probe(patience, probe.with_moves(tuple(moves))) is Outcome.SUCCEEDED
 
-    def sickness(self, now: bool = False) -> Failure | None:
-        """Runs the user's health check, if there is one and it is due."""
-        if not self._has_check:
-            return None
+    def run_health_check(self, now: bool) -> FailedCheck | None:
+        """Runs the user's command, if it is due."""
         self._unchecked_cases += 1
         started = time.monotonic()
         if started < self._next_check and not now:
             return None
-        problem, output = self._harness.check_health()
+        problem, output = self._context.run_health_command()
         lag = self._unchecked_cases
         self._postpone_check(time.monotonic() - started)
-        return Failure(FailureKind.ERROR, UNHEALTHY, output=output, lag=lag) if problem else None
+        return FailedCheck(output, lag) if problem else None
 
-    def revive(self) -> None:
-        harness = self._harness
+    def wait_for_return(self) -> None:
+        """Runs the user's restart command first, if there is one."""
+        context = self._context
         if self._is_lost:
             raise TargetLost
-        harness.restart_device()
-        started, told = time.monotonic(), False
-        while self.probe(self._known.patience / 4) is not Outcome.SUCCEEDED or harness.check_health().problem:
+        context.run_restart_command()
+        started, has_told = time.monotonic(), False
+        while self.probe(self._profile.patience / 4) is not Outcome.SUCCEEDED or context.run_health_command().problem:
             waited = time.monotonic() - started
             if waited > LONGEST_OUTAGE or self._out_of_time():
                 self._is_lost = True
                 raise TargetLost
-            if waited > 2 and not told:
-                harness.note(f"waiting for {harness.endpoint} to come back")
-                told = True
-            harness.journal.skip()  # so that each line of its log gets the right time
+            if waited > 2 and not has_told:
+                context.note(f"waiting for {context.transport} to come back")
+                has_told = True
+            context.output.skip()  # so that each line of its log gets the right time
             time.sleep(min(1.0, 0.01 + waited / 4))
-        harness.journal.skip()
+        context.output.skip()
         self._postpone_check(0)
 
     def _postpone_check(self, duration: float) -> None:
@@ -94,6 +100,6 @@ class Liveness:
         self._unchecked_cases = 0
 
 
-def _another(token: Token) -> Edit:
+def _another_id(token: Token) -> Edit:
     """Text, such as the name in a question, stays as it is."""
     return Edit(token.id, replace(token.data if token.is_text else os.urandom(len(token.data))))

@@ -11,7 +11,9 @@ from fuzzproto.errors import JobError, internal_error
 from fuzzproto.process.agent.mutual_tls import context_for
 from fuzzproto.process.agent.rpc import VERSION, RpcChannel
 from fuzzproto.process.server import ServerProcess
-from fuzzproto.replay.endpoint import Endpoint
+from fuzzproto.transport.ip import ANY_ADDRESS, IpTransport
+from fuzzproto.transport.tcp import Tcp
+from fuzzproto.transport.udp import Udp
 
 _HANDSHAKE_SECONDS = 5
 _MOST_CONNECTIONS = 32
@@ -26,7 +28,7 @@ class Agent:
         self._turn = threading.Lock()
         self._room = threading.BoundedSemaphore(_MOST_CONNECTIONS)
 
-    def serve(self, listen: Endpoint) -> NoReturn:
+    def serve(self, listen: IpTransport) -> NoReturn:
         try:
             listener = socket.create_server((listen.address, listen.port), family=listen.family)
         except OSError as error:
@@ -44,10 +46,10 @@ class Agent:
             plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for option, value in _KEEP_ALIVE:
                 plain.setsockopt(socket.IPPROTO_TCP, option, value)
-            with plain, closing(RpcChannel(self._context.wrap_socket(plain, server_side=True))) as line:
-                greeting = line.receive()
-                line.sock.settimeout(None)
-                self._admit(line, greeting, peer[0])
+            with plain, closing(RpcChannel(self._context.wrap_socket(plain, server_side=True))) as rpc:
+                hello = rpc.receive()
+                rpc.sock.settimeout(None)
+                self._admit(rpc, hello, peer[0])
         except (ssl.SSLError, TimeoutError):
             self._tell(f"Refused {peer[0]}: it does not have the secret.")
         except (OSError, ValueError):
@@ -55,45 +57,46 @@ class Agent:
         finally:
             self._room.release()
 
-    def _admit(self, line: RpcChannel, greeting: object, name: str) -> None:
-        if greeting != ["hello", VERSION]:
-            line.send({"error": "it is of another release; install the same fuzzproto at both ends"})
+    def _admit(self, rpc: RpcChannel, hello: object, name: str) -> None:
+        if hello != ["hello", VERSION]:
+            rpc.send({"error": "it is of another release; install the same fuzzproto at both ends"})
         elif not self._turn.acquire(timeout=_TURN_SECONDS):
-            line.send({"error": "another fuzzer is using it; wait, or start a second agent"})
+            rpc.send({"error": "another fuzzer is using it; wait, or start a second agent"})
         else:
             try:
                 self._tell(f"Serving {name}.")
-                with ServerProcess(self._command, self._trace, lambda text: line.send({"note": text})) as program:
-                    line.send({"result": None})
+                with ServerProcess(self._command, self._trace, lambda text: rpc.send({"note": text})) as process:
+                    rpc.send({"result": None})
                     while True:
-                        line.send(_answer(program, line.receive()))
+                        rpc.send(_answer(process, rpc.receive()))
             finally:
                 self._turn.release()
 
 
-def _answer(program: ServerProcess, request: Any) -> dict[str, object]:
+def _answer(process: ServerProcess, request: Any) -> dict[str, object]:
     try:
-        return {"result": _perform(program, request)}
+        return {"result": _perform(process, request)}
     except JobError as error:
         return {"error": str(error)}
     except Exception as error:
         return {"error": internal_error(error)}
 
 
-def _perform(program: ServerProcess, request: Any) -> object:
+def _perform(process: ServerProcess, request: Any) -> object:
     match request:
         case ["launch", bool(datagrams), int() | None as port, bool(hold)]:
-            return program.launch(Endpoint("udp" if datagrams else "tcp", "0.0.0.0", port, "0.0.0.0", datagrams), hold)
+            kind = Udp if datagrams else Tcp
+            return process.launch(kind(ANY_ADDRESS, port, ANY_ADDRESS), hold).port
         case ["death", int() | float() as wait]:
-            return program.exit_status(wait)
+            return process.exit_status(wait)
         case ["settle", int() | float() as timeout]:
-            return program.settle(timeout)
+            return process.settle(timeout)
         case ["news"]:
-            return program.news().hex()
+            return process.read_output().hex()
         case ["usage"]:
-            return program.usage()
+            return process.usage()
         case ["busy_site"]:
-            return program.busy_site()
+            return process.busy_site()
         case ["stack"]:
-            return program.stack()
+            return process.stack()
     raise JobError("it does not know this request")

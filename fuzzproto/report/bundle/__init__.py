@@ -6,10 +6,11 @@ from fuzzproto.report.bundle.pcap import pcap
 from fuzzproto.report.bundle.script import script
 from fuzzproto.report.bundle.session_file import session_file
 from fuzzproto.report.finding_text import stands_alone
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord
 
 
-def bundle(finding: Finding, run: Run) -> dict[str, bytes]:
+def bundle(finding: FindingRecord, run: Run) -> dict[str, bytes]:
     recording = Recording(run.sessions, run.side, run.setup.datagrams)
     standalone = {"repro.py": script(finding, run, recording).encode()} if stands_alone(finding, run) else {}
     return standalone | {

@@ -8,12 +8,13 @@ from fuzzproto.report import finding_text
 from fuzzproto.report.mutation_diff import MarkedLeg, Stretch, marked_legs
 from fuzzproto.session.model import Side
 from fuzzproto.session.text import escaped, harmless
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord
 
 _MARKS = {"changed": "^", "repaired": "~"}
 
 
-def bug_report(finding: Finding, run: Run) -> str:
+def bug_report(finding: FindingRecord, run: Run) -> str:
     setup = run.setup
     lines = [
         f"# {finding.kind.upper() if finding.kind == 'cpu' else finding.kind.capitalize()}: {_span(finding.signature)}",
@@ -41,12 +42,12 @@ def bug_report(finding: Finding, run: Run) -> str:
     )
 
 
-def _how(finding: Finding, run: Run) -> list[str]:
+def _how(finding: FindingRecord, run: Run) -> list[str]:
     if not finding_text.stands_alone(finding, run):
-        needs = "a call to fail" if finding.has_fault else "a plugin's calculations, so legs are shown as plain text"
+        needs = finding_text.why_no_script(finding, run)
         command = finding_text.command_for("repro", run, str(finding.id))
         return [f"It takes {needs}. With the run's folder:", "", *_block([command])]
-    is_server, scheme = run.side is Side.SERVER, run.setup.target.partition("://")[0]
+    is_server, scheme = run.side is Side.SERVER, finding_text.scheme_of(run)
     client = " -- CLIENT ..." if is_server else ""
     return [
         f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",

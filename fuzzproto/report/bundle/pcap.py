@@ -4,13 +4,14 @@ from io import BytesIO
 
 from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.session.model import TransportType, port_of
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord
 
 _HOST = "127.0.0.1"
 _UNKNOWN_PORT = 49151
 
 
-def pcap(finding: Finding, run: Run) -> bytes:
+def pcap(finding: FindingRecord, run: Run) -> bytes:
     """The server's port is that of the recording, because by that Wireshark picks its dissector."""
     stream = BytesIO()
     file, transport = PcapFile(stream), TransportType.UDP if run.setup.datagrams else TransportType.TCP

@@ -14,12 +14,13 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves
-from fuzzproto.report.finding_text import cause_of
+from fuzzproto.report.finding_text import SCRIPT_URLS, cause_of, scheme_of
 from fuzzproto.session import derived, locator, numbers, sums
 from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.model import Checksum, Echo, Side, Span, Token
 from fuzzproto.session.text import harmless
-from fuzzproto.store.records import Finding, Run
+from fuzzproto.store.records import Run
+from fuzzproto.triage.finding import FindingRecord
 
 _LEAST_WAIT = 0.5
 _SPELLED_OUT = 24
@@ -66,7 +67,7 @@ def health_check():
 """
 
 
-def script(finding: Finding, run: Run, recording: Recording) -> str:
+def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
     rounds = [
         line
         for case in finding.cases
@@ -75,11 +76,8 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
         )
     ]
     body = _indented(rounds)
-    scheme = next((name for name in ("udp", "tls", "unix") if run.setup.target.startswith(name)), "tcp")
-    url, common = (
-        f"{scheme}://{'PATH' if scheme == 'unix' else '127.0.0.1:PORT'}",
-        f"{scheme!r}, {bool(run.setup.datagrams)}",
-    )
+    scheme = scheme_of(run)
+    url, common = SCRIPT_URLS[scheme], f"{scheme!r}, {bool(run.setup.datagrams)}"
     if is_server := run.side is Side.SERVER:
         usage, check = f"Run this, and it starts the client: python3 repro.py {url} -- CLIENT ...", ""
         broadcasts = run.setup.target.startswith("udp://0.0.0.0:") and bool(run.setup.model)
@@ -103,7 +101,7 @@ def script(finding: Finding, run: Run, recording: Recording) -> str:
     )
 
 
-def _connections(finding: Finding, case: Case, recording: Recording) -> list[tuple[int, Moves]]:
+def _connections(finding: FindingRecord, case: Case, recording: Recording) -> list[tuple[int, Moves]]:
     """The session and the moves of each connection that the script plays for a case.
 
     A client may have to go through the recording's earlier sessions before it opens the mutated one. If it did so

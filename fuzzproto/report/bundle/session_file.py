@@ -11,13 +11,13 @@ from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.materialize import literal
 from fuzzproto.session.model import Echo, Leg, Session, Side, Span, Token, joined, walk
-from fuzzproto.store.records import Finding
+from fuzzproto.triage.finding import FindingRecord
 
 _MOST_SESSIONS = 100
 _CAVEAT = "# This finding also depends on timing or on further connections, which only repro.py and 'repro' play.\n"
 
 
-def session_file(finding: Finding, recording: Recording) -> str:
+def session_file(finding: FindingRecord, recording: Recording) -> str:
     connections = [(case.session, moves) for case in finding.cases for moves in case.connections]
     sessions = [_session(recording, number, moves) for number, moves in connections[:_MOST_SESSIONS] if moves]
     if recording.side is Side.SERVER and not recording.is_modelled:  # the client may need the others to get there

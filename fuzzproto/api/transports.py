@@ -1,0 +1,75 @@
+"""Chooses the transport: from the URL that the user gave, or else from the command and the recording."""
+
+from collections.abc import Sequence
+
+from fuzzproto.config.settings import PORT_PLACEHOLDER, Settings
+from fuzzproto.errors import JobError
+from fuzzproto.extend.model import Model
+from fuzzproto.session.model import Session
+from fuzzproto.transport import broadcast
+from fuzzproto.transport.base import Transport
+from fuzzproto.transport.ip import ANY_ADDRESS, IpTransport
+from fuzzproto.transport.registry import parse_url
+
+
+def transport_to_server(
+    settings: Settings, sessions: Sequence[Session], model: Model | None, agent: IpTransport | None
+) -> Transport:
+    url = settings.target or broadcast.default_url(settings, model, listening=False)
+    transport = parse_url(url or _default_target(settings, sessions, agent))
+    if agent and not transport.is_network:
+        raise JobError(f"{transport} cannot be reached on another host; give a tcp://, udp:// or tls:// target")
+    if transport.needs_port and not settings.has_process:
+        raise JobError(
+            f"{PORT_PLACEHOLDER} is for a target that fuzzproto starts; give its command after --, or its real port"
+        )
+    transport = transport.checked(settings).for_sessions(sessions)
+    if settings.isolate and not settings.command:
+        raise JobError("--isolate cuts off every running target; give the target's command after --")
+    return broadcast.adapted(transport, settings, model, listening=False)
+
+
+def transport_for_client(settings: Settings, sessions: Sequence[Session], model: Model | None) -> Transport:
+    if settings.isolate and (settings.interface or not settings.command):
+        raise JobError("--isolate cuts off every client but one that fuzzproto starts; give its command after --")
+    url = settings.listen or broadcast.default_url(settings, model, listening=True)
+    transport = parse_url(url or _default_listen(settings, sessions, model))
+    transport = transport.checked(settings, listening=True).for_sessions(sessions)
+    return broadcast.adapted(transport, settings, model, listening=True)
+
+
+def _default_target(settings: Settings, sessions: Sequence[Session], agent: IpTransport | None) -> str:
+    scheme = _recorded_scheme(sessions, "fuzz them one at a time, or choose with --target")
+    if agent:
+        host = f"[{agent.address}]" if ":" in agent.address else agent.address
+        return f"{scheme}://{host}:{PORT_PLACEHOLDER}"
+    if not settings.command:
+        raise JobError(
+            f"no target: give its command, as in '-- ./server {PORT_PLACEHOLDER}', or a running one's URL with "
+            "--target. Addresses in a recording are never used"
+        )
+    loopback = f"{scheme}://127.0.0.1"
+    if not settings.command_has(PORT_PLACEHOLDER):
+        raise JobError(
+            f"where will the target listen? Put {PORT_PLACEHOLDER} in its command, or give --target {loopback}:PORT "
+            f"({loopback}:{PORT_PLACEHOLDER} if it reads FUZZPROTO_PORT)"
+        )
+    return f"{loopback}:{PORT_PLACEHOLDER}"
+
+
+def _default_listen(settings: Settings, sessions: Sequence[Session], model: Model | None) -> str:
+    scheme = _recorded_scheme(sessions, "serve them one at a time, or choose with --listen")
+    if model and settings.interface:
+        return f"{scheme}://{ANY_ADDRESS}:{model.port}"
+    if settings.command_has(PORT_PLACEHOLDER) or not (settings.command or settings.interface):
+        return f"{scheme}://127.0.0.1:{PORT_PLACEHOLDER}"
+    raise JobError(
+        f"where will the client connect? Put {PORT_PLACEHOLDER} in its command, "
+        f"or give --listen {scheme}://127.0.0.1:PORT"
+    )
+
+
+def _recorded_scheme(sessions: Sequence[Session], remedy: str) -> str:
+    if len({session.transport for session in sessions}) > 1:
+        raise JobError(f"the inputs mix TCP and UDP; {remedy}")
+    return sessions[0].transport.value

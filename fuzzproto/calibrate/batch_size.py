@@ -1,0 +1,38 @@
+"""Finds out how many cases a server takes at once, which saves most of the switching between processes."""
+
+from collections.abc import Sequence
+
+from fuzzproto.config.settings import Settings
+from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.profile import Profile
+from fuzzproto.oracles.registry import Oracles
+from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Case, Delivery, clean_case
+
+_SIZES = (48, 16, 4)
+
+
+def allows_batches(settings: Settings, profile: Profile) -> bool:
+    if settings.rate or settings.source or settings.health or settings.log or settings.transcripts:
+        return False
+    return profile.idle_means_silence and not profile.one_shot and not profile.recording.datagrams
+
+
+def largest_batch(executor: Executor, oracles: Oracles) -> int:
+    """How many conversations the target holds at once, without one waiting for another or disturbing it."""
+    clean = [clean_case(session, moves) for session, moves in enumerate(executor.profile.recording.clean)]
+    unfinished = clean[0].with_moves((clean[0].moves[0]._replace(delivery=Delivery.UNFINISHED, cuts=(1,)),))
+    for size in _SIZES:
+        behind_unfinished = [*[unfinished] * (size - 1), clean[0]]
+        all_clean = [clean[number % len(clean)] for number in range(size)]
+        if _serves(executor, oracles, behind_unfinished) and _serves(executor, oracles, all_clean):
+            return size
+    return 1
+
+
+def _serves(executor: Executor, oracles: Oracles, batch: Sequence[Case]) -> bool:
+    observations = executor.run_batch(batch)
+    if any(map(oracles.judge, batch, observations)):  # the run will find it again, with a case to blame
+        executor.recover()
+        return False
+    return all(each.outcome is Outcome.SUCCEEDED and not each.target.was_overloaded for each in observations)

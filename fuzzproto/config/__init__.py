@@ -1,0 +1,1 @@
+"""Every setting, declared once. The command line, the API, the campaign file and the database derive from it."""

@@ -1,0 +1,88 @@
+"""Remembers the cases since the target was last fresh, passes failures on to triage, and restarts the target."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from fuzzproto.engine.clock import RunClock
+from fuzzproto.engine.result import Result
+from fuzzproto.execute.executor import Executor
+from fuzzproto.oracles.failure import Failure, FailureKind
+from fuzzproto.oracles.registry import Oracles
+from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Case, merged
+from fuzzproto.triage.backoff import CrashBackoff
+from fuzzproto.triage.triage import Triage
+
+_LAST_WAIT = 0.1
+_REFUSED = Outcome.REFUSED
+
+
+class FailureHandler:
+    def __init__(
+        self,
+        executor: Executor,
+        oracles: Oracles,
+        triage: Triage,
+        backoff: CrashBackoff,
+        clock: RunClock,
+        before_triage: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`before_triage` is called before a new failure is confirmed, which can take a while."""
+        self._executor, self._oracles, self._triage, self._backoff = executor, oracles, triage, backoff
+        self._clock, self._before_triage = clock, before_triage
+        self._history: deque[tuple[int, Case]] = deque(maxlen=executor.history_size)  # each with its number
+        self._next_number = 0
+        self.count = self.restarts = 0
+
+    def take(self, first_number: int, results: Sequence[Result]) -> None:
+        history, self._next_number = self._history, first_number + len(results)
+        for number, (case, observation, failure) in enumerate(results, first_number):
+            if not observation:
+                continue
+            if observation.outcome is not _REFUSED or not history:  # a refused case never reached the target
+                history.append((number, case))
+            if failure:
+                self._backoff.failed(case, failure.kind.is_costly)
+                self.handle(failure)
+            else:
+                self._backoff.passed(case)
+
+    def handle(self, failure: Failure, suspects: Sequence[Case] | None = None) -> None:
+        """By default, the suspects are the cases since the target was last fresh."""
+        self.count += 1
+        if not self._triage.recognises(failure, suspects[-1] if suspects else self._last_case()):
+            self._before_triage()
+            self._triage.examine(failure, suspects or self._suspects(), self._clock.seconds)
+            self.restart()
+        elif failure.kind is not FailureKind.ERROR or failure.lag:  # or else the target has survived it
+            self.restart()
+
+    def suspects_with_batch(self, batch: Sequence[Case]) -> list[Case]:
+        """The batch's cases one after the other, and then all at once."""
+        numbered = [case._replace(number=number) for number, case in enumerate(batch, self._next_number)]
+        return [*self._suspects(), *numbered, merged(numbered)][-self._executor.history_size :]
+
+    def check_target(self) -> None:
+        """For when no next case would show that the last one did harm."""
+        if not self._history:
+            return
+        executor, case = self._executor, self._last_case()
+        if executor.plays_on_demand:
+            failure = self._oracles.judge(case, executor.observe(_LAST_WAIT))
+            failure = failure or self._oracles.judge(case, executor.probe())
+        else:  # a client cannot be asked, so there is only its log
+            failure = self._oracles.judge(case, executor.observe(0))
+        if failure:
+            self.handle(failure)
+
+    def restart(self) -> None:
+        self._history.clear()
+        self.restarts += 1
+        self._executor.recover()
+
+    def _last_case(self) -> Case:
+        _, case = self._history[-1]
+        return case
+
+    def _suspects(self) -> list[Case]:
+        return [case._replace(number=number) for number, case in self._history]

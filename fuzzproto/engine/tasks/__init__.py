@@ -1,0 +1,1 @@
+"""Work beside the loop, which gives each task a turn a few times a second."""

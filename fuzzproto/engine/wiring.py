@@ -1,0 +1,204 @@
+"""Puts the parts of a fuzzing run together, and runs it."""
+
+import gc
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from fuzzproto.calibrate.batch_size import allows_batches, largest_batch
+from fuzzproto.calibrate.prepare import PreparedTarget, prepared_target
+from fuzzproto.config.values import FeedbackKind
+from fuzzproto.engine.batch_sizer import BatchSizer
+from fuzzproto.engine.clock import RunClock
+from fuzzproto.engine.failures import FailureHandler
+from fuzzproto.engine.jobs.fuzz import FuzzJob
+from fuzzproto.engine.jobs.solve import SolveJob
+from fuzzproto.engine.limits import Limits
+from fuzzproto.engine.loop import FuzzLoop
+from fuzzproto.engine.messages import Ended, Started
+from fuzzproto.engine.runner import CaseRunner
+from fuzzproto.engine.stats import StatsBuffer
+from fuzzproto.engine.tasks.affinity import AffinityTuner
+from fuzzproto.engine.tasks.base import Task
+from fuzzproto.engine.tasks.mail import MailReader
+from fuzzproto.engine.tasks.publish import Publisher
+from fuzzproto.engine.tasks.quiet_clients import QuietClientMonitor
+from fuzzproto.engine.tasks.reduction import ReductionBudget
+from fuzzproto.engine.tasks.slowdown import SlowdownRestarter
+from fuzzproto.engine.tasks.solver import SolverClient
+from fuzzproto.engine.worker import Channel, start_worker
+from fuzzproto.errors import JobError, extension_error
+from fuzzproto.execute.clients.external import ExternalClientExecutor
+from fuzzproto.execute.executor import RunOptions, TargetLost
+from fuzzproto.extend.secrets import redacted
+from fuzzproto.feedback.base import Feedback
+from fuzzproto.feedback.blocks import BlockFeedback
+from fuzzproto.feedback.replies import ReplyFeedback
+from fuzzproto.mutate.heuristics.from_plugins import ask_plugins
+from fuzzproto.mutate.index import MutationIndex
+from fuzzproto.mutate.plan import Plan
+from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.process.affinity import CpuAffinity
+from fuzzproto.process.server import ServerProcess
+from fuzzproto.stages.base import Stage, StageContext
+from fuzzproto.stages.registry import RunStages, make_stages
+from fuzzproto.store.records import Ending
+from fuzzproto.triage.backoff import CrashBackoff
+from fuzzproto.triage.index import FIRST_WORKER_ID, FindingIndex
+from fuzzproto.triage.replayer import Replayer
+from fuzzproto.triage.triage import Triage
+
+ExtraStages = Callable[[StageContext], Sequence[Stage]]
+
+
+def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: ExtraStages = lambda _: ()) -> None:
+    settings, resume = job.target.settings, job.resume
+    clock = RunClock(lambda: channel.stopping)
+
+    # The target, with its executor and oracles.
+    target = resources.enter_context(
+        prepared_target(job.sessions, job.target, channel.note, clock.out_of_time, job.revise)
+    )
+    executor, oracles = target.executor, target.oracles
+
+    # Where the cases come from.
+    context = _stage_context(job, target)
+    feedbacks = _feedbacks(context.instrumentation.feedback, target)
+    planned = (
+        context.plan.cases(resume.planned + job.shard.number, job.shard.workers) if job.engine_seed is None else ()
+    )
+    stages = make_stages(context, feedbacks, planned, job.inherited, extra(context), executor.plays_on_demand)
+    if stages.shared:
+        stages.shared.take(resume.corpus)
+
+    gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
+    gc.set_threshold(20_000)
+    channel.winds_down = True
+    channel.send(_started(job, target, context, stages))
+    clock.start(settings.time, resume.seconds, job.shard.started)
+
+    # Where the results go. The coordinator adds up the hits, so this worker counts only its own.
+    earlier = (replace(finding, hits=0) for finding in resume.findings)
+    index = FindingIndex(earlier, context.index.flat_legs, channel.send, FIRST_WORKER_ID)
+    triage, backoff = Triage(Replayer(executor, oracles, clock.out_of_time), index), CrashBackoff()
+    stats = StatsBuffer(resume.next_case, resume.planned)
+    publisher = Publisher(channel.send, clock, stats, context.discoveries, feedbacks, index, target.context.output)
+    failures = FailureHandler(executor, oracles, triage, backoff, clock, publisher.publish)
+    limits = _limits(job, clock, index)
+
+    # What runs beside the loop.
+    solver = _start_solver(job, target, stages, channel, resources)
+    mail = MailReader(channel.receive, stages, index, limits, solver)
+    tasks: list[Task] = [publisher, mail, solver] if solver else [publisher, mail]
+    sizer = BatchSizer()
+    if isinstance(process := target.context.process, ServerProcess):
+        affinity = CpuAffinity(process, job.shard.number, job.shard.workers)
+        tasks.append(AffinityTuner(affinity, stats, clock))
+        tasks.append(SlowdownRestarter(lambda: process.total_usage().cpu, executor, failures, stats))
+        if allows_batches(settings, executor.profile):
+            sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
+    if isinstance(executor, ExternalClientExecutor):
+        can_restart = bool(settings.restart)
+        tasks.append(QuietClientMonitor(executor, oracles, failures, triage, backoff, clock, can_restart, channel.note))
+    tasks.append(ReductionBudget(triage, failures, clock))
+
+    runner = CaseRunner(stages.scheduler, executor, oracles, backoff, failures, sizer, RunOptions(settings.transcripts))
+    wait_for_work = None if job.engine_seed is None else mail.wait
+    loop = FuzzLoop(stages.scheduler, runner, failures, stats, limits, clock, tasks, wait_for_work)
+    try:
+        for case, failure in target.calibration.failures:
+            failures.handle(failure, [case])
+        ending = loop.run()
+    except TargetLost:
+        ending = Ending.INTERRUPTED if channel.stopping and index.confirmed else Ending.TARGET_LOST
+    except Exception as error:  # what the run has found so far still deserves its summary
+        if not (blamed := extension_error(error)) and not isinstance(error, JobError):
+            raise
+        channel.note(str(blamed or error))
+        ending = Ending.PLUGIN_FAILED if blamed else Ending.TARGET_LOST
+    publisher.publish()
+    channel.send(Ended(ending))
+
+
+def _stage_context(job: FuzzJob, target: PreparedTarget) -> StageContext:
+    instrumentation = target.context.observers.start(target.context.process)
+    recording = target.executor.profile.recording
+    seeds, plan = Seeds(recording.sessions, recording.side, recording.datagrams), job.plan
+    if job.revise and (pipeline := target.context.new_pipeline(plan.seed)):
+        plan = replace(plan, added=ask_plugins(pipeline.plugins, seeds))
+    random_seed = (
+        f"{plan.seed} {job.shard.number} {job.resume.next_case}" if job.engine_seed is None else job.engine_seed
+    )
+    return StageContext(
+        job.target.settings,
+        Plan(seeds, plan),
+        MutationIndex(seeds, recording.flat_legs),
+        instrumentation,
+        Random(random_seed),
+        is_guided=job.mutates_corpus and instrumentation.feedback is not FeedbackKind.NONE,
+    )
+
+
+def _feedbacks(kind: FeedbackKind, target: PreparedTarget) -> list[Feedback]:
+    """Coverage comes first, if there is any."""
+    if kind is FeedbackKind.NONE:
+        return []
+    profile = target.executor.profile
+    replies = ReplyFeedback(profile.recording.sessions, not kind.is_coverage, exit_is_reply=profile.exits_freely)
+    if kind is FeedbackKind.EDGES:
+        from fuzzproto.feedback.edges import EdgeFeedback  # numpy takes a while to import
+
+        return [EdgeFeedback(), replies]
+    if kind is FeedbackKind.BLOCKS:
+        return [BlockFeedback(target.context.observers.retire_blocks), replies]
+    return [replies]
+
+
+def _started(job: FuzzJob, target: PreparedTarget, context: StageContext, stages: RunStages) -> Started:
+    plan, calibration = context.plan, target.calibration
+    return Started(
+        target=str(target.context.transport),
+        sessions=list(calibration.profile.recording.sessions),
+        legs=[site.move.leg_id for site in plan.seeds.message_sites],
+        heuristics=plan.heuristics,
+        plugin_heuristics=plan.settings.added,
+        rules=plan.rules,
+        command=list(map(redacted, job.target.settings.command)),
+        digest=plan.digest(),
+        cases=plan.total if stages.is_plan_only else None,
+        silence=calibration.profile.silence,
+        learned=list(calibration.changes),
+        confirmed=calibration.confirmed if job.revise else None,
+        feedback=context.instrumentation.feedback,
+        words=len(context.dictionary.words) + len(context.dictionary.numbers) if context.is_guided else 0,
+        has_fork_server=context.instrumentation.has_fork_server,
+    )
+
+
+def _limits(job: FuzzJob, clock: RunClock, index: FindingIndex) -> Limits:
+    """The first worker hears of all that the others keep, so it alone watches for a plateau."""
+    settings = job.target.settings
+    cases = job.shard.share_of(settings.cases - job.resume.cases) if settings.cases else None
+    plateau = settings.plateau if job.shard.number == 0 else None
+    return Limits(clock, index, cases, settings.findings, job.baseline, plateau)
+
+
+def _start_solver(
+    job: FuzzJob, target: PreparedTarget, stages: RunStages, channel: Channel, resources: ExitStack
+) -> SolverClient | None:
+    if not stages.solutions:
+        return None
+    solve = SolveJob(target.executor.profile.recording.sessions, job.target, job.plan.seed)
+    solver = SolverClient(resources.enter_context(start_worker(solve)), stages.solutions, channel)
+    solver.offer(job.resume.corpus)
+    return solver
+
+
+def _measure_batch_size(target: PreparedTarget, failures: FailureHandler, affinity: CpuAffinity) -> int:
+    failures.check_target()
+    size = largest_batch(target.executor, target.oracles)
+    if size > 1:
+        affinity.start_over()
+    return size

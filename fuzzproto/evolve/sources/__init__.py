@@ -1,1 +1,0 @@
-"""Where the cases of a guided run come from, beside the plan."""

@@ -1,0 +1,57 @@
+"""How the target behaves on the clean sessions. Calibration makes it, and nothing changes it afterwards."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from fuzzproto.config.settings import Settings
+from fuzzproto.execute.error_reports import ErrorReport
+from fuzzproto.process.target import ExitStatus, Usage
+from fuzzproto.replay.recording import Recording
+from fuzzproto.replay.requests import RequestKey
+from fuzzproto.session.case import Case
+from fuzzproto.transport.player_connection import Timing
+
+LEAST_STALL = 0.25  # seconds
+LEAST_PATIENCE = 3.0
+_DEFAULT_MEMORY_LIMIT, _DEFAULT_CPU_LIMIT = 200, 1.0  # MiB and seconds, for one case
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    recording: Recording  # with the replies that the live target gives
+    timing: Timing  # for a client: `reply` is how long it may be idle, and `stall` how long it may be busy
+    patience: float  # how long a target may take before it counts as hung
+    silence: str = ""  # how an unanswered leg is recognised, in words
+    usual_usage: Usage = Usage()  # noqa: RUF009  # the most that a clean session has cost it
+    usual_reports: Set[ErrorReport] = frozenset()
+    one_shot: bool = False  # it exits after each conversation
+    exits_freely: bool = False  # any exit status is its way to answer, and only a fault is a crash
+
+    # Of a server.
+    probe: Case = Case(((),), 0, 0, "health-check")  # noqa: RUF009  # the fewest moves that get an answer
+    answers: bool = True  # False for a protocol that only listens
+    settles: bool = True  # it becomes idle after a conversation
+    idle_means_silence: bool = False  # it is never idle while it owes a reply
+    slowest_reply: float = 0.0
+
+    # Of a client that we start.
+    logs_tracebacks: bool = False  # a traceback that it has caught is how it turns a bad answer down
+    may_reconnect: bool = False  # once the case is through
+    good_exit: int = 0
+    unasked: Set[RequestKey] = frozenset()  # recorded requests that it does not make
+
+    def allowance(self, case: Case) -> float:
+        """How much longer the target may rightly need for a case of many legs."""
+        return self.slowest_reply * sum(move.times for moves in case.connections for move in moves)
+
+    def is_normal_exit(self, status: ExitStatus, case: Case) -> bool:
+        if self.exits_freely:
+            return not status.is_fault
+        is_giving_up = case.fault is not None and status.code >= 0  # which is one way to handle a failed call
+        return is_giving_up or (self.one_shot and status.code == 0)
+
+    def usage_limit(self, settings: Settings) -> Usage:
+        """The most that one case may cost."""
+        memory = round((settings.memory_limit or _DEFAULT_MEMORY_LIMIT) * 2**20)
+        cpu = settings.cpu_limit or _DEFAULT_CPU_LIMIT
+        return Usage(max(memory, 2 * self.usual_usage.memory), max(cpu, 4 * self.usual_usage.cpu))

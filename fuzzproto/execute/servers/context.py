@@ -1,0 +1,104 @@
+"""A server under test, and the way to play conversations against it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from fuzzproto.config.values import split_command
+from fuzzproto.execute.context import TargetContext
+from fuzzproto.execute.target_config import TargetConfig
+from fuzzproto.process.commands import Finished, run_command
+from fuzzproto.process.server import ServerProcess
+from fuzzproto.process.target import Target
+from fuzzproto.replay.player import Player
+from fuzzproto.replay.recording import Recording, RenderListener
+from fuzzproto.replay.transcript import TranscriptWriter
+from fuzzproto.session.case import Case
+from fuzzproto.session.model import Session
+from fuzzproto.transport.driver import Driver, DriverReport
+from fuzzproto.transport.player_connection import Timing
+from fuzzproto.transport.pump import Pump
+
+_HEALTH_SECONDS = 30.0
+
+
+class PlayOptions(NamedTuple):
+    timing: Timing
+    idle_means_silence: bool = False
+    thorough: bool = False  # see `Player`
+
+
+class ServerContext(TargetContext):
+    def __init__(
+        self, config: TargetConfig, sessions: Sequence[Session], note: Callable[[str], None], resources: ExitStack
+    ) -> None:
+        super().__init__(config, sessions, note, resources)
+        self.local_process = self.process if isinstance(self.process, ServerProcess) else None
+        self._driver = Driver(Pump())
+        self._hold = False
+        self.needs_launch = False  # the process is of no use for another conversation
+        if self.process:
+            self.transport = self.process.launch(config.transport, hold=False)
+            self.process.usage()
+            self.output.skip()
+        self._connect = self.transport.connector(self.settings)
+
+    def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
+        """Starts the target afresh, held for a debugger as it last was unless `hold` says otherwise."""
+        assert self.process
+        self.output.read()
+        self._hold = self._hold if hold is None else hold
+        launched = self.process.launch(self.config.transport, self._hold)
+        if launched != self.transport:
+            self.transport, self._connect = launched, launched.connector(self.settings)
+        self.process.usage()
+        self.output.skip(keep_earlier=keep_output)
+        self.needs_launch = False
+
+    def retire_process(self) -> None:
+        """The next conversation is to get a new one, if we start the target."""
+        self.needs_launch = self.process is not None
+
+    def players_for(
+        self,
+        recording: Recording,
+        case: Case,
+        thorough: bool = False,
+        transcript: TranscriptWriter | None = None,
+        on_render: RenderListener | None = None,
+    ) -> list[Player]:
+        """One for each connection of the case."""
+        return [
+            Player(
+                recording.script(case.session, moves, self.new_pipeline(case.seed, number), on_render),
+                thorough,
+                transcript.new_connection() if transcript else None,
+            )
+            for number, moves in enumerate(case.connections)
+        ]
+
+    def drive(self, players: Sequence[Player], timing: Timing, idle_means_silence: bool) -> DriverReport:
+        self.pace()
+        self.needs_launch = self.needs_launch or self.transport.process_per_connection
+        is_idle = self.local_process.silent if idle_means_silence and self.local_process else None
+        return self._driver.play([(player, self._connect) for player in players], timing, is_idle)
+
+    def play(self, recording: Recording, case: Case, options: PlayOptions) -> tuple[Player, DriverReport]:
+        """Returns the player of the main connection."""
+        players = self.players_for(recording, case, options.thorough)
+        return players[0], self.drive(players, options.timing, options.idle_means_silence)
+
+    def run_health_command(self) -> Finished:
+        command = split_command(self.settings.health, "--health")
+        return run_command(command, "--health", _HEALTH_SECONDS) if command else Finished("", "")
+
+    def _open_process(self, interface: str | None, resources: ExitStack) -> Target | None:
+        settings, agent = self.settings, self.config.agent
+        if agent:
+            from fuzzproto.process.agent.client import RemoteTarget  # cryptography takes a while to import
+
+            return resources.enter_context(RemoteTarget(agent.transport, agent.secret, self.note))
+        if not settings.command:
+            return None
+        process = ServerProcess(settings.command, not settings.no_trace, self.note, interface, self.observers.probes)
+        return resources.enter_context(process)

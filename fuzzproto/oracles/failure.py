@@ -1,0 +1,41 @@
+"""A failure of the target, as it is seen during one case."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from fuzzproto.process.target import Stack
+
+
+class FailureKind(StrEnum):
+    CRASH = "crash"
+    HANG = "hang"
+    MEMORY = "memory"
+    CPU = "cpu"
+    ERROR = "error"
+
+    @property
+    def is_fatal(self) -> bool:
+        return self in (FailureKind.CRASH, FailureKind.HANG)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether each sight of it takes long."""
+        return self in (FailureKind.HANG, FailureKind.MEMORY, FailureKind.CPU)
+
+
+class Failure(NamedTuple):
+    """An oracle has to give only `kind` and `what`."""
+
+    kind: FailureKind
+    what: str  # a signal, an exception, or a symptom; never anything that varies with the input
+    site: str = ""  # the instruction at which it happened
+    callers: str = ""
+    stack: Stack = ()  # from the target's own report
+    output: str = ""
+    self_evident: bool = False  # `what` alone tells it from other bugs; otherwise the stack or the mutation has to
+    excess: float = 0.0  # for a spike, its size as a multiple of the limit
+    measured: str = ""  # and in words
+    provisional: bool = False  # a hang that was not waited out
+    stalled_at: int | None = None  # the leg from which on nothing was answered
+    lag: int = 0  # how many cases back its cause may lie
+    oracle: str = ""  # the name of the one that saw it

@@ -1,0 +1,62 @@
+"""The oracles, and the judging of an observation by all of them."""
+
+from fuzzproto.config.settings import Settings
+from fuzzproto.execute.observation import Observation
+from fuzzproto.execute.profile import Profile
+from fuzzproto.extend.secrets import redacted
+from fuzzproto.oracles.base import Oracle
+from fuzzproto.oracles.crash import CrashOracle
+from fuzzproto.oracles.error_report import ErrorReportOracle
+from fuzzproto.oracles.failure import Failure, FailureKind
+from fuzzproto.oracles.hang import HangOracle
+from fuzzproto.oracles.health_check import HealthCheckOracle
+from fuzzproto.oracles.resources import ResourceOracle
+from fuzzproto.replay.player import Outcome
+from fuzzproto.session.case import Case
+
+# The gravest first. A case has the first failure that one of them reports.
+ORACLES: list[type[Oracle]] = [
+    CrashOracle,
+    HangOracle,
+    ResourceOracle,
+    ErrorReportOracle,
+    HealthCheckOracle,
+]
+_OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
+
+
+class Oracles:
+    """Those that can work with these settings."""
+
+    def __init__(self, settings: Settings, profile: Profile) -> None:
+        self._oracles = [kind(settings, profile) for kind in ORACLES if not kind.missing(settings)]
+
+    def warnings(self) -> list[str]:
+        return [warning for oracle in self._oracles for warning in oracle.warnings()]
+
+    def judge(self, case: Case, observation: Observation) -> Failure | None:
+        for oracle in self._oracles:
+            if failure := oracle.judge(case, observation):
+                return failure._replace(
+                    oracle=oracle.name,
+                    output=redacted(observation.target.output.recent + failure.output),
+                    stalled_at=observation.unanswered_from,
+                )
+        return None
+
+
+def check_settings(settings: Settings) -> None:
+    for kind in ORACLES:
+        kind.check(settings)
+
+
+def missing_for(oracle: str, settings: Settings) -> str:
+    """What the user has to give, or a failure that this oracle has seen would now pass unseen."""
+    return next((kind.missing(settings) for kind in ORACLES if kind.name == oracle), "")
+
+
+def final_outcome(observation: Observation, failure: Failure | None) -> Outcome:
+    """A case that was refused has not caused the failure that refused it."""
+    if failure is None or observation.outcome is Outcome.REFUSED:
+        return observation.outcome
+    return _OUTCOMES.get(failure.kind, observation.outcome)

@@ -1,0 +1,200 @@
+"""What every transport implements."""
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from ipaddress import IPv4Interface
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from fuzzproto.config.settings import Settings
+from fuzzproto.errors import JobError
+from fuzzproto.extend.model import Model
+from fuzzproto.session.model import Session
+
+PeerAddress = Any  # as the socket module gives it
+OUR_VETH_END, THEIR_VETH_END = "fuzz0", "eth0"
+
+
+class Layer(Protocol):
+    """Sits between a stream's bytes and the plain text, as TLS does. It does no I/O."""
+
+    established: bool
+    ended: bool
+    error: str
+
+    def decode(self, data: bytes) -> bytes:
+        """Returns the plain text so far. What the layer has to say in reply comes with the next `encode`."""
+
+    def encode(self, data: bytes = b"") -> bytes: ...
+
+    def close(self) -> bytes:
+        """The last bytes to send."""
+
+
+class Stream(ABC):
+    """One open, non-blocking way to the peer. `send` and `receive` raise BlockingIOError if they would have to wait."""
+
+    datagrams = False
+    layer: Layer | None = None
+
+    @abstractmethod
+    def fileno(self) -> int:
+        """What to wait on; -1 if the listener receives for it."""
+
+    @abstractmethod
+    def send(self, data: bytes | memoryview) -> int: ...
+
+    @abstractmethod
+    def receive(self) -> bytes:
+        """Unless it carries datagrams, an empty result means that the peer has closed it."""
+
+    @abstractmethod
+    def close(self, peer_has_closed: bool) -> None: ...
+
+    def discard(self) -> None:
+        """Closes it, and drops what has not been read."""
+        self.close(peer_has_closed=True)
+
+    def is_connected(self) -> bool:
+        return True
+
+    def acknowledge(self) -> None:
+        """Is called when a part of a reply has come, and the rest is awaited."""
+
+    def end_sending(self) -> None:
+        """Tells the peer that nothing more will come, if the transport can."""
+
+
+Connector = Callable[[], Stream]  # raises OSError if the target refuses at once, and JobError for our own trouble
+
+
+class Listener(ABC):
+    @abstractmethod
+    def fileno(self) -> int: ...
+
+    @abstractmethod
+    def arrivals(self) -> Iterator[tuple[Stream, PeerAddress]]:
+        """The clients that have come since the last call. It does not wait."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @property
+    def has_queued(self) -> bool:
+        """Whether there is input that `fileno` no longer shows."""
+        return False
+
+
+class VethPair(NamedTuple):
+    """The addresses at the ends of a virtual link between our network namespace and the target's."""
+
+    ours: str
+    theirs: str | None
+
+
+class Transport(ABC):
+    """A way to reach the target, with its address. Subclasses are frozen dataclasses, and print as their URL.
+
+    Only `parse`, `__str__` and `connector` are required. The other defaults suit a target on this machine.
+    """
+
+    scheme: ClassVar[str]
+    example: ClassVar[str]  # a URL, for error messages
+    is_encrypted: ClassVar[bool] = False
+    is_network: ClassVar[bool] = False  # it goes by IP address and port
+    is_shared_by_copies: ClassVar[bool] = False  # isolated copies of the target would get in each other's way
+    process_per_connection: ClassVar[bool] = False  # the target is started for each connection, and may then exit
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, rest: str) -> Self:
+        """`rest` is what follows the scheme and its colon. Raises ValueError, with what the URL needs."""
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    @abstractmethod
+    def connector(self, settings: Settings) -> Connector: ...
+
+    def listener(self, settings: Settings, model: Model | None) -> Listener:
+        """For testing a client. A model tells which datagrams belong to one transaction."""
+        raise JobError(f"fuzzproto cannot wait for a client on {self}; choose another --listen")
+
+    # Before a job starts.
+
+    def checked(self, settings: Settings, listening: bool = False) -> Self:
+        """Refuses settings that do not fit, looks up names, and applies the guard against public addresses."""
+        if settings.sni or settings.cert or settings.key:
+            raise JobError(
+                "a certificate needs --cert, and a tls:// URL in --listen"
+                if listening
+                else "--sni, --cert and --key need a tls:// target"
+            )
+        return self
+
+    def for_sessions(self, sessions: Sequence[Session]) -> Self:
+        """Fills in what the URL leaves open and the recording shows."""
+        return self
+
+    # What it is like.
+
+    @property
+    def datagrams(self) -> bool:
+        return False
+
+    @property
+    def port(self) -> int | None:
+        return None
+
+    @property
+    def needs_port(self) -> bool:
+        """Whether a free port has yet to be picked."""
+        return False
+
+    @property
+    def is_local(self) -> bool:
+        return True
+
+    @property
+    def veth(self) -> VethPair | None:
+        """Set if the isolated target needs a network interface of its own."""
+        return None
+
+    # For a target that fuzzproto starts.
+
+    def for_launch(self, last: "Transport | None") -> Self:
+        """The transport for one run of the target. `last` was that for the run before."""
+        return self
+
+    def with_port(self, port: int) -> Self:
+        return self
+
+    @property
+    def standard_io(self) -> socket.socket | None:
+        """What the target gets as its standard input and output. Whoever starts the target closes it."""
+        return None
+
+    def is_taken(self) -> bool:
+        """Whether something else listens there already."""
+        return False
+
+    def is_ready(self, process: int) -> bool:
+        """Whether the target can be reached. `process` is in the same network namespace as the target."""
+        return True
+
+    def can_be_bound(self) -> bool:
+        return True
+
+    def listening_elsewhere(self) -> "Transport | None":
+        """Where a target that is not ready listens instead, if that is a usual mistake."""
+        return None
+
+    # For testing a client.
+
+    def own_network(self, settings: Settings) -> IPv4Interface:
+        """Our address as clients see it, with its netmask."""
+        return IPv4Interface("127.0.0.1/24")
+
+    def client_identity(self, peer: PeerAddress, request: bytes, model: Model | None) -> Hashable:
+        """The same for all transactions of one client."""
+        return None

@@ -1,0 +1,28 @@
+"""The transports, by the scheme of their URLs."""
+
+from fuzzproto.errors import JobError
+from fuzzproto.transport.base import Transport
+from fuzzproto.transport.tcp import Tcp
+from fuzzproto.transport.tls import Tls
+from fuzzproto.transport.udp import Udp
+from fuzzproto.transport.unix import Unix
+
+TRANSPORTS: list[type[Transport]] = [
+    Tcp,
+    Udp,
+    Tls,
+    Unix,
+]
+
+
+def parse_url(url: str) -> Transport:
+    scheme, _, rest = url.strip().partition(":")
+    *others, last = (kind.example for kind in TRANSPORTS)
+    examples = f"{', '.join(others)} or {last}"
+    for kind in TRANSPORTS:
+        if kind.scheme == scheme.lower():
+            try:
+                return kind.parse(rest)
+            except ValueError as error:
+                raise JobError(f"'{url}' needs {error}; for example {examples}") from None
+    raise JobError(f"'{url}' is not a target URL; write one such as {examples}")

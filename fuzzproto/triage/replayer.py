@@ -1,0 +1,73 @@
+"""Plays suspects again on a fresh target, and says whether it fails."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from fuzzproto.execute.executor import Executor, RunOptions
+from fuzzproto.execute.observation import Observation
+from fuzzproto.oracles.failure import Failure, FailureKind
+from fuzzproto.oracles.registry import Oracles
+from fuzzproto.process.target import Stack
+from fuzzproto.replay.transcript import Transcript, concatenated
+from fuzzproto.session.case import Case
+
+SHORT_WAIT, LONG_WAIT = 0.05, 1.0  # for a failure that comes some time after its cause
+
+
+class Reproducer(NamedTuple):
+    """These cases made a fresh target fail. `wait` is set if that showed only after the last."""
+
+    failure: Failure
+    cases: tuple[Case, ...]
+    wait: float = 0.0
+    transcript: Transcript = ()
+    stack: Stack = ()
+
+
+class ReplayOptions(NamedTuple):
+    kind: FailureKind  # what to look for; a crash or hang also ends the replay
+    wait: float = 0.0
+    probe: bool = True  # ask afterwards whether the target still answers
+    short_timeout: bool = False  # do not wait a hang out
+    debug: bool = False  # get the stack from gdb
+
+
+class Replayer:
+    def __init__(self, executor: Executor, oracles: Oracles, out_of_time: Callable[[], bool]) -> None:
+        self.executor, self._oracles, self.out_of_time = executor, oracles, out_of_time
+        self.flat_legs = executor.profile.recording.flat_legs
+
+    def reproduce(self, cases: Sequence[Case], how: ReplayOptions) -> Reproducer | None:
+        """The reproducer ends with the case at which the target failed."""
+        self.executor.recover(hold=how.debug)
+        transcripts = []
+        for observation, played, wait, was_probe in self._observations(cases, how):
+            transcripts.append(observation.transcript)
+            failure = self._oracles.judge(cases[played - 1], observation)
+            if not failure or not _is_looked_for(failure, how.kind):
+                continue
+            needed = tuple(cases[:played])
+            # If we saw the target alive before the probe, the probe's own connection is part of the cause.
+            if was_probe and failure.kind is FailureKind.CRASH and self.executor.sees_process:
+                needed += (self.executor.profile.probe,)
+            stack = failure.stack or (self.executor.stack() if how.debug and failure.kind.is_fatal else ())
+            return Reproducer(failure, needed, wait, concatenated(transcripts), stack)
+        return None
+
+    def _observations(
+        self, cases: Sequence[Case], how: ReplayOptions
+    ) -> Iterator[tuple[Observation, int, float, bool]]:
+        """Each with the number of cases so far, the wait after those, and whether it comes from a probe."""
+        options = RunOptions(transcript=True, short_timeout=how.short_timeout)
+        for played, case in enumerate(cases, 1):
+            yield self.executor.run(case, options), played, 0.0, False
+            if self.out_of_time():
+                return
+        yield self.executor.observe(how.wait), len(cases), how.wait, False
+        if how.probe:
+            yield self.executor.probe(options), len(cases), 0.0, True
+
+
+def _is_looked_for(failure: Failure, kind: FailureKind) -> bool:
+    is_ended_hang = bool(failure.excess) and kind is FailureKind.HANG  # a hang that ends after all shows as a spike
+    return failure.kind is kind or failure.kind.is_fatal or is_ended_hang
