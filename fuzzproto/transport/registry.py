@@ -2,6 +2,7 @@
 
 from fuzzproto.errors import JobError
 from fuzzproto.transport.base import Transport
+from fuzzproto.transport.stdio import Stdio
 from fuzzproto.transport.tcp import Tcp
 from fuzzproto.transport.tls import Tls
 from fuzzproto.transport.udp import Udp
@@ -12,6 +13,7 @@ TRANSPORTS: list[type[Transport]] = [
     Udp,
     Tls,
     Unix,
+    Stdio,
 ]
 
 
