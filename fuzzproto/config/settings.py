@@ -145,6 +145,9 @@ class Settings:
     log_pattern: str | None = setting(
         _REGEX, (*_JUDGE, CAMPAIGN), "A match in the target's output or log is a failure.", stored=True
     )
+    reply_pattern: str | None = setting(
+        _REGEX, (*_JUDGE, CAMPAIGN), "A match in what the target sends is a failure.", stored=True
+    )
     memory_limit: float | None = setting(
         Option(ValueType.AMOUNT, "MIB"),
         (*_JUDGE, CAMPAIGN),

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 from fuzzproto.errors import JobError
 
@@ -75,12 +75,12 @@ def split_command(command: str | None, option: str) -> tuple[str, ...]:
     return words
 
 
-def compile_pattern(pattern: str, option: str) -> re.Pattern[str]:
+def compile_pattern(pattern: AnyStr, option: str) -> re.Pattern[AnyStr]:
     """For a pattern whose match is a failure, and which therefore must not match everything."""
     try:
         compiled = re.compile(pattern, re.MULTILINE)
     except re.error as error:
         raise JobError(f"{option} is not a regular expression: {error}") from None
-    if compiled.search(""):
+    if compiled.search(type(pattern)()):
         raise JobError(f"{option} matches any text; make it stricter")
     return compiled

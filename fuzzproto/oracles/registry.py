@@ -10,6 +10,7 @@ from fuzzproto.oracles.error_report import ErrorReportOracle
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.hang import HangOracle
 from fuzzproto.oracles.health_check import HealthCheckOracle
+from fuzzproto.oracles.reply_pattern import ReplyPatternOracle
 from fuzzproto.oracles.resources import ResourceOracle
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
@@ -20,6 +21,7 @@ ORACLES: list[type[Oracle]] = [
     HangOracle,
     ResourceOracle,
     ErrorReportOracle,
+    ReplyPatternOracle,
     HealthCheckOracle,
 ]
 _OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}

@@ -187,3 +187,11 @@ def test_a_log_line_that_quotes_its_input_is_one_finding(ledger):
     words = among_harmless("!quote apple", "!quote pear tree", "!warn", "!quote x")
     findings = fuzz(session_file(*TALK), *words, "--log-pattern", "PANIC.*", "--", ledger, "{port}")["findings"]
     assert [finding["hits"] for finding in findings] == [3, 1]
+
+
+def test_a_reply_that_matches_the_pattern_is_an_error_and_repro_remembers_the_pattern(ledger):
+    words = among_harmless("ROOM 7", "ROOM 8")
+    finding = only_finding(*words, "--reply-pattern", "^200 res.*", "--", ledger, "{port}")
+    assert (finding["kind"], finding["case"], finding["hits"]) == ("error", 4, 2)
+    assert finding["signature"].startswith('replied "200 reserved"')
+    assert "came back" in fuzzproto("repro", "run", "--", ledger, "{port}", status=1).stdout
