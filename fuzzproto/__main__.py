@@ -1,3 +1,5 @@
+"""For python -m fuzzproto."""
+
 from fuzzproto.cli.main import main
 
 main()

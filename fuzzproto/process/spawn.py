@@ -40,21 +40,21 @@ class Starter:
         self, command: list[str], variables: dict[str, str], attach: Callable[[int], None], passed: _Pairs = ()
     ) -> int:
         """It waits until `attach` has returned. `passed` holds further descriptors, each with its number there."""
-        (gate, opener), (complaint, complainer) = os.pipe(), os.pipe()
+        (gate, opener), (error_reader, error_writer) = os.pipe(), os.pipe()
         if not (child := os.fork()):
             os.close(opener)
-            self._become(command, self._environment | variables, passed, gate, complainer)
+            self._become(command, self._environment | variables, passed, gate, error_writer)
         attach(child)
-        for descriptor in (gate, opener, complainer):
+        for descriptor in (gate, opener, error_writer):
             os.close(descriptor)
-        number = os.read(complaint, 8)
-        os.close(complaint)
+        number = os.read(error_reader, 8)
+        os.close(error_reader)
         if number:
             raise OSError(int(number), os.strerror(int(number)))
         return child
 
     def _become(
-        self, command: list[str], environment: dict[str, str], passed: _Pairs, gate: int, complainer: int
+        self, command: list[str], environment: dict[str, str], passed: _Pairs, gate: int, error_writer: int
     ) -> NoReturn:
         try:
             os.setsid()
@@ -68,7 +68,7 @@ class Starter:
                 os.dup2(*pair)
             os.execvpe(command[0], command, environment)
         except (OSError, ValueError) as error:
-            os.write(complainer, b"%d" % getattr(error, "errno", errno.EINVAL))
+            os.write(error_writer, b"%d" % getattr(error, "errno", errno.EINVAL))
         finally:
             os._exit(127)
 

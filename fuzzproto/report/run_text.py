@@ -92,7 +92,7 @@ def comparison_text(comparison: Comparison, known: Collection[int]) -> Iterator[
 
 
 def headline(finding: FindingRecord, is_known: bool = False) -> Text:
-    label = f"{'FindingRecord' if finding.confirmed else 'Unconfirmed'} {finding.id}"
+    label = f"{'Finding' if finding.confirmed else 'Unconfirmed'} {finding.id}"
     if is_known:
         label += " (known)"
     style = "bold red" if finding.confirmed and not is_known else "yellow"

@@ -10,7 +10,7 @@ from fuzzproto.transport.ip import RESET_ON_CLOSE, IpTransport, bind_source
 from fuzzproto.transport.sockets import IS_LINUX, SocketStream, StreamListener, new_socket, start_connecting
 
 
-class TcpStream(SocketStream):
+class TcpSocketStream(SocketStream):
     def acknowledge(self) -> None:
         """A peer that uses Nagle's algorithm holds the rest of its reply until we do."""
         if IS_LINUX:
@@ -28,7 +28,7 @@ class TcpStream(SocketStream):
         self.sock.close()
 
 
-class AcceptedTcpStream(TcpStream):
+class AcceptedTcpStream(TcpSocketStream):
     def __init__(self, sock: socket.socket) -> None:
         super().__init__(sock)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -55,7 +55,7 @@ class Tcp(IpTransport):
             if source:
                 bind_source(sock, source)
             start_connecting(sock, peer, self, has_fixed_port)
-            return TcpStream(sock)
+            return TcpSocketStream(sock)
 
         return connect
 

@@ -26,21 +26,19 @@ def test_a_case_that_keeps_the_server_waiting_does_not_silence_the_others(ledger
     }
 
 
-def test_a_crash_in_a_crowd_is_put_on_its_case(ledger):
-    result = after_a_calm_spell(ledger, "thread", "!first\\n", status=1)
-    assert [(finding["case"], finding["hits"]) for finding in result["findings"]] == [(2006, 1)]
-    assert (result["outcomes"]["succeeded"], result["outcomes"]["crashed"], result["unconfirmed"]) == (2025, 1, [])
-
-
-@pytest.mark.slow
-def test_a_crash_that_takes_two_cases_at_once_is_kept_as_two_connections(ledger):
-    (finding,) = after_a_calm_spell(ledger, "thread", "!guest\\n", "!guest\\n", status=1)["findings"]
-    assert [len(case["connections"]) for case in finding["cases"]] == [2]
-    fuzzproto("repro", "run", "--", ledger, "{port}", "thread", status=1)
+def test_a_crash_in_a_batch_is_put_on_its_case_and_one_that_takes_two_cases_on_both(ledger):
+    """The second crash needs two connections that are open at once, so it shows that there were batches."""
+    lines = ["!first\\n", *["NAME x\\n"] * 2100, *["!guest\\n"] * 3]
+    result = after_a_calm_spell(ledger, "thread", *lines, status=1)
+    alone, together = result["findings"]
+    assert (alone["case"], alone["hits"], result["unconfirmed"]) == (2006, 1, [])
+    assert result["outcomes"]["succeeded"] >= 2025 + 2100
+    assert [len(case["connections"]) for case in together["cases"]] == [2]
+    assert "2 of 2" in fuzzproto("repro", "run", "--", ledger, "{port}", "thread", status=1).stdout
 
 
 @pytest.mark.long
-def test_a_hang_that_builds_up_over_crowds_is_not_lost(ledger):
+def test_a_hang_that_builds_up_over_batches_is_not_lost(ledger):
     (finding,) = after_a_calm_spell(ledger, "thread", "!tire\\n", *["NAME y\\n"] * 20, status=1)["findings"]
     assert finding["kind"] == "hang"
 

@@ -34,6 +34,7 @@ def test_two_bugs_give_two_findings_that_reproduce(ledger, mode):
     assert overflow["cause"].endswith("crashes from 195 bytes")
     assert (result["cases"], result["unconfirmed"]) == (400, [])
     assert abort["hits"] + overflow["hits"] == result["outcomes"]["crashed"] > 2
+    assert "\nFinding 2: crash, SIG" in fuzzproto("report", "run", status=1).stdout
     assert "2 of 2 findings still fail" in fuzzproto("repro", "run", *command, status=1).stdout
 
 

@@ -19,7 +19,7 @@ DEVICE = ["--target", "tcp://127.0.0.1:7401"]
 
 @pytest.fixture
 def far_host(background):
-    """A second network namespace at the other end of a cable. Gives the words that run a command in it."""
+    """A second network namespace at the other end of a veth pair. Gives the words that run a command in it."""
     holder = background("unshare", "-n", "sleep", 300)
     eventually(lambda: Path(f"/proc/{holder.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink())
     there = ["nsenter", "-n", "-t", str(holder.pid)]

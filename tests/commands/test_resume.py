@@ -13,6 +13,8 @@ from random import Random
 import pytest
 
 import fuzzproto as api
+from fuzzproto.session.model import Side
+from fuzzproto.store.reader import sent_case
 from helpers import LEDGER_TALK as TALK
 from helpers import SCRIPTED, eventually, fuzz, fuzzproto, processes_in, refusal, report, session_file, slow
 
@@ -33,7 +35,7 @@ def stored():
 def test_a_run_killed_at_random_moments_resumes_each_time(kills, ledger, background, tmp_path):
     words = ["fuzz", session_file(*TALK), "--out", "run", "--resume", "--seed", 1]
     command = ["--", ledger, "{port}", "fork"]
-    moments, cases, findings = Random(4), 0, {}
+    moments, cases, findings, announced = Random(4), 0, {}, set()
     for _ in range(kills):
         process = background("fuzzproto", *words, "--time", 60, *command, **QUIET)
         if moments.random() < 0.8:  # the others strike while it starts
@@ -45,7 +47,8 @@ def test_a_run_killed_at_random_moments_resumes_each_time(kills, ledger, backgro
         eventually(lambda: not processes_in(tmp_path))
         cases_now, findings_now = stored()
         assert cases_now >= cases and findings_now.items() >= findings.items()
-        assert all(int(line.split()[1][:-1]) in findings_now for line in told.splitlines() if line[:8] == "Finding ")
+        announced |= {int(line.split()[1][:-1]) for line in told.splitlines() if line.startswith("Finding ")}
+        assert announced <= set(findings_now)
         cases, findings = cases_now, findings_now
 
     fuzzproto(*words, "--cases", cases + 300, *command, status=1)
@@ -57,15 +60,17 @@ def test_a_run_killed_at_random_moments_resumes_each_time(kills, ledger, backgro
     assert [first for first, _ in batches[1:]] == [first + size for first, size in batches[:-1]]
 
 
-@pytest.mark.slow
 def test_a_resumed_blind_run_plays_the_cases_that_an_unbroken_one_would():
-    blind = ["--feedback", "none", *PLAIN]
-    whole = fuzz(session_file(*PING), "--cases", 200, *blind)
+    def sent(folder):
+        transcripts = (transcript for _, transcript in (sent_case(Path(folder), number) for number in range(200)))
+        return [b"".join(entry.data for entry in each if entry.sender is Side.CLIENT) for each in transcripts]
+
+    blind = ["--feedback", "none", "--transcripts", *PLAIN]
+    fuzz(session_file(*PING), "--cases", 200, *blind)
     fuzzproto("fuzz", "session.yaml", "--out", "parts", "--seed", 1, "--cases", 77, *blind, status=0)
     Path("session.yaml").unlink()
     fuzzproto("fuzz", "--out", "parts", "--resume", "--cases", 200, *blind, status=0)
-    counts = [[(row["name"], row["cases"]) for row in result["heuristics"]] for result in (whole, report("parts"))]
-    assert counts[0] == counts[1]
+    assert sent("parts") == sent("run") and len(set(sent("run"))) > 150
     assert "another --seed" in refusal("fuzz", "--out", "parts", "--resume", "--seed", 2, *PLAIN)
 
 

@@ -45,6 +45,6 @@ def measure(folder: Path) -> bool:
     for name, client in _CLIENTS.items():
         rounds = [(_served(client, seed, folder), _in_a_loop(client, folder)) for seed in range(1, _ROUNDS + 1)]
         ours, loop = (median(rates) for rates in zip(*rounds, strict=True))
-        ratios[name], goal = ours / loop, f" (goal {_LEAST_RATIO}x)" * (name == "curl")
+        ratios[name], goal = ours / loop, f" (goal {_LEAST_RATIO}x)" if name == "curl" else ""
         print(f"  {name:13} {ours:5,.0f}/s under serve, {loop:5,.0f}/s in a loop   {ratios[name]:.2f}x{goal}")
     return bool(ratios["curl"] >= _LEAST_RATIO)

@@ -20,11 +20,10 @@ _CAVEAT = "# This finding also depends on timing or on further connections, whic
 def session_file(finding: FindingRecord, recording: Recording) -> str:
     connections = [(case.session, moves) for case in finding.cases for moves in case.connections]
     sessions = [_session(recording, number, moves) for number, moves in connections[:_MOST_SESSIONS] if moves]
+    first = finding.cases[0]
     if recording.side is Side.SERVER and not recording.is_modelled:  # the client may need the others to get there
-        sessions += [each for at, each in enumerate(recording.sessions[:_MOST_SESSIONS]) if at != connections[0][0]]
-    is_plain = len(connections) == 1 and not any(
-        move.cuts or move.delivery is Delivery.UNREAD for move in connections[0][1]
-    )
+        sessions += [each for at, each in enumerate(recording.sessions[:_MOST_SESSIONS]) if at != first.session]
+    is_plain = len(connections) == 1 and not any(move.cuts or move.delivery is Delivery.UNREAD for move in first.moves)
     caveat = "" if is_plain and sessions else _CAVEAT
     return caveat + dump_sessions(sessions or recording.sessions[:1])
 
