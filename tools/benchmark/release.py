@@ -12,8 +12,8 @@ import peers
 from benchmark.runs import fuzzed, output
 
 _RELEASE = "a08961e"
-_ROUNDS = 6  # even, so that each goes first as often as the other
-_SECONDS = 10
+_ROUNDS = 14  # even, so that each goes first as often as the other
+_SECONDS = 6
 _GOAL = 0.95
 _ROOT = Path(__file__).resolve().parents[2]
 
@@ -64,12 +64,12 @@ def _round(seed: int, peer: peers.Peer, release: Mapping[str, str], folder: Path
 def _compare(peer: peers.Peer, release: Mapping[str, str], folder: Path) -> bool:
     rounds = [_round(seed, peer, release, folder) for seed in range(1, _ROUNDS + 1)]
     ours, released = (median(rates) for rates in zip(*rounds, strict=True))
-    ratios = " ".join(f"{now / before:.2f}" for now, before in rounds)
+    ratios = [now / before for now, before in rounds]  # the machine's speed drifts less within a round than across them
     print(f"Against {peer.command[0]}, medians of {_ROUNDS} interleaved runs of {_SECONDS} s:")
     print(f"  this checkout   {ours:7,.0f} cases/s")
-    print(f"  {_RELEASE}         {released:7,.0f} cases/s   the checkout is at {ours / released:.2f}x (goal {_GOAL}x)")
-    print(f"  in each round   {ratios}")
-    return bool(ours / released >= _GOAL)
+    print(f"  {_RELEASE}         {released:7,.0f} cases/s   the checkout is at {median(ratios):.2f}x (goal {_GOAL}x)")
+    print(f"  in each round   {' '.join(f'{ratio:.2f}' for ratio in ratios)}")
+    return median(ratios) >= _GOAL
 
 
 def measure(folder: Path) -> bool:
