@@ -1,4 +1,4 @@
-"""Reads a session file. docs/session-file.md describes the format."""
+"""Reads a session file. docs/reference/session-file.md describes the format."""
 
 import re
 from collections.abc import Iterator

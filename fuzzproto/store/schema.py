@@ -1,4 +1,4 @@
-"""The tables of run.db, and the packing of their blobs. docs/run-folder.md describes the format."""
+"""The tables of run.db, and the packing of their blobs. docs/reference/run-folder.md describes the format."""
 
 import json
 import struct

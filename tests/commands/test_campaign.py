@@ -93,7 +93,8 @@ def test_a_killed_manager_resumes_and_findings_are_grouped(ledger, background):
 
 @pytest.mark.slow
 def test_the_manuals_engine_policy_and_pass_work(vault):
-    Path("ours.py").write_text((DOCS / "campaigns.md").read_text().split("```python\n")[1].partition("```")[0])
+    guide = (DOCS / "how-to/extend-a-campaign.md").read_text()
+    Path("ours.py").write_text(guide.split("```python\n")[1].partition("```")[0])
     keys = {"plugins": "ours.py", "policy": "small-only", "passes": [["coverage", "branches", "is-text"]]}
     file = campaign_file(f"{vault} {{port}} none", time=20, engines=["shouter", "guided", "solver"], **keys)
     fuzzproto("campaign", file, "--out", "run", status=0)
@@ -158,7 +159,7 @@ def test_an_engine_that_is_set_up_wrongly_ends_the_campaign(vault, engine, cause
 @pytest.fixture
 def cluster(background):
     """A scheduler and two workers, each in a network namespace of its own on one bridge, set up as the manual says."""
-    keys = (DOCS / "campaigns.md").read_text().split("```sh\nopenssl")[1].partition("```")[0]
+    keys = (DOCS / "how-to/run-on-a-cluster.md").read_text().split("```sh\nopenssl")[1].partition("```")[0]
     subprocess.run(["sh", "-ec", "openssl" + keys], check=True, capture_output=True)
     subprocess.run("ip link add hub up type bridge && ip addr add 10.78.0.1/24 dev hub", shell=True, check=True)
 

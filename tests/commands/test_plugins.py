@@ -64,9 +64,8 @@ def test_a_fault_behind_a_mac_is_found_reduced_and_reproduced(talk):
 
 
 def test_the_guide_works_word_for_word():
-    """Each block of docs/plugins.md that names a file is saved, and each block of commands is run."""
-    guide = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
-    walk_through = guide[guide.index("## Write one") : guide.index("## Reference")]
+    """Each block of the guide that names a file is saved, and each block of commands is run."""
+    walk_through = (Path(__file__).parents[2] / "docs/how-to/write-a-plugin.md").read_text()
     for name, code in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)```", walk_through, re.DOTALL):
         Path(name).write_text(code)
     script = "".join(re.findall(r"```sh\n(.*?)```", walk_through, re.DOTALL))
@@ -156,7 +155,7 @@ def test_a_fault_inside_a_masked_frame_is_found_and_reduced(background):
 
 
 def test_a_model_in_a_file_serves_fuzzes_and_refines():
-    models = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    models = (Path(__file__).parents[2] / "docs/how-to/write-a-model.md").read_text()
     Path("ping.py").write_text(re.search(r"```python\n(.*?)```", models, re.DOTALL)[1])
     client = (
         "import socket, sys; s = socket.socket(type=2); s.sendto(b'PG\\7\\7\\2hi', ('127.0.0.1', int(sys.argv[1])))"

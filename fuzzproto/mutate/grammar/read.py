@@ -1,4 +1,4 @@
-"""Reads ABNF as RFCs print it, with the annotations in its comments. docs/grammars.md describes both."""
+"""Reads ABNF as RFCs print it, with the annotations in its comments. docs/reference/grammars.md describes both."""
 
 import math
 import re

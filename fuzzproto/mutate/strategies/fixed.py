@@ -1,4 +1,4 @@
-"""The fixed strategy: the user's own cases, from a file. docs/heuristics.md describes the format."""
+"""The fixed strategy: the user's own cases, from a file. docs/reference/heuristics.md describes the format."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Reads the campaign file. docs/campaigns.md describes it."""
+"""Reads the campaign file. docs/reference/campaign-file.md describes it."""
 
 import re
 from collections import Counter
