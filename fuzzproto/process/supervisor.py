@@ -122,11 +122,14 @@ class _Supervisor:
             return False
         self._leader = leader
         self._add(leader)
-        known = (leader, os.getpid(), self._fork_server and self._fork_server.process)
+        self._adopt_descendants()
+        return True
+
+    def _adopt_descendants(self) -> None:
+        known = (self._leader, os.getpid(), self._fork_server and self._fork_server.process)
         for task in descendants(os.getpid()):
             if task not in known and tracer.seize(task):
                 self._add(task)
-        return True
 
     def _add(self, task: int) -> None:
         if task not in self._tasks:
@@ -152,6 +155,8 @@ class _Supervisor:
                     _tell("usage", task, used.ru_maxrss << 10, used.ru_utime + used.ru_stime)
                 if self._breakpoints:
                     self._breakpoints.on_exit(task)
+                if self._has_traced and not (self._tasks or self._untraced):
+                    self._adopt_descendants()  # a daemon may have forked just as we seized it
                 _tell("gone", task)
             if self._stopping:
                 self.stop()
