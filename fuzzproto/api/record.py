@@ -96,6 +96,8 @@ def through_proxy(listen_url: str, settings: Settings, certificate: str | None) 
     """`certificate` is for the side toward the client."""
     own_settings = Settings(allow_public=True, cert=certificate)
     listen, target = parse_url(listen_url), parse_url(settings.target or "")
+    if target.process_per_connection:
+        raise JobError(f"record cannot start a program for {target}; run it behind socat or inetd, and give that URL")
     if certificate and not listen.is_encrypted:
         raise JobError("--listen-cert needs a tls:// URL in --listen")
     listen, target = listen.checked(own_settings, listening=True), target.checked(settings)

@@ -42,6 +42,7 @@ def test_a_server_written_for_inetd_is_reached():
         (["fuzz", "http", "--target", "stdio:"], "give its command after --"),
         (["fuzz", "http", "--target", "stdio:cat"], "nothing after stdio:"),
         (["fuzz", "http", "--target", "stdio:", "--", "cat", "{port}"], "has no port"),
+        (["record", "--listen", "tcp://127.0.0.1:7", "--target", "stdio:", "--out", "a.pcap"], "behind socat"),
         (["serve", "http", "--listen", "stdio:", "--", "cat"], "a program that answers"),
     ],
 )
