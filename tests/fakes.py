@@ -14,12 +14,12 @@ from fuzzproto.engine.runner import CaseRunner
 from fuzzproto.engine.stats import StatsBuffer
 from fuzzproto.engine.tasks.reduction import ReductionBudget
 from fuzzproto.execute.executor import PLAIN, Executor
+from fuzzproto.execute.instrumentation import Instrumentation
 from fuzzproto.execute.observation import Observation, TargetState
-from fuzzproto.execute.observers import Instrumentation
 from fuzzproto.execute.profile import Profile
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan, PlanSettings
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.registry import Oracles
 from fuzzproto.process.target import ExitStatus
 from fuzzproto.replay.player import Exchange, Outcome
@@ -28,7 +28,7 @@ from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, replace
 from fuzzproto.session.model import Side
 from fuzzproto.stages.base import QueueStage, StageContext
-from fuzzproto.stages.discoveries import DiscoveryReport
+from fuzzproto.stages.discovery_buffer import DiscoveryReport
 from fuzzproto.stages.scheduler import Scheduler
 from fuzzproto.store.records import FeedbackStats
 from fuzzproto.transport.player_connection import Timing

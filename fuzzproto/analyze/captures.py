@@ -19,7 +19,7 @@ from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.replay.beacons import Beacons, TransactionId
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import TranscriptEntry
-from fuzzproto.session.extent import label_of
+from fuzzproto.session.message_end import label_of
 from fuzzproto.session.model import Kind, Side, TransportType, port_of
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import escaped

@@ -15,7 +15,7 @@ from typing import Any
 from fuzzproto.api.grammars import grammar_text
 from fuzzproto.api.inputs import InputOptions
 from fuzzproto.api.progress import Progress
-from fuzzproto.api.recorder import RunRecorder
+from fuzzproto.api.run_recorder import RunRecorder
 from fuzzproto.api.runs import JOBS, earlier_run, load_baseline, plan_of
 from fuzzproto.api.seeds import load_seeds
 from fuzzproto.api.targets import config_for_run, for_several_jobs, target_config

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fuzzproto.api import fuzzing, jobs
+from fuzzproto.api import fuzzing, single_worker
 from fuzzproto.api.arguments import REPRO_ARGUMENTS, RUN_ARGUMENTS, lists_arguments, settings_from
 from fuzzproto.api.runs import load_baseline
 from fuzzproto.config.settings import Settings
@@ -76,7 +76,9 @@ def repro(
     """Plays a run's findings again, or just one. Returns those that came back."""
     stored = read_run(Path(run))
     try:
-        results = list(jobs.repro(stored, finding, settings_from(command, settings, REPRO_ARGUMENTS), _log.warning))
+        results = list(
+            single_worker.repro(stored, finding, settings_from(command, settings, REPRO_ARGUMENTS), _log.warning)
+        )
     except Interrupted:
         raise KeyboardInterrupt from None
     if unseen := [result.finding.id for result in results if not result.was_watched]:

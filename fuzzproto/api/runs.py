@@ -16,7 +16,7 @@ from fuzzproto.api.inputs import InputOptions
 from fuzzproto.errors import JobError
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.mutate.plan import Plan, PlanSettings
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.report.cases_text import SentCase

@@ -15,7 +15,7 @@ from fuzzproto.config.values import FeedbackKind, beacon_port, split_command
 from fuzzproto.errors import JobError
 from fuzzproto.execute.target_config import AgentAccess, TargetConfig
 from fuzzproto.extend.registry import Extensions
-from fuzzproto.mutate.seeds import LARGEST_DATAGRAM
+from fuzzproto.mutate.sites import LARGEST_DATAGRAM
 from fuzzproto.oracles.registry import check_settings
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
 from fuzzproto.session.model import Session, Side

@@ -22,11 +22,11 @@ def agent(listen: str, settings: Settings) -> None:
         there:  fuzzproto agent --listen tls://0.0.0.0:7000 -- ./server {port}
         here:   fuzzproto fuzz login.pcap --agent tls://192.168.0.20:7000
     """
-    from fuzzproto.api import jobs
+    from fuzzproto.api import single_worker
     from fuzzproto.cli import console
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        jobs.agent(listen, settings, console.say)
+        single_worker.agent(listen, settings, console.say)
     except KeyboardInterrupt:
         console.say("Stopped.")

@@ -22,7 +22,7 @@ def campaign(file: Path, out: Path | None, resume: bool) -> int:
         engines: [guided, library, radamsa]
     """
     from fuzzproto.api.campaigns import run_campaign
-    from fuzzproto.api.comparing import read_comparison, write_page
+    from fuzzproto.api.trial_folder import read_comparison, write_page
     from fuzzproto.cli import console, live
     from fuzzproto.report.run_text import comparison_text, run_text
     from fuzzproto.store.reader import read_run

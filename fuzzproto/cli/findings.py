@@ -33,9 +33,9 @@ def report(
 
     RUN is the folder that 'fuzz', 'serve' or 'campaign' made. It can be read while the run goes on.
     """
-    from fuzzproto.api.comparing import read_comparison
     from fuzzproto.api.export import write_report
     from fuzzproto.api.runs import load_baseline
+    from fuzzproto.api.trial_folder import read_comparison
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import run_json
     from fuzzproto.report.run_text import run_text
@@ -62,9 +62,9 @@ def report(
 
 
 def _show_trials(comparison: "Comparison", baseline: str | None, as_json: bool, page: str | None) -> int:
-    from fuzzproto.api.comparing import known_in
     from fuzzproto.api.export import write_text
     from fuzzproto.api.runs import load_baseline
+    from fuzzproto.api.trial_folder import known_in
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import trials_json
     from fuzzproto.report.html import comparison_html
@@ -106,14 +106,14 @@ def repro(folder: Path, finding: int | None, settings: Settings) -> int:
 
     Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
     """
-    from fuzzproto.api import jobs
-    from fuzzproto.api.comparing import to_reproduce
+    from fuzzproto.api import single_worker
+    from fuzzproto.api.trial_folder import to_reproduce
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import repro_text
 
     came_back = []
     for run, number in to_reproduce(folder, finding):
-        for result in jobs.repro(run, number, settings, console.warn):
+        for result in single_worker.repro(run, number, settings, console.warn):
             console.show(repro_text(result, run))
             came_back.append(bool(result.signature))
     if len(came_back) > 1:
@@ -129,10 +129,10 @@ def triage(folder: Path, settings: Settings) -> int:
 
     Ctrl-C keeps what is done. Give the target again: a command stored in a run is never started.
     """
-    from fuzzproto.api import jobs
+    from fuzzproto.api import single_worker
     from fuzzproto.cli import console
     from fuzzproto.report.run_text import findings_text, news_text
 
-    run = jobs.triage(folder, settings, console.warn, lambda news: console.say(news_text(news)))
+    run = single_worker.triage(folder, settings, console.warn, lambda news: console.say(news_text(news)))
     console.show(findings_text(run, (), detailed=False))
     return int(bool(run.findings))

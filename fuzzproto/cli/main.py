@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from fuzzproto import __version__
-from fuzzproto.cli import agent, analyze, campaign, findings, playing, reading, recording
+from fuzzproto.cli import agent, analyze, campaign, findings, fuzz_serve, recording, show_import
 from fuzzproto.errors import JobError, extension_error, internal_error
 
 _ONLY_TELL = ("show", "import", "analyze")
@@ -27,13 +27,13 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        playing.demo,
-        reading.show,
-        reading.import_,
+        fuzz_serve.demo,
+        show_import.show,
+        show_import.import_,
         recording.record,
-        playing.replay,
-        playing.fuzz,
-        playing.serve,
+        fuzz_serve.replay,
+        fuzz_serve.fuzz,
+        fuzz_serve.serve,
         findings.report,
         findings.repro,
         findings.triage,

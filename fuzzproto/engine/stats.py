@@ -8,7 +8,7 @@ from fuzzproto.engine.result import Result
 from fuzzproto.oracles.registry import final_outcome
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
-from fuzzproto.stages.discoveries import DiscoveryReport
+from fuzzproto.stages.discovery_buffer import DiscoveryReport
 from fuzzproto.store.case_codec import pack_cases
 from fuzzproto.store.records import CaseTranscript, FeedbackStats, StatsKey, StatsUpdate
 

@@ -39,7 +39,7 @@ from fuzzproto.feedback.replies import ReplyFeedback
 from fuzzproto.mutate.heuristics.from_plugins import ask_plugins
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.process.affinity import CpuAffinity
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.stages.base import Stage, StageContext

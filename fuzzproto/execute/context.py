@@ -6,17 +6,17 @@ from contextlib import ExitStack
 
 from fuzzproto.config.values import split_command
 from fuzzproto.errors import JobError
-from fuzzproto.execute.observers import Observers
+from fuzzproto.execute.instrumentation import Observers
 from fuzzproto.execute.output import OutputMonitor
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.infer.layouts.digests import plugins_of
-from fuzzproto.process.commands import run_command
 from fuzzproto.process.isolation import isolate
 from fuzzproto.process.log import Log
 from fuzzproto.process.server import last_words
-from fuzzproto.process.supervised import SupervisedProcess
+from fuzzproto.process.supervisor_client import SupervisedProcess
 from fuzzproto.process.target import Target
+from fuzzproto.process.user_commands import run_command
 from fuzzproto.process.veth import connect_by_veth
 from fuzzproto.replay.recording import plugin_seed
 from fuzzproto.session.model import Session

@@ -10,7 +10,7 @@ from itertools import groupby
 from fuzzproto.infer.echo_tokens import add_echoes
 from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.revise import underived, with_tokens
-from fuzzproto.session.extent import label_of
+from fuzzproto.session.message_end import label_of
 from fuzzproto.session.model import Kind, Leg, Session, Side
 from fuzzproto.session.render import FlatMessage
 

@@ -14,7 +14,7 @@ from fuzzproto.infer.dissector_hints import Hint, apply_hints, hinted_lengths
 from fuzzproto.infer.echo_tokens import build_with_echoes, reserve_echo
 from fuzzproto.infer.echoes import find_repetitions
 from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.protocol_profile import ProtocolProfile, learn_profiles
+from fuzzproto.infer.service_traits import ProtocolProfile, learn_profiles
 from fuzzproto.session.model import Leg, Session, Side
 
 _SEARCHED_PER_FLOW = 20_000  # bytes from each side; past that, binary data gets no search for inner lengths

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
-from fuzzproto.mutate.seeds import FieldSite
+from fuzzproto.mutate.sites import FieldSite
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import Edit, Repeat, insert, replace
 from fuzzproto.session.model import Length, Token

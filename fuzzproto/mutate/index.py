@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from fuzzproto.mutate.compound_tokens import CompoundToken, compound_tokens_in
-from fuzzproto.mutate.seeds import FieldSite, MessageSite, Seeds
+from fuzzproto.mutate.sites import FieldSite, MessageSite, Seeds
 from fuzzproto.session.case import Case, Focus, Move, Moves
 from fuzzproto.session.edits import Change, Edit, Splice, replace
 from fuzzproto.session.model import Kind, Span, Token, walk

@@ -11,7 +11,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.mutate.heuristics import HEURISTICS
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
 from fuzzproto.mutate.heuristics.from_plugins import PluginHeuristics, added_heuristics
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.mutate.strategies.cyclic import CyclicStrategy
 from fuzzproto.mutate.strategies.fixed import FixedStrategy
 from fuzzproto.mutate.strategies.heuristic_library import LibraryStrategy

@@ -8,7 +8,7 @@ from fuzzproto.execute.observation import Observation
 from fuzzproto.execute.profile import Profile
 from fuzzproto.oracles.base import Oracle
 from fuzzproto.oracles.failure import Failure, FailureKind
-from fuzzproto.oracles.wordings import Wordings
+from fuzzproto.oracles.match_groups import Wordings
 from fuzzproto.session.case import Case
 
 

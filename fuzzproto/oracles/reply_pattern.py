@@ -12,7 +12,7 @@ from fuzzproto.execute.profile import Profile
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.oracles.base import Oracle
 from fuzzproto.oracles.failure import Failure, FailureKind
-from fuzzproto.oracles.wordings import Wordings
+from fuzzproto.oracles.match_groups import Wordings
 from fuzzproto.session.case import Case
 from fuzzproto.session.text import harmless
 

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from itertools import cycle
 
-from fuzzproto.process.supervised import SupervisedProcess
+from fuzzproto.process.supervisor_client import SupervisedProcess
 
 _EARLY_TRIALS = (1, 5)  # calls of `tune`
 _TRIAL_EVERY = 24

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fuzzproto.process.supervised import Probes, SupervisedProcess, filled_in
+from fuzzproto.process.supervisor_client import Probes, SupervisedProcess, filled_in
 from fuzzproto.transport.base import Transport
 
 # The system calls that can wait for ever, each with the position of its timeout among its arguments, if it has one.

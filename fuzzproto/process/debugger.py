@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from fuzzproto.process.gdb import GdbLost, GdbSession, attached
-from fuzzproto.process.locations import INVALID, SYSTEM_LIBRARY, Code, code_of, holder, status_of
+from fuzzproto.process.procfs import INVALID, SYSTEM_LIBRARY, Code, code_of, holder, status_of
 from fuzzproto.process.target import Frame, Stack
 
 DEEPEST = 64

@@ -17,8 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from fuzzproto.process import tracer
-from fuzzproto.process.locations import FAULTS, CodeLocation, cpu_time, site_of
 from fuzzproto.process.probes.forkserver import ForkServer
+from fuzzproto.process.procfs import FAULTS, CodeLocation, cpu_time, site_of
 from fuzzproto.process.spawn import PR_SET_PDEATHSIG, Starter, descendants, prctl
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -3,7 +3,7 @@
 import signal
 from typing import NamedTuple, Protocol
 
-from fuzzproto.process.locations import FAULTS
+from fuzzproto.process.procfs import FAULTS
 from fuzzproto.transport.base import Transport
 
 

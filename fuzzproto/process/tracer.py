@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 
-from fuzzproto.process.locations import FAULTS, status_of
+from fuzzproto.process.procfs import FAULTS, status_of
 
 _CONT, _DETACH, _GETEVENTMSG, _SEIZE, _LISTEN = 7, 17, 0x4201, 0x4206, 0x4208
 _GETSIGMASK, _SETSIGMASK, _PEEKUSER, _POKEUSER = 0x420A, 0x420B, 3, 6

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fuzzproto.process.locations import cpu_time, status_of
+from fuzzproto.process.procfs import cpu_time, status_of
 from fuzzproto.process.target import Usage
 
 

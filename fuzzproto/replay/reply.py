@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from fuzzproto.session.extent import Extent, framed_extent
-from fuzzproto.session.locate import locator_of
 from fuzzproto.session.locator import FieldLocator
+from fuzzproto.session.make_locator import locator_of
+from fuzzproto.session.message_end import Extent, framed_extent
 from fuzzproto.session.model import Echo
 from fuzzproto.session.render import FlatMessage
 

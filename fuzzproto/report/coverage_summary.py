@@ -9,7 +9,7 @@ from fuzzproto.report.tables import leg_number
 from fuzzproto.session.describe import describe_token
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import counted, duration
-from fuzzproto.stages.discoveries import SinkField
+from fuzzproto.stages.discovery_buffer import SinkField
 from fuzzproto.store.records import Run
 
 

@@ -2,7 +2,7 @@
 
 import anycrc
 
-from fuzzproto.session.sums import SUMS, Algorithm
+from fuzzproto.session.stdlib_checksums import SUMS, Algorithm
 
 # The common ones, by their names in the CRC RevEng catalogue. Likelier ones come first.
 _CRCS = (

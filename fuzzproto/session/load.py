@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
-from fuzzproto.session import document, numbers
+from fuzzproto.session import numbers, strict_yaml
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.document import Node
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
     Calculated,
@@ -27,6 +26,7 @@ from fuzzproto.session.model import (
 )
 from fuzzproto.session.numbers import DECIMAL, Codec
 from fuzzproto.session.render import with_derived_values
+from fuzzproto.session.strict_yaml import Node
 
 VERSION = 1
 
@@ -50,7 +50,7 @@ _SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
 
 
 def load_sessions(content: bytes, origin: str) -> list[Session]:
-    return [_session(node) for node in document.parse(content, origin).versioned(VERSION, "sessions").items()]
+    return [_session(node) for node in strict_yaml.parse(content, origin).versioned(VERSION, "sessions").items()]
 
 
 def _session(node: Node) -> Session:

@@ -10,7 +10,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
-from fuzzproto.process.locations import status_of
+from fuzzproto.process.procfs import status_of
 from fuzzproto.process.spawn import PR_SET_PDEATHSIG, prctl
 from fuzzproto.process.stepping.tasks import TracedTasks
 from fuzzproto.solve.frontier import Frontier, Goal

@@ -8,9 +8,9 @@ from pathlib import Path
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import Executor, RunOptions
 from fuzzproto.mutate.index import MutationIndex, child_of, focus_of
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.registry import Oracles
-from fuzzproto.process.supervised import SupervisedProcess
+from fuzzproto.process.supervisor_client import SupervisedProcess
 from fuzzproto.process.target import Target
 from fuzzproto.session.case import SOLVER, Case, Focus, Move
 from fuzzproto.solve.attempt import TRACING_SECONDS, Attempt

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from elftools.common.exceptions import ELFError
 
 from fuzzproto.process.probes.binary import Binary
-from fuzzproto.process.supervised import CodeOffset
+from fuzzproto.process.supervisor_client import CodeOffset
 
 _MOST_TRIES = 3  # each from another case
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-from fuzzproto.process.supervised import CodeOffset
+from fuzzproto.process.supervisor_client import CodeOffset
 from fuzzproto.solve.emulator_state import Node
 from fuzzproto.solve.frontier import Goal
 from fuzzproto.solve.libc_models import Operand
 from fuzzproto.solve.symbolic_input import Replacements
-from fuzzproto.solve.symbols import InputSymbols
+from fuzzproto.solve.symbolize_reads import InputSymbols
 
 _MOST_ITERATIONS = 256  # of one loop
 _DEEPEST = 10_000  # levels of a condition

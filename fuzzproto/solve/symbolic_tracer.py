@@ -8,17 +8,17 @@ from functools import partial
 from iced_x86 import Decoder, EncodingKind, Mnemonic
 from triton import EXCEPTION, Instruction
 
-from fuzzproto.process.locations import code_of, holder, start_of
+from fuzzproto.process.procfs import code_of, holder, start_of
 from fuzzproto.process.stepping.reads import finished_read
 from fuzzproto.process.stepping.tasks import ThreadGone, TracedTasks
 from fuzzproto.process.stepping.thread import StoppedThread
-from fuzzproto.process.supervised import CodeOffset
+from fuzzproto.process.supervisor_client import CodeOffset
 from fuzzproto.solve.emulator_state import EmulatorState
 from fuzzproto.solve.frontier import Frontier
 from fuzzproto.solve.libc_models import LibcModels, Operand
 from fuzzproto.solve.path import SymbolicPath
 from fuzzproto.solve.symbolic_input import SymbolicInput
-from fuzzproto.solve.symbols import InputLocator, InputSymbols
+from fuzzproto.solve.symbolize_reads import InputLocator, InputSymbols
 
 _MOST_INSTRUCTIONS = 500_000
 _LONGEST_CONCRETE_RUN = 20_000  # instructions in a row that touch no symbol

@@ -13,7 +13,7 @@ from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.session.case import Case, case_key
 from fuzzproto.stages.base import SequentialStage, Stage, StageContext, Steps
 from fuzzproto.stages.corpus import CorpusEntry, Provenance
-from fuzzproto.stages.discoveries import NewCoverage
+from fuzzproto.stages.discovery_buffer import NewCoverage
 from fuzzproto.stages.known_cases import recorded_cases
 
 _REPLAY, _TRIM = "replay", "trim"  # labels

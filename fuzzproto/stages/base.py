@@ -10,15 +10,15 @@ from random import Random
 from typing import ClassVar, TypeAlias, TypeVar
 
 from fuzzproto.config.settings import Settings
+from fuzzproto.execute.instrumentation import Instrumentation
 from fuzzproto.execute.observation import Observation
-from fuzzproto.execute.observers import Instrumentation
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.session.case import Case
 from fuzzproto.stages.configured_values import configured_values
 from fuzzproto.stages.corpus import Corpus, CorpusEntry, Provenance
 from fuzzproto.stages.dictionary import Dictionary, dictionary_of
-from fuzzproto.stages.discoveries import Discoveries
+from fuzzproto.stages.discovery_buffer import Discoveries
 
 _Result = TypeVar("_Result")
 Steps: TypeAlias = Generator[Case, Observation | None, _Result]  # yields a case, and is sent its observation

@@ -7,11 +7,11 @@ from fuzzproto.mutate import crossover
 from fuzzproto.mutate.compound_tokens import is_compound
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
 from fuzzproto.mutate.index import MessageFields, child_of, focus_of
-from fuzzproto.mutate.seeds import FieldSite
+from fuzzproto.mutate.sites import FieldSite
 from fuzzproto.mutate.strategies.stacked import draw_change
 from fuzzproto.session.case import Case, Focus, Move, Moves
 from fuzzproto.session.edits import Change
-from fuzzproto.stages import byte_mutations, deterministic, dictionary_words
+from fuzzproto.stages import byte_mutations, deterministic, dictionary_stages
 from fuzzproto.stages.base import Stage, StageContext
 from fuzzproto.stages.corpus import CorpusEntry
 from fuzzproto.stages.mutator_stats import MutatorStats
@@ -89,7 +89,7 @@ class HavocStage(Stage):
             donor = theirs[focus_of(mate).position] if random.random() < 0.7 else random.choice(theirs)
             move, token = crossover.at_token(self._index, move, donor, random)
         elif (
-            name == dictionary_words.NAME
+            name == dictionary_stages.NAME
             and fields.compound_tokens
             and self._compounds
             and random.random() < _COMPOUND_SHARE
@@ -126,6 +126,6 @@ class HavocStage(Stage):
         if heuristic := self._mutators[name]:
             return draw_change(heuristic, site.info, heuristic.variants(site.info), self._random)
         value = fields.value(move, site.token)
-        if name == dictionary_words.NAME:
+        if name == dictionary_stages.NAME:
             return byte_mutations.any_word(value, self._dictionary, self._random)
         return byte_mutations.any_bytes(value, site.info.is_text, self._dictionary, self._random)

@@ -11,7 +11,7 @@ from fuzzproto.stages.base import Stage, StageContext
 from fuzzproto.stages.call_tracing import CallTracer, CallTraceStage
 from fuzzproto.stages.corpus import Provenance
 from fuzzproto.stages.deterministic import DeterministicStage
-from fuzzproto.stages.dictionary_words import DictionaryFollowUpStage, DictionaryStage
+from fuzzproto.stages.dictionary_stages import DictionaryFollowUpStage, DictionaryStage
 from fuzzproto.stages.edit_crossover import EditCrossoverStage
 from fuzzproto.stages.fault_injection import FaultInjectionStage
 from fuzzproto.stages.havoc import HavocStage

@@ -7,13 +7,13 @@ from operator import itemgetter
 
 from fuzzproto.mutate.heuristics import integers, overflows, strings
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, is_open_value
-from fuzzproto.mutate.seeds import FieldSite
+from fuzzproto.mutate.sites import FieldSite
 from fuzzproto.process.probes.calls import Call, Callee
 from fuzzproto.session.case import Case, Focus, Move
 from fuzzproto.session.model import Kind
 from fuzzproto.stages.base import StageContext
 from fuzzproto.stages.call_tracing import CallTraceStage
-from fuzzproto.stages.discoveries import SinkField
+from fuzzproto.stages.discovery_buffer import SinkField
 
 _OVERFLOWS = (overflows.LONG_RUN, overflows.EXACT_SIZE)
 _NUMBERS = (integers.INTEGER, integers.WRONG_LENGTH)

@@ -21,7 +21,7 @@ from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
 from fuzzproto.solve.records import SolverStats
-from fuzzproto.stages.discoveries import SinkField
+from fuzzproto.stages.discovery_buffer import SinkField
 from fuzzproto.store import schema
 from fuzzproto.store.campaign import Row, Trial, TrialStats, rows_in
 from fuzzproto.store.case_codec import unpack_cases

@@ -11,7 +11,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.model import Session, Side
 from fuzzproto.solve.records import SolverStats
-from fuzzproto.stages.discoveries import DiscoveryReport, SinkField
+from fuzzproto.stages.discovery_buffer import DiscoveryReport, SinkField
 from fuzzproto.store.campaign import TrialStats
 from fuzzproto.store.setup import RunSetup
 from fuzzproto.triage.finding import FindingRecord

@@ -8,7 +8,7 @@ from signal import Signals
 from typing import NamedTuple
 
 from fuzzproto.oracles.failure import Failure, FailureKind
-from fuzzproto.process.locations import INVALID
+from fuzzproto.process.procfs import INVALID
 from fuzzproto.process.target import Frame, Stack
 from fuzzproto.session.case import Case
 from fuzzproto.session.edits import WHOLE_LEG

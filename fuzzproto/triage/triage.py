@@ -16,7 +16,7 @@ from fuzzproto.triage.culprit import find_culprit
 from fuzzproto.triage.finding import FindingRecord
 from fuzzproto.triage.grouping import goes_by_cause, has_plain_cause
 from fuzzproto.triage.index import FindingIndex
-from fuzzproto.triage.minimise import minimise, recurrence, with_fewer_edits
+from fuzzproto.triage.live_reduction import minimise, recurrence, with_fewer_edits
 from fuzzproto.triage.replayer import Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import dedup_keys, signature
 

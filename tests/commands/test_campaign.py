@@ -15,7 +15,7 @@ import pytest
 import peers
 from fuzzproto.api.runs import plan_of
 from fuzzproto.mutate.plan import Plan
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.store.reader import played_cases, read_run
 from helpers import GAUGE_TALK, LEDGER_TALK, eventually, fuzzproto, processes_in, refusal, report, session_file
 

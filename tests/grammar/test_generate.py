@@ -15,7 +15,7 @@ from fuzzproto.mutate.grammar.read import check_usable, read_grammar
 from fuzzproto.mutate.grammar.weights import ProductionWeights
 from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.mutate.reduce.search import run_search
-from fuzzproto.mutate.seeds import sites_of
+from fuzzproto.mutate.sites import sites_of
 from fuzzproto.session.case import Case, Move, case_from_json, case_to_json
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
 from fuzzproto.session.model import joined, walk

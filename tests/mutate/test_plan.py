@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fuzzproto.errors import JobError
 from fuzzproto.mutate.heuristics import HEURISTICS
 from fuzzproto.mutate.plan import Plan, PlanSettings
-from fuzzproto.mutate.seeds import LARGEST_DATAGRAM, Seeds
+from fuzzproto.mutate.sites import LARGEST_DATAGRAM, Seeds
 from fuzzproto.mutate.strategies.interleave import Interleave
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import case_from_json, case_to_json

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.mutate.reduce.search import fewest, run_search, smallest
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Case, Move

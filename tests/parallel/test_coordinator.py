@@ -7,7 +7,7 @@ import pytest
 
 from fakes import TALK, WATCHED, named
 from fuzzproto.api.fuzzing import FuzzRequest, new_run
-from fuzzproto.api.recorder import RunRecorder
+from fuzzproto.api.run_recorder import RunRecorder
 from fuzzproto.config.values import FeedbackKind
 from fuzzproto.engine.jobs.fuzz import FuzzJob
 from fuzzproto.engine.messages import Ended, NoMoreWork, SharedCases, SharedFinding, Started
@@ -25,7 +25,7 @@ from fuzzproto.parallel.interrupts import Interrupts
 from fuzzproto.parallel.team import ShardedTeam
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.model import Side
-from fuzzproto.stages.discoveries import DiscoveryReport
+from fuzzproto.stages.discovery_buffer import DiscoveryReport
 from fuzzproto.store.reader import read_run
 from fuzzproto.store.records import Ending, FeedbackStats
 from fuzzproto.store.writer import create_run

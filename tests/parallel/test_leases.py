@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.mutate.plan import Plan, PlanSettings
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.parallel.campaign.leases import WorkLeases
 from fuzzproto.session.model import Side
 from helpers import session

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fuzzproto.mutate.index import MutationIndex
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.parallel.campaign.passes import PASSES, PassChains
 from fuzzproto.parallel.campaign.policies import POLICIES
 from fuzzproto.parallel.campaign.shared_corpus import SharedCorpus
@@ -12,7 +12,7 @@ from fuzzproto.session.case import Case, Move, case_key
 from fuzzproto.session.edits import Edit, append
 from fuzzproto.session.model import Side
 from fuzzproto.session.render import FlatMessage
-from fuzzproto.stages.discoveries import NewCoverage
+from fuzzproto.stages.discovery_buffer import NewCoverage
 from helpers import session
 
 SESSION = session(b">NAME bob\n", b"<ok\n")

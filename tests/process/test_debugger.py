@@ -11,7 +11,7 @@ import pytest
 
 from fuzzproto.process.debugger import _samples, _stack
 from fuzzproto.process.gdb import GdbLost, GdbSession
-from fuzzproto.process.locations import INVALID, Code
+from fuzzproto.process.procfs import INVALID, Code
 
 RECORDED = Path(__file__).parent / "gdb_output"
 CODE = [Code(0x401000, 0x402000, 0x1000, "/src/toy"), Code(0x7FFFF7DFB000, 0x7FFFF7F50000, 0x26000, "/lib/libc.so.6")]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fuzzproto.process.server import ServerProcess
-from fuzzproto.process.supervised import Probes
+from fuzzproto.process.supervisor_client import Probes
 
 STAND_IN = """
 import os, struct, sys

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fuzzproto.process.server import ServerProcess
-from fuzzproto.process.supervised import Probes
+from fuzzproto.process.supervisor_client import Probes
 
 # As mosquitto does, it waits with a mask of its own, which lets a blocked SIGPIPE through.
 WAITER = """

@@ -10,7 +10,7 @@ from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.layouts.conversations import model_sessions
 from fuzzproto.mutate.plan import Plan, PlanSettings
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Side

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.mutate.plan import Plan, PlanSettings
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.script import _OPTIONAL_MODULES, _checksum, _modules_for, _parts
 from fuzzproto.session.checksums import CHECKSUMS

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, Splice, append, replace, truncate
-from fuzzproto.session.extent import framed_extent
-from fuzzproto.session.locate import locator_of
+from fuzzproto.session.make_locator import locator_of
+from fuzzproto.session.message_end import framed_extent
 from fuzzproto.session.model import Echo
 from fuzzproto.session.render import FlatMessage
 from helpers import session, yaml_session

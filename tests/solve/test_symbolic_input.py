@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.mutate.index import MutationIndex
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.process.stepping.reads import SocketRead
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit, append
 from fuzzproto.session.model import Side
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.solve.symbolic_input import symbolic_input_of
-from fuzzproto.solve.symbols import InputLocator
+from fuzzproto.solve.symbolize_reads import InputLocator
 from helpers import session, yaml_session
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from fuzzproto.mutate.compound_tokens import compound_tokens_in
-from fuzzproto.mutate.seeds import sites_of
+from fuzzproto.mutate.sites import sites_of
 from fuzzproto.session.case import Move
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.stages.configured_values import configured_values

@@ -9,7 +9,7 @@ from fakes import stage_context
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.mutate.reduce.search import run_search
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Splice, replace
 from fuzzproto.session.model import Side

@@ -10,7 +10,7 @@ from pathlib import Path
 import peers
 from fuzzproto.api.runs import plan_of
 from fuzzproto.mutate.plan import Plan
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.session.case import Delivery, Move
 from fuzzproto.session.model import Side
 from fuzzproto.session.render import FlatMessage

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import fuzzproto
 import peers
-from fuzzproto.process.locations import status_of
+from fuzzproto.process.procfs import status_of
 
 _EARLY, _LATE = 100_000, 1_000_000
 _WINDOW = 25_000  # cases; each figure is the highest reading within so many before its mark

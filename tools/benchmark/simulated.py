@@ -10,7 +10,7 @@ from unittest.mock import Mock, patch
 
 import peers
 from fuzzproto.api.campaigns import checked_job, run_campaign
-from fuzzproto.api.jobs import events_of
+from fuzzproto.api.single_worker import events_of
 from fuzzproto.engine.messages import NoMoreWork, Started
 from fuzzproto.parallel.backend import Exited
 from fuzzproto.parallel.campaign.file import read_campaign

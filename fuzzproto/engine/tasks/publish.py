@@ -8,7 +8,7 @@ from fuzzproto.engine.tasks.base import Task
 from fuzzproto.execute.output import OutputMonitor
 from fuzzproto.feedback.base import Feedback
 from fuzzproto.feedback.replies import ReplyFeedback
-from fuzzproto.stages.discoveries import Discoveries
+from fuzzproto.stages.discovery_buffer import Discoveries
 from fuzzproto.store.records import FeedbackStats, Logged
 from fuzzproto.triage.index import FindingIndex
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from fuzzproto.config.settings import ID_PLACEHOLDER, Settings
 from fuzzproto.config.values import split_command
-from fuzzproto.process.commands import run_command
+from fuzzproto.process.user_commands import run_command
 from fuzzproto.replay.beacons import Beacons, TransactionId
 
 _CHECK_SECONDS = 30.0

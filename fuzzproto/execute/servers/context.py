@@ -7,9 +7,9 @@ from typing import NamedTuple
 from fuzzproto.config.values import split_command
 from fuzzproto.execute.context import TargetContext
 from fuzzproto.execute.target_config import TargetConfig
-from fuzzproto.process.commands import Finished, run_command
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.process.target import Target
+from fuzzproto.process.user_commands import Finished, run_command
 from fuzzproto.replay.player import Player
 from fuzzproto.replay.recording import Recording, RenderListener
 from fuzzproto.replay.transcript import TranscriptWriter

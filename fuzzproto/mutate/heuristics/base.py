@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from fuzzproto.mutate.seeds import FieldInfo, MessageSite, Seeds
+from fuzzproto.mutate.sites import FieldInfo, MessageSite, Seeds
 from fuzzproto.session.case import Moves
 from fuzzproto.session.edits import Change
 from fuzzproto.session.model import Kind

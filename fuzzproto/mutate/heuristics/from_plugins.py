@@ -6,7 +6,7 @@ from itertools import islice
 from fuzzproto.extend.plugin import Plugin
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
-from fuzzproto.mutate.seeds import FieldInfo, Seeds
+from fuzzproto.mutate.sites import FieldInfo, Seeds
 from fuzzproto.session.edits import Change, replace
 
 PluginHeuristics = Mapping[str, Mapping[str, Sequence[str]]]  # by heuristic and token, the values in hex

@@ -6,7 +6,7 @@ from functools import cache
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, spread
-from fuzzproto.mutate.seeds import FieldInfo
+from fuzzproto.mutate.sites import FieldInfo
 from fuzzproto.session.edits import Change, Shift, Splice, overwrite, replace
 from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import Codec

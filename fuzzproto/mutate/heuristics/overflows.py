@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, is_open_value
-from fuzzproto.mutate.seeds import FieldInfo
+from fuzzproto.mutate.sites import FieldInfo
 from fuzzproto.session.edits import Change, Splice
 from fuzzproto.session.model import Kind
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzproto.mutate.heuristics.base import LegHeuristic
-from fuzzproto.mutate.seeds import FOLLOWING_LEGS, MessageSite, Seeds
+from fuzzproto.mutate.sites import FOLLOWING_LEGS, MessageSite, Seeds
 from fuzzproto.session.case import Delivery, Moves
 
 _REPEATS = (2, 3, 20, 300)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, is_open_value, is_value
-from fuzzproto.mutate.seeds import FieldInfo
+from fuzzproto.mutate.sites import FieldInfo
 from fuzzproto.session.edits import Change, Splice, append, insert, overwrite, replace
 
 

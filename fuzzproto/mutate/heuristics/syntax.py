@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic, is_leaf_with_bytes, is_open_value, spread
-from fuzzproto.mutate.seeds import FieldInfo
+from fuzzproto.mutate.sites import FieldInfo
 from fuzzproto.session.edits import Change, Repeat, Splice, append, insert, overwrite, replace, truncate
 from fuzzproto.session.model import Kind
 

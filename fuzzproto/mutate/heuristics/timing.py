@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzproto.mutate.heuristics.base import LegHeuristic, spread
-from fuzzproto.mutate.seeds import MessageSite, Seeds
+from fuzzproto.mutate.sites import MessageSite, Seeds
 from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.model import Side
 

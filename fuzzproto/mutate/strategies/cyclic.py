@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from fuzzproto.mutate.heuristics.base import is_open_value
 from fuzzproto.mutate.heuristics.overflows import resized
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.mutate.strategies.interleave import Interleave
 from fuzzproto.session.case import Case
 from fuzzproto.session.edits import Edit

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from fuzzproto.mutate.heuristics.base import is_value
-from fuzzproto.mutate.seeds import LARGEST_GROWTH, FieldSite, MessageSite, Seeds
+from fuzzproto.mutate.sites import LARGEST_GROWTH, FieldSite, MessageSite, Seeds
 from fuzzproto.mutate.strategies.interleave import Interleave
-from fuzzproto.session import document
+from fuzzproto.session import strict_yaml
 from fuzzproto.session.case import Case
-from fuzzproto.session.document import Node
 from fuzzproto.session.edits import Edit, Splice
+from fuzzproto.session.strict_yaml import Node
 
 NAME = "fixed"
 VERSION = 1
@@ -18,7 +18,7 @@ _Sites = Sequence[tuple[MessageSite, FieldSite]]
 
 class FixedStrategy:
     def __init__(self, seeds: Seeds, content: bytes, origin: str) -> None:
-        cases = document.parse(content, origin).versioned(VERSION, "cases")
+        cases = strict_yaml.parse(content, origin).versioned(VERSION, "cases")
         every_value = [
             (message_site, site)
             for message_site in seeds.message_sites

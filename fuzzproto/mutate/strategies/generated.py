@@ -10,7 +10,7 @@ from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.mutate.grammar.rules import Grammar, Node
 from fuzzproto.mutate.grammar.weights import ProductionWeights
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
-from fuzzproto.mutate.seeds import MessageSite, Seeds, sites_of
+from fuzzproto.mutate.sites import MessageSite, Seeds, sites_of
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit
 from fuzzproto.session.model import Side

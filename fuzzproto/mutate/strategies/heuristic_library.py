@@ -6,7 +6,7 @@ from itertools import accumulate
 from statistics import mean
 
 from fuzzproto.mutate.heuristics.base import Heuristic, LegHeuristic, TokenHeuristic
-from fuzzproto.mutate.seeds import MessageSite, Seeds
+from fuzzproto.mutate.sites import MessageSite, Seeds
 from fuzzproto.mutate.strategies.interleave import Interleave
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit

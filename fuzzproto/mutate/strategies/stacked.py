@@ -7,7 +7,7 @@ from itertools import accumulate
 from random import Random
 
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
-from fuzzproto.mutate.seeds import FieldInfo, Seeds
+from fuzzproto.mutate.sites import FieldInfo, Seeds
 from fuzzproto.mutate.strategies.heuristic_library import LegMutations, MutationSequence, TokenMutations
 from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.edits import Change, Edit

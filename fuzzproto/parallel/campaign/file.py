@@ -17,8 +17,8 @@ from fuzzproto.parallel.campaign.engines import ENGINES
 from fuzzproto.parallel.campaign.passes import BRANCHES, PASSES
 from fuzzproto.parallel.campaign.policies import POLICIES
 from fuzzproto.parallel.cluster import ClusterSettings
-from fuzzproto.session.document import Node, parse
 from fuzzproto.session.model import Side
+from fuzzproto.session.strict_yaml import Node, parse
 from fuzzproto.transport.registry import parse_url
 from fuzzproto.transport.tcp import Tcp
 

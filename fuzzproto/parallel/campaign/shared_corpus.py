@@ -10,7 +10,7 @@ from fuzzproto.extend.campaign import KeptCase, Policy
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.parallel.campaign.engine_stage import message_of
 from fuzzproto.session.case import Case, case_from_json, case_key, case_to_json
-from fuzzproto.stages.discoveries import NewCoverage
+from fuzzproto.stages.discovery_buffer import NewCoverage
 from fuzzproto.store.campaign import CoverageRow, Dispatch, KeptRow, Row
 
 

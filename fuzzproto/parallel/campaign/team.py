@@ -14,7 +14,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.extend.campaign import KeptCase, Pass, Policy
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
-from fuzzproto.mutate.seeds import Seeds
+from fuzzproto.mutate.sites import Seeds
 from fuzzproto.parallel.backend import Exited, Placed
 from fuzzproto.parallel.campaign.engines import gives_messages, learns
 from fuzzproto.parallel.campaign.file import Experiment

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from elftools.common.exceptions import ELFError
 
 from fuzzproto.process import tracer
-from fuzzproto.process.locations import SYSTEM_LIBRARY, Code, code_of
 from fuzzproto.process.probes.binary import Binary
+from fuzzproto.process.procfs import SYSTEM_LIBRARY, Code, code_of
 
 _TRAP = 0xCC
 _ENTRY_POINT = 9  # in the auxiliary vector

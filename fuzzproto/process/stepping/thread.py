@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 
 from fuzzproto.process import tracer
-from fuzzproto.process.locations import FAULTS
+from fuzzproto.process.procfs import FAULTS
 from fuzzproto.process.stepping.tasks import ThreadGone, TracedTasks
 
 VECTORS = 16

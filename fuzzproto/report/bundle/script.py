@@ -15,7 +15,7 @@ from fuzzproto.replay.reply import Reply
 from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
 from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves
 from fuzzproto.report.finding_text import SCRIPT_URLS, cause_of, scheme_of
-from fuzzproto.session import derived, locator, numbers, sums
+from fuzzproto.session import derived, locator, numbers, stdlib_checksums
 from fuzzproto.session.case import Case, Delivery, Moves
 from fuzzproto.session.model import Checksum, Echo, Side, Span, Token
 from fuzzproto.session.text import harmless
@@ -29,7 +29,7 @@ _DOCSTRING = re.compile(r'\A""".*?"""\n', re.DOTALL)
 # The modules that a script embeds only if its conversation uses one of these names.
 _OPTIONAL_MODULES = {
     numbers: {"Codec"},
-    sums: {"SUMS", "crc"},
+    stdlib_checksums: {"SUMS", "crc"},
     derived: {"Repaired"},
     locator: {"FieldLocator"},
 }
@@ -235,7 +235,7 @@ def _derived(token: Token, index: dict[int, int]) -> str:
 
 
 def _checksum(name: str) -> str:
-    if name in sums.SUMS:
+    if name in stdlib_checksums.SUMS:
         return f"SUMS[{name!r}].compute"
     model = anycrc.models[name.upper()]
     return f"crc({model.width}, {model.poly:#x}, {model.init:#x}, {bool(model.refin)}, {model.xorout:#x})"

@@ -11,7 +11,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.execute.observation import CoverageSample
 from fuzzproto.process.probes.calls import CallWatch
 from fuzzproto.process.probes.edges import LARGEST_MAP, EdgeMap, is_instrumented, located
-from fuzzproto.process.supervised import Probes, SupervisedProcess
+from fuzzproto.process.supervisor_client import Probes, SupervisedProcess
 from fuzzproto.process.target import Target
 from fuzzproto.session.case import Case
 

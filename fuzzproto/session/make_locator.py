@@ -3,8 +3,8 @@
 import re
 
 from fuzzproto.session.derived import Computed
-from fuzzproto.session.extent import label_of
 from fuzzproto.session.locator import Ending, FieldLocator, LocatorField, TlvElement
+from fuzzproto.session.message_end import label_of
 from fuzzproto.session.model import Kind, Length
 from fuzzproto.session.render import FlatMessage
 

@@ -101,7 +101,7 @@ def replay(name: str, settings: Settings) -> int:
     Exits with 1 if they diverge. A session whose replies differ is played twice more, to rule out values that are
     new each time. With --listen it plays the server instead, for one client, and exits with 1 unless that succeeds.
     """
-    from fuzzproto.api import jobs
+    from fuzzproto.api import single_worker
     from fuzzproto.api.inputs import InputOptions
     from fuzzproto.api.seeds import load_seeds
     from fuzzproto.cli import console
@@ -111,7 +111,7 @@ def replay(name: str, settings: Settings) -> int:
     side = Side.SERVER if settings.listen or settings.interface else Side.CLIENT
     inputs = load_seeds([name], InputOptions.of(settings, side), console.warn)
     went_well = True
-    for result in jobs.replay(inputs, side, settings, console.warn):
+    for result in single_worker.replay(inputs, side, settings, console.warn):
         console.show(replay_text(result, inputs.sessions))
         went_well = went_well and result.went_well
     return int(not went_well)

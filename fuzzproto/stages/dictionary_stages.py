@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fuzzproto.mutate.compound_tokens import is_compound
 from fuzzproto.mutate.index import MessageFields, child_of, focus_of
-from fuzzproto.mutate.seeds import FieldSite, MessageSite
+from fuzzproto.mutate.sites import FieldSite, MessageSite
 from fuzzproto.session.case import Case, Focus
 from fuzzproto.session.edits import Splice, replace
 from fuzzproto.session.model import Kind

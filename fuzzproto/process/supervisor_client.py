@@ -20,7 +20,7 @@ from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
-from fuzzproto.process.locations import site_of, status_of
+from fuzzproto.process.procfs import site_of, status_of
 from fuzzproto.process.spawn import descendants
 from fuzzproto.process.target import ExitStatus, Stack, Usage
 from fuzzproto.process.usage import UsageMeter

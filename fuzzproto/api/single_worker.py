@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn, cast
 
 from fuzzproto.api.inputs import Notify
-from fuzzproto.api.recorder import RunRecorder
+from fuzzproto.api.run_recorder import RunRecorder
 from fuzzproto.api.seeds import Inputs
 from fuzzproto.api.targets import agent_transport, config_for_run, read_agent_secret, target_config
 from fuzzproto.config.settings import Settings
