@@ -116,7 +116,7 @@ def fake_run(
     time, news = FakeClock(), []
     clock, executor = RunClock(lambda: False, time), FakeExecutor(server, time)
     clock.start(seconds)
-    scheduler = cases if isinstance(cases, Scheduler) else Scheduler([QueueStage(cases)])
+    scheduler = cases if isinstance(cases, Scheduler) else Scheduler([QueueStage(cases=cases)])
     oracles, backoff, stats = Oracles(settings, PROFILE), CrashBackoff(), StatsBuffer()
     index = FindingIndex((), RECORDING.flat_legs, news.append)
     triage = Triage(Replayer(executor, oracles, clock.out_of_time), index)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from fuzzproto.config.settings import Settings
 from fuzzproto.execute.executor import Executor
 from fuzzproto.execute.profile import Profile
+from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.oracles.registry import Oracles
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case, Delivery, clean_case
@@ -12,10 +12,12 @@ from fuzzproto.session.case import Case, Delivery, clean_case
 _SIZES = (48, 16, 4)
 
 
-def allows_batches(settings: Settings, profile: Profile) -> bool:
+def allows_batches(target: TargetConfig, profile: Profile) -> bool:
+    settings = target.settings
     if settings.rate or settings.source or settings.health or settings.log or settings.transcripts:
         return False
-    return profile.idle_means_silence and not profile.one_shot and not profile.recording.datagrams
+    holds_several = not (target.transport.is_exclusive or profile.one_shot or profile.recording.datagrams)
+    return holds_several and profile.idle_means_silence
 
 
 def largest_batch(executor: Executor, oracles: Oracles) -> int:

@@ -33,7 +33,7 @@ def likely_cause(
 def silence_error(context: ServerContext, recording: Recording, session: int, result: DryRunResult) -> JobError:
     """For a target that takes the connection and never says a word."""
     if result.problem:
-        remedy = f"{result.problem}; check the scheme, --cert and --sni"
+        remedy = result.problem + ("; check the scheme, --cert and --sni" if context.transport.is_encrypted else "")
     elif context.transport.is_encrypted and result.outcome is not Outcome.UNANSWERED:
         remedy = "it may want a client certificate (--cert) or another server name (--sni)"
     elif not _plugin_cause(context) and _seems_encrypted(recording, session, len(recording.flat_legs[session])):

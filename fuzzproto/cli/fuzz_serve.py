@@ -23,7 +23,8 @@ def fuzz(inputs: tuple[str, ...], settings: Settings) -> int:
 
     INPUT is a capture, a session file, an earlier run, or a protocol model: dhcp, dns, ftp, http or ikev2. COMMAND
     starts the server, and {port} in it becomes a free loopback port.
-    For a server that is already running, give --target instead.
+    For a server that is already running, give --target instead. With --target stdio:, COMMAND is started for each
+    case and speaks on its standard input and output.
 
     Mutated messages act on real files and data, so use a scratch copy.
 

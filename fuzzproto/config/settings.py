@@ -110,7 +110,7 @@ class Settings:
     target: str | None = setting(
         _URL,
         (*_TEST_SERVER, "record", CAMPAIGN),
-        "Where the target listens: tcp://, udp://, tls://, unix:// or stdio:.",
+        "Where the target listens, such as tcp://127.0.0.1:21, udp://, tls:// or unix://.",
     )
     isolate: bool = setting(_FLAG, _PLAY, "Run COMMAND in a network namespace of its own.")
     allow_public: bool = setting(

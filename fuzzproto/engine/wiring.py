@@ -97,7 +97,7 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
         affinity = CpuAffinity(process, job.shard.number, job.shard.workers)
         tasks.append(AffinityTuner(affinity, stats, clock))
         tasks.append(SlowdownRestarter(lambda: process.total_usage().cpu, executor, failures, stats))
-        if allows_batches(settings, executor.profile):
+        if allows_batches(job.target, executor.profile):
             sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
     if isinstance(executor, ExternalClientExecutor):
         can_restart = bool(settings.restart)

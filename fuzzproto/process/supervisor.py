@@ -1,7 +1,7 @@
 """A small process that is the target's parent and tracer, and kills all of it when fuzzproto is gone.
 
 It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
-task, gone, usage, death, held, unstartable, untraced, handshake, block, rearmed and, when no process is left, ended.
+task, started, gone, usage, death, held, unstartable, untraced, handshake, block, rearmed and, at last, ended.
 SIGTERM ends the launch. SIGUSR1 sets the breakpoints again whose numbers are in the file that it was given for that.
 It imports little, because it may be forked for every restart.
 """
@@ -67,6 +67,7 @@ class _Supervisor:
             _tell("unstartable", getattr(error, "strerror", None) or str(error))
         if standard_io is not None:
             os.close(standard_io)
+        _tell("started")
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         self._watch()
         self._leader = 0

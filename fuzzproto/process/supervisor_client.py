@@ -84,7 +84,7 @@ class SupervisedProcess(ABC):
         self._blocks: list[int] = []  # those hit since `take_blocks`
         self._untraced: _UntracedLaunch | None = None
         self.handshake: ForkServerHandshake | None = None
-        self._is_rearming = False
+        self._is_starting = self._is_rearming = False
         self.is_concurrent = False  # it has been seen with more than one thread or process
         self._exit_status: ExitStatus | None = None
         self._running = False
@@ -161,7 +161,8 @@ class SupervisedProcess(ABC):
         launch = [command, variables, hold, bool(self._untraced), bool(standard_io)]
         self._supervisor.stdin.write(json.dumps(launch).encode() + b"\n")
         self._supervisor.stdin.flush()
-        while self._running and not self._states:
+        self._is_starting = True
+        while self._running and self._is_starting:  # until its exec, it would pass for an idle target
             self._listen(1)
 
     def stop(self) -> None:
@@ -319,6 +320,8 @@ class SupervisedProcess(ABC):
                 block, path, offset = details
                 self._blocks.append(block)
                 self.reached_code.add((path, offset))
+            case "started":
+                self._is_starting = False
             case "rearmed":
                 self._is_rearming = False
             case "handshake":

@@ -77,7 +77,7 @@ class Stage(ABC):
 class QueueStage(Stage):
     """Yields lists of cases, one list after the other. A list may be lazy."""
 
-    def __init__(self, cases: Iterable[Case] = ()) -> None:
+    def __init__(self, context: StageContext | None = None, *, cases: Iterable[Case] = ()) -> None:
         self._lists: deque[Iterator[Case]] = deque([iter(cases)])
 
     def add(self, cases: Iterable[Case], is_urgent: bool = False) -> None:

@@ -27,7 +27,7 @@ class SeedStage(QueueStage):
     provenance = Provenance.RECORDED
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        super().__init__(cases)
+        super().__init__(cases=cases)
         self.unplayed = len(cases)
 
     def observe(self, case: Case, observation: Observation | None) -> None:

@@ -13,7 +13,7 @@ class PlanStage(QueueStage):
     keeps_share = True
 
     def __init__(self, context: StageContext, cases: Iterable[Case]) -> None:
-        super().__init__(cases)
+        super().__init__(cases=cases)
         self._plan = context.plan
         if context.instrumentation.feedback is FeedbackKind.REPLIES:
             self.share = _SHARE_BESIDE_REPLIES

@@ -39,7 +39,11 @@ class Stream(ABC):
 
     @abstractmethod
     def fileno(self) -> int:
-        """What to wait on; -1 if the listener receives for it."""
+        """What to wait on for input; -1 if the listener receives for it."""
+
+    def write_fileno(self) -> int:
+        """What to wait on when `send` would block, if that is another descriptor."""
+        return self.fileno()
 
     @abstractmethod
     def send(self, data: bytes | memoryview) -> int: ...
@@ -65,7 +69,8 @@ class Stream(ABC):
         """Tells the peer that nothing more will come, if the transport can."""
 
 
-Connector = Callable[[], Stream]  # raises OSError if the target refuses at once, and JobError for our own trouble
+# It raises ConnectionRefusedError if the target is not there, and JobError for our own trouble.
+Connector = Callable[[], Stream]
 
 
 class Listener(ABC):
@@ -103,6 +108,7 @@ class Transport(ABC):
     is_encrypted: ClassVar[bool] = False
     is_network: ClassVar[bool] = False  # it goes by IP address and port
     is_shared_by_copies: ClassVar[bool] = False  # isolated copies of the target would get in each other's way
+    is_exclusive: ClassVar[bool] = False  # it carries one conversation at a time
     process_per_connection: ClassVar[bool] = False  # the target is started for each connection, and may then exit
 
     @classmethod

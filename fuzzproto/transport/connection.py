@@ -13,7 +13,7 @@ _NOT_YET = (errno.EAGAIN, errno.ENOTCONN, errno.ENOBUFS)
 
 
 def failure_outcome(error: OSError) -> Outcome:
-    if error.errno in _UNREACHABLE:
+    if error.errno in _UNREACHABLE or isinstance(error, ConnectionRefusedError):
         return Outcome.REFUSED
     return Outcome.UNANSWERED if error.errno in (errno.ETIMEDOUT, errno.EAGAIN, None) else Outcome.RESET
 

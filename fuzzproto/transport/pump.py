@@ -46,7 +46,7 @@ class Pump(Generic[_Connection]):
         self._reactor, self.clock = reactor or _new_reactor(), clock
         self.connections: list[_Connection] = []
         self._unfinished: list[_Connection] = []
-        self._watchers: dict[_Connection, _FdWatcher] = {}
+        self._watchers: dict[_Connection, tuple[_FdWatcher, _FdWatcher]] = {}  # for reading, and for writing
         self._ready: dict[_Connection, None] = {}
         self._listener: Listener | None = None
         self.last_turn = 0.0  # when the last turn's wait ended
@@ -126,16 +126,21 @@ class Pump(Generic[_Connection]):
 
     def _watch(self, connection: _Connection) -> None:
         reactor = self._reactor
-        if not (watcher := self._watchers.get(connection)):
-            on_ready = partial(self._ready.__setitem__, connection, None)
-            watcher = self._watchers[connection] = _FdWatcher(connection.stream.fileno(), on_ready)
-        (reactor.addReader if connection.is_reading else reactor.removeReader)(watcher)
-        (reactor.addWriter if connection.outbox else reactor.removeWriter)(watcher)
+        if connection not in self._watchers:
+            stream, on_ready = connection.stream, partial(self._ready.__setitem__, connection, None)
+            reader = writer = _FdWatcher(stream.fileno(), on_ready)
+            if stream.write_fileno() != stream.fileno():
+                writer = _FdWatcher(stream.write_fileno(), on_ready)
+            self._watchers[connection] = reader, writer
+        reader, writer = self._watchers[connection]
+        (reactor.addReader if connection.is_reading else reactor.removeReader)(reader)
+        (reactor.addWriter if connection.outbox else reactor.removeWriter)(writer)
 
     def _unwatch(self, connection: _Connection) -> None:
-        if watcher := self._watchers.pop(connection, None):
-            self._reactor.removeReader(watcher)
-            self._reactor.removeWriter(watcher)
+        if watchers := self._watchers.pop(connection, None):
+            reader, writer = watchers
+            self._reactor.removeReader(reader)
+            self._reactor.removeWriter(writer)
 
     def _close(self, connections: list[_Connection]) -> None:
         for connection in connections:

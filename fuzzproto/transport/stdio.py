@@ -1,7 +1,5 @@
 """stdio: is the standard input and output of a program that is started for each conversation, as inetd does it."""
 
-import errno
-import os
 import socket
 from dataclasses import dataclass, field
 from typing import Self
@@ -21,7 +19,7 @@ class Stdio(Transport):
 
     scheme = "stdio"
     example = "stdio:"
-    process_per_connection = True
+    is_exclusive = process_per_connection = True
 
     @classmethod
     def parse(cls, rest: str) -> Self:
@@ -58,7 +56,7 @@ class Stdio(Transport):
 
         def connect() -> Stream:
             if not unused:  # a process has only one conversation
-                raise OSError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+                raise ConnectionRefusedError
             return SocketStream(unused.pop())
 
         return connect

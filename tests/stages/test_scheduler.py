@@ -15,7 +15,7 @@ from fuzzproto.stages.scheduler import Scheduler
 
 
 def endless(label, share=1.0):
-    stage = QueueStage(named(b"x", heuristic=label) for _ in count())
+    stage = QueueStage(cases=(named(b"x", heuristic=label) for _ in count()))
     stage.share = share
     return stage
 
@@ -41,7 +41,9 @@ LONG = Case(((Move(0, 0, (Edit(NAME, Splice(b"A", 4000)),)), Move(0, 2)),), 0, 0
 
 
 def test_stages_share_the_cases_by_their_shares():
-    run = fake_run(Scheduler([endless("a", 3), endless("b", 1), QueueStage([named(b"x", heuristic="c")])]), most=4000)
+    run = fake_run(
+        Scheduler([endless("a", 3), endless("b", 1), QueueStage(cases=[named(b"x", heuristic="c")])]), most=4000
+    )
     labels = Counter(case.heuristic for case in run.executor.played)
     assert 2.8 < labels["a"] / labels["b"] < 3.2 and labels["c"] == 1
 
@@ -49,7 +51,7 @@ def test_stages_share_the_cases_by_their_shares():
 def test_a_stage_is_told_of_its_own_cases_and_gets_nothing_for_one_that_failed():
     class Listening(QueueStage):
         def __init__(self, *names):
-            super().__init__(map(named, names))
+            super().__init__(cases=map(named, names))
             self.heard = []
 
         def observe(self, case, observation):

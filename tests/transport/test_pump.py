@@ -1,16 +1,20 @@
 """The pump and the driver, with fake streams, a fake reactor and a fake clock."""
 
 import errno
+import os
 
 import pytest
 
 from fakes import RECORDING, FakeClock
 from fuzzproto.replay.player import Outcome, Player
+from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Delivery, Move
+from fuzzproto.session.model import Side
 from fuzzproto.transport.base import Listener, Stream
 from fuzzproto.transport.driver import Driver
 from fuzzproto.transport.player_connection import PlayerConnection, Timing
 from fuzzproto.transport.pump import Pump
+from helpers import yaml_session
 
 TIMING = Timing(reply=2.0, pause=0.1, stall=5.0)
 ANSWERS = {b"NAME bob\n": b"200 hello\n", b"TOTAL\n": b"200 zero\n"}
@@ -160,3 +164,32 @@ def test_a_client_that_comes_to_the_listener_gets_a_connection():
     turns = [pump.turn(1.0, lambda stream, peer: pump.add(PlayerConnection(stream, player, TIMING))) for _ in range(4)]
     assert (turns, player.outcome) == ([True, True, True, False], Outcome.SUCCEEDED)
     assert len(pump.close_finished()) == 1 and not pump.connections and reactor.streams[0].is_closed
+
+
+def test_a_stream_may_write_to_another_descriptor_than_it_reads_from():
+    class Pipes(Stream):
+        def fileno(self):
+            return incoming
+
+        def write_fileno(self):
+            return outgoing
+
+        def send(self, data):
+            return os.write(outgoing, data)
+
+        def receive(self):
+            return os.read(incoming, 100)
+
+        def close(self, peer_has_closed):
+            for descriptor in (incoming, their_output, their_input, outgoing):
+                os.close(descriptor)
+
+    (incoming, their_output), (their_input, outgoing) = os.pipe2(os.O_NONBLOCK), os.pipe2(os.O_NONBLOCK)
+    recording = Recording(
+        [yaml_session(("client", f"{{string: {'a' * 200_000}}}"), ("server", "{string: done}"))], Side.CLIENT, False
+    )
+    pump, received = Pump(), 0
+    pump.add(PlayerConnection(Pipes(), Player(recording.script(0, recording.clean[0])), Timing(9, 9, 9)))
+    while (received := received + len(os.read(their_input, 1 << 20))) < 200_000:
+        assert pump.turn(9)
+    pump.close_all()

@@ -67,14 +67,15 @@ class ServerContext(TargetContext):
         transcript: TranscriptWriter | None = None,
         on_render: RenderListener | None = None,
     ) -> list[Player]:
-        """One for each connection of the case."""
+        """One for each connection of the case that the transport has room for."""
+        connections = (case.moves,) if self.transport.is_exclusive else case.connections
         return [
             Player(
                 recording.script(case.session, moves, self.new_pipeline(case.seed, number), on_render),
                 thorough,
                 transcript.new_connection() if transcript else None,
             )
-            for number, moves in enumerate(case.connections)
+            for number, moves in enumerate(connections)
         ]
 
     def drive(self, players: Sequence[Player], timing: Timing, idle_means_silence: bool) -> DriverReport:
