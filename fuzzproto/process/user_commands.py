@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
@@ -27,7 +28,8 @@ def run_command(command: Sequence[str], option: str, timeout: float) -> Finished
         except OSError as error:
             raise JobError(f"cannot run '{command[0]}': {error.strerror}; check {option}") from None
         try:
-            status = process.wait(timeout)
+            with _killed_if_we_die(process.pid):
+                status = process.wait(timeout)
             problem = f"exited with status {status}" if status else ""
         except subprocess.TimeoutExpired:
             problem = f"did not finish within {timeout:g} s"
@@ -36,3 +38,15 @@ def run_command(command: Sequence[str], option: str, timeout: float) -> Finished
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         return Finished(problem, os.pread(output.fileno(), _OUTPUT_KEPT, 0).decode(errors="replace"))
+
+
+@contextmanager
+def _killed_if_we_die(group: int) -> Iterator[None]:
+    """A shell waits on a pipe from us. Unlike a parent-death signal, this reaches the command's children too."""
+    watcher = ["/bin/sh", "-c", f"read done || kill -9 -{group}"]
+    with subprocess.Popen(watcher, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as shell:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                shell.communicate(b"\n")
