@@ -1,6 +1,6 @@
 """The transactions of a run: one for each case that was played."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from fuzzproto.analyze.transactions import (
     split,
 )
 from fuzzproto.extend.model import Model
-from fuzzproto.mutate.plan import Plan
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case
 from fuzzproto.session.describe import describe_case, describe_token
@@ -23,7 +22,8 @@ from fuzzproto.store.reader import PlayedCase, played_cases
 from fuzzproto.store.records import Run
 
 
-def run_source(run: Run, plan: Plan, model: Model | None) -> TransactionSource:
+def run_source(run: Run, case_of: Callable[[Case | int], Case], model: Model | None) -> TransactionSource:
+    """`case_of` gives the case for what is stored of it."""
     transport = TransportType.UDP if run.setup.datagrams else TransportType.TCP
     flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in run.sessions]
 
@@ -44,7 +44,7 @@ def run_source(run: Run, plan: Plan, model: Model | None) -> TransactionSource:
                 yield name, change.apply(flat.data(token), flat.tokens[token].codec)
 
     def details(played: PlayedCase) -> TransactionDetails:
-        case, (client, packets) = plan.case(played.case()), played.transcript()
+        case, (client, packets) = case_of(played.case()), played.transcript()
         messages = split(packets or rendered(case), model, transport)
         fields = modelled_fields(messages, model, run.side) if model else [FieldValues(None, list(edited(case)))]
         key = model.key(messages[0].data) if model and messages else None

@@ -1,9 +1,10 @@
 """Questions about a stored run: what is new in it, and what it sent when."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache, partial
 from pathlib import Path
 
 from dateutil import parser
@@ -20,6 +21,7 @@ from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.report.cases_text import SentCase
+from fuzzproto.session.case import Case
 from fuzzproto.session.model import Side
 from fuzzproto.store.folder import holds_run
 from fuzzproto.store.reader import Sent, read_run, sent_around, sent_case
@@ -30,6 +32,7 @@ from fuzzproto.triage.baseline import BaselineEntry
 JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _BEFORE, _WITHIN, _AFTER = 10, 40, 2
 _SAMPLE_FOR_PAGE = 4000
+_FORMAT_1_COMMIT = "a08961e"
 _FURTHEST = 600  # seconds from any case
 
 
@@ -103,7 +106,7 @@ def source_of(run: Run, extensions: Extensions) -> TransactionSource:
     """What a plugin has wrapped is of no use to a model, so such a run goes by the tokens that it changed."""
     name = run.setup.model
     is_readable = name in extensions.model_names() and not any(session.plugins for session in run.sessions)
-    return run_source(run, _plan(run), extensions.model(name) if name and is_readable else None)
+    return run_source(run, _case_maker(run), extensions.model(name) if name and is_readable else None)
 
 
 def analysis_for_page(run: Run) -> Analysis | None:
@@ -112,19 +115,26 @@ def analysis_for_page(run: Run) -> Analysis | None:
     return None
 
 
+def _case_maker(run: Run) -> Callable[[Case | int], Case]:
+    """Format 1 has stored a case of the plan as its number, so the plan has to be made again."""
+    plan = cache(partial(_plan, run))
+    return lambda stored: plan()[stored] if isinstance(stored, int) else stored
+
+
 def _plan(run: Run) -> Plan:
     plan = Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
     if plan.digest() != run.setup.digest:
         raise JobError(
-            f"this release makes other cases than {run.setup.release} did, so only that one can describe "
-            f"the passing cases of {run.folder}; 'report' and 'repro' still work"
+            f"{run.folder} holds its passing cases only as numbers, and this release makes other cases. "
+            f"fuzzproto {run.setup.release} at commit {_FORMAT_1_COMMIT} can describe them; "
+            "'report' and 'repro' still work here"
         )
     return plan
 
 
 def _regenerated(run: Run, sent: Sequence[Sent]) -> list[SentCase]:
-    plan = _plan(run)
-    return [SentCase(plan.case(item.case)._replace(number=item.number), item.time, item.outcome) for item in sent]
+    case_of = _case_maker(run)
+    return [SentCase(case_of(item.case)._replace(number=item.number), item.time, item.outcome) for item in sent]
 
 
 def _moment(run: Run, text: str) -> float:

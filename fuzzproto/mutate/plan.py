@@ -127,9 +127,6 @@ class Plan:
         sample = [case_to_json(self[number]) for number in (*numbers[:100], *numbers[:: len(numbers) // 100 | 1])]
         return hashlib.sha256(json.dumps(sample).encode()).hexdigest()[:16]
 
-    def case(self, stored: Case | int) -> Case:
-        return self[stored] if isinstance(stored, int) else stored
-
     def __getitem__(self, number: int) -> Case:
         for phase in self._phases:
             if number < phase.end:

@@ -1,6 +1,6 @@
 """Packs consecutive cases, so that any of them can be described later.
 
-A case of the plan is only its number there. Any other is spelled out, with each distinct move once.
+Each is spelled out, with each distinct move once. In format 1, a case of the plan is only its number there.
 """
 
 import json
@@ -19,9 +19,6 @@ def pack_cases(cases: Sequence[Case]) -> bytes:
     positions: dict[int, int] = {}  # by id, which is quicker than a hash; children share their parent's moves
     rows: list[object] = []
     for case in cases:
-        if case.planned is not None:
-            rows.append(case.planned)
-            continue
         for connection in case.connections:
             for move in connection:
                 if id(move) not in positions:
