@@ -164,7 +164,7 @@ def _run_trial(
         plugins = {name: Path(name).read_bytes() for name in job.target.extensions.given if Path(name).is_file()}
         team = CampaignTeam(config.experiment, JobBundle(job, plugins, home))
         coordinator = Coordinator(backend, team, interrupts, progress.note)
-        start = coordinator.start()
+        start = coordinator.start(progress.waiting)
         start = start._replace(command=_from_any_folder(start.command, home), cases=None)
         writer = writer or stack.enter_context(create_run(new_run(request, job, start), config.trial))
         if record_run(coordinator, start, writer, (), progress).ended is Ending.DISK_FULL:

@@ -22,15 +22,15 @@ def write_sessions(sessions: Sequence[Session], name: str) -> None:
         file.write(content)
 
 
-def write_report(run: Run, known: Collection[int], form: str, name: str) -> None:
+def write_report(run: Run, known: Collection[int], form: str, name: str, allow_incomplete: bool) -> None:
     """`form` is html, junit or sarif. An earlier report of that name is replaced."""
     from fuzzproto.api.runs import analysis_for_page
     from fuzzproto.report.html import html
     from fuzzproto.report.junit import junit
     from fuzzproto.report.sarif import sarif
 
-    forms: dict[str, Callable[[Run, Collection[int]], str]] = {"junit": junit, "sarif": sarif}
-    text = html(run, known, analysis_for_page(run)) if form == "html" else forms[form](run, known)
+    forms: dict[str, Callable[[Run, Collection[int], bool], str]] = {"junit": junit, "sarif": sarif}
+    text = html(run, known, analysis_for_page(run)) if form == "html" else forms[form](run, known, allow_incomplete)
     write_text(text, form, name)
 
 

@@ -30,6 +30,7 @@ from fuzzproto.parallel.interrupts import caught_interrupts
 from fuzzproto.parallel.local import LocalBackend
 from fuzzproto.parallel.team import ShardedTeam
 from fuzzproto.session.model import Side
+from fuzzproto.session.text import harmless
 from fuzzproto.store.folder import check_unused, holds_run
 from fuzzproto.store.reader import read_corpus
 from fuzzproto.store.records import Ending, Run
@@ -72,7 +73,7 @@ def fuzz(request: FuzzRequest, progress: Progress) -> Run:
         interrupts = stack.enter_context(caught_interrupts())
         backend = stack.enter_context(LocalBackend())
         coordinator = Coordinator(backend, ShardedTeam(job, settings.jobs), interrupts, progress.note)
-        start = coordinator.start()
+        start = coordinator.start(progress.waiting)
         # Only now, so that a run that cannot start leaves no folder.
         writer = writer or stack.enter_context(create_run(new_run(request, job, start)))
         return record_run(coordinator, start, writer, request.baseline, progress)
@@ -117,11 +118,17 @@ def new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     options = InputOptions.of(settings, request.side)
     source = earlier_run(request.inputs, options)
     plan = PlanSettings(seed=random.randrange(1_000_000))
+    warnings: list[str] = []
+
+    def warn(text: str) -> None:
+        warnings.append(text)
+        progress.note(text)
+
     if source:
         sessions, model = source.sessions, source.setup.model
         plan = replace(plan, grammar=source.setup.grammar, added=source.setup.plugin_heuristics)
     else:
-        sessions, model, grammar = load_seeds(request.inputs, options, progress.note)
+        sessions, model, grammar = load_seeds(request.inputs, options, warn)
         plan = replace(plan, grammar=grammar)
     plan = replace(plan, **chosen)
     if not plan.grammar and settings.strategy == ("grammar",):
@@ -130,9 +137,8 @@ def new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     feedback = settings.feedback or (FeedbackKind.NONE if settings.strategy else FeedbackKind.AUTO)
     if source and feedback is FeedbackKind.NONE:
         progress.note(f"with no feedback, only the sessions of {source.folder} are used, and not its corpus")
-    job = FuzzJob(
-        sessions, target_config(replace(settings, feedback=feedback), sessions, request.side, model), plan, baseline
-    )
+    target = target_config(replace(settings, feedback=feedback), sessions, request.side, model)
+    job = FuzzJob(sessions, target, plan, baseline, input_warnings=warnings)
     return replace(job, revise=False, inherited=read_corpus(Path(source.folder))) if source else job
 
 
@@ -179,7 +185,9 @@ def new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         rules=start.rules,
         settings=settings.stored(),
     )
-    return Run(str(request.folder or dated_folder()), setup, start.sessions)
+    return Run(
+        str(request.folder or dated_folder()), setup, start.sessions, warnings=list(map(harmless, job.input_warnings))
+    )
 
 
 def dated_folder() -> Path:

@@ -10,6 +10,9 @@ from fuzzproto.triage.finding import FindingRecord, Merged
 class Progress(Protocol):
     def note(self, text: str) -> None: ...
 
+    def waiting(self) -> None:
+        """Is called now and then until the run has started."""
+
     def started(self, run: Run, start: Started) -> None: ...
 
     def found(self, news: FindingRecord | Merged) -> None: ...

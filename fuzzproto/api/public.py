@@ -13,7 +13,7 @@ from fuzzproto.api.runs import load_baseline
 from fuzzproto.config.settings import Settings
 from fuzzproto.engine.messages import Started
 from fuzzproto.errors import Interrupted, JobError
-from fuzzproto.report import finding_text
+from fuzzproto.report import finding_text, verdict
 from fuzzproto.session.model import Side
 from fuzzproto.store import records
 from fuzzproto.store.folder import FINDINGS
@@ -48,6 +48,8 @@ class Report:
     seed: int
     findings: tuple[Finding, ...]
     unconfirmed: tuple[Finding, ...]
+    warnings: tuple[str, ...] = ()  # those that make it incomplete come first
+    incomplete: bool = False  # some messages could not be tested, or a crash could not be confirmed
 
     @property
     def new_findings(self) -> tuple[Finding, ...]:
@@ -73,17 +75,22 @@ def serve(inputs: _Path | Sequence[_Path], command: Sequence[_Path] = (), **sett
 def repro(
     run: _Path, command: Sequence[_Path] = (), *, finding: int | None = None, **settings: Any
 ) -> tuple[Finding, ...]:
-    """Plays a run's findings again, or just one. Returns those that came back."""
-    stored = read_run(Path(run))
+    """Plays a run's findings again, or just one. Returns those that came back.
+
+    If none did, but the target would not let one be tried, this raises JobError, unless `allow_incomplete` is set.
+    """
+    stored, given = read_run(Path(run)), settings_from(command, settings, REPRO_ARGUMENTS)
     try:
-        results = list(
-            single_worker.repro(stored, finding, settings_from(command, settings, REPRO_ARGUMENTS), _log.warning)
-        )
+        results = list(single_worker.repro(stored, finding, given, _log.warning))
     except Interrupted:
         raise KeyboardInterrupt from None
     if unseen := [result.finding.id for result in results if not result.was_watched]:
         raise JobError(f"finding {unseen[0]} was served, but only the client's command would show how it went")
-    return tuple(_finding(result.finding, stored, known=False) for result in results if result.signature)
+    came_back = tuple(_finding(result.finding, stored, known=False) for result in results if result.signature)
+    untried = next((result for result in results if result.unreached), None)
+    if untried and not (came_back or given.allow_incomplete):
+        raise JobError(f"finding {untried.finding.id} could not be tried: {untried.unreached}")
+    return came_back
 
 
 def read_report(run: _Path, *, baseline: _Path | None = None) -> Report:
@@ -115,6 +122,8 @@ def _report(run: records.Run, baseline: Sequence[BaselineEntry]) -> Report:
         seed=run.setup.seed,
         findings=tuple(_finding(finding, run, finding.id in known) for finding in run.findings),
         unconfirmed=tuple(_finding(finding, run, known=False) for finding in run.unconfirmed),
+        warnings=tuple(verdict.warnings_of(run)),
+        incomplete=bool(verdict.why_incomplete(run)),
     )
 
 
@@ -134,6 +143,9 @@ def _finding(finding: FindingRecord, run: records.Run, known: bool) -> Finding:
 class _LoggedProgress:
     def note(self, text: str) -> None:
         _log.warning("%s", text)
+
+    def waiting(self) -> None:
+        pass
 
     def started(self, run: records.Run, start: Started) -> None:
         _log.info("fuzzing %s with seed %d; the run is in %s", start.target, run.setup.seed, run.folder)

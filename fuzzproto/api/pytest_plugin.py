@@ -17,7 +17,7 @@ _Path = str | PathLike[str]
 
 
 class Fuzzer:
-    """As `fuzzproto.fuzz`, `serve` and `repro`, but a finding fails the test."""
+    """As `fuzzproto.fuzz`, `serve` and `repro`, but a finding or an incomplete run fails the test."""
 
     def __init__(self, folders: pytest.TempPathFactory) -> None:
         self._folders = folders
@@ -36,6 +36,8 @@ class Fuzzer:
         bound: dict[str, Any] = {} if options.keys() & {"time", "plateau"} else {"cases": 2000, "feedback": "none"}
         report = job(inputs, command, **{"seed": 1, "out": self._folders.mktemp("fuzzproto"), **bound, **options})
         _fail_on(report.new_findings, f"found in {report.cases:,} cases of seed {report.seed}")
+        if report.incomplete and not options.get("allow_incomplete"):
+            pytest.fail(harmless("\n  ".join(["fuzzproto: the run is incomplete", *report.warnings])), pytrace=False)
         return report
 
 

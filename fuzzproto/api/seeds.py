@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from fuzzproto.api.grammars import is_grammar, with_grammar
 from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, choose, is_model, read_input
+from fuzzproto.api.sampling import MOST_FLOWS, sample
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
@@ -30,12 +31,25 @@ def load_chosen(name: str, options: InputOptions, note: Notify) -> list[Session]
     return list(sessions_of(choose(found, options, name), found, options, note))
 
 
+def _load_sample(name: str, options: InputOptions, note: Notify) -> Iterator[Session]:
+    """A client may ask for anything that was recorded, so only a server's test leaves conversations out."""
+    found = read_input(name, note, options)
+    chosen = choose(found, options, name)
+    flows = [item.source for item in chosen if isinstance(item.source, Flow)]
+    if options.side is Side.SERVER or len(flows) <= MOST_FLOWS:
+        return sessions_of(chosen, found, options, note)
+    kept = [chosen[index] for index in sample(flows, options.side)]
+    note(f"{name} has {len(flows):,} flows; {len(kept):,} are played, a few of each shape. --flow N picks another")
+    others = {item.number: item for item in (*kept, *chosen[:MOST_FLOWS])}  # inference learns from their differences
+    return sessions_of(kept, [others[number] for number in sorted(others)], options, note)
+
+
 def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inputs:
     """The sessions to play: those in which our side has something to send, without exact repeats."""
     side, extensions = options.side, options.extensions
     distinct: dict[tuple[Any, ...], Session] = {}
     for name in names:
-        for session in load_chosen(name, options, note):
+        for session in _load_sample(name, options, note):
             if ours := session.sent_by(side):  # a server's answers are told apart by their requests too
                 telling = ours if side is Side.CLIENT else range(len(session.legs))
                 distinct.setdefault(tuple((index, session.legs[index].tokens) for index in telling), session)

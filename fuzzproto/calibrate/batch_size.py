@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.observation import Observation
 from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.oracles.registry import Oracles
@@ -37,4 +38,10 @@ def _serves(executor: Executor, oracles: Oracles, batch: Sequence[Case]) -> bool
     if any(map(oracles.judge, batch, observations)):  # the run will find it again, with a case to blame
         executor.recover()
         return False
-    return all(each.outcome is Outcome.SUCCEEDED and not each.target.was_overloaded for each in observations)
+    return all(_went_as_usual(each) and not each.target.was_overloaded for each in observations)
+
+
+def _went_as_usual(observation: Observation) -> bool:
+    """Which may be a refusal, at a leg that the target never accepts."""
+    is_whole = observation.outcome in (Outcome.SUCCEEDED, Outcome.REJECTED, Outcome.UNREACHED)
+    return is_whole and all(exchange.outcome is Outcome.SUCCEEDED for exchange in observation.exchanges)

@@ -1,5 +1,6 @@
 """When a clean session diverges, looks for the echoes that would repair it, and for those that break it."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -16,6 +17,7 @@ from fuzzproto.session.model import Echo, Leg, Session, leaves
 from fuzzproto.session.text import quoted
 from fuzzproto.transport.player_connection import Timing
 
+_SECONDS = 5.0  # after which no further revision is tried
 _MOST_ROUNDS = 6
 _MOST_TRIALS = 6  # in a round
 
@@ -30,6 +32,7 @@ def repair_echoes(
     context: ServerContext, recording: Recording, session: int, first: DryRunResult, timing: Timing
 ) -> EchoRepair:
     """Keeps each revision with which fewer replies diverge."""
+    deadline = time.monotonic() + _SECONDS
     changes: list[str] = []
     if not first.answered or has_died(context, first) or not divergences(recording.replies[session], first):
         return EchoRepair(recording, first, changes)
@@ -42,6 +45,8 @@ def repair_echoes(
     results, fewest = play(recording)
     for _ in range(_MOST_ROUNDS):
         for legs, change in islice(_revisions(recording, session, results), _MOST_TRIALS if fewest else 0):
+            if time.monotonic() > deadline:
+                return EchoRepair(recording, first, changes)
             candidate = recording.with_legs(session, legs)
             trial, left = play(candidate)
             if left < fewest:

@@ -42,11 +42,13 @@ def validate_inference(
 ) -> Calibration:
     """Returns the calibration with revised sessions."""
     validator = _InferenceValidator(context, calibration.profile, out_of_time)
+    reach = calibration.profile.reach
     with suppress(_BudgetSpent):
         for session, moves in enumerate(calibration.profile.recording.clean):
             validator.check_counters(session)
             for move in moves:
-                if any(leg >= move.leg for leg in calibration.profile.recording.replies[session]):
+                is_answered = any(leg >= move.leg for leg in calibration.profile.recording.replies[session])
+                if is_answered and move.leg_id not in reach.unreachable | reach.refused:
                     validator.check_leg(move)
     profile = validator.profile
     failures = [(case, failure) for case, failure in validator.failures if _still_fits(case, profile.recording)]

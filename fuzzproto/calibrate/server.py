@@ -5,9 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from fuzzproto.calibrate.diagnosis import likely_cause, silence_error
+from fuzzproto.calibrate.diagnosis import Diagnosis, silence_error
 from fuzzproto.calibrate.dry_run import DryRunResult, cautious_timing, divergences, dry_run, has_died, slowest_wait
 from fuzzproto.calibrate.echoes import EchoRepair, repair_echoes
+from fuzzproto.calibrate.reach import SessionReach, reach_of, session_reach
 from fuzzproto.calibrate.result import Calibration
 from fuzzproto.errors import JobError
 from fuzzproto.execute.context import LONGEST_OUTAGE
@@ -20,9 +21,11 @@ from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Case, clean_case
+from fuzzproto.session.text import counted
 from fuzzproto.transport.player_connection import Timing
 
 _CAREFUL_SECONDS = 4.0  # after this, each remaining session is played once, and briskly
+_MOST_SECONDS = 10.0  # and after this, the remaining sessions are taken to go as recorded
 _REPEATS = 4
 _MUTE_SESSIONS = 3  # before the target counts as never answering
 _WARNINGS_SHOWN = 3
@@ -34,7 +37,11 @@ def calibrate_server(context: ServerContext, recording: Recording, revise: bool)
     """The profile's recording has the live target's replies. With `revise`, sessions that diverge are repaired too."""
     _bring_up(context, recording)
     calibrator = _ServerCalibrator(context, recording, revise)
+    deadline = time.monotonic() + _MOST_SECONDS
     for session in range(len(recording.sessions)):
+        if session >= _MUTE_SESSIONS and time.monotonic() > deadline:
+            calibrator.assume_recorded(range(session, len(recording.sessions)))
+            break
         calibrator.learn(session)
     return calibrator.conclude()
 
@@ -50,6 +57,8 @@ class _ServerCalibrator:
         self._results: list[DryRunResult] = []
         self._divergences: list[str] = []
         self._changes: list[str] = []
+        self._diagnosis = Diagnosis(context)
+        self._reaches: list[SessionReach] = []
 
     def learn(self, session: int) -> None:
         is_hurried = self._has_answered and time.monotonic() > self._hurry_at
@@ -70,6 +79,8 @@ class _ServerCalibrator:
         later = []
         if first.answered and not is_hurried:  # what is left to wait for has come once, so these are quick
             later = [self._dry_run(session, timing, thorough=repeat == 0) for repeat in range(_REPEATS)]
+        self._diagnosis.learn(session, recorded, first)
+        self._reaches.append(session_reach(self._recording, session, recorded, [first, *later]))
         self._note_divergence(session, recorded, first, later)
         if later:  # the first dry run may have changed the target for good
             self._expect(session, recorded, later)
@@ -78,10 +89,20 @@ class _ServerCalibrator:
         if self._idle_means_silence:
             self._idle_means_silence = first.settled and self._answers_before_idle(session, timing, len(later) or 1)
 
+    def assume_recorded(self, sessions: range) -> None:
+        timeout = self._timeout or max(_LEAST_TIMEOUT, _SLACK * slowest_wait(self._results))
+        for session in sessions:
+            replies = {leg: replace(reply, timeout=timeout) for leg, reply in self._recording.replies[session].items()}
+            self._recording = self._recording.with_replies(session, replies)
+        self._context.note(
+            f"there was no time to replay {counted(len(sessions), 'session')}, from number {sessions.start + 1} on, "
+            "before the first case; they are compared with their recorded replies"
+        )
+
     def conclude(self) -> Calibration:
         context = self._context
         for divergence in self._divergences[:_WARNINGS_SHOWN]:
-            context.note(f"the replay diverges at {divergence}. What follows is not tested in depth")
+            context.note(f"the replay diverges at {divergence}")
         if (more := len(self._divergences) - _WARNINGS_SHOWN) > 0:
             context.note(f"{more} more sessions diverge; 'fuzzproto replay' shows where")
         usual = dict.fromkeys(own_error_reports(context.output.take().new, context.settings.log_pattern))
@@ -132,9 +153,9 @@ class _ServerCalibrator:
         found = divergences(recorded, first, later) or divergences(recorded, later[-1] if later else first, later)
         # A model only guesses at what the replies say.
         if divergence := next((each for each in found if each.is_certain or not recording.is_modelled), None):
-            cause = likely_cause(self._context, recording, session, divergence.leg, later)
+            cause = self._diagnosis.cause(recording, session, recorded, [first, *later])
             leg = recording.name(session, divergence.leg)
-            self._divergences.append(f"{leg}: {divergence.problem}. Likely cause: {cause}")
+            self._divergences.append(f"{leg}: {divergence.problem}" + (f". Likely cause: {cause}" if cause else ""))
 
     def _answers_before_idle(self, session: int, timing: Timing, times: int) -> bool:
         expected, options = set(self._recording.replies[session]), PlayOptions(timing, idle_means_silence=True)
@@ -165,6 +186,7 @@ class _ServerCalibrator:
             settles=one_shot or all(result.settled for result in results[-_REPEATS:]),
             idle_means_silence=self._idle_means_silence,
             slowest_reply=slowest,
+            reach=reach_of(self._reaches),
         )
 
 

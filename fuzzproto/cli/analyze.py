@@ -9,7 +9,7 @@ import click
 from fuzzproto.cli import options
 from fuzzproto.config.settings import Settings
 
-_OUTCOMES = "failed succeeded rejected unanswered unproven closed reset refused hung crashed"
+_OUTCOMES = "failed succeeded rejected unanswered unproven unreached closed reset refused hung crashed"
 _FILE = click.Path(path_type=Path)
 
 

@@ -1,6 +1,5 @@
 """Results go to standard output, and progress and notes to standard error."""
 
-import os
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -8,6 +7,7 @@ from functools import cache
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from fuzzproto.cli.streams import discard
 from fuzzproto.session.text import harmless
 
 _UNLIMITED = 200  # columns, for a file or a pipe
@@ -17,7 +17,7 @@ class _Console(Console):
     def on_broken_pipe(self) -> None:
         """A reader such as `head` has seen enough. The job goes on, and its exit status still holds."""
         self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        discard(self.file)
 
 
 @cache
@@ -34,9 +34,12 @@ def show(parts: Iterable[RenderableType]) -> None:
 
 
 def say(text: Text | str) -> None:
-    console(stderr=True).print(
-        Text(harmless(text)) if isinstance(text, str) else text, soft_wrap=not sys.stderr.isatty()
-    )
+    """Progress that cannot be written is no reason to stop."""
+    line = Text(harmless(text)) if isinstance(text, str) else text
+    try:
+        console(stderr=True).print(line, soft_wrap=not sys.stderr.isatty())
+    except OSError:
+        discard(sys.stderr)
 
 
 def warn(text: str) -> None:

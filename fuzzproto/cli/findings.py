@@ -39,11 +39,12 @@ def report(
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import run_json
     from fuzzproto.report.run_text import run_text
+    from fuzzproto.report.verdict import exit_status
     from fuzzproto.store.reader import read_run
     from fuzzproto.triage.baseline import known_among
 
     if not (at or case or files["junit"] or files["sarif"]) and (comparison := read_comparison(folder)):
-        return _show_trials(comparison, settings.baseline, as_json, files["html"])
+        return _show_trials(comparison, settings, as_json, files["html"])
     run = read_run(folder)
     if at or case:
         if (at and case) or any(files.values()):
@@ -53,15 +54,15 @@ def report(
     known = known_among(run.findings, load_baseline(settings.baseline))
     for form, name in files.items():
         if name:
-            write_report(run, known, form, name)
+            write_report(run, known, form, name, settings.allow_incomplete)
     if as_json:
         print(json.dumps(run_json(run, known), indent=2))
     elif not any(files.values()):
         console.show(run_text(run, known, detailed=True))
-    return int(len(run.findings) > len(known))
+    return exit_status(len(run.findings) > len(known), [run], settings.allow_incomplete)
 
 
-def _show_trials(comparison: "Comparison", baseline: str | None, as_json: bool, page: str | None) -> int:
+def _show_trials(comparison: "Comparison", settings: Settings, as_json: bool, page: str | None) -> int:
     from fuzzproto.api.export import write_text
     from fuzzproto.api.runs import load_baseline
     from fuzzproto.api.trial_folder import known_in
@@ -69,15 +70,16 @@ def _show_trials(comparison: "Comparison", baseline: str | None, as_json: bool, 
     from fuzzproto.report.as_json import trials_json
     from fuzzproto.report.html import comparison_html
     from fuzzproto.report.run_text import comparison_text
+    from fuzzproto.report.verdict import exit_status
 
-    known = known_in(comparison, load_baseline(baseline))
+    known = known_in(comparison, load_baseline(settings.baseline))
     if page:
         write_text(comparison_html(comparison), "html", page)
     if as_json:
         print(json.dumps(trials_json(comparison, known), indent=2))
     elif not page:
         console.show(comparison_text(comparison, known))
-    return int(len(comparison.findings) > len(known))
+    return exit_status(len(comparison.findings) > len(known), comparison.runs, settings.allow_incomplete)
 
 
 def _show_cases(run: "Run", at: str | None, number: int | None, as_json: bool) -> None:
@@ -104,21 +106,27 @@ def _show_cases(run: "Run", at: str | None, number: int | None, as_json: bool) -
 def repro(folder: Path, finding: int | None, settings: Settings) -> int:
     """Play a finding again, or all of a run's as a regression suite.
 
-    Exits with 1 if a failure comes back. Give the target again: a command stored in a run is never started.
+    Exits with 1 if a failure comes back, or else with 3 if the target would not let one be tried. Give the target
+    again: a command stored in a run is never started.
     """
     from fuzzproto.api import single_worker
     from fuzzproto.api.trial_folder import to_reproduce
     from fuzzproto.cli import console
     from fuzzproto.report.replay_text import repro_text
+    from fuzzproto.report.verdict import FOUND, INCOMPLETE, PASSED
 
-    came_back = []
+    results = []
     for run, number in to_reproduce(folder, finding):
         for result in single_worker.repro(run, number, settings, console.warn):
             console.show(repro_text(result, run))
-            came_back.append(bool(result.signature))
-    if len(came_back) > 1:
-        console.show([f"{sum(came_back)} of {len(came_back)} findings still fail."])
-    return int(any(came_back))
+            results.append(result)
+    failing, untried = [each for each in results if each.signature], [each for each in results if each.unreached]
+    if len(results) > 1:
+        rest = f" {len(untried)} could not be tried." if untried else ""
+        console.show([f"{len(failing)} of {len(results)} findings still fail.{rest}"])
+    if failing:
+        return FOUND
+    return INCOMPLETE if untried and not settings.allow_incomplete else PASSED
 
 
 @click.command(cls=options.CommandAfterDashes)
@@ -132,7 +140,8 @@ def triage(folder: Path, settings: Settings) -> int:
     from fuzzproto.api import single_worker
     from fuzzproto.cli import console
     from fuzzproto.report.run_text import findings_text, news_text
+    from fuzzproto.report.verdict import exit_status
 
     run = single_worker.triage(folder, settings, console.warn, lambda news: console.say(news_text(news)))
     console.show(findings_text(run, (), detailed=False))
-    return int(bool(run.findings))
+    return exit_status(bool(run.findings), [run], settings.allow_incomplete)

@@ -55,13 +55,14 @@ def serve(inputs: tuple[str, ...], settings: Settings) -> int:
 
 def _run(inputs: tuple[str, ...], side: str, settings: Settings) -> int:
     from fuzzproto.api.fuzzing import FuzzRequest, check_finished
+    from fuzzproto.report.verdict import exit_status
     from fuzzproto.session.model import Side
 
     if not inputs and not settings.resume:
         raise click.UsageError("Missing argument 'INPUT...'.")
     run, new = _fuzz(FuzzRequest(inputs, Side(side), settings))
     check_finished(run)
-    return int(bool(new))
+    return exit_status(bool(new), [run], settings.allow_incomplete)
 
 
 def _fuzz(request: "FuzzRequest") -> tuple["Run", int]:

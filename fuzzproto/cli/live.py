@@ -57,6 +57,7 @@ class Display:
         self._console = console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._recent: deque[tuple[float, int]] = deque(maxlen=6)
+        self._opened, self._next_sign = time.monotonic(), _LINE_SECONDS
 
     def __enter__(self) -> "Display":
         return self
@@ -66,6 +67,11 @@ class Display:
 
     def note(self, text: str) -> None:
         warn(text)
+
+    def waiting(self) -> None:
+        if (waited := time.monotonic() - self._opened) >= self._next_sign:
+            say(f"{duration(waited)}: starting the target, and replaying the recording against it.")
+            self._next_sign = waited + _LINE_SECONDS
 
     def started(self, run: Run, start: Started) -> None:
         self._run, self._began = run, time.monotonic()

@@ -1,13 +1,14 @@
 """The entry point. Whatever goes wrong ends as one message and exit status 2."""
 
-import os
 import sys
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
 
 from fuzzproto import __version__
 from fuzzproto.cli import agent, analyze, campaign, findings, fuzz_serve, recording, show_import
+from fuzzproto.cli.streams import discard, open_closed_streams
 from fuzzproto.errors import JobError, extension_error, internal_error
 
 _ONLY_TELL = ("show", "import", "analyze")
@@ -19,7 +20,7 @@ class _Commands(click.Group):
             status = super().invoke(ctx)
             sys.stdout.flush()
         except BrokenPipeError:  # click would exit with 1, which means findings
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard(sys.stdout)
             return 0 if ctx.invoked_subcommand in _ONLY_TELL else 2  # a lost verdict must not pass for a good one
         return status
 
@@ -42,7 +43,7 @@ class _Commands(click.Group):
         campaign.campaign,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit status: 0 nothing found, 1 findings, 2 the job could not be done.",
+    epilog="Exit status: 0 nothing found, 1 findings, 2 the job could not be done, 3 nothing found but incomplete.",
 )
 @click.version_option(__version__, prog_name="fuzzproto")
 def cli() -> None:
@@ -55,10 +56,12 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    open_closed_streams()
     try:
         status = cli(prog_name="fuzzproto", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        with suppress(OSError):
+            error.show()
         status = 2
     except (click.Abort, KeyboardInterrupt):
         status = _fail("interrupted")
@@ -70,11 +73,17 @@ def main() -> NoReturn:
         status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror}")
     except Exception as error:
         status = _fail(internal_error(error))
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # or the interpreter would try again, and exit with a status of its own
+            discard(stream)
     sys.exit(status or 0)
 
 
 def _fail(message: str) -> int:
     from fuzzproto.session.text import harmless
 
-    click.echo(f"{click.style('error:', fg='red', bold=True)} {harmless(message)}", err=True)
+    with suppress(OSError):
+        click.echo(f"{click.style('error:', fg='red', bold=True)} {harmless(message)}", err=True)
     return 2

@@ -63,6 +63,11 @@ class Settings:
         (*_RUN, "report", API),
         "Exit with 1 only for findings that are not in this run, or in this output of 'report --json'.",
     )
+    allow_incomplete: bool = setting(
+        _FLAG,
+        (*_RUN, "report", "repro", "triage", API),
+        "Exit with 0 rather than 3 if some messages could not be tested, or a crash could not be confirmed.",
+    )
     transcripts: bool = setting(_FLAG, ("fuzz",), "Store all that each case sent and received.")
 
     # Which cases are played.

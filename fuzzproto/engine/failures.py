@@ -14,7 +14,7 @@ from fuzzproto.triage.backoff import CrashBackoff
 from fuzzproto.triage.triage import Triage
 
 _LAST_WAIT = 0.1
-_REFUSED = Outcome.REFUSED
+_REFUSED, _REJECTED = Outcome.REFUSED, Outcome.REJECTED
 
 
 class FailureHandler:
@@ -33,6 +33,12 @@ class FailureHandler:
         self._history: deque[tuple[int, Case]] = deque(maxlen=executor.history_size)  # each with its number
         self._next_number = 0
         self.count = self.restarts = 0
+        self.last_rejected: Case | None = None
+
+    @property
+    def history(self) -> list[Case]:
+        """The cases since the target was last fresh, each with its number."""
+        return [case._replace(number=number) for number, case in self._history]
 
     def take(self, first_number: int, results: Sequence[Result]) -> None:
         history, self._next_number = self._history, first_number + len(results)
@@ -46,13 +52,21 @@ class FailureHandler:
                 self.handle(failure)
             else:
                 self._backoff.passed(case)
+                if observation.outcome is _REJECTED:
+                    self.last_rejected = case
+
+    def take_unnumbered(self, result: Result) -> None:
+        """For a check that is no case of the run. It may still be part of a failure's cause."""
+        self._history.append((-1, result.case))
+        if result.failure:
+            self.handle(result.failure)
 
     def handle(self, failure: Failure, suspects: Sequence[Case] | None = None) -> None:
         """By default, the suspects are the cases since the target was last fresh."""
         self.count += 1
         if not self._triage.recognises(failure, suspects[-1] if suspects else self._last_case()):
             self._before_triage()
-            self._triage.examine(failure, suspects or self._suspects(), self._clock.seconds)
+            self._triage.examine(failure, suspects or self.history, self._clock.seconds)
             self.restart()
         elif failure.kind is not FailureKind.ERROR or failure.lag:  # or else the target has survived it
             self.restart()
@@ -60,7 +74,7 @@ class FailureHandler:
     def suspects_with_batch(self, batch: Sequence[Case]) -> list[Case]:
         """The batch's cases one after the other, and then all at once."""
         numbered = [case._replace(number=number) for number, case in enumerate(batch, self._next_number)]
-        return [*self._suspects(), *numbered, merged(numbered)][-self._executor.history_size :]
+        return [*self.history, *numbered, merged(numbered)][-self._executor.history_size :]
 
     def check_target(self) -> None:
         """For when no next case would show that the last one did harm."""
@@ -83,6 +97,3 @@ class FailureHandler:
     def _last_case(self) -> Case:
         _, case = self._history[-1]
         return case
-
-    def _suspects(self) -> list[Case]:
-        return [case._replace(number=number) for number, case in self._history]

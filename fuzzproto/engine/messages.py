@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fuzzproto.config.values import FeedbackKind
 from fuzzproto.mutate.heuristics.from_plugins import PluginHeuristics
+from fuzzproto.replay.reach import Untested
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
 from fuzzproto.store.records import Ending
@@ -29,6 +30,7 @@ class Started(NamedTuple):
     feedback: FeedbackKind
     words: int  # and numbers, from the target's file
     has_fork_server: bool
+    untested: Sequence[Untested] = ()
 
 
 class Ended(NamedTuple):

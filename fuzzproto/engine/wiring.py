@@ -22,6 +22,7 @@ from fuzzproto.engine.runner import CaseRunner
 from fuzzproto.engine.stats import StatsBuffer
 from fuzzproto.engine.tasks.affinity import AffinityTuner
 from fuzzproto.engine.tasks.base import Task
+from fuzzproto.engine.tasks.lockout import LockedOut, LockoutWatch
 from fuzzproto.engine.tasks.mail import MailReader
 from fuzzproto.engine.tasks.publish import Publisher
 from fuzzproto.engine.tasks.quiet_clients import QuietClientMonitor
@@ -32,6 +33,7 @@ from fuzzproto.engine.worker import Channel, start_worker
 from fuzzproto.errors import JobError, extension_error
 from fuzzproto.execute.clients.external import ExternalClientExecutor
 from fuzzproto.execute.executor import RunOptions, TargetLost
+from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.feedback.base import Feedback
 from fuzzproto.feedback.blocks import BlockFeedback
@@ -42,7 +44,7 @@ from fuzzproto.mutate.plan import Plan
 from fuzzproto.mutate.sites import Seeds
 from fuzzproto.process.affinity import CpuAffinity
 from fuzzproto.process.server import ServerProcess
-from fuzzproto.stages.base import Stage, StageContext
+from fuzzproto.stages.base import QueueStage, Stage, StageContext
 from fuzzproto.stages.registry import RunStages, make_stages
 from fuzzproto.store.records import Ending
 from fuzzproto.triage.backoff import CrashBackoff
@@ -69,7 +71,10 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
     planned = (
         context.plan.cases(resume.planned + job.shard.number, job.shard.workers) if job.engine_seed is None else ()
     )
-    stages = make_stages(context, feedbacks, planned, job.inherited, extra(context), executor.plays_on_demand)
+    retries = QueueStage()  # the cases that a lock-out has kept from their mutation
+    stages = make_stages(
+        context, feedbacks, planned, job.inherited, [retries, *extra(context)], executor.plays_on_demand
+    )
     if stages.shared:
         stages.shared.take(resume.corpus)
 
@@ -99,6 +104,9 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
         tasks.append(SlowdownRestarter(lambda: process.total_usage().cpu, executor, failures, stats))
         if allows_batches(job.target, executor.profile):
             sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
+    if isinstance(executor, ServerExecutor):
+        can_restart = executor.sees_process or bool(settings.restart)
+        tasks.append(LockoutWatch(executor, oracles, failures, backoff, clock, retries, can_restart, channel.note))
     if isinstance(executor, ExternalClientExecutor):
         can_restart = bool(settings.restart)
         tasks.append(QuietClientMonitor(executor, oracles, failures, triage, backoff, clock, can_restart, channel.note))
@@ -111,6 +119,8 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
         for case, failure in target.calibration.failures:
             failures.handle(failure, [case])
         ending = loop.run()
+    except LockedOut:
+        ending = Ending.LOCKED_OUT
     except TargetLost:
         ending = Ending.INTERRUPTED if channel.stopping and index.confirmed else Ending.TARGET_LOST
     except Exception as error:  # what the run has found so far still deserves its summary
@@ -174,6 +184,7 @@ def _started(job: FuzzJob, target: PreparedTarget, context: StageContext, stages
         feedback=context.instrumentation.feedback,
         words=len(context.dictionary.words) + len(context.dictionary.numbers) if context.is_guided else 0,
         has_fork_server=context.instrumentation.has_fork_server,
+        untested=calibration.profile.reach.untested,
     )
 
 

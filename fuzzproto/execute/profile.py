@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fuzzproto.config.settings import Settings
 from fuzzproto.execute.error_reports import ErrorReport
 from fuzzproto.process.target import ExitStatus, Usage
+from fuzzproto.replay.reach import Reach
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.requests import RequestKey
 from fuzzproto.session.case import Case
@@ -33,6 +34,7 @@ class Profile:
     settles: bool = True  # it becomes idle after a conversation
     idle_means_silence: bool = False  # it is never idle while it owes a reply
     slowest_reply: float = 0.0
+    reach: Reach = Reach()  # noqa: RUF009
 
     # Of a client that we start.
     logs_tracebacks: bool = False  # a traceback that it has caught is how it turns a bad answer down

@@ -38,16 +38,17 @@ class Coordinator:
         self._backlog: list[tuple[str, object]] = []  # events from before the run's database was open
         self._numbers: defaultdict[str, CaseNumbers] = defaultdict(CaseNumbers)
         self._held: defaultdict[str, deque[FindingNews]] = defaultdict(deque)  # until their cases have numbers
-        self._notes: set[str] = set()
+        self._notes: dict[str, None] = {}  # in their order
         self._has_dismissed = self._has_filled_the_disk = False
 
-    def start(self) -> Started:
+    def start(self, on_wait: Callable[[], None] = lambda: None) -> Started:
         """Returns once the first worker has calibrated the target. The others load meanwhile."""
         first, *others = self._team.names
         self._backend.start(first, self._team.first_job())
         for name in others:
             self._backend.start(name, JobByMail())
         while not self._interrupts.count:
+            on_wait()
             events = self._backend.events()
             if start := next((event for _, event in events if isinstance(event, Started)), None):
                 self._backlog += events
@@ -56,7 +57,7 @@ class Coordinator:
                 if isinstance(event, Exited):
                     raise self._team.start_error(name, event.problem)
                 if isinstance(event, Note):
-                    self._notes.add(event.text)
+                    self._notes[event.text] = None
                     self._note(event.text)
                 else:
                     self._backlog.append((name, event))
@@ -66,6 +67,9 @@ class Coordinator:
         """Returns once every worker has exited."""
         self._recorder, run = recorder, recorder.writer.run
         self._findings = FindingMerger(run.failures.values(), flattened_legs(run.sessions), recorder.take)
+        for text in self._notes:
+            recorder.writer.add_warning(text)
+        recorder.writer.put_untested(start.untested)
         self._team.begin(start, recorder.writer)
         for name in self._team.names[1:]:
             self._backend.post(name, self._team.job_for(name, is_restart=False))
@@ -105,8 +109,12 @@ class Coordinator:
             self._team.on_event(name, event)
         # Several workers tend to say the same.
         if isinstance(event, Note) and (len(self._team.names) == 1 or event.text not in self._notes):
-            self._notes.add(event.text)
-            self._note(self._team.describe(name, event.text))
+            self._notes[event.text] = None
+            self._warn(name, event.text)
+
+    def _warn(self, name: str, text: str) -> None:
+        self._note(text := self._team.describe(name, text))
+        self._recorder.writer.add_warning(text)
 
     def _release_findings(self, name: str, has_exited: bool = False) -> None:
         """A worker tells of a finding before it counts the case. With several, the case's number is not known yet."""
@@ -130,7 +138,7 @@ class Coordinator:
         self._findings.forget_worker(name)
         del self._numbers[name]
         if self._team.on_exit(name, event):
-            self._note(self._team.describe(name, f"{event.problem or 'it has ended'}; it is started again"))
+            self._warn(name, f"{event.problem or 'it has ended'}; it is started again")
             self._backend.start(name, self._team.job_for(name, is_restart=True))
 
     def _stop_if_due(self) -> None:

@@ -25,6 +25,7 @@ class Outcome(StrEnum):
     HUNG = "hung"
     CRASHED = "crashed"
     UNPROVEN = "unproven"  # complete on the wire, but the evidence that the user asked for did not come
+    UNREACHED = "unreached"  # the mutated message lay behind a step that failed
 
 
 class Expected(Protocol):
@@ -110,6 +111,7 @@ class Player:
         self._packet_ends: list[int] = []
         self._unwrapped: list[bytes] = []  # messages in the buffer that the plugins have yet to read
         self._silences = 0
+        self._whole_at = 0  # where the answer first looked whole, while we linger
         self._ended = False
 
     @property
@@ -153,6 +155,7 @@ class Player:
         if end is None:
             return None
         if self._thorough and len(self._buffer) < limit:
+            self._whole_at = self._whole_at or end
             return Action((), Then.LINGER)
         self._conclude(reply, end, _UNANSWERED)
         return self._advance()
@@ -162,6 +165,11 @@ class Player:
         if reply := self._step.reply:
             self._conclude(reply, len(self._buffer), _UNANSWERED)
         return self._advance()
+
+    def stop_lingering(self) -> Action:
+        """The peer never pauses, so what has come since its answer looked whole is no part of that answer."""
+        self._buffer = self._buffer[: self._whole_at]
+        return self.silence()
 
     def closed(self, how: Outcome) -> None:
         """The connection has ended, or could not be made."""
@@ -190,7 +198,7 @@ class Player:
             self.outcome = outcome
         self.responsive = bool(data)
         self.exchanges.append(Exchange(leg, sent or b"", data, len(self._packet_ends), outcome, verdict, session))
-        self._buffer, self._packet_ends = data[end:], []
+        self._buffer, self._packet_ends, self._whole_at = data[end:], [], 0
 
     def _for_plugins(self, pipeline: PluginPipeline, end: int) -> list[bytes]:
         messages, self._unwrapped = self._unwrapped, []

@@ -48,6 +48,10 @@ class Reply:
         index, _ = self.legs[0]
         return index
 
+    @property
+    def is_text(self) -> bool:
+        return bool(_TEXT.match(self.example))
+
     def like(self, samples: Sequence[bytes]) -> "Reply":
         """Expects what the first sample says, except where the samples disagree."""
         example = samples[0]
@@ -58,7 +62,7 @@ class Reply:
         example = self.example
         varying = {at for at in range(_LONGEST_HEAD) if len({sample[at : at + 1] for sample in samples}) > 1}
         varying |= self._fresh_offsets()
-        if _TEXT.match(example) and (word := _TEXT_HEAD.match(example)):
+        if self.is_text and (word := _TEXT_HEAD.match(example)):
             stable = example[: min([word.end(), *varying])]
             verdict = tuple(range(len(stable if len(stable) == word.end() else _WORD_AT_END.sub(b"", stable))))
         else:

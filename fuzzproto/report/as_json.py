@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import finding_text, tables
+from fuzzproto.report import finding_text, tables, verdict
 from fuzzproto.report.campaign import comparison_json, engines_json
 from fuzzproto.report.comparison import Comparison
 from fuzzproto.report.coverage_summary import by_state, discovery_trend
@@ -51,10 +51,16 @@ def _leg(leg: Leg) -> dict[str, Any]:
 def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
     return {
         "cases": run.cases,
+        "mutated": tables.mutated_cases(run),
         "skipped": run.skipped,
         "seconds": round(run.seconds, 6),
         "findings": [{**_finding(finding, run), "known": finding.id in known} for finding in run.findings],
         "unconfirmed": [_finding(finding, run) for finding in run.unconfirmed],
+        "incomplete": bool(verdict.why_incomplete(run)),
+        "warnings": verdict.warnings_of(run),
+        "untested": [
+            {"session": each.session + 1, "leg": each.leg + 1, "reason": each.reason} for each in run.untested
+        ],
         "seed": run.setup.seed,
         "started": run.setup.started,
         "ended": run.ended,
@@ -88,6 +94,8 @@ def trials_json(comparison: Comparison, known: Collection[int]) -> dict[str, Any
         "unconfirmed": [
             _finding(each, run) | {"run": Path(run.folder).name} for run in runs for each in run.unconfirmed
         ],
+        "incomplete": any(map(verdict.why_incomplete, runs)),
+        "warnings": verdict.trial_warnings(runs),
         **comparison_json(comparison),
     }
 

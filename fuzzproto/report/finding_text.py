@@ -3,6 +3,8 @@
 import shlex
 from typing import NamedTuple
 
+from fuzzproto.report import tables
+from fuzzproto.report.verdict import why_incomplete
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.model import Side, needs_plugin
 from fuzzproto.session.text import counted
@@ -21,6 +23,7 @@ _ENDINGS = {
     Ending.PLATEAU: "nothing new had come for the time given with --plateau",
     Ending.INTERRUPTED: "it was interrupted",
     Ending.TARGET_LOST: "the target failed and did not come back",
+    Ending.LOCKED_OUT: "the target locked fuzzproto out",
     Ending.DISK_FULL: "the disk was full",
     Ending.PLUGIN_FAILED: "a plugin failed",
 }
@@ -118,4 +121,8 @@ def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:
         ending = f"Ended because {_ENDINGS[run.ended]}."
     else:
         ending = "It is running." if is_live else "It is still running, or was killed."
-    return f"{found} in {counted(run.cases, 'case')}, {run.seconds:.1f} s{rate}, seed {run.setup.seed}. {ending}"
+    mutated = tables.mutated_cases(run)
+    split = f" ({mutated:,} mutated, {run.cases - mutated:,} replays and trims)" if mutated < run.cases else ""
+    verdict = " It is incomplete." if why_incomplete(run) else ""
+    cases = f"{counted(run.cases, 'case')}{split}"
+    return f"{found} in {cases}, {run.seconds:.1f} s{rate}, seed {run.setup.seed}. {ending}{verdict}"

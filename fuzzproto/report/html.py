@@ -11,7 +11,7 @@ import jinja2
 
 from fuzzproto.analyze.analysis import Analysis
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import analysis_text, campaign, coverage_summary, finding_text, state_graph, tables
+from fuzzproto.report import analysis_text, campaign, coverage_summary, finding_text, state_graph, tables, verdict
 from fuzzproto.report.comparison import Comparison, median_growth
 from fuzzproto.report.mutation_diff import marked_legs
 from fuzzproto.session.text import escaped, harmless
@@ -45,6 +45,7 @@ def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool
         known=known,
         refresh=REFRESH_SECONDS if live else 0,
         finding_text=finding_text,
+        verdict=verdict,
         analysis=analysis,
         analysis_text=analysis_text,
         marked_legs=marked_legs,
@@ -70,6 +71,7 @@ def comparison_html(comparison: Comparison) -> str:
         summary_tables=campaign.comparison_tables(comparison),
         chart=_curves(growths, max(run.seconds for run in comparison.runs)),
         findings=[(Path(run.folder).name, finding) for run, finding in comparison.findings],
+        warnings=verdict.trial_warnings(comparison.runs),
         trials=[Path(run.folder).name for run in comparison.runs],
     )
 

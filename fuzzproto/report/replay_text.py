@@ -36,7 +36,8 @@ def _server_text(replayed: ServerReplay, session: Session) -> Iterator[Text]:
         yield Text(harmless(f"{name}: the target died with {replayed.death}"), "bold red")
     elif problems:
         yield Text(f"{name} diverges from the recording at leg {min(problems) + 1}.", "bold red")
-        yield Text(f"Likely cause: {replayed.cause}.")
+        if replayed.cause:
+            yield Text(harmless(f"Likely cause: {replayed.cause}."))
     else:
         yield Text(f"{name} went as recorded.", "bold")
 
@@ -53,6 +54,9 @@ def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
     finding = result.finding
     if not result.was_watched:
         yield Text(f"Finding {finding.id} was served. Without its command, only you can see how the client took it.")
+        return
+    if result.unreached:
+        yield Text(harmless(f"Finding {finding.id} could not be tried: {result.unreached}."), "bold yellow")
         return
     if not result.signature:
         yield Text(harmless(f"Finding {finding.id} did not come back ({finding.signature})."), "bold green")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import finding_text, tables
+from fuzzproto.report import finding_text, tables, verdict
 from fuzzproto.report.campaign import SummaryTable, comparison_summary, comparison_tables, engine_summary
 from fuzzproto.report.comparison import Comparison
 from fuzzproto.report.coverage_summary import (
@@ -87,6 +87,7 @@ def comparison_text(comparison: Comparison, known: Collection[int]) -> Iterator[
         yield headline(replace(finding, id=number), number in known)
         yield Text("  " + harmless(finding_text.cause_of(finding, run)))
         yield from (Text("  " + harmless(finding_text.command_for("repro", run, str(finding.id))), style="dim"), "")
+    yield from (Text(f"Warning: {harmless(text)}", "yellow") for text in verdict.trial_warnings(comparison.runs))
     yield Text(comparison_summary(comparison), "bold")
     yield Text(harmless(f"{'Report:':11}{Path(comparison.runs[0].folder).parent / PAGE}"))
 
@@ -128,6 +129,14 @@ def run_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Rende
     yield from findings_text(run, known, detailed)
 
 
+def warnings_text(run: Run) -> Iterator[Text]:
+    lines = [
+        *(Text.assemble(("Incomplete: ", "bold yellow"), harmless(text)) for text in verdict.why_incomplete(run)),
+        *(Text.assemble(("Warning: ", "yellow"), harmless(text)) for text in verdict.lesser_warnings(run)),
+    ]
+    return iter([*lines, Text()] if lines else ())
+
+
 def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[Text]:
     failures = (*run.findings, *run.unconfirmed)
     for finding in failures:
@@ -138,6 +147,7 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
             yield from (Text("  " + harmless(line), style="dim") for line in finding_text.stack_of(finding)[:_FRAMES])
             yield from output_tail(finding.output)
         yield Text()
+    yield from warnings_text(run)
     yield Text(harmless(finding_text.summary_of(run, len(known))), "bold")
     has_scripts = all(finding_text.stands_alone(finding, run) for finding in run.findings)
     files = "a bug report, script and pcap" if has_scripts else "a bug report and pcap"

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.process.target import Frame
-from fuzzproto.report import finding_text
+from fuzzproto.report import finding_text, verdict
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Run
 from fuzzproto.triage.baseline import lineless
@@ -26,15 +26,22 @@ _RULES = {
 _SOURCE = re.compile(r"(.+):([1-9][0-9]{0,8})")
 
 
-def sarif(run: Run, known: Collection[int]) -> str:
+def sarif(run: Run, known: Collection[int], allow_incomplete: bool = False) -> str:
     rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in _RULES.items()]
     tool = {"driver": {"name": "fuzzproto", "version": run.setup.release, "rules": rules}}
     results = [_result(finding, run, finding.id in known) for finding in run.findings]
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return (
-        json.dumps({"$schema": schema, "version": "2.1.0", "runs": [{"tool": tool, "results": results}]}, indent=2)
-        + "\n"
-    )
+    runs = [{"tool": tool, "invocations": [_invocation(run, allow_incomplete)], "results": results}]
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": runs}, indent=2) + "\n"
+
+
+def _invocation(run: Run, allow_incomplete: bool) -> dict[str, Any]:
+    errors = [] if allow_incomplete else verdict.why_incomplete(run)
+    notifications = [
+        {"level": "error" if text in errors else "warning", "message": _message(text)}
+        for text in verdict.warnings_of(run)
+    ]
+    return {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
 
 
 def _result(finding: FindingRecord, run: Run, is_known: bool) -> dict[str, Any]:

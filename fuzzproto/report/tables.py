@@ -6,6 +6,8 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
 
+_NOT_MUTATED = ("unchanged", "replay", "trim", "corpus", "inherited")
+
 
 def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
     """Every leg that is mutated, by session and leg, whether or not that has happened yet."""
@@ -42,6 +44,11 @@ def by_heuristic(run: Run) -> dict[str, Counter[Outcome]]:
     for key, cases in run.tallies.items():
         rows[key.heuristic][key.outcome] += cases
     return dict(rows)
+
+
+def mutated_cases(run: Run) -> int:
+    """Without those that only play a known case again, or a smaller form of it."""
+    return sum(cases for key, cases in run.tallies.items() if key.heuristic not in _NOT_MUTATED)
 
 
 def totals(run: Run) -> Counter[Outcome]:

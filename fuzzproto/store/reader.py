@@ -17,6 +17,7 @@ import msgspec
 from fuzzproto.errors import JobError
 from fuzzproto.feedback.replies import Transition
 from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.reach import Untested
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_from_json
 from fuzzproto.session.load import load_sessions
@@ -44,6 +45,7 @@ class Sent(NamedTuple):
 class _PackedCases(NamedTuple):
     first: int
     packed: bytes
+    folder: Path
 
 
 class PlayedCase(NamedTuple):
@@ -55,10 +57,12 @@ class PlayedCase(NamedTuple):
 
     def case(self) -> Case | int:
         """Or its number in the plan."""
-        return _unpacked_cases(self.stored.packed)[self.number - self.stored.first]
+        with _damage_named(self.stored.folder):
+            return _unpacked_cases(self.stored.packed)[self.number - self.stored.first]
 
     def transcript(self) -> CaseTranscript:
-        return CaseTranscript(self.client, schema.unpack_packets(self.packed) if self.packed else ())
+        with _damage_named(self.stored.folder):
+            return CaseTranscript(self.client, schema.unpack_packets(self.packed) if self.packed else ())
 
 
 def played_cases(folder: Path) -> Iterator[PlayedCase]:
@@ -74,7 +78,7 @@ def played_cases(folder: Path) -> Iterator[PlayedCase]:
             rows = database.execute("SELECT * FROM transcripts WHERE case_number BETWEEN ? AND ?", span)
             transcripts = {number: (client, packed) for number, client, packed in rows}
         for _, first, letters, cases in batches:
-            stored = _PackedCases(first - 1, cases)
+            stored = _PackedCases(first - 1, cases, folder)
             for number, letter in enumerate(letters, first):
                 if outcome := _OUTCOMES.get(letter):
                     yield PlayedCase(number - 1, outcome, *transcripts.get(number, ("", None)), stored)
@@ -112,6 +116,10 @@ def read_run(folder: Path) -> Run:
         sink_fields = database.execute("SELECT * FROM aims ORDER BY rowid")
         run.sink_fields += [SinkField(session - 1, leg - 1, token, call) for session, leg, token, call in sink_fields]
         run.solver_stats = SolverStats(*database.execute("SELECT * FROM solver").fetchone() or ())
+        if database.execute("PRAGMA user_version").fetchone() > (1,):
+            run.warnings += [text for (text,) in database.execute("SELECT text FROM warnings ORDER BY rowid")]
+            untested = database.execute("SELECT * FROM untested ORDER BY rowid")
+            run.untested += [Untested(session - 1, leg - 1, reason) for session, leg, reason in untested]
         for row in rows_in(database):
             run.trial_stats = TrialStats(row) if isinstance(row, Trial) else run.trial_stats
             if run.trial_stats:
@@ -173,7 +181,7 @@ def _reading(folder: Path) -> Iterator[tuple[sqlite3.Connection, Path]]:
         raise JobError(
             f"{folder} is not a run folder: it has no {schema.FILE_NAME}; give the folder that 'fuzzproto fuzz' made"
         )
-    try:
+    with _damage_named(path):  # noqa: SIM117
         # Not opened read-only: after a kill, the first reader has to roll the last transaction back.
         with closing(sqlite3.connect(path, timeout=30)) as database:
             database.execute("PRAGMA trusted_schema = OFF")
@@ -186,12 +194,18 @@ def _reading(folder: Path) -> Iterator[tuple[sqlite3.Connection, Path]]:
                     "upgrade fuzzproto"
                 )
             yield database, path
+
+
+@contextmanager
+def _damage_named(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (
         sqlite3.Error,
         zlib.error,
         struct.error,
         ValueError,
-        KeyError,
+        LookupError,
         TypeError,
         AttributeError,
         msgspec.MsgspecError,

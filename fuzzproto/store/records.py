@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fuzzproto.feedback.replies import Transition
 from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.reach import Untested
 from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.model import Session, Side
 from fuzzproto.solve.records import SolverStats
@@ -27,6 +28,7 @@ class Ending(StrEnum):
     PLATEAU = "plateau"
     INTERRUPTED = "interrupted"
     TARGET_LOST = "target-lost"
+    LOCKED_OUT = "locked-out"
     DISK_FULL = "disk-full"
     PLUGIN_FAILED = "plugin-failed"
 
@@ -118,6 +120,8 @@ class Run:
     discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
     transitions: Counter[Transition] = field(default_factory=Counter)
     sink_fields: list[SinkField] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    untested: list[Untested] = field(default_factory=list)  # as of the last calibration
     trial_stats: TrialStats | None = None  # in a campaign
     solver_stats: SolverStats = field(default_factory=SolverStats)
     planned: int = 0  # the plan's next case

@@ -10,7 +10,7 @@ from fuzzproto.replay.transcript import Transcript, TranscriptEntry
 from fuzzproto.session.model import Side
 from fuzzproto.store import campaign
 
-VERSION = 2  # it only adds keys to the JSON of version 1, and their readers fill those in
+VERSION = 2  # to version 1 it adds tables, and keys in the JSON; their readers fill those in
 FILE_NAME = "run.db"
 APPLICATION_ID = int.from_bytes(b"fzpr")
 LETTERS: dict[Outcome | None, str] = {
@@ -23,8 +23,13 @@ LETTERS: dict[Outcome | None, str] = {
     Outcome.HUNG: "H",
     Outcome.CRASHED: "C",
     Outcome.UNPROVEN: "p",
+    Outcome.UNREACHED: "n",
     None: "-",  # skipped
 }
+ADDED_TABLES = """
+CREATE TABLE IF NOT EXISTS warnings (text TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS untested (session INTEGER NOT NULL, leg INTEGER NOT NULL, reason TEXT NOT NULL);
+"""
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
@@ -49,7 +54,7 @@ CREATE TABLE findings (
     hits INTEGER NOT NULL, details TEXT NOT NULL, packets BLOB NOT NULL
 );
 CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, client TEXT NOT NULL, packets BLOB NOT NULL);
-{campaign.TABLES}"""
+{ADDED_TABLES}{campaign.TABLES}"""
 
 
 def pack_packets(packets: Transcript) -> bytes:

@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzproto.errors import JobError
+from fuzzproto.replay.reach import Untested
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.text import harmless
 from fuzzproto.solve.records import SolverStats
 from fuzzproto.store import schema
 from fuzzproto.store.campaign import TABLE_OF, Row, Trial, TrialStats
@@ -21,11 +23,13 @@ from fuzzproto.store.setup import setup_to_json
 from fuzzproto.triage.finding import FindingRecord, Hits, Merged
 
 _RESERVE, _RESERVE_SIZE = ".reserve", 1 << 20
+_MOST_WARNINGS = 100
 _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
 _ADD_TALLY = (
     "INSERT INTO tallies VALUES (?, ?, ?, ?, ?) "
     "ON CONFLICT (session, leg, heuristic, outcome) DO UPDATE SET cases = cases + excluded.cases"
 )
+_ADD_WARNING = "INSERT INTO warnings VALUES (?)"
 _ADD_RULE = "INSERT INTO rules VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET cases = cases + excluded.cases"
 _ADD_SINK_FIELD = "INSERT INTO aims VALUES (?, ?, ?, ?)"
 _ADD_TRANSITION = (
@@ -105,6 +109,17 @@ class RunWriter:
             if statements:
                 self._write(*statements)
 
+    def add_warning(self, text: str) -> None:
+        text = harmless(text)
+        if text not in self.run.warnings and len(self.run.warnings) < _MOST_WARNINGS:
+            self._write((_ADD_WARNING, [(text,)]))
+            self.run.warnings.append(text)
+
+    def put_untested(self, untested: Sequence[Untested]) -> None:
+        rows = [(each.session + 1, each.leg + 1, each.reason) for each in untested]
+        self._write(("DELETE FROM untested", [()]), ("INSERT INTO untested VALUES (?, ?, ?)", rows))
+        self.run.untested = list(untested)
+
     def put_finding(self, finding: FindingRecord) -> None:
         self._write((_PUT_FINDING, [finding_row(finding)]))
         self.run.failures[finding.id] = finding
@@ -155,6 +170,7 @@ def create_run(run: Run, trial: Trial | None = None) -> Iterator[RunWriter]:
         with database:
             row = (setup_to_json(run.setup), dump_sessions(run.sessions))
             database.execute("INSERT INTO run VALUES (?, ?, '')", row)
+            database.executemany(_ADD_WARNING, [(text,) for text in run.warnings])
             if trial:
                 database.executemany(*_insertion(trial))
                 run.trial_stats = TrialStats(trial)
@@ -190,7 +206,7 @@ def _writing(run: Run) -> Iterator[RunWriter]:
         with closing(sqlite3.connect(path, timeout=30)) as database:
             database.execute("PRAGMA trusted_schema = OFF")
             if database.execute("PRAGMA user_version").fetchone() != (schema.VERSION,):
-                database.execute(f"PRAGMA user_version = {schema.VERSION}")  # what is added is in today's format
+                database.executescript(f"BEGIN; {schema.ADDED_TABLES} PRAGMA user_version = {schema.VERSION}; COMMIT;")
             yield RunWriter(run, database)
     except sqlite3.Error as error:
         raise JobError(

@@ -7,6 +7,7 @@ from fuzzproto.transport.base import Stream
 from fuzzproto.transport.connection import Connection
 
 _WAIT, _LINGER, _CLOSE = Then.WAIT, Then.LINGER, Then.CLOSE  # quicker to look up
+_LONGEST_LINGER = 0.15  # seconds, for a peer that goes on sending after its answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class PlayerConnection(Connection):
         self.deadline = 0.0  # when `silence` is due
         self.waits: dict[int, float] = {}  # the longest quiet spell before each exchange, by its index
         self._then, self._timeout = _WAIT, timing.stall
-        self._last_event = self._give_up_at = 0.0
+        self._last_event = self._give_up_at = self._linger_until = 0.0
 
     def start(self, now: float) -> None:
         if self.layer:
@@ -57,6 +58,11 @@ class PlayerConnection(Connection):
             self._perform(action, now)
             return
         self.stream.acknowledge()
+        if action:
+            self._linger_until = self._linger_until or now + _LONGEST_LINGER
+            if now > self._linger_until:
+                self._perform(self.player.stop_lingering(), now)
+                return
         if self._then is _WAIT:  # more may come, but a reply that never ends must not hold the run up
             self.deadline = min(self._give_up_at, now + (self._timing.pause if action else self._timeout))
 
@@ -72,6 +78,7 @@ class PlayerConnection(Connection):
 
     def _perform(self, action: Action, now: float) -> None:
         packets, self._then, timeout = action
+        self._linger_until = 0.0
         if self._then is _CLOSE and not packets and not self.outbox:
             self.finished = True
             return

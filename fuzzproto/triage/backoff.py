@@ -11,7 +11,7 @@ from fuzzproto.session.edits import Change, Repeat, Shift, Splice
 
 _ALIKE, _RELATED = 2, 6  # failures in a row, before the skipping starts
 _COSTLY = 4  # what a hang or a spike counts for, since it takes so much longer than a crash
-_MOST_SKIPPED = 255  # in a row
+_MOST_SKIPPED, _MOST_RESTRICTED = 255, 15  # in a row
 
 
 @dataclass(slots=True)
@@ -23,9 +23,17 @@ class _Streak:
 class CrashBackoff:
     def __init__(self) -> None:
         self._streaks: dict[tuple[int, Hashable], _Streak] = {}
+        self._restricted: dict[Hashable, _Streak] = {}  # by the token or leg; these are never opened again
 
     def avoids(self, case: Case) -> bool:
-        if not self._streaks or case.is_required:
+        if case.is_required:
+            return False
+        for restriction in self._restrictions(case):
+            if restriction.to_skip:
+                restriction.to_skip -= 1
+                return True
+            restriction.to_skip = min(_MOST_RESTRICTED, 2**restriction.failures - 1)
+        if not self._streaks:
             return False
         for key in _keys(case):
             if (streak := self._streaks.get(key)) and streak.to_skip:
@@ -34,7 +42,19 @@ class CrashBackoff:
         return False
 
     def is_suspicious_of(self, case: Case) -> bool:
-        return bool(self._streaks) and any(key in self._streaks for key in _keys(case))
+        return (bool(self._streaks) and any(key in self._streaks for key in _keys(case))) or self.is_restricted(case)
+
+    def restrict(self, case: Case) -> None:
+        """For a case that locks us out. Each time, half as many cases that change the same tokens are played."""
+        for site in _sites(case):
+            streak = self._restricted.setdefault(site, _Streak())
+            streak.failures = min(streak.failures + 1, _MOST_RESTRICTED.bit_length())
+
+    def is_restricted(self, case: Case) -> bool:
+        return bool(self._restrictions(case))
+
+    def _restrictions(self, case: Case) -> list[_Streak]:
+        return [self._restricted[site] for site in _sites(case) if site in self._restricted] if self._restricted else []
 
     def passed(self, case: Case) -> None:
         for key in _keys(case) if self._streaks else ():
@@ -46,6 +66,11 @@ class CrashBackoff:
             threshold, _ = key
             streak.failures += _COSTLY if is_costly else 1
             streak.to_skip = min(_MOST_SKIPPED, 2 ** min(9, max(0, streak.failures - threshold + 1)) - 1)
+
+
+def _sites(case: Case) -> list[Hashable]:
+    edited: list[Hashable] = [(move.leg_id, edit.token) for move in case.moves for edit in move.edits]
+    return edited or [(case.session, case.leg, case.family)]
 
 
 def _keys(case: Case) -> list[tuple[int, Hashable]]:

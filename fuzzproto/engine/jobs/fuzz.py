@@ -51,6 +51,7 @@ class FuzzJob:
     inherited: Sequence[Case] = ()  # another run's corpus
     shard: Shard = field(default_factory=Shard)
     engine_seed: int | None = None  # set in a campaign, where the plan comes in leases
+    input_warnings: Sequence[str] = ()  # for the run's reports
     mutates_corpus: bool = True  # or else what is new is only kept
 
     def run(self, channel: Channel) -> None:

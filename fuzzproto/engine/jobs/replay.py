@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.calibrate.client import ClientDryRun, external_client_profile, first_dry_run
-from fuzzproto.calibrate.diagnosis import likely_cause, silence_error
+from fuzzproto.calibrate.diagnosis import Diagnosis, silence_error
 from fuzzproto.calibrate.dry_run import Divergence, cautious_timing, divergences, dry_run, has_died
 from fuzzproto.calibrate.echoes import repair_echoes
 from fuzzproto.engine.worker import Channel
@@ -69,7 +69,7 @@ class ReplayJob:
 
 def _to_server(context: ServerContext, recording: Recording) -> Iterator[ServerReplay]:
     options = PlayOptions(cautious_timing(context.settings.timeout), thorough=True)
-    has_answered = False
+    has_answered, diagnosis = False, Diagnosis(context)
     for session in range(len(recording.sessions)):
         first, learned = dry_run(context, recording, session, options), list[str]()
         if not recording.is_modelled:
@@ -86,7 +86,8 @@ def _to_server(context: ServerContext, recording: Recording) -> Iterator[ServerR
         elif found and first.answered and not death:  # it may only be a value that is new each time
             later = [dry_run(context, recording, session, options) for _ in range(2)]
             found = divergences(recorded, first, later)
-        cause = likely_cause(context, recording, session, found[0].leg, later) if found else ""
+        diagnosis.learn(session, recorded, first)
+        cause = diagnosis.cause(recording, session, recorded, [first, *later]) if found else ""
         yield ServerReplay(session, first.exchanges, found, death, cause, learned)
 
 

@@ -8,6 +8,7 @@ from fuzzproto.calibrate.prepare import prepared_target
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import TargetLost
+from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.oracles.registry import missing_for
@@ -24,6 +25,7 @@ class Reproduced(NamedTuple):
     signature: str = ""  # of the failure seen now; empty if the target survived
     output: str = ""
     was_watched: bool = True
+    unreached: str = ""  # why the replay did not get as far as the mutation, if so
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,4 +62,16 @@ class ReproJob:
                 return Reproduced(
                     finding, signature(again.failure, again.stack, again.cases).text, again.failure.output
                 )
-        return Reproduced(finding)
+        return Reproduced(finding, unreached=_why_unreached(replayer.executor.profile, finding))
+
+
+def _why_unreached(profile: Profile, finding: FindingRecord) -> str:
+    """By the clean session, since a reduced case may rightly get other answers."""
+    moves = [move for case in finding.cases for moves in case.connections for move in moves]
+    needed = {move.leg_id for move in moves if move.edits} or {move.leg_id for move in moves}
+    reasons = (
+        f"{profile.recording.name(each.session, each.leg)} is out of reach, since {each.reason}"
+        for each in profile.reach.untested
+        if (each.session, each.leg) in needed
+    )
+    return next(reasons, "")

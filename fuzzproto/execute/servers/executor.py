@@ -41,7 +41,7 @@ class ServerExecutor(Executor):
         players = context.players_for(profile.recording, case, transcript=writer)
         report = context.drive(players, profile.timing, profile.idle_means_silence)
         state, coverage = self._inspect(case, players[0], report, started, options.short_timeout)
-        return _observation(players, state, coverage, began, time.monotonic() - started, writer)
+        return _observation(case, players, profile, state, coverage, began, time.monotonic() - started, writer)
 
     def run_batch(self, cases: Sequence[Case], options: RunOptions = PLAIN) -> list[Observation]:
         """Each case has one connection, and no call that is to fail. No transcripts are kept."""
@@ -59,7 +59,10 @@ class ServerExecutor(Executor):
         if is_overloaded:
             state = state._replace(was_overloaded=True)
         seconds = (time.monotonic() - started) / len(cases)
-        return [_observation((player,), state, coverage, began, seconds, None) for player in players]
+        return [
+            _observation(case, (player,), profile, state, coverage, began, seconds, None)
+            for case, player in zip(cases, players, strict=True)
+        ]
 
     def observe(self, wait: float) -> Observation:
         if self._process:
@@ -164,8 +167,8 @@ class ServerExecutor(Executor):
         if outcome is _REFUSED and not process:
             return TargetState(stopped_listening=True)
         if outcome is _REFUSED and process:
-            process.settle(patience)  # the port closes before the death is known
-        if outcome is _SUCCEEDED or (process and process.exit_status()):
+            outcome = self._liveness.await_listening(patience)
+        if outcome in (_SUCCEEDED, Outcome.CLOSED) or (process and process.exit_status()):
             return _ALIVE
         if outcome is Outcome.UNANSWERED and self._liveness.answers_other_ids(profile.timing.stall):
             self._context.retire_process()  # or it would ignore all further cases too
@@ -198,7 +201,9 @@ class ServerExecutor(Executor):
 
 
 def _observation(
+    case: Case,
     players: Sequence[Player],
+    profile: Profile,
     state: TargetState,
     coverage: CoverageSample,
     began: float,
@@ -211,6 +216,5 @@ def _observation(
         replies = [exchange.received for player in players[1:] for exchange in player.exchanges]
         others = [data for data in (*replies, *(player.unexpected for player in players)) if data]
     transcript = writer.transcript if writer else ()
-    return Observation(
-        main.outcome, main.exchanges, state, coverage, began, seconds, main.stalled_at, others, transcript
-    )
+    outcome = profile.reach.outcome(case, main.outcome, main.exchanges, profile.recording.clean)
+    return Observation(outcome, main.exchanges, state, coverage, began, seconds, main.stalled_at, others, transcript)

@@ -17,6 +17,8 @@ from fuzzproto.session.model import Token
 from fuzzproto.transport.player_connection import Timing
 
 _CHECK_EVERY = 1.0
+_HANG_UPS = 5  # in a row
+_GAP_POLL = 0.02
 _CHECK_SHARE = 0.1  # of the run, at most
 
 
@@ -30,14 +32,18 @@ class Liveness:
         self._context, self._profile, self._out_of_time = context, profile, out_of_time
         self._next_check = 0.0
         self._unchecked_cases = 0
-        self._is_lost = False
+        self._is_lost = self._has_noted_gap = False
 
     def probe(self, patience: float, case: Case | None = None, transcript: TranscriptWriter | None = None) -> Outcome:
-        """Any answer will do. Asks more than once, since a datagram can be lost and a busy server can turn us away."""
+        """Any answer will do. Asks more than once, since a datagram can be lost and a busy server can turn us away.
+
+        CLOSED means that the server hangs up at once each time, as it does on a client that it has banned.
+        """
         context, profile = self._context, self._profile
         deadline = time.monotonic() + patience
         wait = max(patience / 8, profile.timing.stall) if context.transport.datagrams else patience
         timing = Timing(wait, 0.002 if profile.answers else 0.02, wait)
+        hang_ups = 0
         while True:
             (player,) = context.players_for(profile.recording, case or profile.probe, transcript=transcript)
             context.drive([player], timing, idle_means_silence=False)
@@ -49,8 +55,24 @@ class Liveness:
                 return player.outcome
             if (context.process and context.process.exit_status()) or time.monotonic() >= deadline:
                 return Outcome.UNANSWERED
-            if player.outcome is not Outcome.UNANSWERED:
+            hang_ups = hang_ups + 1 if player.outcome in (Outcome.CLOSED, Outcome.RESET) else 0
+            if hang_ups == _HANG_UPS:
+                return Outcome.CLOSED
+            if hang_ups:
                 time.sleep(0.01)
+
+    def await_listening(self, patience: float) -> Outcome:
+        """For a process whose port has closed. It may be dying, or only binding it again."""
+        process, deadline = self._context.process, time.monotonic() + patience
+        assert process
+        process.settle(patience)  # the port closes before the death is known
+        while not process.exit_status(wait=_GAP_POLL) and time.monotonic() < deadline:
+            if (outcome := self.probe(patience)) is not Outcome.REFUSED:
+                if not self._has_noted_gap:
+                    self._context.note("the target stops listening for a moment now and then; fuzzproto waits for it")
+                self._has_noted_gap = True
+                return outcome
+        return Outcome.REFUSED
 
     def answers_other_ids(self, patience: float) -> bool:
         """Over datagrams an id stands for the connection, and a server may rightly be done with the recorded one."""
