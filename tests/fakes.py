@@ -12,7 +12,8 @@ from fuzzproto.engine.limits import Limits
 from fuzzproto.engine.loop import FuzzLoop
 from fuzzproto.engine.runner import CaseRunner
 from fuzzproto.engine.stats import StatsBuffer
-from fuzzproto.engine.tasks.reduction import ReductionBudget
+from fuzzproto.engine.tasks.reduction import ReductionTask
+from fuzzproto.engine.triage_budget import TriageBudget
 from fuzzproto.execute.executor import PLAIN, Executor
 from fuzzproto.execute.instrumentation import Instrumentation
 from fuzzproto.execute.observation import Observation, TargetState
@@ -119,11 +120,12 @@ def fake_run(
     scheduler = cases if isinstance(cases, Scheduler) else Scheduler([QueueStage(cases=cases)])
     oracles, backoff, stats = Oracles(settings, PROFILE), CrashBackoff(), StatsBuffer()
     index = FindingIndex((), RECORDING.flat_legs, news.append)
-    triage = Triage(Replayer(executor, oracles, clock.out_of_time), index)
-    failures = FailureHandler(executor, oracles, triage, backoff, clock)
+    budget = TriageBudget(clock, seconds)
+    triage = Triage(Replayer(executor, oracles, budget.out_of_time), index)
+    failures = FailureHandler(executor, oracles, triage, backoff, budget, clock)
     runner = CaseRunner(scheduler, executor, oracles, backoff, failures, BatchSizer(batch and (lambda: batch)))
     bounds = Limits(clock, index, limits.pop("most", None), **limits)
-    all_tasks = [*tasks, ReductionBudget(triage, failures, clock)]
+    all_tasks = [*tasks, ReductionTask(triage, index, failures, budget, clock)]
     ending = FuzzLoop(scheduler, runner, failures, stats, bounds, clock, all_tasks).run()
     index.flush()
     update = stats.take(clock.seconds, DiscoveryReport(), FeedbackStats())

@@ -11,9 +11,9 @@ from fuzzproto.execute.servers.context import PlayOptions, ServerContext
 from fuzzproto.infer.echo_tokens import add_echoes
 from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.live_echoes import changed_ranges, uses_of
-from fuzzproto.infer.revise import underived, with_tokens
+from fuzzproto.infer.revise import with_tokens
 from fuzzproto.replay.recording import Recording
-from fuzzproto.session.model import Echo, Leg, Session, leaves
+from fuzzproto.session.model import Echo, Leg, Session, leaves, underived
 from fuzzproto.session.text import quoted
 from fuzzproto.transport.player_connection import Timing
 

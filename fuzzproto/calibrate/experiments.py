@@ -13,7 +13,7 @@ from fuzzproto.calibrate.result import Calibration
 from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.executor import ServerExecutor
-from fuzzproto.infer.revise import underived, with_missed_length, with_tokens
+from fuzzproto.infer.revise import with_missed_length, with_tokens
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.registry import Oracles
 from fuzzproto.replay.player import Outcome
@@ -22,7 +22,7 @@ from fuzzproto.session.case import Case, Move
 from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Splice, insert
 from fuzzproto.session.edits import replace as fixed_at
-from fuzzproto.session.model import Count, Kind, Leg, Length, Token
+from fuzzproto.session.model import Count, Kind, Leg, Length, Token, underived
 from fuzzproto.session.numbers import U8, Codec
 from fuzzproto.session.render import FlatMessage
 
@@ -182,11 +182,11 @@ class _InferenceValidator:
 
     def _accepts_as(self, move: Move, leg: Leg, token: int, change: Change) -> bool:
         """Keeps the revised leg if the target accepts the change in it, or does not survive it."""
-        original = self._leg(move)
+        before = self.profile, self._executor
         self._spend()
         self._replace_leg(move, leg)
         if not (accepted := self._accepts(move, Edit(token, change), counted=True)):
-            self._replace_leg(move, original)
+            self.profile, self._executor = before
         return accepted
 
     def _accepts(self, move: Move, edit: Edit, pinned: Sequence[Token] = (), counted: bool = False) -> bool:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Sequence
 
 from fuzzproto.engine.clock import RunClock
 from fuzzproto.engine.result import Result
+from fuzzproto.engine.triage_budget import TriageBudget
 from fuzzproto.execute.executor import Executor
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.registry import Oracles
 from fuzzproto.replay.player import Outcome
-from fuzzproto.session.case import Case, merged
+from fuzzproto.session.case import Case, clean_case, merged
 from fuzzproto.triage.backoff import CrashBackoff
 from fuzzproto.triage.triage import Triage
 
 _LAST_WAIT = 0.1
+_MOST_STAND_INS = 16_000
 _REFUSED, _REJECTED = Outcome.REFUSED, Outcome.REJECTED
 
 
@@ -24,12 +26,13 @@ class FailureHandler:
         oracles: Oracles,
         triage: Triage,
         backoff: CrashBackoff,
+        budget: TriageBudget,
         clock: RunClock,
         before_triage: Callable[[], None] = lambda: None,
     ) -> None:
         """`before_triage` is called before a new failure is confirmed, which can take a while."""
         self._executor, self._oracles, self._triage, self._backoff = executor, oracles, triage, backoff
-        self._clock, self._before_triage = clock, before_triage
+        self._budget, self._clock, self._before_triage = budget, clock, before_triage
         self._history: deque[tuple[int, Case]] = deque(maxlen=executor.history_size)  # each with its number
         self._next_number = 0
         self.count = self.restarts = 0
@@ -66,7 +69,9 @@ class FailureHandler:
         self.count += 1
         if not self._triage.recognises(failure, suspects[-1] if suspects else self._last_case()):
             self._before_triage()
-            self._triage.examine(failure, suspects or self.history, self._clock.seconds)
+            suspects = suspects or self.history
+            with self._budget.spending():
+                self._triage.examine(failure, [*self._stand_ins(suspects), *suspects], self._clock.seconds)
             self.restart()
         elif failure.kind is not FailureKind.ERROR or failure.lag:  # or else the target has survived it
             self.restart()
@@ -93,6 +98,15 @@ class FailureHandler:
         self._history.clear()
         self.restarts += 1
         self._executor.recover()
+
+    def _stand_ins(self, suspects: Sequence[Case]) -> list[Case]:
+        """A clean case for each further connection that the target has seen, such as those of calibration and probes.
+
+        A failure that builds up needs them too.
+        """
+        others = self._executor.connections - sum(len(case.connections) for case in suspects)
+        clean = clean_case(0, self._executor.profile.recording.clean[0])
+        return [clean] * min(others, _MOST_STAND_INS)
 
     def _last_case(self) -> Case:
         _, case = self._history[-1]

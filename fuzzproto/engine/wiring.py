@@ -22,13 +22,15 @@ from fuzzproto.engine.runner import CaseRunner
 from fuzzproto.engine.stats import StatsBuffer
 from fuzzproto.engine.tasks.affinity import AffinityTuner
 from fuzzproto.engine.tasks.base import Task
+from fuzzproto.engine.tasks.leaks import LeakWatch
 from fuzzproto.engine.tasks.lockout import LockedOut, LockoutWatch
 from fuzzproto.engine.tasks.mail import MailReader
 from fuzzproto.engine.tasks.publish import Publisher
 from fuzzproto.engine.tasks.quiet_clients import QuietClientMonitor
-from fuzzproto.engine.tasks.reduction import ReductionBudget
+from fuzzproto.engine.tasks.reduction import ReductionTask
 from fuzzproto.engine.tasks.slowdown import SlowdownRestarter
 from fuzzproto.engine.tasks.solver import SolverClient
+from fuzzproto.engine.triage_budget import TriageBudget
 from fuzzproto.engine.worker import Channel, start_worker
 from fuzzproto.errors import JobError, extension_error
 from fuzzproto.execute.clients.external import ExternalClientExecutor
@@ -43,6 +45,7 @@ from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.mutate.sites import Seeds
 from fuzzproto.process.affinity import CpuAffinity
+from fuzzproto.process.holdings import holdings
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.stages.base import QueueStage, Stage, StageContext
 from fuzzproto.stages.registry import RunStages, make_stages
@@ -87,10 +90,11 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
     # Where the results go. The coordinator adds up the hits, so this worker counts only its own.
     earlier = (replace(finding, hits=0) for finding in resume.findings)
     index = FindingIndex(earlier, context.index.flat_legs, channel.send, FIRST_WORKER_ID)
-    triage, backoff = Triage(Replayer(executor, oracles, clock.out_of_time), index), CrashBackoff()
+    budget, backoff = TriageBudget(clock, settings.time), CrashBackoff()
+    triage = Triage(Replayer(executor, oracles, budget.out_of_time), index)
     stats = StatsBuffer(resume.next_case, resume.planned)
     publisher = Publisher(channel.send, clock, stats, context.discoveries, feedbacks, index, target.context.output)
-    failures = FailureHandler(executor, oracles, triage, backoff, clock, publisher.publish)
+    failures = FailureHandler(executor, oracles, triage, backoff, budget, clock, publisher.publish)
     limits = _limits(job, clock, index)
 
     # What runs beside the loop.
@@ -102,6 +106,7 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
         affinity = CpuAffinity(process, job.shard.number, job.shard.workers)
         tasks.append(AffinityTuner(affinity, stats, clock))
         tasks.append(SlowdownRestarter(lambda: process.total_usage().cpu, executor, failures, stats))
+        tasks.append(LeakWatch(lambda: holdings(process.tasks), failures, channel.note))
         if allows_batches(job.target, executor.profile):
             sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
     if isinstance(executor, ServerExecutor):
@@ -110,7 +115,7 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
     if isinstance(executor, ExternalClientExecutor):
         can_restart = bool(settings.restart)
         tasks.append(QuietClientMonitor(executor, oracles, failures, triage, backoff, clock, can_restart, channel.note))
-    tasks.append(ReductionBudget(triage, failures, clock))
+    tasks.append(ReductionTask(triage, index, failures, budget, clock))
 
     runner = CaseRunner(stages.scheduler, executor, oracles, backoff, failures, sizer, RunOptions(settings.transcripts))
     wait_for_work = None if job.engine_seed is None else mail.wait

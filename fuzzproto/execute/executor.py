@@ -62,6 +62,11 @@ class Executor(ABC):
         return list(map(Execution, cases, self.run_batch(cases, options))) if cases else []
 
     @property
+    def connections(self) -> int:
+        """How many a server has had since we last started it, for whatever purpose. Zero if that is not known."""
+        return 0
+
+    @property
     def in_flight(self) -> int:
         """How many cases `run_next` is playing, and has not returned yet."""
         return 0

@@ -9,8 +9,8 @@ from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.plugin import Plugin
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.revise import as_one_leaf, underived, with_tokens
-from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, TransportType, walk
+from fuzzproto.infer.revise import as_one_leaf, with_tokens
+from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, TransportType, underived, walk
 
 
 def as_flow(session: Session) -> Flow:

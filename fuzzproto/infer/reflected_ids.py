@@ -9,9 +9,9 @@ from itertools import groupby
 
 from fuzzproto.infer.echo_tokens import add_echoes
 from fuzzproto.infer.echoes import RepeatedValue
-from fuzzproto.infer.revise import underived, with_tokens
+from fuzzproto.infer.revise import with_tokens
 from fuzzproto.session.message_end import label_of
-from fuzzproto.session.model import Kind, Leg, Session, Side
+from fuzzproto.session.model import Kind, Leg, Session, Side, underived
 from fuzzproto.session.render import FlatMessage
 
 _HEADER = 16  # bytes

@@ -22,12 +22,6 @@ def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
     return replace(leg, tokens=tuple(map(changed, leg.tokens)))
 
 
-def underived(token: Token) -> Token:
-    """The token as a plain value, without its rule."""
-    kind = Kind.NUMBER if token.codec else Kind.STRING if token.is_text else Kind.BLOB
-    return replace(token, kind=kind, rule=None)
-
-
 def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
     """Joins the leaves of each group that has one of these names."""
     gone: dict[int, int] = {}

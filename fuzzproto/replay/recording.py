@@ -11,6 +11,7 @@ from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Delivery, Move, Moves, clean_moves
+from fuzzproto.session.lost_echoes import without_lost_echoes
 from fuzzproto.session.model import Echo, Leg, Session, Side
 from fuzzproto.session.render import FlatMessage, flattened_legs
 
@@ -53,6 +54,11 @@ class Recording:
         flat_legs = _with_item(self.flat_legs[session], index, FlatMessage(leg))
         revised.flat_legs = _with_item(self.flat_legs, session, flat_legs)
         revised.ordinals = _with_item(self.ordinals, session, revised._numbered_legs(session))
+        legs = revised.sessions[session].legs
+        for later, flat in enumerate(self.flat_legs[session]):
+            if any(echo.leg == index for _, echo in flat.echoes):
+                tokens = without_lost_echoes(legs[later].tokens, legs)
+                revised = revised.with_leg(session, later, replace(legs[later], tokens=tokens))
         return revised
 
     def with_legs(self, session: int, legs: Sequence[Leg]) -> "Recording":

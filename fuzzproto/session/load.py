@@ -7,6 +7,7 @@ from itertools import count
 
 from fuzzproto.session import numbers, strict_yaml
 from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.lost_echoes import without_lost_echoes
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
     Calculated,
@@ -49,26 +50,30 @@ _RANGE = re.compile(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?")
 _SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
 
 
-def load_sessions(content: bytes, origin: str) -> list[Session]:
-    return [_session(node) for node in strict_yaml.parse(content, origin).versioned(VERSION, "sessions").items()]
+def load_sessions(content: bytes, origin: str, is_lenient: bool = False) -> list[Session]:
+    return [
+        _session(node, is_lenient) for node in strict_yaml.parse(content, origin).versioned(VERSION, "sessions").items()
+    ]
 
 
-def _session(node: Node) -> Session:
+def _session(node: Node, is_lenient: bool) -> Session:
     fields = node.fields(("transport", "client", "server", "plugins", "legs"), ("transport", "legs"))
     client, server = _text(fields, "client"), _text(fields, "server")
     legs: list[Leg] = []
     for leg in fields["legs"].items():
-        legs.append(_leg(leg, legs, client, server))
+        legs.append(_leg(leg, legs, client, server, is_lenient))
     plugins = tuple(item.text() for item in fields["plugins"].items()) if "plugins" in fields else ()
     return Session(TransportType(fields["transport"].choice(list(TransportType))), tuple(legs), client, server, plugins)
 
 
-def _leg(node: Node, earlier: list[Leg], client: str, server: str) -> Leg:
+def _leg(node: Node, earlier: list[Leg], client: str, server: str, is_lenient: bool) -> Leg:
     fields = node.fields(_LEG_KEYS, ("from", "tokens"))
     sender = Side(fields["from"].choice(list(Side)))
     src, dst = (client, server) if sender is Side.CLIENT else (server, client)
     reader = _TokenReader()
     tokens = reader.read(fields["tokens"])
+    if is_lenient:
+        tokens = without_lost_echoes(tokens, earlier)
     reader.check_relations(tokens, sender, earlier)
     leg = Leg(
         sender,

@@ -1,7 +1,7 @@
 """A session is a list of legs. A leg is one message from one side, held as a tree of tokens."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 # These rules are part of the model. They are defined next to their computation, which standalone scripts embed.
@@ -125,6 +125,12 @@ class Session:
     def sent_by(self, side: Side) -> list[int]:
         """The indexes of the legs that may be sent when playing this side."""
         return [index for index, leg in enumerate(self.legs) if leg.sender is side and leg.send]
+
+
+def underived(token: Token) -> Token:
+    """The token as a plain value, without its rule."""
+    kind = Kind.NUMBER if token.codec else Kind.STRING if token.is_text else Kind.BLOB
+    return replace(token, kind=kind, rule=None)
 
 
 def walk(tokens: Iterable[Token]) -> Iterator[Token]:

@@ -97,7 +97,7 @@ def read_run(folder: Path) -> Run:
         run = Run(
             str(path.parent),
             setup_from_json(setup),
-            load_sessions(sessions.encode(), str(path)),
+            load_sessions(sessions.encode(), str(path), is_lenient=True),  # format 1 could store a lost echo
             tallies,
             Counter(dict(database.execute("SELECT * FROM rules"))),
             {finding.id: finding for finding in findings},

@@ -33,6 +33,10 @@ class FindingIndex:
     def confirmed(self) -> list[FindingRecord]:
         return [finding for finding in self._findings.values() if finding.confirmed]
 
+    @property
+    def unconfirmed(self) -> list[FindingRecord]:
+        return [finding for finding in self._findings.values() if not finding.confirmed]
+
     def twin(
         self, finding: FindingRecord, besides: Container[int] = (), flat_legs: FlatLegs | None = None
     ) -> FindingRecord | None:

@@ -36,6 +36,7 @@ class ServerContext(TargetContext):
         self.local_process = self.process if isinstance(self.process, ServerProcess) else None
         self._driver = Driver(Pump())
         self._hold = False
+        self.connections = 0  # since the last launch
         self.needs_launch = False  # the process is of no use for another conversation
         if self.process:
             self.transport = self.process.launch(config.transport, hold=False)
@@ -53,7 +54,7 @@ class ServerContext(TargetContext):
             self.transport, self._connect = launched, launched.connector(self.settings)
         self.process.usage()
         self.output.skip(keep_earlier=keep_output)
-        self.needs_launch = False
+        self.needs_launch, self.connections = False, 0
 
     def retire_process(self) -> None:
         """The next conversation is to get a new one, if we start the target."""
@@ -80,6 +81,7 @@ class ServerContext(TargetContext):
 
     def drive(self, players: Sequence[Player], timing: Timing, idle_means_silence: bool) -> DriverReport:
         self.pace()
+        self.connections += len(players)
         self.needs_launch = self.needs_launch or self.transport.process_per_connection
         is_idle = self.local_process.silent if idle_means_silence and self.local_process else None
         return self._driver.play([(player, self._connect) for player in players], timing, is_idle)

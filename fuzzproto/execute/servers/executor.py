@@ -34,6 +34,10 @@ class ServerExecutor(Executor):
         self._has_noted_leak = False
         self._fresh: bool | None = None  # if no case has met this target yet, whether it is held for a debugger
 
+    @property
+    def connections(self) -> int:
+        return self._context.connections if self._process else 0
+
     def run(self, case: Case, options: RunOptions = PLAIN) -> Observation:
         context, profile = self._context, self.profile
         began, started = self._begin(case)

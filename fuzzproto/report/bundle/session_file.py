@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fuzzproto.infer.revise import underived, with_tokens
+from fuzzproto.infer.revise import with_tokens
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
@@ -10,7 +10,7 @@ from fuzzproto.report.bundle.moves import materialized_moves
 from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.materialize import literal
-from fuzzproto.session.model import Echo, Leg, Session, Side, Span, Token, joined, walk
+from fuzzproto.session.model import Echo, Leg, Session, Side, Span, Token, joined, underived, walk
 from fuzzproto.triage.finding import FindingRecord
 
 _MOST_SESSIONS = 100

@@ -1,0 +1,32 @@
+"""Keeps confirming and reducing from eating a run's time. What is cut short is taken up again at the run's end."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fuzzproto.engine.clock import RunClock
+
+_SHARE = 0.25  # of --time
+
+
+class TriageBudget:
+    def __init__(self, clock: RunClock, run_seconds: float | None = None) -> None:
+        self._clock, self._until = clock, math.inf
+        self.total = self.left = _SHARE * run_seconds if run_seconds else math.inf
+        self.has_cut_short = False
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        """One failure gets half of what is left, so that there is always something for the next."""
+        started = self._clock.now()
+        self._until = started + self.left / 2
+        try:
+            yield
+        finally:
+            self.left, self._until = self.left - (self._clock.now() - started), math.inf
+
+    def out_of_time(self) -> bool:
+        if self._until < self._clock.now() < self._clock.deadline:
+            self.has_cut_short = True
+            return True
+        return self._clock.out_of_time()
