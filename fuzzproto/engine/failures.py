@@ -36,6 +36,7 @@ class FailureHandler:
 
     def take(self, first_number: int, results: Sequence[Result]) -> None:
         history, self._next_number = self._history, first_number + len(results)
+        is_backing_off = not self._backoff.is_idle
         for number, (case, observation, failure) in enumerate(results, first_number):
             if not observation:
                 continue
@@ -44,7 +45,7 @@ class FailureHandler:
             if failure:
                 self._backoff.failed(case, failure.kind.is_costly)
                 self.handle(failure)
-            else:
+            elif is_backing_off:
                 self._backoff.passed(case)
 
     def handle(self, failure: Failure, suspects: Sequence[Case] | None = None) -> None:

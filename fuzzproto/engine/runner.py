@@ -56,7 +56,10 @@ class CaseRunner:
     def _supply(self, size: int, most: int) -> list[Case]:
         queue, room = self._queue, min(size, most - self._executor.in_flight)
         if not queue and room > 0:
-            queue += self._scheduler.take(room)
+            cases = self._scheduler.take(room)
+            if self._backoff.is_idle and all([len(case.connections) == 1 for case in cases]):  # noqa: C419  # quicker
+                return cases
+            queue += cases
         batch: list[Case] = []
         while queue and len(batch) < room and len(queue[0].connections) == 1:
             if self._backoff.is_suspicious_of(queue[0]):
@@ -89,7 +92,7 @@ class CaseRunner:
             if self._backoff.avoids(case):
                 yield [Result(case)]
             else:
-                yield self._judged([Execution(case, self._executor.run(case, self._options))])
+                yield self._judged([(case, self._executor.run(case, self._options))])
         if not failure or self._failures.count != failures_before:
             return
         if failure.provisional:  # harmless cases can add up to a stall, and only single ones show whether it is that
@@ -100,4 +103,4 @@ class CaseRunner:
 
 def _is_inconclusive(batch: Sequence[Result]) -> bool:
     """What went wrong with one case may be another's doing."""
-    return any(failure or (observation and observation.target.was_overloaded) for _, observation, failure in batch)
+    return bool([seen for _, seen, failure in batch if failure or (seen and seen.target.was_overloaded)])

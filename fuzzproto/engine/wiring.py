@@ -1,6 +1,5 @@
 """Puts the parts of a fuzzing run together, and runs it."""
 
-import gc
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,6 +16,7 @@ from fuzzproto.engine.jobs.fuzz import FuzzJob
 from fuzzproto.engine.jobs.solve import SolveJob
 from fuzzproto.engine.limits import Limits
 from fuzzproto.engine.loop import FuzzLoop
+from fuzzproto.engine.memory_tuning import tune_memory
 from fuzzproto.engine.messages import Ended, Started
 from fuzzproto.engine.runner import CaseRunner
 from fuzzproto.engine.stats import StatsBuffer
@@ -73,8 +73,7 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
     if stages.shared:
         stages.shared.take(resume.corpus)
 
-    gc.freeze()  # the plan is large and lives to the end, so collections need not walk it
-    gc.set_threshold(20_000)
+    tune_memory()
     channel.winds_down = True
     channel.send(_started(job, target, context, stages))
     clock.start(settings.time, resume.seconds, job.shard.started)

@@ -21,11 +21,7 @@ class RunOptions(NamedTuple):
     short_timeout: bool | None = None  # stop waiting for a hang early; by default, only where one is known
 
 
-class Execution(NamedTuple):
-    case: Case
-    observation: Observation | None  # None if the case could not be played
-
-
+Execution = tuple[Case, Observation | None]  # without an observation if the case could not be played
 PLAIN = RunOptions()
 CaseSupply = Callable[[], Sequence[Case]]  # gives the next cases, which may be played at the same time
 
@@ -58,8 +54,8 @@ class Executor(ABC):
         """Takes as many cases as it can play now, and returns those that are over, in the order of their taking."""
         cases = supply()
         if len(cases) == 1:
-            return [Execution(cases[0], self.run(cases[0], options))]
-        return list(map(Execution, cases, self.run_batch(cases, options))) if cases else []
+            return [(cases[0], self.run(cases[0], options))]
+        return list(zip(cases, self.run_batch(cases, options), strict=True)) if cases else []
 
     @property
     def in_flight(self) -> int:

@@ -13,6 +13,7 @@ FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.S
 INVALID = "an invalid address"
 SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z]{1,2}san|libfuzzproto|ld)[-.]|\[vdso")
 
+_STATUS_SIZE = 1 << 14
 _STACK_SEARCHED = 1 << 14
 _CALLERS = 2
 
@@ -87,10 +88,15 @@ def start_of(task: int, path: str) -> int | None:
 def status_of(task: int, key: str) -> str:
     """The first word of a line in the task's status file; empty once the task is gone."""
     try:
-        found = re.search(rf"^{key}:\s*(\S+)".encode(), Path(f"/proc/{task}/status").read_bytes(), re.MULTILINE)
+        descriptor = os.open(f"/proc/{task}/status", os.O_RDONLY)  # pathlib would double the cost, for each batch
+        try:
+            status = os.read(descriptor, _STATUS_SIZE)
+        finally:
+            os.close(descriptor)
     except OSError:
         return ""
-    return found[1].decode() if found else ""
+    _, _, rest = status.partition(f"\n{key}:".encode())
+    return rest.split(maxsplit=1)[0].decode() if rest else ""
 
 
 def cpu_time(task: int) -> float | None:

@@ -23,7 +23,7 @@ class Splice:
     def apply(self, data: bytes, codec: Codec | None) -> bytes:
         new = self.pattern
         if len(new) != self.size:
-            new = (new * (self.size // len(new) + 1))[: self.size]
+            new = new * (self.size // len(new)) + new[: self.size % len(new)]
         return data[: self.start] + new + (b"" if self.end is None else data[self.end :])
 
     def growth(self, size: int) -> int:

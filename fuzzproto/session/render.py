@@ -125,7 +125,7 @@ class FlatMessage:
         if len(edits) == 1 and not (self.computed or self.echoes or counter_offset or values):  # the commonest case
             ((token, change),), whole = edits, self.recorded
             start, end = self.extent(token)
-            return whole[:start] + change.apply(whole[start:end], self.tokens[token].codec) + whole[end:]
+            return b"".join((whole[:start], change.apply(whole[start:end], self.tokens[token].codec), whole[end:]))
         return b"".join(self.resolve(edits, echoed, counter_offset, values))
 
     def resolve(

@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from fuzzproto.session.case import Case, Delivery, Fallible, Fault, Move
 from fuzzproto.session.edits import Edit, Repeat, Shift, Splice
 
@@ -31,7 +33,7 @@ def pack_cases(cases: Sequence[Case]) -> bytes:
                     moves.append(row if rest == _PLAIN else [*row, *rest])
         connections = [[positions[id(move)] for move in connection] for connection in case.connections]
         rows.append([connections, case.session, case.leg, case.heuristic, case.seed, *(case.fault or ())])
-    return zlib.compress(json.dumps([moves, rows], separators=(",", ":"), check_circular=False).encode(), 2)
+    return zlib.compress(msgspec.json.encode([moves, rows]), 2)
 
 
 def unpack_cases(packed: bytes) -> list[Case | int]:

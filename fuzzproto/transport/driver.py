@@ -5,6 +5,7 @@ Its own work is to decide when a reply is not coming.
 
 import os
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from fuzzproto.replay.player import Player
@@ -16,6 +17,7 @@ from fuzzproto.transport.pump import Pump
 _SPIN = 0.001  # the reactor cannot sleep for less
 _SLOW_REPLIES = 3
 _LAST_READS = 8
+_DEADLINE = attrgetter("deadline")
 
 IsIdle = Callable[[], bool]  # whether the target sleeps, and so has nothing more to say
 
@@ -63,7 +65,7 @@ class Driver:
     def _await_event(self, busy: list[PlayerConnection], is_idle: IsIdle | None) -> bool:
         """Handles the next event: bytes, silence or a timeout. Returns whether that was a stall."""
         pump = self._pump
-        deadline = busy[0].deadline if len(busy) == 1 else min(connection.deadline for connection in busy)
+        deadline = min(map(_DEADLINE, busy))
         started = now = self._clock()
         seen_idle, spin = 0, _SPIN if self._slow_replies < _SLOW_REPLIES else 0
         while now < deadline:

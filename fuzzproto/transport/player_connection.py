@@ -75,7 +75,10 @@ class PlayerConnection(Connection):
         if self._then is _CLOSE and not packets and not self.outbox:
             self.finished = True
             return
-        self.queue(packets)
+        if self.layer:
+            self.queue(packets)
+        else:  # the same, without the cost of a call
+            self.outbox += packets
         least = self._timing.reply
         if self.player.stalled_at is not None:
             least *= self._timing.after_silence

@@ -24,6 +24,11 @@ class CrashBackoff:
     def __init__(self) -> None:
         self._streaks: dict[tuple[int, Hashable], _Streak] = {}
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has nothing against any case."""
+        return not self._streaks
+
     def avoids(self, case: Case) -> bool:
         if not self._streaks or case.is_required:
             return False

@@ -156,7 +156,7 @@ class ExternalClientExecutor(Executor):
         last = max(at for at, (_, observation) in enumerate(executions) if observation)
         case, observation = executions[last]
         assert observation
-        executions[last] = Execution(case, observation._replace(target=TargetState(output=output, lag=_LOG_LAG)))
+        executions[last] = (case, observation._replace(target=TargetState(output=output, lag=_LOG_LAG)))
         return executions
 
     def _take_finished(self) -> list[Execution]:
@@ -164,7 +164,7 @@ class ExternalClientExecutor(Executor):
         executions = []
         while self._assigned and not ((first := self._assigned[0].transaction) and not first.outcome):
             case, transaction, identity, client = self._assigned.popleft()
-            executions.append(Execution(case, self._observation(transaction, identity) if transaction else None))
+            executions.append((case, self._observation(transaction, identity) if transaction else None))
             if client:
                 client.open_cases -= 1
         return executions
