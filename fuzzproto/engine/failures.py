@@ -45,6 +45,7 @@ class FailureHandler:
 
     def take(self, first_number: int, results: Sequence[Result]) -> None:
         history, self._next_number = self._history, first_number + len(results)
+        is_backing_off = not self._backoff.is_idle
         for number, (case, observation, failure) in enumerate(results, first_number):
             if not observation:
                 continue
@@ -53,7 +54,7 @@ class FailureHandler:
             if failure:
                 self._backoff.failed(case, failure.kind.is_costly)
                 self.handle(failure)
-            else:
+            elif is_backing_off:
                 self._backoff.passed(case)
                 if observation.outcome is _REJECTED:
                     self.last_rejected = case

@@ -25,6 +25,11 @@ class CrashBackoff:
         self._streaks: dict[tuple[int, Hashable], _Streak] = {}
         self._restricted: dict[Hashable, _Streak] = {}  # by the token or leg; these are never opened again
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has nothing against any case."""
+        return not self._streaks
+
     def avoids(self, case: Case) -> bool:
         if case.is_required:
             return False
