@@ -28,7 +28,7 @@ class CrashBackoff:
     @property
     def is_idle(self) -> bool:
         """Whether it has nothing against any case."""
-        return not self._streaks
+        return not (self._streaks or self._restricted)
 
     def avoids(self, case: Case) -> bool:
         if case.is_required:

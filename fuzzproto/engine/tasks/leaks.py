@@ -21,11 +21,11 @@ class LeakWatch(Task):
         self._read, self._failures, self._note = read, failures, note
         self._told: set[str] = set()
         self._fresh = {each.name: each.held for each in read()}
-        self._start_over()
+        self._restarts, self._cases, self._next_reading = failures.restarts, 0, _FIRST_GAP
 
     def on_results(self, first_number: int, results: Sequence[Result]) -> None:
         if self._restarts != self._failures.restarts:
-            self._start_over()
+            self._restarts, self._cases, self._next_reading = self._failures.restarts, 0, _FIRST_GAP
         self._cases += len(results)
         if self._cases < self._next_reading:
             return
@@ -49,6 +49,3 @@ class LeakWatch(Task):
             )
         self._failures.check_target()
         self._failures.restart()
-
-    def _start_over(self) -> None:
-        self._restarts, self._cases, self._next_reading = self._failures.restarts, 0, _FIRST_GAP
