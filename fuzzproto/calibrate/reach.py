@@ -55,4 +55,4 @@ def _untested(reach: SessionReach) -> list[Untested]:
     if not failed.behind:
         return [Untested(reach.session, failed.leg, f"the target {how}, even without a mutation")]
     step = "the greeting" if failed.leg == GREETING else f"leg {failed.leg + 1}"
-    return [Untested(reach.session, leg, f"it lies behind {step}, at which the target {how}") for leg in failed.behind]
+    return [Untested(reach.session, leg, f"{step} comes first, and there the target {how}") for leg in failed.behind]

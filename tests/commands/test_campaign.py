@@ -44,8 +44,9 @@ def cases_so_far(least=1):
 def assert_each_planned_case_ran_once():
     run = read_run(Path("run"))
     plan = Plan(Seeds(run.sessions, run.side, False), plan_of(run))
-    due = [case.planned for name in ("library", "cyclic") for case in plan.cases_of(name, range(plan.sizes[name]))]
-    played = [case for each in played_cases(Path("run")) if isinstance(case := each.case(), int)]
+    cases = [case for name in ("library", "cyclic") for case in plan.cases_of(name, range(plan.sizes[name]))]
+    due, labels = [case.seed for case in cases], {case.heuristic for case in cases}  # each has a seed of its own
+    played = [case.seed for each in played_cases(Path("run")) if (case := each.case()).heuristic in labels]
     assert run.ended == "exhausted" and sorted(played) == sorted(due) and len(due) > 2000
 
 

@@ -28,7 +28,7 @@ def heard():
 def test_each_outcome_is_told_from_the_others(options):
     cases = whole_legs("PING too", "what", "!mute", "!close", "!reset", "!die")
     outcomes = fuzz(session_file(*PING), *cases, *options, *scripted("plain"), status=1)["outcomes"]
-    assert outcomes == dict.fromkeys(outcomes, 1) | {"refused": 0, "hung": 0, "unproven": 0}
+    assert outcomes == dict.fromkeys(outcomes, 1) | {"refused": 0, "hung": 0, "unproven": 0, "unreached": 0}
 
 
 @pytest.mark.parametrize(

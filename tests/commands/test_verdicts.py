@@ -29,7 +29,7 @@ def test_a_changed_password_makes_the_run_incomplete_in_every_report():
     assert {name: cases for name, cases in result["outcomes"].items() if cases} == {"rejected": 1, "unreached": 2}
     assert result["incomplete"] and [(each["session"], each["leg"]) for each in result["untested"]] == [(1, 3)]
     reason, divergence = result["warnings"][:2]
-    assert reason.startswith("leg 3 could not be tested: it lies behind leg 1") and "recorded account" in divergence
+    assert reason.startswith("leg 3 could not be tested: leg 1 comes first") and "recorded account" in divergence
 
     assert reason in fuzzproto("report", "run", status=3).stdout
     fuzzproto("report", "run", "--junit", "junit.xml", "--sarif", "sarif.json", status=3)
