@@ -1,5 +1,6 @@
 """The results of `replay` and `repro`, for the terminal."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
@@ -12,6 +13,7 @@ from fuzzproto.report.run_text import output_tail
 from fuzzproto.session.model import Session, Side
 from fuzzproto.session.text import harmless, quoted
 from fuzzproto.store.records import Run
+from fuzzproto.triage.confidence import MISS_CHANCE, rate_ruled_out, try_budget
 
 _SHOWN = 70
 
@@ -60,8 +62,17 @@ def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
         return
     if not result.signature:
         yield Text(harmless(f"Finding {finding.id} did not come back ({finding.signature})."), "bold green")
+        yield _how_sure(result)
         return
     before = "" if result.signature == finding.signature else f" (it was {finding.signature})"
     yield Text(harmless(f"Finding {finding.id} came back: {result.signature}{before}"), "bold red")
     yield Text("  " + harmless(cause_of(finding, run)))
     yield from output_tail(result.output)
+
+
+def _how_sure(result: Reproduced) -> Text:
+    budget, tried = try_budget(result.finding), f"  It was tried {result.tries:,} times"
+    if budget.is_measured and result.tries >= budget.tries:
+        return Text(f"{tried}, which would miss it less than once in {1 / MISS_CHANCE:,.0f}.")
+    percent = math.ceil(100 * rate_ruled_out(result.tries))
+    return Text(f"{tried}. It may still be there if it comes in less than {percent}% of replays.", "yellow")

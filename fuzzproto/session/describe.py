@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fuzzproto.session.case import Case, Delivery, Move
+from fuzzproto.session.case import Case, Delivery, Move, Moves
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
 from fuzzproto.session.model import FIRST_UNNAMED_ID, Calculated, Checksum, Count, CounterRule, Echo, Rule, Session
 from fuzzproto.session.render import FlatMessage
@@ -10,6 +10,7 @@ from fuzzproto.session.subtree import SubtreeEdit
 from fuzzproto.session.text import counted, quoted
 
 _MOVES_LISTED = 12
+_CONNECTIONS_LISTED = _GAPS_LISTED = 3
 
 
 def describe_rule(rule: Rule) -> str:
@@ -28,31 +29,61 @@ def describe_rule(rule: Rule) -> str:
     return source + (f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else "")
 
 
-def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False, verdict: str = "") -> str:
-    """Says how a case differs from the recording.
+def describe_case(case: Case, sessions: Sequence[Session]) -> str:
+    """Says how a case differs from the recording."""
+    usual, played = _usual(case, case.session, sessions), [move.leg_id for move in case.moves]
+    is_in_order = played == usual[: len(played)] and (case.session, case.leg) in played
+    parts = [] if is_in_order else [_order(case.moves, case.session)]
+    return _joined(case, case.session, sessions, parts + _changes(case.moves, case.session, sessions))
 
-    In a `reduced` case, missing legs are not worth a mention. A `verdict` replaces the description of each edit.
+
+def describe_reduced(case: Case, sessions: Sequence[Session], verdict: str = "", gaps: bool = False) -> str:
+    """Goes by what is left of a case, on all its connections, and not by where it was first mutated.
+
+    A `verdict` replaces the description of each edit. The legs and lines that are left out are named only with `gaps`.
     """
-    moves = case.moves
-    parts = [f"{len(case.connections)} connections at once"] if len(case.connections) > 1 else []
-    session = sessions[case.session]
-    usual = [(case.session, leg) for leg in session.sent_by(session.legs[case.leg].sender)]
-    played = [(move.session, move.leg) for move in moves]
-    if reduced:
-        is_changed = any(move.edits or move.cuts for move in moves)
-        is_in_order = is_changed and played == [leg for leg in usual if leg in played]
-    else:
-        is_in_order = played == usual[: len(played)] and (case.session, case.leg) in played
-    if not is_in_order:
-        order = [_name(move, case.session) for move in moves[:_MOVES_LISTED]]
-        if len(moves) > _MOVES_LISTED:
-            order.append("...")
-        sent = f"legs sent in the order {', '.join(order)}" if len(moves) > 1 else f"only leg {''.join(order)} sent"
-        parts.append(sent if moves else "a connection with nothing sent")
-    unread = False
+    left = [move.session for moves in case.connections for move in moves]
+    session = left[0] if left and case.session not in left else case.session
+    usual = _usual(case, session, sessions)
+
+    def connection(moves: Moves) -> str:
+        played = [move.leg_id for move in moves]
+        expected = usual[: len(played)] if gaps else [leg for leg in usual if leg in played]
+        is_in_order = played == expected and any(move.edits or move.cuts for move in moves)
+        parts = [] if is_in_order else [_order(moves, session)]
+        parts += _changes(moves, session, sessions, verdict)
+        return "; ".join(parts + [_omissions(move, session, sessions) for move in moves if gaps and move.omitted])
+
+    first, *others = dict.fromkeys(map(connection, case.connections))
+    listed = _cut_short([f"on another, {text}" for text in others], _CONNECTIONS_LISTED)
+    return _joined(case, session, sessions, [first, *listed])
+
+
+def _usual(case: Case, session: int, sessions: Sequence[Session]) -> list[tuple[int, int]]:
+    side = sessions[case.session].legs[case.leg].sender
+    return [(session, leg) for leg in sessions[session].sent_by(side)]
+
+
+def _joined(case: Case, session: int, sessions: Sequence[Session], parts: list[str]) -> str:
+    if len(case.connections) > 1:
+        parts = [f"{len(case.connections)} connections at once", *parts]
+    if case.fault:
+        parts = [*parts, f"the target's {case.fault.call} number {case.fault.ordinal} made to fail"]
+    return (f"session {session + 1}: " if len(sessions) > 1 else "") + ("; ".join(parts) or "as recorded")
+
+
+def _order(moves: Moves, session: int) -> str:
+    if not moves:
+        return "a connection with nothing sent"
+    order = ", ".join(_cut_short([_name(move, session) for move in moves], _MOVES_LISTED))
+    return f"legs sent in the order {order}" if len(moves) > 1 else f"only leg {order} sent"
+
+
+def _changes(moves: Moves, session: int, sessions: Sequence[Session], verdict: str = "") -> list[str]:
+    parts, unread = [], False
     for move in moves:
         flat = FlatMessage(sessions[move.session].legs[move.leg]) if move.edits else None
-        leg = f"leg {_name(move, case.session)}"
+        leg = f"leg {_name(move, session)}"
         parts += [
             f"{leg} generated as {_generated(change)}"
             if isinstance(change, SubtreeEdit) and token == WHOLE_LEG
@@ -63,9 +94,17 @@ def describe_case(case: Case, sessions: Sequence[Session], reduced: bool = False
         if delivery := describe_delivery(move, unread):
             parts.append(f"{leg} {delivery}")
         unread = unread or move.delivery is Delivery.UNREAD
-    if case.fault:
-        parts.append(f"the target's {case.fault.call} number {case.fault.ordinal} made to fail")
-    return (f"session {case.session + 1}: " if len(sessions) > 1 else "") + ("; ".join(parts) or "as recorded")
+    return parts
+
+
+def _omissions(move: Move, session: int, sessions: Sequence[Session]) -> str:
+    flat = FlatMessage(sessions[move.session].legs[move.leg])
+    missing = [quoted(flat.data(token), 24) for token in sorted(move.omitted, key=flat.extent)]
+    return f"leg {_name(move, session)} without {', '.join(_cut_short(missing, _GAPS_LISTED))}"
+
+
+def _cut_short(texts: list[str], most: int) -> list[str]:
+    return texts if len(texts) <= most else [*texts[:most], "..."]
 
 
 def _name(move: Move, own_session: int) -> str:
@@ -75,8 +114,12 @@ def _name(move: Move, own_session: int) -> str:
 def describe_token(flat: FlatMessage, token: int) -> str:
     if token == WHOLE_LEG:
         return "all of it"
+    return f"{token_name(flat, token)} {quoted(flat.data(token), 24)}"
+
+
+def token_name(flat: FlatMessage, token: int) -> str:
     number = f" {token}" if token < FIRST_UNNAMED_ID else ""
-    return f"{flat.tokens[token].name or flat.tokens[token].kind}{number} {quoted(flat.data(token), 24)}"
+    return f"{flat.tokens[token].name or flat.tokens[token].kind}{number}"
 
 
 def _generated(subtree: SubtreeEdit) -> str:

@@ -6,13 +6,15 @@ from itertools import groupby
 from typing import NamedTuple
 
 from fuzzproto.mutate.reduce.growth import edits_of, is_size
+from fuzzproto.mutate.reduce.wraps import wraps_of
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.session.case import Case
-from fuzzproto.session.describe import describe_case
+from fuzzproto.session.describe import describe_reduced, token_name
 from fuzzproto.session.edits import Repeat
 from fuzzproto.session.model import Kind, Session
 from fuzzproto.session.render import FlatLegs, FlatMessage
 from fuzzproto.session.text import counted
+from fuzzproto.triage.experiments import CauseFacts, SizeLimit
 
 _OVERSIZED = 64
 _HEADER = 8  # bytes in which a binary message says what it is
@@ -24,6 +26,7 @@ _VERBS = {
     FailureKind.CPU: "CPU spikes",
     FailureKind.ERROR: "fails",
 }
+_LIMITS = {SizeLimit.FROM: "from", SizeLimit.EXACTLY: "at exactly"}
 
 
 class _EditSite(NamedTuple):
@@ -77,17 +80,29 @@ def _roles(flat: FlatMessage, token_id: int) -> frozenset[Hashable]:
     return frozenset(roles)
 
 
-def state_cause(kind: FailureKind, cases: Sequence[Case], sessions: Sequence[Session], open_ended: bool | None) -> str:
-    """For a reduced finding. `open_ended` says whether its one edit still fails when larger, if size is the cause."""
+def state_cause(kind: FailureKind, cases: Sequence[Case], sessions: Sequence[Session], facts: CauseFacts) -> str:
+    """For a reduced finding. It claims no more than the `facts`; without any, it only says what is sent."""
     verdict = ""
-    if open_ended is not None:
+    if facts.size in _LIMITS:
         ((move, edit),) = edits_of(cases)
         flat = FlatMessage(sessions[move.session].legs[move.leg])
         size = len(edit.change.apply(flat.data(edit.token), None))
         amount = f"{edit.change.times:,} copies" if isinstance(edit.change, Repeat) else counted(size, "byte")
-        verdict = f"{_VERBS[kind]} {'from' if open_ended else 'at exactly'} {amount}"
+        verdict = f"{_VERBS[kind]} {_LIMITS[facts.size]} {amount}"
     steps = [
         text + (f", {count:,} times" if (count := len(list(run))) > 1 else "")
-        for text, run in groupby(describe_case(case, sessions, reduced=True, verdict=verdict) for case in cases)
+        for text, run in groupby(describe_reduced(case, sessions, verdict, facts.needs_gaps) for case in cases)
     ]
-    return "; then ".join(steps if len(steps) <= _CASES_LISTED else [*steps[:_CASES_LISTED], "more"])
+    cause = "; then ".join(steps if len(steps) <= _CASES_LISTED else [*steps[:_CASES_LISTED], "more"])
+    return f"{cause}; {_VERBS[kind]} because {_wrapped(cases, sessions)}" if facts.needs_wrap else cause
+
+
+def _wrapped(cases: Sequence[Case], sessions: Sequence[Session]) -> str:
+    texts = []
+    for move, _ in edits_of(cases):
+        flat = FlatMessage(sessions[move.session].legs[move.leg])
+        texts += [
+            f"{token_name(flat, wrap.token)} wraps from {wrap.value:,} to {wrap.sent:,}"
+            for wrap in wraps_of(flat, move)
+        ]
+    return " and ".join(dict.fromkeys(texts))

@@ -9,12 +9,17 @@ from fuzzproto.execute.executor import TargetLost
 from fuzzproto.mutate.reduce.reducer import Cases, Reducer
 from fuzzproto.mutate.reduce.search import run_search
 from fuzzproto.oracles.failure import FailureKind
+from fuzzproto.triage.confidence import tries_for
+from fuzzproto.triage.experiments import CauseFacts, SizeLimit, cause_facts
 from fuzzproto.triage.replayer import LONG_WAIT, Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import look_alike, on_one_path, signature
 
-_REPLAYS = 5
-_REPLAY_SECONDS = 1.0
-_MOST_TRIES = 8
+_FAILURES = 5  # the replays that measure a failure's rate go on until so many have failed
+_MOST_REPLAYS = 100
+_REPLAY_SECONDS, _INTERMITTENT_SECONDS = 1.0, 3.0
+_QUICK_TRIES, _MOST_TRIES = 8, 40
+_MOST_PASSES = 4
+_EXPERIMENT_RESTARTS = 20
 _MISSED = 0.05  # the chance that all the tries of a race pass
 _CLEAR_SPIKE = 1.5  # times the limit; one cut down to the limit itself would come and go
 
@@ -27,13 +32,13 @@ class Recurrence(NamedTuple):
     def tries(self) -> int:
         if self.failed == self.replays:
             return 1
-        return min(_MOST_TRIES, math.ceil(math.log(_MISSED) / math.log(1 - self.failed / self.replays)))
+        return min(_MOST_TRIES, tries_for(self.failed / self.replays, _MISSED))
 
 
 class Minimised(NamedTuple):
     reproducer: Reproducer
     is_minimal: bool
-    open_ended: bool | None = None
+    facts: CauseFacts = CauseFacts()
 
 
 class _OutOfTime(Exception):
@@ -49,9 +54,11 @@ def _replay_of(replayer: Replayer, reproducer: Reproducer) -> ReplayOptions:
 def recurrence(replayer: Replayer, reproducer: Reproducer) -> Recurrence:
     """The reproducer itself counts as the first replay. Hangs and slow restarts get no more."""
     failed = replays = 1
-    deadline = time.monotonic() + _REPLAY_SECONDS - replayer.executor.restart_seconds
+    started = time.monotonic() - replayer.executor.restart_seconds  # the next replay has to fit too
     is_cheap = reproducer.failure.kind not in (FailureKind.HANG, FailureKind.CPU)
-    while is_cheap and replays < _REPLAYS and time.monotonic() < deadline:
+    while is_cheap and failed < _FAILURES and replays < _MOST_REPLAYS:
+        if time.monotonic() - started >= (_REPLAY_SECONDS if failed == replays else _INTERMITTENT_SECONDS):
+            break
         again = replayer.reproduce(reproducer.cases, _replay_of(replayer, reproducer))
         if replayer.out_of_time():
             break
@@ -62,23 +69,21 @@ def recurrence(replayer: Replayer, reproducer: Reproducer) -> Recurrence:
 
 
 def minimise(replayer: Replayer, reproducer: Reproducer, tries: int, deadline: float) -> Minimised:
-    """Compares failures the quick way first. Only if that has led to another bug does it pay for every stack."""
-    trial = None
+    """Most steps are taken in a first pass with few tries. Further passes take those that it missed by bad luck."""
+    reduction = _Reduction(replayer, reproducer, deadline)
     with suppress(TargetLost, _OutOfTime):
-        how = _replay_of(replayer, reproducer)
-        if len(reproducer.cases) > 1 and (delay := _timer_delay(replayer, reproducer)):
-            how = how._replace(wait=delay)
-        exact = how._replace(debug=True)
-        for way in (how._replace(short_timeout=True), exact):
-            trial = _SameFailure(replayer, reproducer, way, tries, deadline)
-            reducer = Reducer(reproducer.cases, replayer.flat_legs)
-            run_search(reducer.reduce(), trial.fails)
-            check = _SameFailure(replayer, reproducer, exact, max(2, tries), math.inf)
-            if reducer.best == reproducer.cases or check.fails(reducer.best):
-                larger = reducer.larger()
-                return Minimised(check.reproducer, True, None if larger is None else trial.fails(larger))
-            trial = None
-    return Minimised(trial.reproducer if trial and not trial.reproducer.failure.provisional else reproducer, False)
+        reduction.allow_for_timer()
+        if tries > _QUICK_TRIES:
+            reduction.reduce(_QUICK_TRIES, check_tries=2 * tries)
+        for _ in range(_MOST_PASSES):
+            if not reduction.reduce(tries, check_tries=2 * tries):
+                return Minimised(reduction.best, False)
+            facts = reduction.facts()
+            if facts.size is not SizeLimit.NOT_REACHED:
+                return Minimised(reduction.best, True, facts)
+            tries = min(2 * _MOST_TRIES, 4 * tries)
+        return Minimised(reduction.best, True)
+    return Minimised(reduction.so_far, False)
 
 
 def with_fewer_edits(replayer: Replayer, reproducer: Reproducer) -> Reproducer:
@@ -99,6 +104,53 @@ def _timer_delay(replayer: Replayer, reproducer: Reproducer) -> float:
     return min(LONG_WAIT, 1.5 * (time.monotonic() - started)) if again and again.wait else 0.0
 
 
+class _Reduction:
+    def __init__(self, replayer: Replayer, original: Reproducer, deadline: float) -> None:
+        self._replayer, self._original, self._deadline = replayer, original, deadline
+        self._how = _replay_of(replayer, original)
+        self._compares_stacks = False
+        self._trial: _SameFailure | None = None  # of a pass that is under way
+        self.best = original  # known to fail with the original's stack
+
+    @property
+    def so_far(self) -> Reproducer:
+        trial = self._trial
+        return trial.reproducer if trial and not trial.reproducer.failure.provisional else self.best
+
+    def allow_for_timer(self) -> None:
+        if len(self._original.cases) > 1 and (delay := _timer_delay(self._replayer, self._original)):
+            self._how = self._how._replace(wait=delay)
+
+    def reduce(self, tries: int, check_tries: int) -> bool:
+        """Compares failures the quick way first. Only if that has led to another bug does it pay for every stack."""
+        self._trial = _SameFailure(self._replayer, self._original, self._options, tries, self._deadline)
+        self._trial.reproducer = self.best
+        reducer = Reducer(self.best.cases, self._replayer.flat_legs)
+        run_search(reducer.reduce(), self._trial.fails)
+        check = _SameFailure(self._replayer, self._original, self._how._replace(debug=True), check_tries, math.inf)
+        is_unchanged = reducer.best == self.best.cases
+        is_the_same = is_unchanged or check.fails(reducer.best)
+        self._trial = None
+        if is_the_same:
+            self.best = self.best if is_unchanged else check.reproducer
+            return True
+        if self._compares_stacks:
+            return False
+        self._compares_stacks = True
+        return self.reduce(tries, check_tries)
+
+    def facts(self) -> CauseFacts:
+        executor = self._replayer.executor
+        deadline = self._deadline + _EXPERIMENT_RESTARTS * executor.restart_seconds
+        trial = _SameFailure(self._replayer, self._original, self._options, 1, deadline)
+        is_spike = bool(self._original.failure.excess)
+        return cause_facts(self.best.cases, executor.profile.recording, trial.fails, trial.fails_anyhow, is_spike)
+
+    @property
+    def _options(self) -> ReplayOptions:
+        return self._how._replace(debug=True) if self._compares_stacks else self._how._replace(short_timeout=True)
+
+
 class _SameFailure:
     def __init__(
         self, replayer: Replayer, original: Reproducer, how: ReplayOptions, tries: int, deadline: float
@@ -109,13 +161,22 @@ class _SameFailure:
 
     def fails(self, cases: Cases) -> bool:
         for _ in range(self._tries):
-            reproducer = self._replayer.reproduce(cases, self._how)
-            if self._replayer.out_of_time() or time.monotonic() > self._deadline:
-                raise _OutOfTime
+            reproducer = self._replay(cases)
             if reproducer and self._is_the_same(reproducer) and len(reproducer.cases) <= len(cases):
                 self.reproducer = reproducer._replace(cases=cases, stack=reproducer.stack or self._original.stack)
                 return True
         return False
+
+    def fails_anyhow(self, cases: Cases) -> bool:
+        """Whether one replay gives any failure of the original's kind."""
+        reproducer = self._replay(cases)
+        return reproducer is not None and reproducer.failure.kind is self._original.failure.kind
+
+    def _replay(self, cases: Cases) -> Reproducer | None:
+        reproducer = self._replayer.reproduce(cases, self._how)
+        if self._replayer.out_of_time() or time.monotonic() > self._deadline:
+            raise _OutOfTime
+        return reproducer
 
     def _is_the_same(self, reproducer: Reproducer) -> bool:
         failure, original = reproducer.failure, self._original.failure

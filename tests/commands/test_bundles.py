@@ -10,7 +10,7 @@ import pytest
 
 from fuzzproto.session.model import TransportType
 from helpers import LEDGER_TALK as TALK
-from helpers import among_harmless, eventually, fuzz, fuzzproto, is_listening, session_file
+from helpers import among_harmless, eventually, fuzz, fuzzproto, is_listening, processes_in, session_file
 from invented import Protocol
 from peers import CAPTURES
 
@@ -18,6 +18,13 @@ pytestmark = pytest.mark.usefixtures("network")
 LONG = pytest.mark.long
 PORTS = count(7500)  # a port may stay taken for a while after its server has died
 BARE_PYTHON = [sys.executable, "-I", "-S"]  # sees no installed package
+
+
+def script(*words):
+    command = [*BARE_PYTHON, "run/findings/1/repro.py", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
 
 
 @pytest.fixture
@@ -64,7 +71,57 @@ def test_a_script_sends_datagrams_and_passes_once_the_bug_is_fixed(ledger, stand
     recording = session_file(*TALK[1:], transport=TransportType.UDP)
     fuzz(recording, *among_harmless("!once", leg=1), "--", *rearm, ledger, "{port}", "udp", status=1)
     assert standalone(1, *rearm, ledger, "{port}", "udp")[0] == 1
-    assert standalone(1, ledger, "{port}", "udp")[0] == 0
+    assert standalone(1, ledger, "{port}", "udp")[0] == 3
+    assert script("--", *rearm, ledger, "{port}", "udp").returncode == 1
+    assert script("--", ledger, "{port}", "udp").returncode == 0
+
+
+def test_a_script_sees_the_crash_of_a_child_only_if_it_starts_the_server(ledger, standalone):
+    """The server ignores SIGCHLD, and goes on answering."""
+    fuzz(session_file(*TALK), *among_harmless("!first"), "--", ledger, "{port}", "fork", status=1)
+    for address in ([], [next(PORTS)]):
+        done = script(*address, "--", ledger, "{port}", "fork")
+        assert done.returncode == 1 and "child process or thread that died of signal 11 (SIGSEGV)" in done.stdout
+    for mode in ("plain", "thread", "daemon"):
+        assert "SIGSEGV" in script("--", "sh", "-c", '"$@"; exit', "-", ledger, "{port}", mode).stdout
+    assert standalone(1, ledger, "{port}", "fork")[0] == 3
+    assert script("--", "./absent", "{port}").returncode == script("--", "false", "{port}").returncode == 2
+    assert script().returncode == 2
+    eventually(lambda: not processes_in(Path.cwd()))
+
+
+@pytest.mark.slow
+def test_a_script_tries_again_for_a_crash_that_comes_and_goes(ledger):
+    fuzz(session_file(*TALK), *among_harmless("!race"), "--", ledger, "{port}", "fork", status=1)
+    Path("tossed").mkdir(exist_ok=True)  # so the first try passes
+    done = script("--", ledger, "{port}", "fork")
+    assert done.returncode == 1 and done.stdout.startswith("Tried 2 times.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("word", "status", "said"),
+    [
+        ("!warn", 1, "reported a failure"),
+        ("!spin", 1, "still busy"),
+        ("!hog", 3, "cannot tell"),
+        ("ROOM 7", 3, "cannot tell"),
+    ],
+)
+def test_a_script_sees_a_failure_that_the_server_survives_or_says_that_it_cannot(ledger, word, status, said):
+    patterns = ["--log-pattern", r"PANIC: table \d+", "--reply-pattern", "^200 res.*"]
+    fuzz(session_file(*TALK), *among_harmless(word), *patterns, "--", ledger, "{port}", "fork", status=1)
+    done = script("--", ledger, "{port}", "fork")
+    assert done.returncode == status and said in done.stdout
+
+
+@pytest.mark.slow
+def test_a_script_does_not_vouch_for_a_server_that_its_command_did_not_start(ledger, background):
+    fuzz(session_file(*TALK), *among_harmless("!first"), "--", ledger, "{port}", "fork", status=1)
+    port = next(PORTS)
+    background("sh", "-c", 'until [ -e asked ]; do sleep 0.02; done; exec "$@"', "-", ledger, port, "fork")
+    done = script(port, "--", "sh", "-c", "touch asked; exec sleep 60")
+    assert done.returncode == 3 and "not among the processes" in done.stdout
 
 
 def with_ticket_and_checksum(wanted):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.mutate.reduce.search import fewest, run_search, smallest
+from fuzzproto.mutate.reduce.variants import resized
 from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.replay.recording import Recording
@@ -13,6 +14,7 @@ from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import Edit, Splice
 from fuzzproto.session.model import Side
 from fuzzproto.triage.cause import state_cause
+from fuzzproto.triage.experiments import CauseFacts, SizeLimit
 from helpers import one_less, session
 
 TALK = session(b">USER bob\r\n", b"<331\r\n", b">PUT a.txt 5\r\nhello\r\n", b"<200\r\n", b">QUIT\r\n", b"<221\r\n")
@@ -62,8 +64,10 @@ def test_the_exact_size_is_found_and_stated_while_the_length_stays_valid():
 
     reducer = reduced([case], fails)
     assert conversations(reducer.best) == [b"USER bob\r\nPUT a.txt 129\r\n" + b"A" * 129 + b"\r\n"]
-    assert fails(conversations(reducer.larger()))
-    assert state_cause(FailureKind.CRASH, reducer.best, [TALK], True).endswith('"hello": crashes from 129 bytes')
+    assert fails(conversations(resized(reducer.best, RECORDING.flat_legs, lambda size: size + 1)))
+    assert state_cause(FailureKind.CRASH, reducer.best, [TALK], CauseFacts(SizeLimit.FROM)).endswith(
+        '"hello": crashes from 129 bytes'
+    )
 
 
 @given(st.sets(st.integers(0, 99)), st.integers(0, 5000))

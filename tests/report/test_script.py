@@ -10,8 +10,16 @@ from hypothesis import strategies as st
 
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.sites import Seeds
-from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
-from fuzzproto.report.bundle.script import _OPTIONAL_MODULES, _checksum, _modules_for, _parts
+from fuzzproto.report.bundle import runtime
+from fuzzproto.report.bundle.script import (
+    _CLIENT_MODULES,
+    _COMMON_MODULES,
+    _OPTIONAL_MODULES,
+    _SERVER_MODULES,
+    _checksum,
+    _modules_for,
+    _parts,
+)
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.materialize import materialize
 from fuzzproto.session.model import Echo, Leg, Side, joined
@@ -28,7 +36,7 @@ FRAME = yaml_session(
 )
 FLAT = FlatMessage(FRAME.legs[0])
 PLAN = Plan(Seeds([FRAME], Side.CLIENT, True), PlanSettings(seed=1))
-EMBEDDED = [*_OPTIONAL_MODULES, runtime, runtime_client, runtime_server]
+EMBEDDED = [*_OPTIONAL_MODULES, *_COMMON_MODULES, *_CLIENT_MODULES, *_SERVER_MODULES]
 
 
 def evaluated(source):

@@ -1,23 +1,26 @@
 """The job behind `repro`: play findings again, each on a fresh target."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.calibrate.prepare import prepared_target
 from fuzzproto.engine.worker import Channel
 from fuzzproto.errors import JobError
-from fuzzproto.execute.executor import TargetLost
+from fuzzproto.execute.executor import Executor, TargetLost
 from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.oracles.failure import FailureKind
-from fuzzproto.oracles.registry import missing_for
+from fuzzproto.oracles.registry import Oracles, missing_for
 from fuzzproto.session.model import Session, Side
+from fuzzproto.triage.confidence import try_budget
 from fuzzproto.triage.finding import FindingRecord
-from fuzzproto.triage.replayer import LONG_WAIT, SHORT_WAIT, Replayer, ReplayOptions
+from fuzzproto.triage.replayer import LONG_WAIT, SHORT_WAIT, Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import signature
 
-_ATTEMPTS, _RACE_ATTEMPTS = 2, 12
+_PATIENT_TRIES = 2  # these are made however long they take, and wait longer for a late failure
+_BURST_SECONDS = 3.0
 
 
 class Reproduced(NamedTuple):
@@ -26,6 +29,7 @@ class Reproduced(NamedTuple):
     output: str = ""
     was_watched: bool = True
     unreached: str = ""  # why the replay did not get as far as the mutation, if so
+    tries: int = 0  # that passed, each on a fresh target
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +43,9 @@ class ReproJob:
             for finding in self.findings if self.target.side is Side.CLIENT else ():
                 if missing := self._missing(finding):
                     raise JobError(f"finding {finding.id} ({finding.signature}) would pass unseen; give {missing}")
-            replayer = Replayer(target.executor, target.oracles, lambda: False)
             for finding in self.findings:
                 try:
-                    channel.send(self._reproduce(replayer, finding))
+                    channel.send(self._reproduce(target.executor, target.oracles, finding))
                 except TargetLost:
                     raise JobError(f"the target did not come back; restart it to try finding {finding.id}") from None
 
@@ -50,19 +53,47 @@ class ReproJob:
         """A crash or a hang shows in any server, whichever oracle saw it first."""
         return "" if finding.kind.is_fatal else missing_for(finding.oracle, self.target.settings)
 
-    def _reproduce(self, replayer: Replayer, finding: FindingRecord) -> Reproduced:
-        has_nothing_to_watch = not replayer.executor.plays_on_demand and not self.target.settings.log
+    def _reproduce(self, executor: Executor, oracles: Oracles, finding: FindingRecord) -> Reproduced:
+        has_nothing_to_watch = not executor.plays_on_demand and not self.target.settings.log
         if has_nothing_to_watch and (finding.kind is FailureKind.CRASH or self._missing(finding)):
-            replayer.reproduce(finding.cases, ReplayOptions(finding.kind, probe=False))
+            Replayer(executor, oracles, lambda: False).reproduce(
+                finding.cases, ReplayOptions(finding.kind, probe=False)
+            )
             return Reproduced(finding, was_watched=False)
-        is_race = 0 < finding.recurred < finding.replays
-        how = ReplayOptions(finding.kind, SHORT_WAIT if finding.reduced and not finding.wait else LONG_WAIT, debug=True)
-        for _ in range(_RACE_ATTEMPTS if is_race else _ATTEMPTS):
-            if again := replayer.reproduce(finding.cases, how):
-                return Reproduced(
-                    finding, signature(again.failure, again.stack, again.cases).text, again.failure.output
-                )
-        return Reproduced(finding, unreached=_why_unreached(replayer.executor.profile, finding))
+        return reproduce(executor, oracles, finding)
+
+
+def reproduce(
+    executor: Executor, oracles: Oracles, finding: FindingRecord, clock: Callable[[], float] = time.monotonic
+) -> Reproduced:
+    """Tries until the failure comes back, or could hardly have been missed, or the time is up."""
+    replayer, budget = Replayer(executor, oracles, lambda: False), try_budget(finding)
+    unreached = _why_unreached(executor.profile, finding)
+    # A client that we do not start has to be run again for each try, perhaps by hand.
+    can_repeat = not unreached and (executor.plays_on_demand or budget.is_intermittent)
+    deadline, tries = clock() + budget.seconds, 0
+    quick = ReplayOptions(finding.kind, finding.wait, debug=True)
+    patient = quick._replace(wait=SHORT_WAIT if finding.reduced and not finding.wait else LONG_WAIT)
+    while tries < _PATIENT_TRIES or (can_repeat and tries < budget.tries and clock() < deadline):
+        if again := replayer.reproduce(finding.cases, patient if tries < _PATIENT_TRIES else quick):
+            return _came_back(finding, again, tries)
+        tries += 1
+    if can_repeat and tries < budget.tries:
+        # Most intermittent failures need no fresh target, so the tries that are left are played without restarts.
+        # They are not counted, and a failure of another sort may come from the repetition itself.
+        end = clock() + executor.restart_seconds + _BURST_SECONDS
+        again = Replayer(executor, oracles, lambda: clock() > end).reproduce(
+            finding.cases * (budget.tries - tries), quick
+        )
+        if again and again.failure.what == finding.what:
+            return _came_back(finding, again, tries)
+    return Reproduced(finding, unreached=unreached, tries=tries)
+
+
+def _came_back(finding: FindingRecord, again: Reproducer, tries: int) -> Reproduced:
+    return Reproduced(
+        finding, signature(again.failure, again.stack, again.cases).text, again.failure.output, tries=tries
+    )
 
 
 def _why_unreached(profile: Profile, finding: FindingRecord) -> str:

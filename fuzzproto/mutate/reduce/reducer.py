@@ -1,14 +1,14 @@
 """Delta debugging: cases, connections, legs, edits, tokens and bytes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from fuzzproto.mutate.reduce.growth import edits_of, is_size
+from fuzzproto.mutate.reduce.growth import edits_of
 from fuzzproto.mutate.reduce.search import Search, fewest, first_accepted, smallest
 from fuzzproto.mutate.reduce.simplify import as_filler, on_a_leaf, spare_parts
 from fuzzproto.mutate.reduce.subtrees import prune, shortened, values
+from fuzzproto.mutate.reduce.wraps import with_fewer_wraps
 from fuzzproto.session.case import Case, Delivery, Move, Moves
 from fuzzproto.session.edits import Change, Edit, Repeat, Shift, Splice
 from fuzzproto.session.render import FlatLegs, FlatMessage
@@ -70,21 +70,6 @@ class Reducer:
         for address in self._addresses():
             yield from self._drop_edits_of(address)
 
-    def larger(self) -> Cases | None:
-        """If the size of one token is the cause, the cases with that token one step larger."""
-        edits = edits_of(self.best)
-        if len(edits) != 1 or not is_size(*edits[0], self._flat_legs):
-            return None
-        move, (token, change) = edits[0]
-        if isinstance(change, Splice):
-            change = replace(change, size=change.size + 1)
-        elif isinstance(change, Repeat) and change.times > 2:
-            change = Repeat(change.times + 1)
-        else:
-            return None
-        address = next(address for address in self._addresses() if self._move(address).edits)
-        return self._with_move(address, move._replace(edits=(Edit(token, change),)))
-
     def _reduce_case(self, number: int) -> _Pass:
         yield from self._accept(self._with_case(number, self.best[number]._replace(fault=None)))
         yield from fewest(self.best[number].connections, partial(self._accept_connections, number))
@@ -140,6 +125,9 @@ class Reducer:
         if isinstance(current().change, Splice) and codec and not codec.is_text:  # a binary number keeps its size
             return
         before = current().change
+        if not isinstance(before, Splice) or _only_adds(before):
+            smaller = with_fewer_wraps(flat, self._move(address), current())
+            yield from first_accepted(smaller, partial(self._accept_change, address, index))
         yield from self._shrink(address, index)
         if isinstance(before, Splice) and _only_adds(before):
             yield from self._drop_bytes(address, index, max(_SPELLED_OUT, len(before.pattern)))

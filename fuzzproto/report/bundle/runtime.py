@@ -34,6 +34,7 @@ class Send(NamedTuple):
     cuts: Sequence[int] = ()  # pause at these offsets
     only: int | None = None  # send just so many bytes
     hold: bool = False  # send it in one packet with the next
+    mutated: bool = False
 
 
 class Expect(NamedTuple):
@@ -73,12 +74,18 @@ class ScriptPeer:
     datagrams: bool
     timeout: float
     silences: int  # how many replies in a row did not come
+    is_closed = False  # by the other side
+    got_there = False  # the first mutated message was sent, or the last if none is mutated
 
     def play(self, steps: Steps) -> None:
         taken: dict[str, bytes] = {}
         held = b""
+        sends = [at for at, step in enumerate(steps) if isinstance(step, Send)]
+        mutated = [at for at, step in enumerate(steps) if isinstance(step, Send) and step.mutated]
+        goal = min(mutated, default=max(sends, default=None))
+        self.got_there = goal is None
         with suppress(OSError):  # the target may hang up, or die
-            for step in steps:
+            for at, step in enumerate(steps):
                 if isinstance(step, Expect):
                     packets = self.receive(step)
                     for name, start, locator in step.take:
@@ -86,6 +93,8 @@ class ScriptPeer:
                         if (value := locator.find(live)) is not None:
                             taken[name] = value
                     continue
+                if at == goal:
+                    self.got_there = not self.is_closed
                 data = assemble(step.parts, taken)[: step.only]
                 cuts = [len(held) + cut for cut in step.cuts if cut < len(data)]
                 held += data
@@ -110,6 +119,7 @@ class ScriptPeer:
                 self.sock.settimeout(self.timeout / 10 if packets else self.timeout)
                 data, sender = self.sock.recvfrom(1 << 16) if self.datagrams else (self.sock.recv(1 << 16), None)
                 if not data and not self.datagrams:
+                    self.is_closed = True
                     break
                 if isinstance(sender, tuple) and sender[0] == self.address[0]:
                     self.address = sender  # some servers go on from another port

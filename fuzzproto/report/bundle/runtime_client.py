@@ -8,10 +8,24 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
+from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
+from fuzzproto.report.bundle.runtime_listening import await_listening, listening_sockets
+from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, verdict
+
+FIRST_WAIT, LEAST_WAIT, HANG_SECONDS = 0.5, 0.02, 3
+SEEN_FROM_OUTSIDE = ("stopped listening", "stopped answering")
+CUT_OFF = "the conversation ended before the message that matters"
+
+
+class ScriptCase(NamedTuple):
+    rounds: Sequence[Sequence[Steps]]  # the connections of one round are open at the same time
+    wait: float  # for a failure that comes late
+    check: Steps
+    known: KnownFailure
 
 
 class ServerPeer(ScriptPeer):
@@ -30,15 +44,32 @@ class ServerPeer(ScriptPeer):
             self.sock = options.tls.wrap_socket(self.sock, server_hostname=options.sni)
 
 
+def free_port(family: int, datagrams: bool) -> int:
+    with socket.socket(family, socket.SOCK_DGRAM if datagrams else socket.SOCK_STREAM) as sock:
+        sock.bind(("::1" if family == socket.AF_INET6 else "127.0.0.1", 0))
+        return int(sock.getsockname()[1])
+
+
 def parse_options(scheme: str, datagrams: bool) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description="Sends a failing conversation. Exits with 1 if the target goes down.")
-    parser.add_argument("target", help=f"a URL such as {scheme}://127.0.0.1:8080, or HOST:PORT, or a local port")
+    parser = argparse.ArgumentParser(
+        usage="%(prog)s [OPTIONS] [TARGET] [-- COMMAND ...]",
+        description="Sends a failing conversation. COMMAND starts the server, with {port} for its port.",
+        epilog=STATUSES,
+    )
+    parser.add_argument(
+        "target", nargs="?", help=f"a URL such as {scheme}://127.0.0.1:8080, or HOST:PORT, or a local port"
+    )
     parser.add_argument("port", nargs="?", help="the port, if the target is just a host")
     parser.add_argument("--timeout", type=float, default=1.0, help="seconds to wait for each reply")
     parser.add_argument("--sni", help="the TLS server name")
     parser.add_argument("--cert", help="a TLS client certificate with its key, in PEM")
     parser.add_argument("--allow-public", action="store_true", help="allow a globally routable target")
-    options = parser.parse_args()
+    words, command = split_command(sys.argv[1:])
+    options = parser.parse_args(words)
+    options.command, options.has_any_port = command, any("{port}" in word for word in command)
+    if not options.target and not options.has_any_port:
+        parser.error("give the target's address, or -- COMMAND with {port} in it")
+    options.target = options.target or str(free_port(socket.AF_INET, datagrams))
     text = f"127.0.0.1:{options.target}" if options.target.isdigit() else options.target
     options.tls, options.datagrams = None, datagrams
     try:
@@ -74,17 +105,16 @@ def health_problem(options: argparse.Namespace, check: Steps) -> str:
     return "does not answer" if peer.silences else ""
 
 
-def main(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], wait: float, check: Steps) -> int:
-    """The connections of one round are open at the same time."""
-    options = parse_options(scheme, datagrams)
+def send_rounds(options: argparse.Namespace, rounds: Sequence[Sequence[Steps]]) -> bool:
+    """Returns whether each connection got as far as it had to."""
+    got_there = True
     for number, connections in enumerate(rounds):
         try:
             peers = [ServerPeer(options) for _ in connections]
         except OSError as error:
             if number:
-                break
-            print(f"Cannot connect to {options.target}: {error}", file=sys.stderr)
-            return 2
+                return False
+            raise CannotTry(f"Cannot connect to {options.target}: {error}") from None
         threads = [
             threading.Thread(target=peer.play, args=[steps]) for peer, steps in zip(peers, connections, strict=True)
         ]
@@ -95,7 +125,55 @@ def main(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], wait: 
         time.sleep(0.02)  # closing at once could discard what the target has not read yet
         for peer in peers:
             peer.sock.close()
+        got_there = got_there and all(peer.got_there for peer in peers)
+    return got_there
+
+
+def try_running_server(options: argparse.Namespace, case: ScriptCase, wait: float) -> TryResult:
+    doubt = "" if send_rounds(options, case.rounds) else CUT_OFF
     time.sleep(wait)
-    trouble = health_problem(options, check)
-    print(f"Sent. The target {trouble}." if trouble else "Sent. The target still answers; look at its output.")
-    return int(bool(trouble))
+    if case.known.what not in SEEN_FROM_OUTSIDE:
+        doubt = case.known.doubt or "it answers, but so does a server whose child has crashed; give -- COMMAND"
+    return TryResult(health_problem(options, case.check), doubt)
+
+
+def try_command(options: argparse.Namespace, case: ScriptCase, wait: float) -> TryResult:
+    place = options.address if isinstance(options.address, str) else options.address[1]
+    others = listening_sockets(place, options.datagrams)
+    with watched(options.command, str(place), case.known) as target:
+        is_watched = await_listening(target, place, options.datagrams, others)
+        doubt = "" if send_rounds(options, case.rounds) else CUT_OFF
+        if not is_watched:
+            doubt = "the server is not among the processes of COMMAND"
+        target.watcher.join(wait)
+        return TryResult(server_problem(target, options, case), target.doubt() or doubt, target.output())
+
+
+def server_problem(target: WatchedCommand, options: argparse.Namespace, case: ScriptCase) -> str:
+    is_idle = target.becomes_idle(HANG_SECONDS)
+    if crash := target.crash():
+        return crash
+    if not is_idle and case.known.kind == "hang":
+        return f"was still busy after {HANG_SECONDS} s"
+    if trouble := health_problem(options, case.check):
+        target.watcher.join(FIRST_WAIT)  # it may be on its way out
+    if crash := target.crash():
+        return crash
+    if target.code is None:
+        return trouble
+    # Some servers exit with 0 after each conversation.
+    return f"exited with status {target.code}" if target.code or case.known.what == "exit status 0" else ""
+
+
+def main(scheme: str, datagrams: bool, case: ScriptCase) -> int:
+    options = parse_options(scheme, datagrams)
+
+    def try_once(tries: int) -> TryResult:
+        wait = max(case.wait, LEAST_WAIT if tries else FIRST_WAIT)
+        if not options.command:
+            return try_running_server(options, case, wait)
+        if tries and options.has_any_port and not isinstance(options.address, str):  # the last may still be taken
+            options.address = (options.address[0], free_port(options.family, options.datagrams), *options.address[2:])
+        return try_command(options, case, wait)
+
+    return verdict(case.known, try_once, "target")

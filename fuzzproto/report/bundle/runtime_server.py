@@ -3,15 +3,15 @@
 import argparse
 import socket
 import ssl
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
+from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
+from fuzzproto.report.bundle.runtime_verdict import STATUSES, KnownFailure, TryResult, verdict
 
 CLIENT_TIMEOUT = 5  # seconds
 
@@ -35,16 +35,16 @@ class ClientPeer(ScriptPeer):
 
 
 def listen(scheme: str, datagrams: bool, broadcasts: bool) -> tuple[socket.socket, argparse.Namespace]:
-    parser = argparse.ArgumentParser(description="Answers a client so that it fails. Exits with 1 if COMMAND does.")
+    parser = argparse.ArgumentParser(description="Answers a client so that it fails.", epilog=STATUSES)
     parser.add_argument("listen", help=f"a URL such as {scheme}://127.0.0.1:8080, or a local port")
     parser.add_argument("command", nargs="*", metavar="-- COMMAND", help="the client, to be started and watched")
     parser.add_argument("--timeout", type=float, default=1.0, help="seconds to wait for each request")
     parser.add_argument("--cert", help="the TLS certificate with its key, in PEM")
     parser.add_argument("--interface", help="where clients that have no address broadcast")
     parser.add_argument("--client", default="", help="the only MAC address to answer")
-    words = [*sys.argv[1:], "--"]
-    options = parser.parse_args(words[: words.index("--")])
-    options.command, options.tls = words[words.index("--") + 1 : -1], None
+    words, command = split_command(sys.argv[1:])
+    options = parser.parse_args(words)
+    options.command, options.tls = command, None
     text = f"127.0.0.1:{options.listen}" if options.listen.isdigit() else options.listen
     try:
         url = urlsplit(text if "://" in text else f"{scheme}://{text}")
@@ -67,42 +67,65 @@ def listen(scheme: str, datagrams: bool, broadcasts: bool) -> tuple[socket.socke
     return sock, options
 
 
-def serve(scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], broadcasts: bool) -> int:
+def serve_round(listener: socket.socket, options: argparse.Namespace, connections: Sequence[Steps]) -> bool:
+    """Returns whether the client stayed for all that matters."""
+    peers = []
+    with suppress(OSError), ExitStack() as hang_up:
+        for steps in connections:
+            peers.append(ClientPeer(listener, options))
+            if not peers[-1].datagrams:
+                hang_up.enter_context(peers[-1].sock)
+            peers[-1].play(steps)
+        time.sleep(0.1)
+    return len(peers) == len(connections) and all(peer.got_there for peer in peers)
+
+
+def client_problem(client: WatchedCommand) -> str:
+    """Says how the client failed. Returns an empty string if it exits by itself."""
+    deadline = time.monotonic() + CLIENT_TIMEOUT
+    while client.process.returncode is None and not client.child_signal and time.monotonic() < deadline:
+        time.sleep(0.01)
+    client.watcher.join(0.5)  # for the children that it leaves behind
+    if crash := client.crash():
+        return crash
+    if client.process.returncode is None:
+        return f"was still running after {CLIENT_TIMEOUT} s"
+    return "reported a failure" if "Traceback (most recent call last)" in client.output() else ""
+
+
+def discard_datagrams(listener: socket.socket) -> None:
+    """Those that an earlier run of the client left would be taken for the next one's."""
+    listener.settimeout(0)
+    with suppress(OSError):
+        while listener.type == socket.SOCK_DGRAM:
+            listener.recv(1)
+
+
+def serve(
+    scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], broadcasts: bool, known: KnownFailure
+) -> int:
     """Each round is one run of the client."""
     listener, options = listen(scheme, datagrams, broadcasts)
     port = str(listener.getsockname()[1]) if listener.family != socket.AF_UNIX else ""
-    command = [word.replace("{port}", port) for word in options.command]
-    trouble = ""
-    for connections in rounds:
-        with tempfile.TemporaryFile() as errors:
-            try:
-                client = subprocess.Popen(command, stderr=errors) if command else None
-            except OSError as error:
-                print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
-                return 2
-            listener.settimeout(CLIENT_TIMEOUT if client else None)
-            with suppress(OSError), ExitStack() as hang_up:
-                for steps in connections:
-                    peer = ClientPeer(listener, options)
-                    if not datagrams:
-                        hang_up.enter_context(peer.sock)
-                    peer.play(steps)
-                time.sleep(0.1)
-            trouble = exit_problem(client) if client else ""
-            errors.seek(0)
-            output = errors.read().decode(errors="replace")
-        sys.stderr.write("".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in output))
-        if not trouble and ("Sanitizer: " in output or "Traceback (most recent call last)" in output):
-            trouble = "reported a failure"
-    print(f"Served. The client {trouble}." if trouble else "Served. Look at how the client took it.")
-    return int(bool(trouble))
 
+    def try_command(tries: int) -> TryResult:
+        result = TryResult()
+        for connections in rounds:
+            discard_datagrams(listener)
+            listener.settimeout(CLIENT_TIMEOUT)
+            with watched(options.command, port, known) as client:
+                doubt = "" if serve_round(listener, options, connections) else "it did not take the whole conversation"
+                result = TryResult(client_problem(client), client.doubt() or doubt or result.doubt, client.output())
+            if result.failure:
+                break
+        return result
 
-def exit_problem(client: "subprocess.Popen[bytes]") -> str:
-    """Says how the client failed. Returns an empty string if it exits by itself."""
-    try:
-        return f"died of signal {-client.returncode}" if client.wait(CLIENT_TIMEOUT) < 0 else ""
-    except subprocess.TimeoutExpired:
-        client.kill()
-        client.wait()
-        return f"was still running after {CLIENT_TIMEOUT} s"
+    def try_any_client(tries: int) -> TryResult:
+        for connections in rounds:
+            listener.settimeout(None)
+            serve_round(listener, options, connections)
+        return TryResult(doubt="it was served, but is not watched; look at how it took that, or give -- COMMAND")
+
+    if options.command:
+        return verdict(known, try_command, "client")
+    return verdict(known._replace(tries=1), try_any_client, "client")

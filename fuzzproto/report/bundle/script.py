@@ -12,7 +12,15 @@ import anycrc
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
-from fuzzproto.report.bundle import runtime, runtime_client, runtime_server
+from fuzzproto.report.bundle import (
+    runtime,
+    runtime_client,
+    runtime_command,
+    runtime_listening,
+    runtime_server,
+    runtime_verdict,
+)
+from fuzzproto.report.bundle.known_failure import known_failure
 from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves
 from fuzzproto.report.finding_text import SCRIPT_URLS, cause_of, scheme_of
 from fuzzproto.session import derived, locator, numbers, stdlib_checksums
@@ -22,7 +30,6 @@ from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Run
 from fuzzproto.triage.finding import FindingRecord
 
-_LEAST_WAIT = 0.5
 _SPELLED_OUT = 24
 _IMPORT = re.compile(r"^(?:from \S+ )?import .*\n", re.MULTILINE)
 _DOCSTRING = re.compile(r'\A""".*?"""\n', re.DOTALL)
@@ -33,6 +40,8 @@ _OPTIONAL_MODULES = {
     derived: {"Repaired"},
     locator: {"FieldLocator"},
 }
+_COMMON_MODULES = (runtime, runtime_verdict, runtime_command)
+_CLIENT_MODULES, _SERVER_MODULES = (runtime_listening, runtime_client), (runtime_server,)
 _TEMPLATE = """#!/usr/bin/env python3
 # Reproduces a failure that fuzzproto found. It needs only Python 3.10 or later.
 #
@@ -50,6 +59,10 @@ def conversation():
 {rounds}
     ]
 {check}
+
+def known_failure():
+    return {known}
+
 
 # What follows is the same for every finding.
 
@@ -81,12 +94,15 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
     if is_server := run.side is Side.SERVER:
         usage, check = f"Run this, and it starts the client: python3 repro.py {url} -- CLIENT ...", ""
         broadcasts = run.setup.target.startswith("udp://0.0.0.0:") and bool(run.setup.model)
-        call = f"serve({common}, conversation(), {broadcasts})"
+        call = f"serve({common}, conversation(), {broadcasts}, known_failure())"
     else:
-        usage = f"Start the server, then run: python3 repro.py {url}"
+        usage = (
+            f"Run this, and it starts the server: python3 repro.py {url} -- SERVER ...\n"
+            "# Without -- SERVER it uses one that is running, and sees only whether that goes down."
+        )
         check = _CHECK.format(_indented(_steps(recording, 0, _opening(recording), takes=False)))
-        call = f"main({common}, conversation(), {max(_LEAST_WAIT, float(finding.wait))}, health_check())"
-    modules = [*_modules_for(body + check), runtime, runtime_server if is_server else runtime_client]
+        call = f"main({common}, ScriptCase(conversation(), {float(finding.wait)}, health_check(), known_failure()))"
+    modules = [*_modules_for(body + check), *_COMMON_MODULES, *(_SERVER_MODULES if is_server else _CLIENT_MODULES)]
     sources = [_source(module) for module in modules]
     imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
     return _TEMPLATE.format(
@@ -96,6 +112,7 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
         imports="".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
         rounds=body,
         check=check,
+        known=_call(known_failure(finding, run)),
         code="\n\n\n".join(_IMPORT.sub("", source).strip() for source in sources) + "\n",
         call=call,
     )
@@ -171,7 +188,7 @@ def _expect(reply: Reply, wanted: set[str]) -> str:
 
 def _call(value: object) -> str:
     """Like repr, without the fields that have their defaults."""
-    if isinstance(value, locator.FieldLocator | locator.LocatorField):
+    if isinstance(value, locator.FieldLocator | locator.LocatorField | runtime_verdict.KnownFailure):
         given = (
             f"{name}={_call(item)}"
             for name, item in value._asdict().items()
@@ -191,6 +208,8 @@ def _send(sent: MaterializedMove) -> str:
         how = f", cuts={[int(cut) for cut in move.cuts]}"
     else:
         how = ""
+    if move.edits or move.cuts:
+        how += ", mutated=True"
     return f"Send([{', '.join(_parts(sent.tokens))}]{how})"
 
 
