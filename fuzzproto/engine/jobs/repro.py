@@ -19,7 +19,7 @@ from fuzzproto.triage.finding import FindingRecord
 from fuzzproto.triage.replayer import LONG_WAIT, SHORT_WAIT, Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import signature
 
-_PATIENT_TRIES = 2  # these are made however long they take, and wait longer for a late failure
+_LEAST_TRIES = 2  # however long they take
 _BURST_SECONDS = 3.0
 
 
@@ -74,8 +74,8 @@ def reproduce(
     deadline, tries = clock() + budget.seconds, 0
     quick = ReplayOptions(finding.kind, finding.wait, debug=True)
     patient = quick._replace(wait=SHORT_WAIT if finding.reduced and not finding.wait else LONG_WAIT)
-    while tries < _PATIENT_TRIES or (can_repeat and tries < budget.tries and clock() < deadline):
-        if again := replayer.reproduce(finding.cases, patient if tries < _PATIENT_TRIES else quick):
+    while tries < _LEAST_TRIES or (can_repeat and tries < budget.tries and clock() < deadline):
+        if again := replayer.reproduce(finding.cases, quick if tries else patient):
             return _came_back(finding, again, tries)
         tries += 1
     if can_repeat and tries < budget.tries:
