@@ -4,6 +4,8 @@ import re
 import time
 
 from fuzzproto.execute.error_reports import MARKERS
+from fuzzproto.execute.error_reports.java import MAIN_THREAD_DIED
+from fuzzproto.execute.error_reports.report import without_colours
 from fuzzproto.execute.observation import Output
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.process.log import Log
@@ -15,6 +17,7 @@ _LONGEST_LINE = 1 << 12
 _PAUSE = 0.01
 _MOST_PAUSES = 50
 _LOG_PAUSES = 10  # a serial line is slow, and nothing shows when the device has finished
+_JVM_EXIT = 0.5  # seconds; it sleeps on its way out, and so looks idle
 
 
 class OutputMonitor:
@@ -36,6 +39,8 @@ class OutputMonitor:
             self._unread = self._unread[-_LONGEST_LINE:]
             return Output(lines + line_end, self._recent)
         self._read_the_rest()
+        if self._process and MAIN_THREAD_DIED in self._unread:
+            self._process.exit_status(_JVM_EXIT)
         output = Output(self._unread, self._recent, has_report=True)
         self._recent = self._unread = ""
         return output
@@ -71,7 +76,7 @@ class OutputMonitor:
             self._logged.append((time.time(), redacted(logged.decode(errors="replace"))))
             data += logged
         if data:
-            text = redacted(data.decode(errors="replace").replace("\r\n", "\n"))
+            text = redacted(without_colours(data.decode(errors="replace")).replace("\r\n", "\n"))
             self._recent, self._unread = (self._recent + text)[-_RECENT:], (self._unread + text)[-_MOST_UNREAD:]
             self._written += len(text)
         return bool(data)

@@ -1,9 +1,10 @@
-"""The target has written a sanitizer's report, a traceback, or a line that matches --log-pattern."""
+"""The target has written a sanitizer's report, a panic, a stack trace, or a line that matches --log-pattern."""
 
 from fuzzproto.config.settings import Settings
 from fuzzproto.config.values import compile_pattern
 from fuzzproto.errors import JobError
-from fuzzproto.execute.error_reports import TRACEBACK, is_uncaught, own_error_reports
+from fuzzproto.execute.error_reports import own_error_reports
+from fuzzproto.execute.error_reports.python import is_uncaught
 from fuzzproto.execute.observation import Observation
 from fuzzproto.execute.profile import Profile
 from fuzzproto.oracles.base import Oracle
@@ -39,8 +40,8 @@ class ErrorReportOracle(Oracle):
         if report is None:
             return None
         is_fatal = report.is_fatal
-        if profile.exits_freely and report.stack and TRACEBACK in target.output.recent:
-            if is_uncaught(target.output.recent):
+        if profile.exits_freely and report.is_exception:
+            if report.is_uncaught or is_uncaught(target.output.recent):
                 is_fatal = is_fatal or bool(target.exit_status and target.exit_status.code)
             elif profile.logs_tracebacks:
                 return None
@@ -50,4 +51,5 @@ class ErrorReportOracle(Oracle):
             stack=report.stack,
             self_evident=not report.stack,
             lag=target.lag,
+            access=report.access,
         )

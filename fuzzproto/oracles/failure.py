@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from fuzzproto.execute.error_reports.report import BadAccess
 from fuzzproto.process.target import Stack
 
 
@@ -39,3 +40,4 @@ class Failure(NamedTuple):
     stalled_at: int | None = None  # the leg from which on nothing was answered
     lag: int = 0  # how many cases back its cause may lie
     oracle: str = ""  # the name of the one that saw it
+    access: BadAccess | None = None  # from a sanitizer's report

@@ -54,8 +54,12 @@ class FindingMerger:
         before = index[number]
         is_its_update = _rank(own) == _rank(before) and self._authors.get(number, worker) == worker
         if is_its_update or _rank(own) > _rank(before):
+            is_another_version = before.confirmed and self._authors.get(number, worker) != worker
+            own = own.with_variants(before.signatures if is_another_version else before.variants)
             self._authors[number] = worker
             index.put(replace(own, id=number, hits=before.hits, seconds=before.seconds))
+        elif own.confirmed:
+            index.add_variants(number, own.signatures)
         if twin := index.twin(index[number], besides=self._told_apart_from(number)):  # which only its cause has shown
             self._merge(twin.id, number)
         return index[self._run_id(ids, own.id)]
@@ -70,7 +74,8 @@ class FindingMerger:
         if one != other:
             pair = (self._index[one], self._index[other])
             kept, gone = sorted(pair, key=lambda each: (not each.confirmed, each.id))
-            self._index.merge(replace(max(kept, gone, key=_rank), id=kept.id, seconds=kept.seconds), gone.id)
+            best = max(kept, gone, key=_rank).with_variants(kept.signatures if kept.confirmed else ())
+            self._index.merge(replace(best, id=kept.id, seconds=kept.seconds), gone.id)
             self._merged_into[gone.id] = kept.id
 
     def _told_apart_from(self, number: int) -> set[int]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fuzzproto.process.gdb import GdbLost, GdbSession, attached
 from fuzzproto.process.procfs import INVALID, SYSTEM_LIBRARY, Code, code_of, holder, status_of
-from fuzzproto.process.target import Frame, Stack
+from fuzzproto.process.target import Frame, Stack, without_runtime
 
 DEEPEST = 64
 _SAMPLES = 8
@@ -94,7 +94,7 @@ def _frames(gdb: GdbSession, levels: range) -> list[GdbFrame]:
 
 
 def _stack(samples: list[list[GdbFrame]], code: list[Code], beneath_handler: bool) -> Stack:
-    stacks = [_one_side_of_handler(sample, code, beneath_handler) for sample in samples if sample]
+    stacks = [without_runtime(_one_side_of_handler(sample, code, beneath_handler)) for sample in samples if sample]
     # The first sample is cut off at the outer end, so it is used only when there is no other.
     return _shared(stacks[1:] or stacks) if stacks else ()
 
@@ -125,7 +125,7 @@ def _frame(listed: GdbFrame, code: list[Code]) -> Frame:
     return Frame("" if function == "??" else function, location, own)
 
 
-def _shared(stacks: list[list[Frame]]) -> Stack:
+def _shared(stacks: list[Stack]) -> Stack:
     """The outer frames that are in the same function in every stack."""
     levels = zip(*map(reversed, stacks), strict=False)
     alike = takewhile(lambda level: len({frame.function or frame.place for frame in level}) == 1, levels)

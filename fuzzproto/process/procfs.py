@@ -9,6 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from fuzzproto.process.runtimes import is_runtime
+from fuzzproto.process.symbols import symbols_of
+
 FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSYS, signal.SIGTRAP)
 INVALID = "an invalid address"
 SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z]{1,2}san|libfuzzproto|ld)[-.]|\[vdso")
@@ -16,6 +19,7 @@ SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z
 _STATUS_SIZE = 1 << 14
 _STACK_SEARCHED = 1 << 14
 _CALLERS = 2
+_STATIC_CALLERS = 16
 
 
 class Code(NamedTuple):
@@ -33,6 +37,9 @@ class Code(NamedTuple):
     def name(self, address: int) -> str:
         return f"{self.module}+{address - self.start + self.offset:#x}" if self.module else "generated code"
 
+    def is_runtime_at(self, address: int) -> bool:
+        return is_runtime(symbols_of(self.path).function_at(address - self.start + self.offset), "")
+
 
 class CodeLocation(NamedTuple):
     place: str = ""
@@ -43,7 +50,7 @@ class CodeLocation(NamedTuple):
 def site_of(task: int) -> CodeLocation:
     """Where a task has stopped.
 
-    Many bugs end in memcpy or abort, so in a system library this names the nearest caller outside it.
+    Many bugs end in memcpy or abort, so in a runtime or a standard library this names the nearest caller outside it.
     """
     try:
         call, *_, pointer, counter = Path(f"/proc/{task}/syscall").read_text().split()
@@ -53,10 +60,16 @@ def site_of(task: int) -> CodeLocation:
             return CodeLocation(INVALID)
         own = [part for part in code if not SYSTEM_LIBRARY.match(part.module)]
         callers = (
-            part.name(word) for word in _stack(task, int(pointer, 16)) for part in own if part.start <= word < part.end
+            part.name(word)
+            for word in _stack(task, int(pointer, 16))
+            for part in own
+            if part.start <= word < part.end and not part.is_runtime_at(word - 1)  # a call may end its function
         )
-        place = part.name(address) if part in own else next(callers, part.name(address))
-        return CodeLocation(place, " ".join(islice(callers, _CALLERS)), call != "-1")
+        is_own = part in own and not part.is_runtime_at(address)
+        place = part.name(address) if is_own else next(callers, part.name(address))
+        # With a static C library, a stale address of one of its helpers can pass for the program's.
+        is_static = not any(each.module.startswith(("libc.", "libc-", "ld-")) for each in code)
+        return CodeLocation(place, " ".join(islice(callers, _STATIC_CALLERS if is_static else _CALLERS)), call != "-1")
     except (OSError, ValueError):
         return CodeLocation()
 
@@ -105,6 +118,15 @@ def cpu_time(task: int) -> float | None:
         return time.clock_gettime(~task << 3 | 2)  # how clock_getcpuclockid names a process's clock
     except OSError:
         return None
+
+
+def cpu_ticks(task: int) -> int:
+    """Of one thread; 0 once it is gone."""
+    try:
+        fields = Path(f"/proc/{task}/task/{task}/stat").read_bytes().rpartition(b")")[2].split()
+        return int(fields[11]) + int(fields[12])
+    except (OSError, IndexError):
+        return 0
 
 
 def _stack(task: int, pointer: int) -> "array[int]":

@@ -73,6 +73,7 @@ class ServerProcess(SupervisedProcess):
             raise JobError(f"the target {problem}{last_words(self.read_output().decode(errors='replace'))}")
         # It may listen before it has loaded its settings. One that never rests is not waited for again.
         self._comes_to_rest = self._comes_to_rest and self.settle(_LOADING_SECONDS)
+        self.watch_port(transport)
 
     def _is_ready(self, transport: Transport) -> bool:
         self.settle(0.02)  # a server that has come to rest is usually waiting for us

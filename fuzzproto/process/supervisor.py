@@ -152,13 +152,14 @@ class _Supervisor:
                 if not self._stopping and (-code in FAULTS or (task == self._leader and code)):
                     _tell_death(code, locations.get(-code, CodeLocation()))
                 status_of_leader = code if task == self._leader else status_of_leader
-                if self._tasks.pop(task, False):
+                is_process = self._tasks.pop(task, False)
+                if is_process:
                     _tell("usage", task, used.ru_maxrss << 10, used.ru_utime + used.ru_stime)
                 if self._breakpoints:
                     self._breakpoints.on_exit(task)
                 if self._has_traced and not (self._tasks or self._untraced):
                     self._adopt_descendants()  # a daemon may have forked just as we seized it
-                _tell("gone", task)
+                _tell("gone", task, code if is_process and not self._stopping else None)
             if self._stopping:
                 self.stop()
         self._tasks.clear()

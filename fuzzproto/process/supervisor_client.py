@@ -20,7 +20,8 @@ from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
-from fuzzproto.process.procfs import site_of, status_of
+from fuzzproto.process.procfs import cpu_ticks, cpu_time, site_of, status_of
+from fuzzproto.process.port_owners import PortOwners
 from fuzzproto.process.spawn import descendants
 from fuzzproto.process.target import ExitStatus, Stack, Usage
 from fuzzproto.process.usage import UsageMeter
@@ -28,11 +29,14 @@ from fuzzproto.transport.base import Transport
 
 _OUTPUT_KEPT = 1 << 22
 _SPIN, _PATIENT_SPIN = 0.001, 0.004
+_WATCH = 0.05  # seconds for which threads are compared, to see which one spins
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
 _SANITIZER_DEFAULTS = {
     "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:verify_asan_link_order=0",  # the last lets us preload a library
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
+# Rust is to print the stack of a panic, but not to record one for each error value, which is slow.
+_RUNTIME_DEFAULTS = {"PYTHONUNBUFFERED": "1", "RUST_BACKTRACE": "1", "RUST_LIB_BACKTRACE": "0"}
 
 CodeOffset = tuple[str, int]  # a file of code, and an offset in it
 
@@ -56,7 +60,7 @@ class Probes:
 
 def _environment() -> dict[str, str]:
     """For the supervisor, which passes it on."""
-    environment = {"PYTHONUNBUFFERED": "1", **os.environ}
+    environment = {**_RUNTIME_DEFAULTS, **os.environ}
     environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
     for name, defaults in _SANITIZER_DEFAULTS.items():
         environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
@@ -96,6 +100,8 @@ class SupervisedProcess(ABC):
         self._held: int | None = None  # the task that failed
         self._passed_on = False  # by its own handler
         self._read_up_to = 0
+        self._leader: int | None = None  # the first task of this launch
+        self._port_owners: PortOwners | None = None
 
     def __enter__(self) -> Self:
         if sys.platform != "linux":
@@ -146,6 +152,7 @@ class SupervisedProcess(ABC):
         """With `hold`, a task that faults is suspended for the debugger. `standard_io` is closed here."""
         self.stop()
         self._forget_output()
+        self._leader = self._port_owners = None
         self._exit_status, self._held, self._meter, self._running, self._program = (
             None,
             None,
@@ -164,6 +171,12 @@ class SupervisedProcess(ABC):
         self._is_starting = True
         while self._running and self._is_starting:  # until its exec, it would pass for an idle target
             self._listen(1)
+
+    def watch_port(self, transport: Transport) -> None:
+        """From now on, the end of the process that listens there is the target's, even if a wrapper restarts it."""
+        processes = self._processes()
+        if processes != [self._leader]:
+            self._port_owners = PortOwners(transport, processes)
 
     def stop(self) -> None:
         while self._running:
@@ -264,7 +277,7 @@ class SupervisedProcess(ABC):
         return self._meter.total
 
     def busy_site(self) -> str:
-        self._held = next((task for task in self._states if status_of(task, "State") == "R"), None)
+        self._held = self._busiest_task()
         return site_of(self._held).place if self._held and debugger.suspend(self._held) else ""
 
     def stack(self) -> Stack:
@@ -272,6 +285,24 @@ class SupervisedProcess(ABC):
         lone = self.tasks[0] if len(self._states) == 1 and not self._exit_status else None
         task = self._held or lone
         return debugger.backtrace(task, not self._exit_status, self._passed_on) if task else ()
+
+    def _busiest_task(self) -> int | None:
+        """A thread that only wakes for a timer is often runnable too, so processor time decides."""
+        before = {task: cpu_ticks(task) for task in self._states}
+        if len(before) > 1:
+            time.sleep(_WATCH)
+        after = {task: cpu_ticks(task) for task in before}
+        busy = [task for task in before if after[task] > before[task] or status_of(task, "State") == "R"]
+        return max(busy, key=lambda task: (after[task] - before[task], after[task]), default=None)
+
+    def _processes(self) -> list[int]:
+        return [task for task in self._states if cpu_time(task) is not None]
+
+    def _on_gone(self, task: int, code: int | None) -> None:
+        """`code` is given for a process that has ended by itself."""
+        os.close(self._states.pop(task))
+        if code is not None and self._port_owners and self._port_owners.is_death(task, code, self._processes()):
+            self._exit_status = self._exit_status or ExitStatus(code)
 
     def _has_slept_for(self, seconds: float) -> bool:
         """The supervisor cannot tell us of the tasks, so they are looked up each time."""
@@ -307,13 +338,14 @@ class SupervisedProcess(ABC):
     def _handle(self, event: str, *details: Any) -> None:
         match event:
             case "task":
+                self._leader = self._leader or details[0]
                 self.is_concurrent = self.is_concurrent or bool(self._states)
                 with suppress(OSError):
                     self._states[details[0]] = os.open("/proc/{0}/task/{0}/stat".format(*details), os.O_RDONLY)
                     if self._waiting_in is None:
                         self._waiting_in = os.open(f"/proc/{details[0]}/wchan", os.O_RDONLY)
             case "gone" if details[0] in self._states:
-                os.close(self._states.pop(details[0]))
+                self._on_gone(*details)
             case "usage":
                 self._meter.ended(*details)
             case "block":

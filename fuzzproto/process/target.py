@@ -1,9 +1,11 @@
 """What can be seen of a program under test, whether it runs here or behind an agent."""
 
 import signal
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from fuzzproto.process.procfs import FAULTS
+from fuzzproto.process.runtimes import is_runtime, runtime_depth
 from fuzzproto.transport.base import Transport
 
 
@@ -30,13 +32,22 @@ class ExitStatus(NamedTuple):
 class Frame(NamedTuple):
     function: str  # empty without symbols
     place: str  # file:line, or else module+offset
-    own: bool  # not in a system library or an interpreter
+    own: bool  # not in a runtime, a standard library or an interpreter
 
     def __str__(self) -> str:
         return f"{self.function} ({self.place})" if self.function else self.place
 
 
 Stack = tuple[Frame, ...]  # innermost first
+
+
+def without_runtime(frames: Sequence[Frame]) -> Stack:
+    """Those of a runtime that is linked or inlined into the program no longer count as its own."""
+    inside = runtime_depth((frame.function, frame.place) for frame in frames)
+    return tuple(
+        frame._replace(own=False) if depth < inside or is_runtime(frame.function, frame.place) else frame
+        for depth, frame in enumerate(frames)
+    )
 
 
 class Usage(NamedTuple):

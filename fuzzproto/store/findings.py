@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from fuzzproto.execute.error_reports.report import BadAccess
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.process.target import Frame
 from fuzzproto.session.case import case_from_json, case_to_json
@@ -38,7 +39,9 @@ class _Details(msgspec.Struct, kw_only=True):
     seconds: float
     recurred: int
     replays: int
-    oracle: str | None = None  # since format 2
+    oracle: str | None = None  # this and the following since format 2
+    variants: list[str] = []
+    access: tuple[str, bool, bool, bool] | None = None  # the buffer, and whether it is a write, an overrun, or freed
 
 
 def finding_row(finding: FindingRecord) -> tuple[object, ...]:
@@ -56,6 +59,8 @@ def finding_row(finding: FindingRecord) -> tuple[object, ...]:
         recurred=finding.recurred,
         replays=finding.replays,
         oracle=finding.oracle,
+        variants=list(finding.variants),
+        access=finding.access,
     )
     columns = finding.id, finding.kind, finding.signature, finding.confirmed, finding.hits
     return (*columns, json.dumps(msgspec.to_builtins(details)), pack_packets(finding.packets))
@@ -84,6 +89,8 @@ def row_finding(row: Sequence[Any]) -> FindingRecord:
         recurred=details.recurred,
         replays=details.replays,
         oracle=_format_1_oracle(FailureKind(kind), details.what) if details.oracle is None else details.oracle,
+        variants=tuple(details.variants),
+        access=BadAccess(*details.access) if details.access else None,
     )
 
 

@@ -1,12 +1,16 @@
 """A finding, and the news of one."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from fuzzproto.execute.error_reports.report import BadAccess
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.process.target import Stack
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import SOLVER, Case
+
+_MOST_VARIANTS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,16 @@ class FindingRecord:
     recurred: int = 0
     replays: int = 0
     oracle: str = ""  # the name of the one that saw it
+    variants: tuple[str, ...] = ()  # the other signatures under which the bug has shown
+    access: BadAccess | None = None
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        return self.signature, *self.variants
+
+    def with_variants(self, signatures: Iterable[str]) -> "FindingRecord":
+        others = dict.fromkeys(each for each in (*self.variants, *signatures) if each != self.signature)
+        return replace(self, variants=tuple(others)[:_MOST_VARIANTS])
 
     @property
     def reduced(self) -> bool:

@@ -60,10 +60,15 @@ class FindingIndex:
         self._publish(finding)
         return finding.id
 
+    def add_variants(self, number: int, signatures: Iterable[str]) -> None:
+        finding = self[number].with_variants(signatures)
+        if finding.variants != self[number].variants:
+            self.put(finding)
+
     def adopt(self, finding: FindingRecord) -> None:
         """Takes another worker's finding, so that this one only counts its hits."""
         if known := self._findings.get(finding.id):
-            self._findings[finding.id] = replace(finding, hits=known.hits)
+            self._findings[finding.id] = replace(finding.with_variants(known.variants), hits=known.hits)
         elif not self.twin(finding):
             self._findings[finding.id] = replace(finding, hits=0)
 
@@ -79,8 +84,9 @@ class FindingIndex:
         self._new_hits.clear()
 
     def merge(self, kept: FindingRecord, gone: int) -> None:
-        """`kept` gets the hits of both."""
+        """`kept` gets the hits and the signatures of both."""
         self.flush()
-        hits = self[kept.id].hits + self._findings.pop(gone).hits
-        self._findings[kept.id] = replace(kept, hits=hits)
+        before, other = self[kept.id], self._findings.pop(gone)
+        signatures = (*before.variants, *(other.signatures if other.confirmed else ()))
+        self._findings[kept.id] = replace(kept.with_variants(signatures), hits=before.hits + other.hits)
         self._publish(Merged(self[kept.id], gone))

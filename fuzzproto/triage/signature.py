@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 from signal import Signals
 from typing import NamedTuple
 
+from fuzzproto.execute.error_reports.report import STACK_OVERFLOW
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.process.procfs import INVALID
 from fuzzproto.process.target import Frame, Stack
@@ -14,8 +15,10 @@ from fuzzproto.session.case import Case
 from fuzzproto.session.edits import WHOLE_LEG
 
 _TOP_FRAMES = 3
+_NAMELESS_FRAMES = 8  # of a stripped, static program, whose first few are those of `abort`
 _RECURSION = 8  # times that a function stands in a stack that has run out
-_OVERFLOWS = ("RecursionError", "stack-overflow", "SIGSEGV")
+_SHORT_RECURSION = 2  # Node.js prints only ten frames
+_OVERFLOWS = ("RecursionError", "stack-overflow", "SIGSEGV", "java.lang.StackOverflowError", STACK_OVERFLOW)
 _ALLOCATOR = re.compile(r"malloc|free|realloc")
 _WAITS_FOR_WORK = re.compile(r"accept|poll|select|recvfrom|recvmsg")
 
@@ -51,26 +54,36 @@ def signature(failure: Failure, stack: Stack, cases: Sequence[Case]) -> Signatur
 
 
 def _by_frames(what: str, own: list[Frame], beneath: list[str], is_cut: bool) -> Signature:
-    if what in _OVERFLOWS and (loop := _recursion(own)):  # the limit strikes anywhere in the loop
+    times = _SHORT_RECURSION if what == STACK_OVERFLOW else _RECURSION
+    if what in _OVERFLOWS and (loop := _recursion(own, times)):  # the limit strikes anywhere in the loop
         return Signature(f"{what} in the recursion of {loop}", f"recursion of {loop}")
     if (is_cut and len(own) < _TOP_FRAMES) or any("stack_chk_fail" in name for name in beneath):
         key = f"a smashed stack in {_names(own)[0]}"
         return Signature(f"{what} with {key}", key, corrupt=True)
-    top = own[0]._replace(place=own[0].place.rpartition("/")[2])
-    key = " < ".join([str(top), *_names(own)[1:]])
+    has_linked_abort = what == "SIGABRT" and not beneath and not own[0].function
+    key = " < ".join([short_frame(own[0]), *_names(own, _NAMELESS_FRAMES if has_linked_abort else _TOP_FRAMES)[1:]])
     # A corrupt heap shows wherever the allocator next trips over it.
     return Signature(
         f"{what} in {key}", key, corrupt=what in Signals.__members__ and any(map(_ALLOCATOR.search, beneath))
     )
 
 
-def _names(frames: Sequence[Frame]) -> list[str]:
-    return [name for name, _ in groupby(frame.function or frame.place for frame in frames)][:_TOP_FRAMES]
+def short_frame(frame: Frame) -> str:
+    """Without the folder of its source file."""
+    return str(frame._replace(place=frame.place.rpartition("/")[2]))
 
 
-def _recursion(frames: Sequence[Frame]) -> str:
-    counts = Counter(frame.function or frame.place for frame in frames)
-    return ", ".join(sorted(name for name, count in counts.items() if count >= _RECURSION))
+def _names(frames: Sequence[Frame], most: int = _TOP_FRAMES) -> list[str]:
+    return [name for name, _ in groupby(map(_name, frames))][:most]
+
+
+def _name(frame: Frame) -> str:
+    return frame.function or short_frame(frame)
+
+
+def _recursion(frames: Sequence[Frame], times: int) -> str:
+    counts = Counter(map(_name, frames))
+    return ", ".join(sorted(name for name, count in counts.items() if count >= times))
 
 
 def _last_leg(failure: Failure, cases: Sequence[Case]) -> int:
@@ -82,8 +95,18 @@ def _mutation_site(failure: Failure, cases: Sequence[Case]) -> str:
     if not edited:
         return f"leg {_last_leg(failure, cases) + 1}"
     move = next((move for move in edited if move.leg == failure.stalled_at), edited[0])
-    token = move.edits[0].token
-    return f"leg {move.leg + 1}" + ("" if token == WHOLE_LEG else f", token {token}")
+    return _site(move.leg, move.edits[0].token)
+
+
+def mutation_sites(cases: Sequence[Case]) -> set[str]:
+    """All that a signature without a stack could say of these cases."""
+    moves = [move for case in cases for moves in case.connections for move in moves]
+    edited = {_site(move.leg, edit.token) for move in moves for edit in move.edits}
+    return edited or {_site(leg, WHOLE_LEG) for leg in (*(move.leg for move in moves), *(case.leg for case in cases))}
+
+
+def _site(leg: int, token: int) -> str:
+    return f"leg {leg + 1}" + ("" if token == WHOLE_LEG else f", token {token}")
 
 
 def on_one_path(ours: Stack, theirs: Stack) -> bool:
@@ -95,7 +118,8 @@ def on_one_path(ours: Stack, theirs: Stack) -> bool:
 def symptom(failure: Failure) -> Hashable:
     """What can be compared without a debugger. Two bugs may share it."""
     if _has_own(failure.stack):
-        return failure.kind, _by_frames(failure.what, [frame for frame in failure.stack if frame.own], [], False).key
+        key = _by_frames(failure.what, [frame for frame in failure.stack if frame.own], [], False).key
+        return failure.kind, key, failure.access.buffer if failure.access and failure.access.is_overrun else ""
     return failure.kind, "" if failure.kind is FailureKind.HANG else failure.site or failure.what
 
 

@@ -19,6 +19,7 @@ from fuzzproto.triage.index import FindingIndex
 from fuzzproto.triage.live_reduction import minimise, recurrence, with_fewer_edits
 from fuzzproto.triage.replayer import Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import dedup_keys, signature
+from fuzzproto.triage.variants import are_related
 
 _MOST_MISSES = 3  # examinations of like failures that bring nothing new
 _MOST_MISSES_WITH_NEW_CALLERS = 24  # a shared helper is where many bugs end
@@ -100,12 +101,11 @@ class Triage:
             return
         if reproducer := self._reproducers.pop(finding.id, None) or self._reproduce_again(finding):
             finding = self._reduced(finding, reproducer, patient)
-            if not (twin := index.twin(finding)):
-                index.put(finding)
-            elif twin.id < finding.id:
-                self._merge(twin, finding.id)
-            else:
-                self._merge(finding, twin.id)
+            index.put(finding)
+            while twin := index.twin(finding):  # its cause may be the link between several others
+                kept, gone = sorted((finding, twin), key=lambda each: each.id)
+                self._merge(kept, gone.id)
+                finding = index[kept.id]
 
     @property
     def _restarts_slowly(self) -> bool:
@@ -125,7 +125,7 @@ class Triage:
         index = self._index
         index.flush()
         finding = _draft(reproducer, seconds)
-        if finding.kind.is_costly and goes_by_cause(finding) and not self._restarts_slowly:
+        if self._needs_rough_cause(finding) and not self._restarts_slowly:
             reproducer = with_fewer_edits(self._replayer, reproducer) if len(reproducer.cases) == 1 else reproducer
             finding = _draft(reproducer, seconds)
         is_clear = not goes_by_cause(finding) or has_plain_cause(finding, index.flat_legs)
@@ -138,9 +138,10 @@ class Triage:
             stalled = reproducer.failure.stalled_at
             self._executor.expect_hang(reproducer.cases[-1].leg if stalled is None else stalled)
         if twin:
+            index.add_variants(twin.id, finding.signatures)
             index.count(twin.id, hits)
             if unconfirmed:
-                self._merge(twin, unconfirmed.id)
+                self._merge(index[twin.id], unconfirmed.id)
             return twin.id
         if unconfirmed:
             number = index.put(replace(finding, id=unconfirmed.id, hits=index[unconfirmed.id].hits + hits))
@@ -151,6 +152,13 @@ class Triage:
             self.unreduced.append(number)
         return number
 
+    def _needs_rough_cause(self, finding: FindingRecord) -> bool:
+        if finding.kind.is_costly:
+            return goes_by_cause(finding)
+        index = self._index
+        may_be_variant = any(are_related(finding, other) for other in index.confirmed)
+        return may_be_variant and not has_plain_cause(finding, index.flat_legs) and not index.twin(finding)
+
     def _reduced(self, finding: FindingRecord, reproducer: Reproducer, patient: bool) -> FindingRecord:
         replayer, sessions = self._replayer, self._executor.profile.recording.sessions
         budget = math.inf if patient else max(_REDUCTION_SECONDS, _REDUCTION_RESTARTS * self._executor.restart_seconds)
@@ -158,7 +166,7 @@ class Triage:
             before = recurrence(replayer, reproducer)
             least, is_minimal, open_ended = minimise(replayer, reproducer, before.tries, time.monotonic() + budget)
             finding = replace(
-                _draft(least, finding.seconds),
+                _draft(least, finding.seconds).with_variants(finding.variants),
                 id=finding.id,
                 hits=finding.hits,
                 cause=state_cause(least.failure.kind, least.cases, sessions, open_ended) if is_minimal else "",
@@ -198,4 +206,5 @@ def _draft(reproducer: Reproducer, seconds: float = 0.0, confirmed: bool = True)
         recurred=1 if confirmed else 0,
         replays=1 if confirmed else 0,
         oracle=failure.oracle,
+        access=failure.access,
     )

@@ -34,6 +34,7 @@ def bug_report(finding: FindingRecord, run: Run) -> str:
     ]
     for heading, content in (
         ("Stack", finding_text.stack_of(finding)),
+        ("Other signatures of this bug", list(finding.variants)),
         ("The target's output", finding_text.LONG.of(finding.output)),
     ):
         lines += [f"## {heading}", "", *_block(content)] if content else []
