@@ -35,6 +35,7 @@ class Finding:
     output: str
     known: bool  # it is in the baseline
     folder: Path | None  # with its bug report, script, session file and pcap; None if it is unconfirmed
+    variants: tuple[str, ...] = ()  # the other signatures under which the bug has shown
 
     def __str__(self) -> str:
         return f"Finding {self.id}: {self.kind}, {self.signature}\n  {self.cause}"
@@ -137,6 +138,7 @@ def _finding(finding: FindingRecord, run: records.Run, known: bool) -> Finding:
         output=finding.output,
         known=known,
         folder=Path(run.folder, FINDINGS, str(finding.id)) if finding.confirmed else None,
+        variants=finding.variants,
     )
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from dateutil import parser
 
@@ -27,7 +28,7 @@ from fuzzproto.store.folder import holds_run
 from fuzzproto.store.reader import Sent, read_run, sent_around, sent_case
 from fuzzproto.store.records import Run
 from fuzzproto.store.schema import FILE_NAME
-from fuzzproto.triage.baseline import BaselineEntry
+from fuzzproto.triage.baseline import BaselineEntry, baseline_entry
 
 JOBS = {Side.CLIENT: "fuzz", Side.SERVER: "serve"}
 _BEFORE, _WITHIN, _AFTER = 10, 40, 2
@@ -42,10 +43,10 @@ def load_baseline(name: str | None) -> tuple[BaselineEntry, ...]:
         return ()
     path = Path(name)
     if path.is_dir() or path.name == FILE_NAME:
-        return tuple(BaselineEntry(finding.kind, finding.signature) for finding in read_run(path).findings)
+        return tuple(map(baseline_entry, read_run(path).findings))
     try:
         entries = json.loads(path.read_bytes())["findings"]
-        known = tuple(BaselineEntry(entry["kind"].strip().lower(), entry["signature"].strip()) for entry in entries)
+        known = tuple(map(_baseline_entry, entries))
         if not (odd := {each.kind for each in known}.difference(FailureKind)):
             return known
         problem = f"'{min(odd)}' is not one of the kinds {', '.join(FailureKind)}"
@@ -56,6 +57,11 @@ def load_baseline(name: str | None) -> tuple[BaselineEntry, ...]:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         problem = "it needs 'findings', each with a 'kind' and a 'signature'"
     raise JobError(f"cannot use {path} as a baseline: {problem}; make one with 'fuzzproto report RUN --json'")
+
+
+def _baseline_entry(entry: dict[str, Any]) -> BaselineEntry:
+    variants = tuple(variant.strip() for variant in entry.get("variants") or ())
+    return BaselineEntry(entry["kind"].strip().lower(), entry["signature"].strip(), variants)
 
 
 def earlier_run(inputs: Sequence[str], options: InputOptions) -> Run | None:

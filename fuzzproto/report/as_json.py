@@ -130,6 +130,7 @@ def _finding(finding: FindingRecord, run: Run) -> dict[str, Any]:
         "id": finding.id,
         "kind": finding.kind,
         "signature": finding.signature,
+        "variants": list(finding.variants),
         "cause": finding_text.cause_of(finding, run),
         "case": finding.blamed.number + 1,
         "seconds": round(finding.seconds, 3),

@@ -60,8 +60,11 @@ def cause_of(finding: FindingRecord, run: Run) -> str:
 def facts_of(finding: FindingRecord) -> str:
     case = finding.blamed
     facts = [finding.measured] if finding.measured else []
-    facts.append(f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run")
+    source = f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run"
+    facts.append(f"found by {source}")
     facts.append(f"hit {counted(finding.hits, 'time')}")
+    if finding.variants:
+        facts.append(f"also seen as {counted(len(finding.variants), 'variant')}")
     if finding.recurred:
         facts.append(f"came back in {finding.recurred} of {counted(finding.replays, 'replay')}")
         if not finding.reduced:

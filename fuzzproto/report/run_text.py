@@ -145,6 +145,7 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
         yield Text("  " + harmless(finding_text.facts_of(finding)), style="dim")
         if detailed:
             yield from (Text("  " + harmless(line), style="dim") for line in finding_text.stack_of(finding)[:_FRAMES])
+            yield from (Text(f"  variant: {harmless(each)}", style="dim") for each in finding.variants)
             yield from output_tail(finding.output)
         yield Text()
     yield from warnings_text(run)

@@ -9,6 +9,8 @@ from fuzzproto.execute.executor import TargetLost
 from fuzzproto.mutate.reduce.reducer import Cases, Reducer
 from fuzzproto.mutate.reduce.search import run_search
 from fuzzproto.oracles.failure import FailureKind
+from fuzzproto.session.case import clean_case
+from fuzzproto.triage.repetition import as_repetition
 from fuzzproto.triage.confidence import tries_for
 from fuzzproto.triage.experiments import CauseFacts, SizeLimit, cause_facts
 from fuzzproto.triage.replayer import LONG_WAIT, Replayer, ReplayOptions, Reproducer
@@ -72,6 +74,8 @@ def minimise(replayer: Replayer, reproducer: Reproducer, tries: int, deadline: f
     """Most steps are taken in a first pass with few tries. Further passes take those that it missed by bad luck."""
     reduction = _Reduction(replayer, reproducer, deadline)
     with suppress(TargetLost, _OutOfTime):
+        if repeated := reduction.as_repetition():
+            return Minimised(repeated, True)
         reduction.allow_for_timer()
         if tries > _QUICK_TRIES:
             reduction.reduce(_QUICK_TRIES, check_tries=2 * tries)
@@ -108,6 +112,7 @@ class _Reduction:
     def __init__(self, replayer: Replayer, original: Reproducer, deadline: float) -> None:
         self._replayer, self._original, self._deadline = replayer, original, deadline
         self._how = _replay_of(replayer, original)
+        self._clean = replayer.executor.profile.recording.clean
         self._compares_stacks = False
         self._trial: _SameFailure | None = None  # of a pass that is under way
         self.best = original  # known to fail with the original's stack
@@ -116,6 +121,11 @@ class _Reduction:
     def so_far(self) -> Reproducer:
         trial = self._trial
         return trial.reproducer if trial and not trial.reproducer.failure.provisional else self.best
+
+    def as_repetition(self) -> Reproducer | None:
+        trial = _SameFailure(self._replayer, self._original, self._how._replace(debug=True), 1, self._deadline)
+        clean = clean_case(self._original.cases[-1].session, self._clean[self._original.cases[-1].session])
+        return trial.reproducer if as_repetition(self._original.cases, clean, trial.cases_needed) else None
 
     def allow_for_timer(self) -> None:
         if len(self._original.cases) > 1 and (delay := _timer_delay(self._replayer, self._original)):
@@ -166,6 +176,14 @@ class _SameFailure:
                 self.reproducer = reproducer._replace(cases=cases, stack=reproducer.stack or self._original.stack)
                 return True
         return False
+
+    def cases_needed(self, cases: Cases) -> int | None:
+        """After how many of them one replay fails."""
+        reproducer = self._replay(cases)
+        if not reproducer or not self._is_the_same(reproducer):
+            return None
+        self.reproducer = reproducer
+        return len(reproducer.cases)
 
     def fails_anyhow(self, cases: Cases) -> bool:
         """Whether one replay gives any failure of the original's kind."""
