@@ -20,8 +20,8 @@ from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
-from fuzzproto.process.procfs import cpu_ticks, cpu_time, site_of, status_of
 from fuzzproto.process.port_owners import PortOwners
+from fuzzproto.process.procfs import cpu_ticks, cpu_time, site_of, status_of
 from fuzzproto.process.spawn import descendants
 from fuzzproto.process.target import ExitStatus, Stack, Usage
 from fuzzproto.process.usage import UsageMeter

@@ -10,9 +10,9 @@ from fuzzproto.mutate.reduce.reducer import Cases, Reducer
 from fuzzproto.mutate.reduce.search import run_search
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.session.case import clean_case
-from fuzzproto.triage.repetition import as_repetition
 from fuzzproto.triage.confidence import tries_for
 from fuzzproto.triage.experiments import CauseFacts, SizeLimit, cause_facts
+from fuzzproto.triage.repetition import as_repetition
 from fuzzproto.triage.replayer import LONG_WAIT, Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import look_alike, on_one_path, signature
 
