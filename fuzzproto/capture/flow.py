@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fuzzproto.capture.packets import Endpoint
-from fuzzproto.session.model import Side, TransportType
+from fuzzproto.session.model import Side, TlsDetails, TransportType
 
 FIRST_USER_PORT = 1024
 FIRST_EPHEMERAL_PORT = 32768
@@ -23,6 +23,13 @@ class Turn(NamedTuple):
     missing: int = 0
 
 
+class Closing(NamedTuple):
+    """The first FIN or reset of a connection."""
+
+    sender: Side
+    frame: int
+
+
 @dataclass(frozen=True, slots=True)
 class Flow:
     transport: TransportType
@@ -30,6 +37,10 @@ class Flow:
     server: str
     turns: list[Turn]
     is_framed: bool = False  # a plugin has cut the stream, so each turn is one message
+    opened: int | None = None  # the frame of its SYN
+    closed: Closing | None = None
+    tls_from: int | None = None  # the index of the first turn that went through TLS or DTLS, and is held as plain text
+    tls: TlsDetails = TlsDetails()  # noqa: RUF009
 
     @property
     def first_frame(self) -> int:

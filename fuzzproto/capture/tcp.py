@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Flow, Turn, address
+from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Closing, Flow, Turn, address
 from fuzzproto.capture.packets import Endpoint, Packet
 from fuzzproto.capture.tcp_stream import Chunk, Segment, TcpStream
 from fuzzproto.session.model import Side, TransportType
@@ -14,12 +14,13 @@ _LATE_PACKET_WINDOW = 1 << 20  # a closed connection's late packets have sequenc
 
 
 class _TcpConnection:
-    __slots__ = ("client", "closed", "streams")
+    __slots__ = ("client", "closed", "opened", "streams")
 
     def __init__(self, first: Endpoint, second: Endpoint) -> None:
         self.streams = {first: TcpStream(), second: TcpStream()}
         self.client: Endpoint | None = None
-        self.closed = False
+        self.opened: int | None = None
+        self.closed: tuple[Endpoint, int] | None = None  # who did so first, and in which frame
 
 
 class TcpFlows:
@@ -36,7 +37,7 @@ class TcpFlows:
             connection = self._current[src, dst] = self._current[dst, src] = _TcpConnection(src, dst)
             self._all.append(connection)
         if flags & _RST:
-            connection.closed = True
+            connection.closed = connection.closed or (src, frame)
             return
         stream, peer = connection.streams[src], connection.streams[dst]
         start, acked = stream.position(seq), None
@@ -46,13 +47,14 @@ class TcpFlows:
                 peer.acked = acked
         if flags & _SYN:
             stream.opened_at = start = start + 1
+            connection.opened = connection.opened or frame
             connection.client = (connection.client or dst) if flags & _ACK else src
             if peer.opened_at is None and not peer.segments:
                 peer.opened_at = acked
         if size:
             stream.segments.append(Segment(start, frame, payload, size, acked, bool(flags & _PSH)))
         if flags & _FIN:
-            connection.closed = True
+            connection.closed = connection.closed or (src, frame)
             if stream.closed_at is None:
                 stream.closed_at = start + size
 
@@ -65,7 +67,11 @@ class TcpFlows:
             server = next(end for end in connection.streams if end != client)
             ordered = _interleaved(connection.streams[client].chunks(), connection.streams[server].chunks())
             if turns := list(_turns(ordered, address(client), address(server))):
-                yield Flow(TransportType.TCP, address(client), address(server), turns)
+                closed = None
+                if connection.closed:
+                    closer, frame = connection.closed
+                    closed = Closing(Side.CLIENT if closer == client else Side.SERVER, frame)
+                yield Flow(TransportType.TCP, address(client), address(server), turns, False, connection.opened, closed)
 
 
 def _is_reuse(connection: _TcpConnection, packet: Packet, flags: int) -> bool:
@@ -73,7 +79,7 @@ def _is_reuse(connection: _TcpConnection, packet: Packet, flags: int) -> bool:
     stream = connection.streams[packet.src]
     if not flags & _SYN:
         return not flags & _RST and stream.distance(packet.seq) > _LATE_PACKET_WINDOW
-    return not stream.opens_with(packet.seq + 1) or (connection.closed and not flags & _ACK and bool(stream.segments))
+    return not stream.opens_with(packet.seq + 1) or bool(connection.closed and not flags & _ACK and stream.segments)
 
 
 def _likely_client(connection: _TcpConnection, servers: set[Endpoint]) -> Endpoint:

@@ -46,6 +46,11 @@ class Settings:
     no_dissect: bool = setting(
         _FLAG, (*_CHOOSE_FLOWS, "show", "record"), "Find tokens by inference alone, without tshark or a model."
     )
+    keylog: str | None = setting(
+        _EXISTING_FILE,
+        (*_CHOOSE_FLOWS, "show", "analyze", API, CAMPAIGN),
+        "Decrypt TLS and DTLS in a capture with this key log.  [default: $SSLKEYLOGFILE]",
+    )
 
     # When a run ends, and where it is kept.
     time: float | None = setting(_SECONDS, (*_RUN, API, CAMPAIGN), "Stop after this long.  [default: until Ctrl-C]")
@@ -133,6 +138,11 @@ class Settings:
     )
     sni: str | None = setting(
         _NAME, (*_TEST_SERVER, "record", CAMPAIGN), "The TLS server name, if it is not the URL's host."
+    )
+    alpn: str | None = setting(
+        _NAME,
+        (*_PLAY, "record", CAMPAIGN),
+        "The application protocol to agree on in TLS, such as http/1.1.  [default: as recorded]",
     )
     cert: str | None = setting(_EXISTING_FILE, (*_PLAY, "record", CAMPAIGN), "Our own TLS certificate, in PEM.")
     key: str | None = setting(_EXISTING_FILE, (*_PLAY, "record", CAMPAIGN), "Its key, if that is not in the same file.")

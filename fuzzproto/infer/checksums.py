@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import INFERRED_CHECKSUMS
 from fuzzproto.session.model import Checksum, Kind
 from fuzzproto.session.numbers import U8, Codec
 
@@ -39,7 +39,7 @@ class ChecksumSpec(NamedTuple):
         if at < 0 or after > len(message) or end < self.start:
             return None
         covered = (message[:at] + self.codec.encode(0) + message[after:])[self.start : end]
-        if self.codec.encode(CHECKSUMS[self.algorithm].compute(covered)) != message[at:after]:
+        if self.codec.encode(INFERRED_CHECKSUMS[self.algorithm].compute(covered)) != message[at:after]:
             return None
         return FieldRange(at, after, Kind.CHECKSUM, self.codec, Checksum(self.start, end, self.algorithm))
 
@@ -56,7 +56,7 @@ def find_checksum(messages: Sequence[bytes], taken: range = range(0)) -> Checksu
             ):
                 continue
             values = [message[field.start : field.end] for message in messages if (field := spec.field(message))]
-            bits = 8 * CHECKSUMS[spec.algorithm].width * len({value for value in values if any(value)})
+            bits = 8 * INFERRED_CHECKSUMS[spec.algorithm].width * len({value for value in values if any(value)})
             # Where bytes add up to zero, any of them could be the sum: take the last, or else the one that varies most.
             rank = (len(values), spec.offset < 0, bits, -spec.start)
             if bits >= _LEAST_BITS and len(values) >= _LEAST_SHARE * len(messages) and rank > best_rank:
@@ -70,7 +70,7 @@ def _fitting(message: bytes, widths: Sequence[int]) -> Iterator[ChecksumSpec]:
     @cache
     def results(width: int, covered: bytes) -> dict[int, list[str]]:
         found: dict[int, list[str]] = {}
-        for name, algorithm in CHECKSUMS.items():
+        for name, algorithm in INFERRED_CHECKSUMS.items():
             if algorithm.width == width:
                 found.setdefault(algorithm.compute(covered), []).append(name)
         return found

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.text import Text
 
 from fuzzproto.capture.flow import Flow, Turn
-from fuzzproto.session.describe import describe_rule
+from fuzzproto.session.describe import describe_leg, describe_rule
 from fuzzproto.session.model import Kind, Leg, Session, Side, Token, leaves, walk
 from fuzzproto.session.text import counted, escaped, harmless
 
@@ -19,6 +19,8 @@ _STYLES = {
     Kind.CHECKSUM: "bold magenta",
     Kind.ECHO: "bold red",
     Kind.COUNTER: "bold cyan",
+    Kind.PORT: "bold green",
+    Kind.ADDRESS: "bold blue",
 }
 _BYTES_SHOWN = 1000
 _REMARKS_SHOWN = 12
@@ -60,6 +62,8 @@ def conversation(session: Session) -> Iterator[Text]:
     yield Text(" ").join(Text(kind, style) for kind, style in _STYLES.items() if kind in kinds)
     for number, leg in enumerate(session.legs, 1):
         yield leg_heading(number, leg)
+        if leg.action:
+            continue
         yield Text(_INDENT) + _tokens(leg)
         remarks = [(token, words) for token in walk(leg.tokens) if (words := ", ".join(_remarks(token)))]
         for token, words in remarks[:_REMARKS_SHOWN]:
@@ -88,7 +92,8 @@ def _remarks(token: Token) -> Iterator[str]:
 
 def leg_heading(number: int, leg: Leg) -> Text:
     facts = [harmless(leg.name)] if leg.name else []
-    facts.append(counted(len(leg.data), "byte"))
+    facts.append(describe_leg(leg, 0) if leg.action else counted(len(leg.data), "byte"))
+    facts += [f"on channel {leg.channel + 1}"] if leg.channel and not leg.action else []
     facts += [f"{leg.missing:,} more missing"] if leg.missing else []
     facts += ["never sent"] if not leg.send else []
     arrow = "->" if leg.sender is Side.CLIENT else "<-"

@@ -2,7 +2,7 @@
 
 import anycrc
 
-from fuzzproto.session.stdlib_checksums import SUMS, Algorithm
+from fuzzproto.session.stdlib_checksums import PACKET_SUMS, SUMS, Algorithm
 
 # The common ones, by their names in the CRC RevEng catalogue. Likelier ones come first.
 _CRCS = (
@@ -12,6 +12,7 @@ _CRCS = (
     "crc8-smbus crc8-maxim-dow crc8-sae-j1850 crc8-autosar crc8-dvb-s2 crc8-i-432-1 crc8-rohc crc8-cdma2000"
 )
 
-CHECKSUMS = SUMS | {
+INFERRED_CHECKSUMS = SUMS | {
     name: Algorithm(anycrc.models[name.upper()].width // 8, anycrc.Model(name.upper()).calc) for name in _CRCS.split()
 }
+CHECKSUMS = INFERRED_CHECKSUMS | PACKET_SUMS

@@ -4,7 +4,20 @@ from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move, Moves
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
-from fuzzproto.session.model import FIRST_UNNAMED_ID, Calculated, Checksum, Count, CounterRule, Echo, Rule, Session
+from fuzzproto.session.model import (
+    FIRST_UNNAMED_ID,
+    Address,
+    Calculated,
+    ChannelAction,
+    Checksum,
+    Count,
+    CounterRule,
+    Echo,
+    Leg,
+    Port,
+    Rule,
+    Session,
+)
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.subtree import SubtreeEdit
 from fuzzproto.session.text import counted, quoted
@@ -18,6 +31,10 @@ def describe_rule(rule: Rule) -> str:
         return "computed by a plugin"
     if isinstance(rule, CounterRule):
         return f"counter that rises by {rule.step}"
+    if isinstance(rule, Port):
+        return f"port of channel {rule.channel + 1}"
+    if isinstance(rule, Address):
+        return f"address of the {rule.side}"
     if isinstance(rule, Echo):
         source = f"echo of leg {rule.leg + 1} token {rule.token}"
     else:
@@ -27,6 +44,16 @@ def describe_rule(rule: Rule) -> str:
             return f"{'CRC-' + rule.algorithm[3:].upper() if is_crc else rule.algorithm + ' checksum'} of {covered}"
         source = f"{'count' if isinstance(rule, Count) else 'length'} of {covered}"
     return source + (f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else "")
+
+
+def describe_leg(leg: Leg, most: int) -> str:
+    """The start of its bytes, or its action."""
+    channel = f"channel {leg.channel + 1}"
+    if not leg.action:
+        return quoted(leg.data, most) + (f" on {channel}" if leg.channel else "")
+    if leg.action is ChannelAction.START_TLS:
+        return f"starts TLS on {channel}" if leg.channel else "starts TLS"
+    return f"{leg.action}s {channel}"
 
 
 def describe_case(case: Case, sessions: Sequence[Session]) -> str:

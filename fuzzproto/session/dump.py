@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from fuzzproto.session.load import VERSION
 from fuzzproto.session.model import (
+    Address,
     Calculated,
+    Channel,
     Checksum,
     Count,
     CounterRule,
@@ -13,9 +15,11 @@ from fuzzproto.session.model import (
     Kind,
     Leg,
     Length,
+    Port,
     Session,
     Side,
     Span,
+    TlsDetails,
     Token,
     joined,
 )
@@ -27,14 +31,26 @@ _HEX_COLUMNS = 96
 
 
 def dump_sessions(sessions: Iterable[Session]) -> str:
-    lines = ["# A fuzzproto session file", f"version: {VERSION}", "sessions:"]
+    """In the oldest version that holds them, so that older releases can read it too."""
+    sessions = list(sessions)
+    version = VERSION if any(map(_needs_version_2, sessions)) else 1
+    lines = ["# A fuzzproto session file", f"version: {version}", "sessions:"]
     for session in sessions:
         lines.append(f"- transport: {session.transport}")
         lines += [
             f"  {key}: {_quote(value)}"
-            for key, value in (("client", session.client), ("server", session.server))
+            for key, value in (
+                ("client", session.client),
+                ("server", session.server),
+                ("alpn", session.tls.alpn),
+                ("server_name", session.tls.server_name),
+            )
             if value
         ]
+        if session.tls.is_from_start:
+            lines.append("  tls: true")
+        if session.channels:
+            lines += ["  channels:", *(_channel(*each) for each in enumerate(session.channels, 2))]
         if session.plugins:
             lines.append(f"  plugins: [{', '.join(map(_quote, session.plugins))}]")
         lines.append("  legs:")
@@ -43,21 +59,34 @@ def dump_sessions(sessions: Iterable[Session]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _needs_version_2(session: Session) -> bool:
+    return session.uses_channels or session.tls != TlsDetails() or session.transport.is_raw
+
+
+def _channel(number: int, channel: Channel) -> str:
+    addresses = f"client: {_quote(channel.client)}, server: {_quote(channel.server)}"
+    return f"  - {{id: {number}, transport: {channel.transport}, {addresses}}}"
+
+
 def _leg(session: Session, number: int, leg: Leg) -> Iterator[str]:
-    yield f"  - from: {leg.sender}  # leg {number}: {quoted(leg.data, 32)}"
-    src, dst = (session.client, session.server) if leg.sender is Side.CLIENT else (session.server, session.client)
+    yield f"  - from: {leg.sender}  # leg {number}: {leg.action or quoted(leg.data, 32)}"
+    channel = session.channel(leg.channel)
+    src, dst = (channel.client, channel.server) if leg.sender is Side.CLIENT else (channel.server, channel.client)
     unusual = {
+        "channel": leg.channel and leg.channel + 1,
+        "action": leg.action,
         "name": leg.name and _quote(leg.name),
         "grammar": leg.grammar and _quote(leg.grammar),
         "frame": leg.frame,
-        "src": leg.src != src and _quote(leg.src),
-        "dst": leg.dst != dst and _quote(leg.dst),
+        "src": not leg.action and leg.src != src and _quote(leg.src),
+        "dst": not leg.action and leg.dst != dst and _quote(leg.dst),
         "missing": leg.missing,
         "send": not leg.send and "false",
     }
     yield from (f"    {key}: {value}" for key, value in unusual.items() if value)
-    yield "    tokens:"
-    yield from _tokens(leg.tokens, "    ")
+    if not leg.action:
+        yield "    tokens:"
+        yield from _tokens(leg.tokens, "    ")
 
 
 def _tokens(tokens: Iterable[Token], indent: str) -> Iterator[str]:
@@ -98,9 +127,13 @@ def _leaf(token: Token, indent: str) -> list[str]:
     rule, codec, text = token.rule, token.codec, as_text(token.data)
     written = [f"as: {codec.name}"] if codec else []
     plus = [f"plus: {rule.plus}"] if isinstance(rule, Length | Count | Echo) and rule.plus else []
-    if isinstance(rule, Echo):
+    if isinstance(rule, Echo | Port | Address):
         value = f"text: {_quote(text)}" if text and token.is_text else f"hex: {_hex(token.data, indent)}"
-        return [f"echo: leg {rule.leg + 1} token {rule.token}", value, *written, *plus]
+        if isinstance(rule, Echo):
+            return [f"echo: leg {rule.leg + 1} token {rule.token}", value, *written, *plus]
+        if isinstance(rule, Port):
+            return [f"port: channel {rule.channel + 1}", value, *written]
+        return [f"address: {rule.side}", value, f"as: {rule.form}"]
     if isinstance(rule, Span):
         covered = f"{rule.first}" if rule.first == rule.last else f"{rule.first}-{rule.last}"
         algorithm = [f"algorithm: {rule.algorithm}"] if isinstance(rule, Checksum) else []
@@ -108,7 +141,8 @@ def _leaf(token: Token, indent: str) -> list[str]:
     if codec and (decoded := codec.decode(token.data)):
         step = [f"step: {rule.step}"] if isinstance(rule, CounterRule) and rule.step != 1 else []
         form = [] if codec == DECIMAL else written
-        return [f"{token.kind}: {text if codec.is_text else decoded[0]}", *form, *step]
+        digits = _quote(text or "") if codec.form == "comma" else text
+        return [f"{token.kind}: {digits if codec.is_text else decoded[0]}", *form, *step]
     if token.kind is Kind.BLOB or text is None:
         return [f"blob: {_hex(token.data, indent)}"]
     return [f"{token.kind}: {_quote(text)}"]

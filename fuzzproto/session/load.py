@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, starmap
 
 from fuzzproto.session import numbers, strict_yaml
+from fuzzproto.session.addresses import AddressForm
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.lost_echoes import without_lost_echoes
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
+    Address,
     Calculated,
+    Channel,
+    ChannelAction,
     Checksum,
     Count,
     CounterRule,
@@ -18,18 +22,21 @@ from fuzzproto.session.model import (
     Kind,
     Leg,
     Length,
+    Port,
     Session,
     Side,
     Span,
+    TlsDetails,
     Token,
     TransportType,
+    action_leg,
     walk,
 )
 from fuzzproto.session.numbers import DECIMAL, Codec
 from fuzzproto.session.render import with_derived_values
 from fuzzproto.session.strict_yaml import Node
 
-VERSION = 1
+VERSION = 2
 
 _OPTIONS = {
     Kind.STRING: ("computed",),
@@ -42,10 +49,14 @@ _OPTIONS = {
     Kind.CHECKSUM: ("as", "algorithm"),
     Kind.ECHO: ("text", "hex", "as", "plus"),
     Kind.COUNTER: ("as", "step"),
+    Kind.PORT: ("text", "hex", "as"),
+    Kind.ADDRESS: ("text", "hex", "as"),
 }
 _COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary", "grammar")
 _TOKEN_KEYS = (*Kind, *_COMMON_KEYS, "as", "plus", "step", "algorithm", "text", "hex", "computed", "wrapped")
-_LEG_KEYS = ("from", "name", "tokens", "send", "grammar", "src", "dst", "frame", "missing")
+_LEG_KEYS = ("from", "name", "tokens", "send", "grammar", "src", "dst", "frame", "missing", "channel", "action")
+_SESSION_KEYS = ("transport", "client", "server", "plugins", "legs", "channels", "tls", "alpn", "server_name")
+_CHANNEL = re.compile(r"channel +([0-9]{1,9})")
 _RANGE = re.compile(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?")
 _SOURCE = re.compile(r"leg +([0-9]{1,9}) +token +([0-9]{1,9})")
 
@@ -57,34 +68,60 @@ def load_sessions(content: bytes, origin: str, is_lenient: bool = False) -> list
 
 
 def _session(node: Node, is_lenient: bool) -> Session:
-    fields = node.fields(("transport", "client", "server", "plugins", "legs"), ("transport", "legs"))
-    client, server = _text(fields, "client"), _text(fields, "server")
+    fields = node.fields(_SESSION_KEYS, ("transport", "legs"))
+    session = Session(
+        TransportType(fields["transport"].choice(list(TransportType))),
+        (),
+        _text(fields, "client"),
+        _text(fields, "server"),
+        tuple(item.text() for item in fields["plugins"].items()) if "plugins" in fields else (),
+        tuple(starmap(_channel, enumerate(fields["channels"].items(), 2))) if "channels" in fields else (),
+        TlsDetails("tls" in fields and fields["tls"].flag(), _text(fields, "alpn"), _text(fields, "server_name")),
+    )
     legs: list[Leg] = []
     for leg in fields["legs"].items():
-        legs.append(_leg(leg, legs, client, server, is_lenient))
-    plugins = tuple(item.text() for item in fields["plugins"].items()) if "plugins" in fields else ()
-    return Session(TransportType(fields["transport"].choice(list(TransportType))), tuple(legs), client, server, plugins)
+        legs.append(_leg(leg, legs, session, is_lenient))
+    return replace(session, legs=tuple(legs))
 
 
-def _leg(node: Node, earlier: list[Leg], client: str, server: str, is_lenient: bool) -> Leg:
-    fields = node.fields(_LEG_KEYS, ("from", "tokens"))
+def _channel(number: int, node: Node) -> Channel:
+    fields = node.fields(("id", "transport", "client", "server"), ("id", "transport"))
+    if fields["id"].integer() != number:
+        fields["id"].fail(f"this channel must have the id {number}; channel 1 is the session's own connection")
+    transport = TransportType(fields["transport"].choice([TransportType.TCP, TransportType.UDP]))
+    return Channel(transport, _text(fields, "client"), _text(fields, "server"))
+
+
+def _leg(node: Node, earlier: list[Leg], session: Session, is_lenient: bool) -> Leg:
+    fields = node.fields(_LEG_KEYS, ("from",))
     sender = Side(fields["from"].choice(list(Side)))
-    src, dst = (client, server) if sender is Side.CLIENT else (server, client)
-    reader = _TokenReader()
-    tokens = reader.read(fields["tokens"])
+    number = fields["channel"].integer(1) - 1 if "channel" in fields else 0
+    if number > len(session.channels):
+        fields["channel"].fail(f"channel {number + 1} is not listed under this session's 'channels'")
+    frame = fields["frame"].integer() if "frame" in fields else None
+    is_sent = "send" not in fields or fields["send"].flag()
+    if "action" in fields:
+        if "tokens" in fields:
+            node.fail("a leg has either 'tokens' or an 'action'; make two legs of it")
+        action = ChannelAction(fields["action"].choice(list(ChannelAction)))
+        return replace(action_leg(sender, action, number, frame), send=is_sent)
+    channel, reader = session.channel(number), _TokenReader()
+    src, dst = (channel.client, channel.server) if sender is Side.CLIENT else (channel.server, channel.client)
+    tokens = reader.read(node.fields(_LEG_KEYS, ("tokens",))["tokens"])
     if is_lenient:
         tokens = without_lost_echoes(tokens, earlier)
-    reader.check_relations(tokens, sender, earlier)
+    reader.check_relations(tokens, sender, earlier, len(session.channels))
     leg = Leg(
         sender,
         tokens,
         src=_text(fields, "src") or src,
         dst=_text(fields, "dst") or dst,
-        frame=fields["frame"].integer() if "frame" in fields else None,
+        frame=frame,
         missing=fields["missing"].integer() if "missing" in fields else 0,
-        send="send" not in fields or fields["send"].flag(),
+        send=is_sent,
         name=_text(fields, "name"),
         grammar=_text(fields, "grammar"),
+        channel=number,
     )
     return with_derived_values(leg)
 
@@ -123,7 +160,7 @@ class _TokenReader:
             token = replace(token, dictionary=tuple(_entry(token, entry) for entry in fields["dictionary"].items()))
         return token
 
-    def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg]) -> None:
+    def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg], channels: int) -> None:
         order = {token.id: position for position, token in enumerate(walk(tokens))}
         for token in walk(tokens):
             rule, node = token.rule, self._nodes[token.id]
@@ -132,6 +169,8 @@ class _TokenReader:
                     node.fail(f"leg {rule.leg + 1} is not an earlier leg from the other side")
                 if all(source.id != rule.token for source in walk(earlier[rule.leg].tokens)):
                     node.fail(f"leg {rule.leg + 1} has no token with id {rule.token}")
+            elif isinstance(rule, Port) and not 0 < rule.channel <= channels:
+                node.fail(f"channel {rule.channel + 1} is not listed under this session's 'channels'")
             elif isinstance(rule, Span):
                 for end in (rule.first, rule.last):
                     if end not in order:
@@ -158,6 +197,10 @@ def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
             return _number(counter, value, _codec(fields["as"]) if "as" in fields else DECIMAL)
         case Kind.ECHO:
             return _echo(token, node, fields)
+        case Kind.PORT:
+            return _port(token, node, fields)
+        case Kind.ADDRESS:
+            return _address(token, node, fields)
     if "as" not in fields:
         node.fail(f"say how the {token.kind} is written, with 'as:' and one of {numbers.NAMES}")
     codec = _codec(fields["as"])
@@ -196,13 +239,30 @@ def _number(token: Token, value: Node, codec: Codec) -> Token:
 def _echo(token: Token, node: Node, fields: dict[str, Node]) -> Token:
     value = fields[Kind.ECHO]
     source = _SOURCE.fullmatch(value.text()) or value.fail("expected the token to echo, such as 'leg 2 token 6'")
-    if ("text" in fields) == ("hex" in fields):
-        node.fail("give the recorded value with either 'text:' or 'hex:'; it is sent when no fresh one has arrived")
-    data = fields["text"].utf8() if "text" in fields else fields["hex"].hex()
+    data = _recorded_value(node, fields)
     if "plus" in fields and "as" not in fields:
         node.fail(f"to add to an echo, say how the number is written, with 'as:' and one of {numbers.NAMES}")
     codec = _codec(fields["as"]) if "as" in fields else None
     return replace(token, data=data, codec=codec, rule=Echo(int(source[1]) - 1, int(source[2]), _plus(fields)))
+
+
+def _port(token: Token, node: Node, fields: dict[str, Node]) -> Token:
+    value = fields[Kind.PORT]
+    channel = _CHANNEL.fullmatch(value.text()) or value.fail("expected the channel that it opens, such as 'channel 2'")
+    codec = _codec(fields["as"]) if "as" in fields else DECIMAL
+    return replace(token, data=_recorded_value(node, fields), codec=codec, rule=Port(int(channel[1]) - 1))
+
+
+def _address(token: Token, node: Node, fields: dict[str, Node]) -> Token:
+    side = Side(fields[Kind.ADDRESS].choice(list(Side)))
+    form = AddressForm(fields["as"].choice(list(AddressForm))) if "as" in fields else AddressForm.TEXT
+    return replace(token, data=_recorded_value(node, fields), rule=Address(side, form))
+
+
+def _recorded_value(node: Node, fields: dict[str, Node]) -> bytes:
+    if ("text" in fields) == ("hex" in fields):
+        node.fail("give the recorded value with either 'text:' or 'hex:'; it is sent when no fresh one has arrived")
+    return fields["text"].utf8() if "text" in fields else fields["hex"].hex()
 
 
 def _codec(node: Node) -> Codec:

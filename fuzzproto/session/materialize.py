@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.derived import Computed
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
-from fuzzproto.session.model import Calculated, Checksum, Echo, Kind, Length, Token
+from fuzzproto.session.model import Address, Calculated, Checksum, Echo, Kind, Length, Port, Token
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
@@ -92,7 +92,7 @@ def _changed(pieces: list[_Piece], change: Change, codec: Codec | None) -> list[
             return [*head, *(near._replace(token=literal(new)) for new in (pattern * whole, pattern[:rest])), *tail]
         case Repeat(times) if any(piece.token.rule for piece in pieces) and times * len(pieces) <= _MOST_PIECES:
             return [piece._replace(copy=(*piece.copy, copy)) for copy in range(times) for piece in pieces]
-        case Shift(delta) if len(pieces) == 1 and first.token.rule and codec:
+        case Shift(delta) if len(pieces) == 1 and first.token.rule and codec and first.token.kind is not Kind.PORT:
             rule = first.token.rule
             rule = replace(rule, plus=rule.plus + delta) if isinstance(rule, Echo) else rule
             if not isinstance(rule, Echo):
@@ -118,7 +118,7 @@ def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed])
     If computing it over them would not give its present value, it becomes a plain token.
     """
     token, rule = piece.token, piece.token.rule
-    if rule is None or isinstance(rule, Echo | Calculated):
+    if rule is None or isinstance(rule, Echo | Calculated | Port | Address):
         return token
     item, depth = computed.get(piece.origin), len(piece.copy)
     covered = [

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from fuzzproto.session.addresses import AddressForm
+
 # These rules are part of the model. They are defined next to their computation, which standalone scripts embed.
 from fuzzproto.session.derived import Checksum as Checksum
 from fuzzproto.session.derived import Count as Count
@@ -26,6 +28,24 @@ class Side(StrEnum):
 class TransportType(StrEnum):
     TCP = "tcp"
     UDP = "udp"
+    ETHER = "ether"  # each leg is the payload of an Ethernet frame
+    IP = "ip"  # each leg is an IP packet, with its header
+
+    @property
+    def is_raw(self) -> bool:
+        return self in (TransportType.ETHER, TransportType.IP)
+
+    @property
+    def has_datagrams(self) -> bool:
+        return self is not TransportType.TCP
+
+
+class ChannelAction(StrEnum):
+    """What a leg does in place of sending bytes."""
+
+    OPEN = "open"
+    CLOSE = "close"
+    START_TLS = "start-tls"
 
 
 class Kind(StrEnum):
@@ -39,11 +59,13 @@ class Kind(StrEnum):
     CHECKSUM = "checksum"
     ECHO = "echo"
     COUNTER = "counter"
+    PORT = "port"
+    ADDRESS = "address"
 
 
 @dataclass(frozen=True, slots=True)
 class Echo:
-    """A value copied from the peer: whatever it sent on this connection for a token of an earlier leg."""
+    """A value copied from the peer: whatever it sent in this conversation for a token of an earlier leg."""
 
     leg: int
     token: int
@@ -62,7 +84,22 @@ class Calculated:
     """A value that a plugin computes. The plugin finds the token by its name."""
 
 
-Rule = Span | Echo | CounterRule | Calculated
+@dataclass(frozen=True, slots=True)
+class Port:
+    """The sender's port for a channel. We announce one that we have opened, and follow one that the peer announces."""
+
+    channel: int
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """The live IP address of one side, in the place of the recorded one."""
+
+    side: Side
+    form: AddressForm
+
+
+Rule = Span | Echo | CounterRule | Calculated | Port | Address
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +123,8 @@ class Token:
     def is_text(self) -> bool:
         if self.children:
             return all(child.is_text for child in self.children)
+        if isinstance(self.rule, Address):
+            return self.rule.form.is_text
         if self.kind is Kind.ECHO and not self.codec:
             return self.data.isascii() and self.data.decode().isprintable()
         return self.codec.is_text if self.codec else self.kind is not Kind.BLOB
@@ -102,10 +141,35 @@ class Leg:
     send: bool = True
     name: str = ""  # the kind of message, according to a protocol model
     grammar: str = ""
+    channel: int = 0
+    action: ChannelAction | None = None
 
     @property
     def data(self) -> bytes:
         return joined(self.tokens)
+
+
+def action_leg(sender: Side, action: ChannelAction, channel: int = 0, frame: int | None = None) -> Leg:
+    """Its one token is empty and frozen, so only the heuristics for sequences apply to it."""
+    return Leg(sender, (Token(0, Kind.BLOB, frozen=True),), frame=frame, channel=channel, action=action)
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """A further connection of a session. It goes to the target's own port, unless a `Port` token announces another."""
+
+    transport: TransportType
+    client: str = ""  # the addresses of the session's two sides, whichever of them opened it
+    server: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class TlsDetails:
+    """What a recording shows of the TLS or DTLS around it."""
+
+    is_from_start: bool = False  # otherwise a leg starts it, if any does
+    alpn: str = ""
+    server_name: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +181,22 @@ class Session:
     client: str = ""
     server: str = ""
     plugins: tuple[str, ...] = ()  # the plugins that are needed to play it
+    channels: tuple[Channel, ...] = ()  # from number 1 on; channel 0 is the session's own connection
+    tls: TlsDetails = TlsDetails()
+
+    def channel(self, number: int) -> Channel:
+        return self.channels[number - 1] if number else Channel(self.transport, self.client, self.server)
+
+    @property
+    def starts_tls(self) -> bool:
+        return any(leg.action is ChannelAction.START_TLS for leg in self.legs)
+
+    @property
+    def uses_channels(self) -> bool:
+        """Whether it is more than bytes on one connection."""
+        rules = (token.rule for leg in self.legs for token in walk(leg.tokens))
+        has_actions = any(leg.action for leg in self.legs)
+        return bool(self.channels) or has_actions or any(isinstance(rule, Address) for rule in rules)
 
     @property
     def complete(self) -> bool:
@@ -154,6 +234,10 @@ def needs_plugin(sessions: Iterable[Session]) -> bool:
         session.plugins or any(isinstance(token.rule, Calculated) for leg in session.legs for token in walk(leg.tokens))
         for session in sessions
     )
+
+
+def host_of(address: str) -> str:
+    return address.rpartition(":")[0].strip("[]")
 
 
 def port_of(address: str) -> str:

@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal, cast
 
-Form = Literal["be", "le", "varint", "ber", "decimal", "hex", "HEX"]
+Form = Literal["be", "le", "varint", "ber", "decimal", "hex", "HEX", "comma"]
 
-NAMES = "u8, u16be, u16le, u24be, u24le, u32be, u32le, u64be, u64le, varint, ber, decimal, hex or HEX"
+NAMES = "u8, u16be, u16le, u24be, u24le, u32be, u32le, u64be, u64le, varint, ber, decimal, hex, HEX or comma"
 _FIXED_NAME = re.compile(r"u(16|24|32|40|48|56|64)(be|le)")
-_VARIABLE_NAME = re.compile(r"(varint|ber|decimal|hex|HEX)(?::([1-9][0-9]?))?")
+_VARIABLE_NAME = re.compile(r"(varint|ber|decimal|hex|HEX|comma)(?::([1-9][0-9]?))?")
 _DECIMAL_DIGITS = re.compile(rb"[0-9]{1,40}")
 _HEX_DIGITS = re.compile(rb"[0-9a-fA-F]{1,40}")
+_TWO_BYTES = re.compile(rb"([0-9]{1,3}),([0-9]{1,3})")
 _TEXT_FORMATS = {"decimal": b"%0*d", "hex": b"%0*x", "HEX": b"%0*X"}
 
 
@@ -20,6 +21,7 @@ class Codec:
 
     `width` is the exact size of a `be` or `le` number, and the least size of the others.
     Padded text is read as exactly `width` digits, since what follows may start with a digit too.
+    `comma` is a high and a low byte in decimal, as in "4,1" for 1025.
     """
 
     form: Form
@@ -47,7 +49,7 @@ class Codec:
 
     @property
     def is_text(self) -> bool:
-        return self.form in _TEXT_FORMATS
+        return self.form in _TEXT_FORMATS or self.form == "comma"
 
     @property
     def largest(self) -> int | None:
@@ -60,6 +62,8 @@ class Codec:
             return (value % (1 << 8 * self.width)).to_bytes(self.width, "big" if form == "be" else "little")
         if form in _TEXT_FORMATS:
             return _TEXT_FORMATS[form] % (self.width, value)
+        if form == "comma":
+            return b"%d,%d" % divmod(value, 256)
         if value < 0:
             value %= 1 << 64
         if form == "varint":
@@ -84,6 +88,9 @@ class Codec:
             )
             whole = digits and len(digits[0]) >= self.width
             return (int(digits[0], 10 if form == "decimal" else 16), digits.end()) if digits and whole else None
+        if form == "comma":
+            pair = _TWO_BYTES.match(data, at)
+            return (int(pair[1]) * 256 + int(pair[2]), pair.end()) if pair else None
         if form == "varint":
             value = 0
             for index, byte in enumerate(data[at : at + 10]):

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.derived import Computed, compute_fields, inside_out
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat
 from fuzzproto.session.model import (
+    Address,
     Calculated,
     Checksum,
     Count,
@@ -16,12 +18,15 @@ from fuzzproto.session.model import (
     Echo,
     Kind,
     Leg,
+    Port,
     Session,
     Span,
     Token,
     walk,
 )
 from fuzzproto.session.numbers import Codec
+
+LiveValues = Mapping[Any, bytes]  # by the rule that takes it: an Echo, a Port or an Address
 
 
 class FlatMessage:
@@ -31,7 +36,7 @@ class FlatMessage:
     """
 
     def __init__(self, leg: Leg) -> None:
-        self.name = leg.name
+        self.name, self.action = leg.name, leg.action
         self.leaves: list[Token] = []
         self.tokens: dict[int, Token] = {}
         self.spans: dict[int, tuple[int, int]] = {}  # token id -> its range of leaves
@@ -41,6 +46,8 @@ class FlatMessage:
         self.offsets = [0, *accumulate(map(len, self.pieces))]
         self.recorded = b"".join(self.pieces)
         self.echoes = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Echo)]
+        self.endpoints = [(at, leaf) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Port | Address)]
+        self._takes_live_values = bool(self.echoes or self.endpoints)
         self.counters = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, CounterRule)]
         self.computed = inside_out(
             self._computed(at, leaf.rule, leaf.codec)
@@ -111,18 +118,20 @@ class FlatMessage:
     def render(
         self,
         edits: Sequence[Edit] = (),
-        echoed: Mapping[Echo, bytes] | None = None,
+        echoed: LiveValues | None = None,
         counter_offset: int = 0,
         values: Mapping[str, bytes] | None = None,
     ) -> bytes:
         """Returns the bytes to send.
 
-        `echoed` holds the values taken from the peer's messages, and `values` new contents for named fields.
+        `echoed` holds the values of this conversation, and `values` new contents for named fields.
         `counter_offset` is how many more legs with a counter were sent before this one than in the recording.
         """
-        if not edits and not (echoed and self.echoes) and not counter_offset and not values:
+        if not edits and not (echoed and self._takes_live_values) and not counter_offset and not values:
             return self.recorded
-        if len(edits) == 1 and not (self.computed or self.echoes or counter_offset or values):  # the commonest case
+        if len(edits) == 1 and not (
+            self.computed or self._takes_live_values or counter_offset or values
+        ):  # the commonest case
             ((token, change),), whole = edits, self.recorded
             start, end = self.extent(token)
             return b"".join((whole[:start], change.apply(whole[start:end], self.tokens[token].codec), whole[end:]))
@@ -131,7 +140,7 @@ class FlatMessage:
     def resolve(
         self,
         edits: Sequence[Edit] = (),
-        echoed: Mapping[Echo, bytes] | None = None,
+        echoed: LiveValues | None = None,
         counter_offset: int = 0,
         values: Mapping[str, bytes] | None = None,
     ) -> list[bytes]:
@@ -154,7 +163,7 @@ class Rendering:
     def __init__(
         self,
         flat: FlatMessage,
-        echoed: Mapping[Echo, bytes] | None,
+        echoed: LiveValues | None,
         counter_offset: int,
         values: Mapping[str, bytes] | None,
     ) -> None:
@@ -163,6 +172,8 @@ class Rendering:
         for at, echo in flat.echoes:
             if echoed and (value := echoed.get(echo)) is not None:
                 pieces[at] = codec.shifted(value, echo.plus) if echo.plus and (codec := leaves[at].codec) else value
+        for at, leaf in flat.endpoints:
+            pieces[at] = echoed.get(leaf.rule, pieces[at]) if echoed else pieces[at]
         if counter_offset:
             for at, counter in flat.counters:
                 if codec := leaves[at].codec:

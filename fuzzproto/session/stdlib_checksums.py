@@ -18,6 +18,19 @@ def _internet(data: bytes) -> int:
     return 0xFFFF - (number % 0xFFFF or (0xFFFF if number else 0))
 
 
+def _after_ip_header(packet: bytes) -> int:
+    """The internet checksum of an IP packet's payload behind its pseudo-header, as ICMPv6 and OSPFv3 have it."""
+    if len(packet) >= 40 and packet[0] >> 4 == 6:
+        addresses, protocol, at = packet[8:40], packet[6], 40
+        while protocol in (0, 43, 60) and at + 1 < len(packet):  # extension headers
+            protocol, at = packet[at], at + 8 + 8 * packet[at + 1]
+    elif len(packet) >= 20:
+        addresses, protocol, at = packet[12:20], packet[9], 4 * (packet[0] & 0xF)
+    else:
+        return 0
+    return _internet(addresses + bytes([0, protocol]) + len(packet[at:]).to_bytes(4, "big") + packet[at:])
+
+
 def crc(width: int, poly: int, init: int, reflected: bool, xorout: int) -> Callable[[bytes], int]:
     """Returns the CRC with these parameters. It works bit by bit, so only scripts use it, for want of a library."""
 
@@ -45,4 +58,9 @@ SUMS = {
     "sum8-inverted": Algorithm(1, lambda data: ~sum(data) & 0xFF),
     "sum16": Algorithm(2, lambda data: sum(data) & 0xFFFF),
     "sum32": Algorithm(4, lambda data: sum(data) & 0xFFFFFFFF),
+}
+# These leave out a part of what they cover, so they are tried only on the packets of a raw capture.
+PACKET_SUMS = {
+    "internet-pseudo-header": Algorithm(2, _after_ip_header),
+    "ospf": Algorithm(2, lambda data: _internet(data[:16] + data[24:])),  # RFC 2328, without the authentication
 }

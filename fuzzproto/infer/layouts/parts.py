@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import INFERRED_CHECKSUMS
 from fuzzproto.session.model import Calculated, Checksum, Count, Kind, Length, Span, Token
 from fuzzproto.session.numbers import DECIMAL, Codec
 
@@ -59,7 +59,7 @@ class Part:
             return
         size = self.end - self.start
         covered = (data[: self.start] + bytes(size) + data[self.end :])[covers[0].start : covers[-1].end]
-        for name, (width, compute) in CHECKSUMS.items():
+        for name, (width, compute) in INFERRED_CHECKSUMS.items():
             for codec in [self.codec] if self.codec else [Codec("be", size), Codec("le", size)]:
                 if width == size and codec.encode(compute(covered)) == data[self.start : self.end] and also(name):
                     self.rule, self.covers, self.codec = Checksum(0, 0, name), covers, codec

@@ -106,7 +106,7 @@ def _wrong_checksums(info: FieldInfo) -> Iterator[Change]:
 
 
 def _holds_numbers(info: FieldInfo) -> bool:
-    return info.kind in (Kind.NUMBER, Kind.COUNTER) or (
+    return info.kind in (Kind.NUMBER, Kind.COUNTER, Kind.PORT) or (
         info.kind in (Kind.BLOB, Kind.ECHO) and (not info.is_text or bool(info.codec)) and bool(info.data)
     )
 
