@@ -76,7 +76,7 @@ def analyze(
 def _requests(messages: Sequence[TranscriptEntry], model: Model) -> Iterator[tuple[str, bool]]:
     """Each request's kind, and whether it was answered. Answers come in the order of their requests."""
     waiting: deque[str] = deque()
-    for at, (_, sender, data) in enumerate(messages):
+    for at, (_, sender, data, _) in enumerate(messages):
         if sender is Side.SERVER and waiting:
             yield waiting.popleft(), True
         elif sender is Side.CLIENT and (not at or model.recognises(data)):

@@ -99,7 +99,7 @@ def _by_key(flows: Sequence[Flow], port: int, model: Model) -> Iterator[_Capture
 
 def _outcome(exchange: _CapturedTransaction, model: Model | None, beacons: Beacons | None) -> Outcome:
     said: list[tuple[Literal["client", "server"], bytes]] = [
-        ("client" if sender is Side.CLIENT else "server", data) for _, sender, data in exchange.messages
+        ("client" if sender is Side.CLIENT else "server", data) for _, sender, data, _ in exchange.messages
     ]
     outcome = Outcome((model or Model()).outcome(said))
     is_unproven = outcome is Outcome.SUCCEEDED and beacons is not None and beacons.of(exchange.id) is None

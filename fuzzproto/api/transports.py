@@ -1,6 +1,7 @@
 """Chooses the transport: from the URL that the user gave, or else from the command and the recording."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fuzzproto.config.settings import PORT_PLACEHOLDER, Settings
 from fuzzproto.errors import JobError
@@ -23,7 +24,7 @@ def transport_to_server(
         raise JobError(
             f"{PORT_PLACEHOLDER} is for a target that fuzzproto starts; give its command after --, or its real port"
         )
-    transport = transport.checked(settings).for_sessions(sessions)
+    transport = transport.checked(_for_transport(settings, sessions, transport)).for_sessions(sessions)
     if settings.isolate and not settings.command:
         raise JobError("--isolate cuts off every running target; give the target's command after --")
     return broadcast.adapted(transport, settings, model, listening=False)
@@ -34,8 +35,15 @@ def transport_for_client(settings: Settings, sessions: Sequence[Session], model:
         raise JobError("--isolate cuts off every client but one that fuzzproto starts; give its command after --")
     url = settings.listen or broadcast.default_url(settings, model, listening=True)
     transport = parse_url(url or _default_listen(settings, sessions, model))
-    transport = transport.checked(settings, listening=True).for_sessions(sessions)
+    transport = transport.checked(_for_transport(settings, sessions, transport), listening=True).for_sessions(sessions)
     return broadcast.adapted(transport, settings, model, listening=True)
+
+
+def _for_transport(settings: Settings, sessions: Sequence[Session], transport: Transport) -> Settings:
+    """If TLS starts in mid-conversation, its settings are not those of the transport."""
+    if transport.is_encrypted or not any(session.starts_tls for session in sessions):
+        return settings
+    return replace(settings, sni=None, alpn=None, cert=None, key=None)
 
 
 def _default_target(settings: Settings, sessions: Sequence[Session], agent: IpTransport | None) -> str:

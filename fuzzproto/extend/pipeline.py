@@ -9,8 +9,8 @@ from fuzzproto.errors import JobError
 from fuzzproto.extend.plugin import Plugin, Verdict
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.session.edits import WHOLE_LEG, Edit, replace
-from fuzzproto.session.model import Echo, Side, Token
-from fuzzproto.session.render import FlatMessage, Rendering
+from fuzzproto.session.model import Side, Token
+from fuzzproto.session.render import FlatMessage, LiveValues, Rendering
 
 _LARGEST_MESSAGE = 1 << 20  # a message that has not ended at this size is passed on as it is
 
@@ -34,7 +34,7 @@ class PluginPipeline:
         self,
         flat: FlatMessage,
         edits: Sequence[Edit],
-        echoed: Mapping[Echo, bytes] | None,
+        echoed: LiveValues | None,
         counter_offset: int,
         values: Mapping[str, bytes] | None,
     ) -> bytes:

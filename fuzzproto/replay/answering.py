@@ -13,6 +13,7 @@ from fuzzproto.extend.model import Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import GREETING, Exchange, Outcome, Step
 from fuzzproto.replay.recording import MoveRenderer, Recording, RenderListener, plugin_seed
+from fuzzproto.replay.reply import Reply
 from fuzzproto.replay.requests import RecordedRequests, RequestKey
 from fuzzproto.session.case import Case, Delivery, Move, Moves, clean_case
 
@@ -103,7 +104,7 @@ class CaseProgress:
 class _AnyRequest:
     """Stands where the player expects a reply, and keeps what came."""
 
-    example, timeout = b"", 0.0
+    example, timeout, channel = b"", 0.0, 0
 
     def __init__(self, requests: RecordedRequests) -> None:
         self._requests, self.data = requests, b""
@@ -113,6 +114,22 @@ class _AnyRequest:
 
     def resembles(self, data: bytes, request: bytes = b"") -> bool:
         self.data = data[: self.end(data, 1)]
+        return True
+
+
+class _Upload:
+    """Stands where the client sends on a further channel. It lasts until the client closes that."""
+
+    example, timeout = b"", 0.0
+
+    def __init__(self, recorded: Reply) -> None:
+        self.channel, self._packets, self.data = recorded.channel, recorded.packets, b""
+
+    def end(self, data: bytes, packets: int) -> int | None:
+        return len(data) if 0 < self._packets <= packets else None
+
+    def resembles(self, data: bytes, request: bytes = b"") -> bool:
+        self.data = data
         return True
 
 
@@ -132,7 +149,7 @@ class AnsweringScript:
     ) -> None:
         self._responder, self._choose = responder, choose
         self.pipeline, self.datagrams = pipeline, responder.recording.datagrams
-        self._renderer = MoveRenderer(responder.recording, pipeline, on_render)
+        self.renderer = MoveRenderer(responder.recording, pipeline, on_render)
         self._messages: list[bytes] = []
         self._steps = self._converse()
         self.progress: CaseProgress | None = None
@@ -154,7 +171,6 @@ class AnsweringScript:
         return self._responder.model.key(self._messages[0]) if self._responder.model and self._messages else None
 
     def note_silence(self) -> None:
-        """The wait that is about to end is ending because the client has nothing to say."""
         self._has_fallen_silent = True
 
     def next_step(self) -> Step | None:
@@ -175,6 +191,12 @@ class AnsweringScript:
             yield from self._send(moves)
             if moves and moves[-1].delivery is Delivery.UNFINISHED:
                 return
+            if moves and (recorded := requests.by_key.get(moves[-1].leg_id)) and recorded.reply.channel:
+                upload, key = _Upload(recorded.reply), moves[-1].leg_id
+                yield Step(moves[-1].leg, None, upload, session=moves[-1].session)
+                _, moves = self._answer_as([key], upload.data)
+                self._has_fallen_silent = False
+                continue
             is_owed = not self.progress or (is_planned and bool(self.progress.pending))
             wait = _AnyRequest(requests)
             yield Step(moves[-1].leg if moves else GREETING, None, wait, pause=not is_owed)
@@ -204,19 +226,23 @@ class AnsweringScript:
         responder, kind = self._responder, ""
         self._messages.append(request)
         if responder.model:
-            kind, self._renderer.values = responder.model.answer(self._messages, responder.own)
+            kind, self.renderer.values = responder.model.answer(self._messages, responder.own)
         if not (keys := responder.requests.fitting(request, kind)):
             return None, ()
+        return self._answer_as(keys, request)
+
+    def _answer_as(self, keys: Sequence[RequestKey], request: bytes) -> tuple[PlannedAnswer | None, Moves]:
+        responder = self._responder
         progress = self.progress = self.progress or self._begin(keys)
         answer = progress.take(keys)
         answerable = (key for key in keys if responder.requests.by_key[key].answer)
         key = (answer and answer.key) or next(answerable, keys[0])
         recorded = responder.requests.by_key[key]
-        self._renderer.echoed.update(recorded.reply.echoed(request, [len(request)]))
+        self.renderer.learn(recorded.reply, request, [len(request)])
         return answer, answer.moves if answer else recorded.answer
 
     def _send(self, moves: Moves) -> Iterator[Step]:
-        for step in self._renderer.steps(moves):
+        for step in self.renderer.steps(moves):
             if step.data is not None:
                 self._messages.append(step.data)
                 yield step._replace(reply=None)

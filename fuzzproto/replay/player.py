@@ -37,6 +37,9 @@ class Expected(Protocol):
     @property
     def timeout(self) -> float: ...
 
+    @property
+    def channel(self) -> int: ...
+
     def end(self, data: bytes, packets: int) -> int | None: ...
 
     def resembles(self, data: bytes, request: bytes = b"") -> bool: ...
@@ -62,6 +65,9 @@ class Script(Protocol):
 
     def heard(self, reply: Any, data: bytes, packet_ends: Sequence[int]) -> None:
         """The usual answer to the last step has come."""
+
+    def note_silence(self) -> None:
+        """The wait that is about to end is ending because the peer has nothing to say."""
 
 
 class Then(Enum):
@@ -105,7 +111,7 @@ class Player:
         self.exchanges: list[Exchange] = []
         self.responsive = False  # whether the last wait ended with an answer
         self.stalled_at: int | None = None  # the leg from which on nothing was answered
-        self._script, self._thorough, self._tap = script, thorough, tap
+        self.script, self._thorough, self._tap = script, thorough, tap
         self._step = _NO_STEP
         self._buffer = b""
         self._packet_ends: list[int] = []
@@ -142,8 +148,8 @@ class Player:
         if len(self._buffer) < limit:
             if self._tap:
                 self._tap(False, data)
-            if (pipeline := self._script.pipeline) and pipeline.unwrappers:
-                messages = list(filter(None, pipeline.unwrapped(data, self._script.datagrams)))
+            if (pipeline := self.script.pipeline) and pipeline.unwrappers:
+                messages = list(filter(None, pipeline.unwrapped(data, self.script.datagrams)))
                 if not (data := b"".join(messages)):
                     return None
                 self._unwrapped += messages
@@ -160,10 +166,10 @@ class Player:
         self._conclude(reply, end, _UNANSWERED)
         return self._advance()
 
-    def silence(self) -> Action:
+    def silence(self, why: Outcome = _UNANSWERED) -> Action:
         """Nothing more is coming for now."""
         if reply := self._step.reply:
-            self._conclude(reply, len(self._buffer), _UNANSWERED)
+            self._conclude(reply, len(self._buffer), why)
         return self._advance()
 
     def stop_lingering(self) -> Action:
@@ -175,7 +181,7 @@ class Player:
         """The connection has ended, or could not be made."""
         if reply := self._step.reply:
             self._conclude(reply, len(self._buffer), how)
-        if how is Outcome.REFUSED or (not self._ended and self._script.next_step()):
+        if how is Outcome.REFUSED or (not self._ended and self.script.next_step()):
             self.outcome = how if self.outcome is _SUCCEEDED else self.outcome
             self.responsive = False
 
@@ -188,12 +194,12 @@ class Player:
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:
             is_usual = reply.resembles(data, sent or b"")
-            if (pipeline := self._script.pipeline) and (verdict := pipeline.read(self._for_plugins(pipeline, end))):
+            if (pipeline := self.script.pipeline) and (verdict := pipeline.read(self._for_plugins(pipeline, end))):
                 is_usual = verdict.word != "reject"
             outcome = _SUCCEEDED if is_usual else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
             if outcome is _SUCCEEDED or self._thorough:
-                self._script.heard(reply, data, self._packet_ends)
+                self.script.heard(reply, data, self._packet_ends)
         if self.outcome is _SUCCEEDED:
             self.outcome = outcome
         self.responsive = bool(data)
@@ -202,17 +208,20 @@ class Player:
 
     def _for_plugins(self, pipeline: PluginPipeline, end: int) -> list[bytes]:
         messages, self._unwrapped = self._unwrapped, []
-        if self._script.keeps_surplus:
+        if self.script.keeps_surplus:
             return [self._buffer[:end]]
         return messages if pipeline.unwrappers else [self._buffer]
 
+    def _prepare(self, step: Step) -> None:
+        """What is left of the last answer says nothing about a new leg."""
+        if step.data is not None and self._step.reply and not self.script.keeps_surplus:
+            self._buffer, self._unwrapped = b"", []
+
     def _advance(self) -> Action:
         packets: list[bytes] = []
-        while not self._ended and (step := self._script.next_step()):
+        while not self._ended and (step := self.script.next_step()):
+            self._prepare(step)
             if step.data is not None:
-                if self._step.reply and not self._script.keeps_surplus:
-                    # What is left of the last answer says nothing about this leg.
-                    self._buffer, self._unwrapped = b"", []
                 packets.append(step.data)
                 if self._tap:
                     self._tap(True, step.data)

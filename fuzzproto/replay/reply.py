@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from fuzzproto.session.locator import FieldLocator
 from fuzzproto.session.make_locator import locator_of
 from fuzzproto.session.message_end import Extent, framed_extent
-from fuzzproto.session.model import Echo
+from fuzzproto.session.model import Echo, Kind, Token
 from fuzzproto.session.render import FlatMessage
 
 _BINARY_HEAD = 8
@@ -33,15 +33,21 @@ class Reply:
     verdict: tuple[int, ...] = ()  # the offsets that tell acceptance from rejection
     head: bytes = b""
     timeout: float = 0.0
+    channel: int = 0
+    ports: Mapping[Echo, Token] = field(default_factory=dict)  # those of the echoes that announce a channel's port
     _ends: dict[bytes, int | None] = field(default_factory=dict, init=False, compare=False)  # of recent answers
 
     @staticmethod
-    def recorded(legs: Sequence[tuple[int, FlatMessage]], datagrams: bool, echoes: Sequence[Echo] = ()) -> "Reply":
+    def recorded(
+        legs: Sequence[tuple[int, FlatMessage]], datagrams: bool, echoes: Sequence[Echo] = (), channel: int = 0
+    ) -> "Reply":
+        ports = {Echo(leg, leaf.id): leaf for leg, flat in legs for _, leaf in flat.endpoints if leaf.kind is Kind.PORT}
         extents = [extent for _, flat in legs if (extent := framed_extent(flat))]
         example = b"".join(flat.recorded for _, flat in legs)
         framed = tuple(extents) if len(extents) == len(legs) else ()
-        places = {echo: locator_of(dict(legs)[echo.leg], echo.token) for echo in echoes}
-        return Reply(tuple(legs), example, len(legs) if datagrams else 0, framed, places).like([example])
+        places = {echo: locator_of(dict(legs)[echo.leg], echo.token) for echo in (*echoes, *ports)}
+        packets = len(legs) if datagrams else 0
+        return Reply(tuple(legs), example, packets, framed, places, channel=channel, ports=ports).like([example])
 
     @property
     def first_leg(self) -> int:

@@ -37,6 +37,8 @@ class RecordedRequests:
                 following = min((leg for leg in replies if leg > after), default=len(recording.flat_legs[session]))
                 answer = tuple(move for move in recording.clean[session] if after < move.leg <= following)
                 self.by_key[session, after] = RecordedRequest(reply, kind, answer)
+                if reply.channel:  # it comes in its turn, and need not be recognised
+                    continue
                 self._by_kind.setdefault(kind, []).append((session, after))
                 self._by_example.setdefault(reply.example, []).append((session, after))
                 self._answers[session, after] = b"".join(

@@ -1,24 +1,38 @@
 """The bytes that really passed, with the values that were live at the time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from fuzzproto.replay.player import Tap
-from fuzzproto.session.model import Side
+from fuzzproto.session.model import ChannelAction, Side
 
 _MOST_BYTES = 1 << 23
 
 
+class ChannelEvent(NamedTuple):
+    action: ChannelAction
+    datagrams: bool = False
+    port: int = 0  # that was announced for the channel, at the end that did not open it
+
+
 class TranscriptEntry(NamedTuple):
-    """Connections count from 1. Each opens with an empty entry from the client."""
+    """Connections count from 1. Each opens with an empty entry from the client, or with one that has an event."""
 
     connection: int
     sender: Side
     data: bytes
+    event: ChannelEvent | None = None
 
 
 Transcript = Sequence[TranscriptEntry]
+
+
+class ChannelLog(NamedTuple):
+    """Each is also told whether we were the sender."""
+
+    data: Tap
+    action: Callable[[bool, ChannelAction], None]
 
 
 class TranscriptWriter:
@@ -37,10 +51,21 @@ class TranscriptWriter:
         self._entries.append(TranscriptEntry(self._connections, Side.CLIENT, b""))
         return partial(self._add, self._connections)
 
-    def _add(self, connection: int, is_ours: bool, data: bytes) -> None:
+    def new_channel(self, is_ours: bool, datagrams: bool, port: int) -> "ChannelLog":
+        self._connections += 1
+        self._entries.append(
+            self._entry(self._connections, is_ours, b"", ChannelEvent(ChannelAction.OPEN, datagrams, port))
+        )
+        add = partial(self._add, self._connections)
+        return ChannelLog(add, lambda is_ours, action: add(is_ours, b"", ChannelEvent(action)))
+
+    def _add(self, connection: int, is_ours: bool, data: bytes, event: ChannelEvent | None = None) -> None:
         if self._room > 0:
             self._room -= len(data)
-            self._entries.append(TranscriptEntry(connection, self._our_side if is_ours else self._our_side.other, data))
+            self._entries.append(self._entry(connection, is_ours, data, event))
+
+    def _entry(self, connection: int, is_ours: bool, data: bytes, event: ChannelEvent | None) -> TranscriptEntry:
+        return TranscriptEntry(connection, self._our_side if is_ours else self._our_side.other, data, event)
 
 
 def concatenated(transcripts: Iterable[Transcript]) -> Transcript:

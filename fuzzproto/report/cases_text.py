@@ -10,10 +10,11 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_to_json
 from fuzzproto.session.describe import describe_case
-from fuzzproto.session.model import Side
+from fuzzproto.session.model import ChannelAction, Side
 from fuzzproto.session.text import harmless, quoted
 from fuzzproto.store.records import Run
 
+_EVENTS = {ChannelAction.OPEN: "opened", ChannelAction.CLOSE: "closed", ChannelAction.START_TLS: "started TLS"}
 _BYTES_SHOWN = 400
 
 
@@ -35,10 +36,9 @@ def cases_around(moment: float, cases: Sequence[SentCase], run: Run) -> Iterator
 
 
 def transcript_text(packets: Sequence[TranscriptEntry]) -> Iterator[Text]:
-    for number, sender, data in packets:
-        yield Text(
-            f"{number} {'->' if sender is Side.CLIENT else '<-'} {quoted(data, _BYTES_SHOWN) if data else 'opened'}"
-        )
+    for number, sender, data, event in packets:
+        what = quoted(data, _BYTES_SHOWN) if data else _EVENTS[event.action if event else ChannelAction.OPEN]
+        yield Text(f"{number} {'->' if sender is Side.CLIENT else '<-'} {what}")
 
 
 def sent_json(cases: Sequence[SentCase], run: Run, packets: Sequence[TranscriptEntry] = ()) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def sent_json(cases: Sequence[SentCase], run: Run, packets: Sequence[TranscriptE
             for sent in cases
         ],
         "transcript": [
-            {"connection": number, "from": sender, "hex": data.hex()} for number, sender, data in packets if data
+            {"connection": number, "from": sender, "hex": data.hex()} for number, sender, data, _ in packets if data
         ],
     }
 

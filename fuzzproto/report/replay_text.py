@@ -8,8 +8,10 @@ from rich.text import Text
 from fuzzproto.engine.jobs.replay import ClientReplay, ServerReplay
 from fuzzproto.engine.jobs.repro import Reproduced
 from fuzzproto.replay.player import GREETING, Outcome
+from fuzzproto.replay.recording import Recording
 from fuzzproto.report.finding_text import cause_of
 from fuzzproto.report.run_text import output_tail
+from fuzzproto.session.describe import describe_leg
 from fuzzproto.session.model import Session, Side
 from fuzzproto.session.text import harmless, quoted
 from fuzzproto.store.records import Run
@@ -23,15 +25,17 @@ def replay_text(replay: ServerReplay | ClientReplay, sessions: Sequence[Session]
 
 
 def _server_text(replayed: ServerReplay, session: Session) -> Iterator[Text]:
+    (replies,) = Recording([session], Side.CLIENT, datagrams=False).replies
     problems = {item.leg: item.problem for item in replayed.divergences}
     for leg in (GREETING, *session.sent_by(Side.CLIENT)):
         exchange = replayed.exchanges.get(leg)
         if leg != GREETING:
-            yield Text(f"-> leg {leg + 1}  {quoted(exchange.sent if exchange else session.legs[leg].data, _SHOWN)}")
-        if leg + 1 in problems:
-            yield Text(f"<- leg {leg + 2}  differs: {problems[leg + 1]}", "red")
-        elif exchange:
-            yield Text(f"<- leg {leg + 2}  {quoted(exchange.received, _SHOWN)}", "green")
+            yield Text(f"-> leg {leg + 1}  {describe_leg(session.legs[leg], _SHOWN, exchange and exchange.sent)}")
+        answer = replies[leg].first_leg if leg in replies else None
+        if answer is not None and answer in problems:
+            yield Text(f"<- leg {answer + 1}  differs: {problems[answer]}", "red")
+        elif answer is not None and exchange:
+            yield Text(f"<- leg {answer + 1}  {describe_leg(session.legs[answer], _SHOWN, exchange.received)}", "green")
     yield from (Text(f"Learned: {lesson}.") for lesson in replayed.learned)
     name = f"Session {replayed.session + 1}"
     if replayed.death:
@@ -45,7 +49,7 @@ def _server_text(replayed: ServerReplay, session: Session) -> Iterator[Text]:
 
 
 def _client_text(answered: ClientReplay) -> Iterator[Text]:
-    for _, sender, data in (packet for packet in answered.packets if packet.data):
+    for _, sender, data, _ in (packet for packet in answered.packets if packet.data):
         yield Text(f"{'->' if sender is Side.CLIENT else '<-'} {quoted(data, _SHOWN)}")
     yield from output_tail(answered.output)
     ending = f"The client {answered.ending}. " if answered.ending else ""

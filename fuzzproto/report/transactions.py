@@ -53,7 +53,7 @@ class PcapWriter:
         client_host, client_port = self._client(details.client, transaction.number)
         host = "::1" if ":" in client_host else "127.0.0.1"
         conversations: dict[int, PcapConversation] = {}
-        for number, sender, data in details.messages:
+        for number, sender, data, _ in details.messages:
             if number not in conversations:
                 own = client_host, client_port if not conversations else 1024 + (client_port + number) % 64_000
                 conversations[number] = PcapConversation(

@@ -46,11 +46,11 @@ def describe_rule(rule: Rule) -> str:
     return source + (f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else "")
 
 
-def describe_leg(leg: Leg, most: int) -> str:
-    """The start of its bytes, or its action."""
+def describe_leg(leg: Leg, most: int, live: bytes | None = None) -> str:
+    """The start of its bytes, recorded or `live`; or its action."""
     channel = f"channel {leg.channel + 1}"
     if not leg.action:
-        return quoted(leg.data, most) + (f" on {channel}" if leg.channel else "")
+        return quoted(leg.data if live is None else live, most) + (f" on {channel}" if leg.channel else "")
     if leg.action is ChannelAction.START_TLS:
         return f"starts TLS on {channel}" if leg.channel else "starts TLS"
     return f"{leg.action}s {channel}"

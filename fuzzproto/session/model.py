@@ -242,3 +242,7 @@ def host_of(address: str) -> str:
 
 def port_of(address: str) -> str:
     return address.rpartition(":")[2]
+
+
+def recorded_tls(sessions: Iterable[Session]) -> TlsDetails:
+    return next((session.tls for session in sessions if session.tls != TlsDetails()), TlsDetails())

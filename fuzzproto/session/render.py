@@ -129,9 +129,8 @@ class FlatMessage:
         """
         if not edits and not (echoed and self._takes_live_values) and not counter_offset and not values:
             return self.recorded
-        if len(edits) == 1 and not (
-            self.computed or self._takes_live_values or counter_offset or values
-        ):  # the commonest case
+        # The commonest case.
+        if len(edits) == 1 and not (self.computed or self._takes_live_values or counter_offset or values):
             ((token, change),), whole = edits, self.recorded
             start, end = self.extent(token)
             return b"".join((whole[:start], change.apply(whole[start:end], self.tokens[token].codec), whole[end:]))

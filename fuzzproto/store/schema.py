@@ -4,10 +4,11 @@ import json
 import struct
 import zlib
 from collections.abc import Sequence
+from itertools import starmap
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.transcript import Transcript, TranscriptEntry
-from fuzzproto.session.model import Side
+from fuzzproto.replay.transcript import ChannelEvent, Transcript, TranscriptEntry
+from fuzzproto.session.model import ChannelAction, Side
 from fuzzproto.store import campaign
 
 VERSION = 2  # to version 1 it adds tables, and keys in the JSON; their readers fill those in
@@ -58,12 +59,19 @@ CREATE TABLE transcripts (case_number INTEGER PRIMARY KEY, client TEXT NOT NULL,
 
 
 def pack_packets(packets: Transcript) -> bytes:
-    return zlib.compress(json.dumps([(number, sender, data.hex()) for number, sender, data in packets]).encode(), 1)
+    rows = [(number, sender, data.hex(), *(event or ())) for number, sender, data, event in packets]
+    return zlib.compress(json.dumps(rows).encode(), 1)
 
 
 def unpack_packets(packed: bytes) -> tuple[TranscriptEntry, ...]:
-    rows = json.loads(zlib.decompress(packed))
-    return tuple(TranscriptEntry(number, Side(sender), bytes.fromhex(data)) for number, sender, data in rows)
+    return tuple(starmap(_transcript_entry, json.loads(zlib.decompress(packed))))
+
+
+def _transcript_entry(
+    number: int, sender: str, data: str, action: str = "", datagrams: bool = False, port: int = 0
+) -> TranscriptEntry:
+    event = ChannelEvent(ChannelAction(action), datagrams, port) if action else None
+    return TranscriptEntry(number, Side(sender), bytes.fromhex(data), event)
 
 
 def pack_times(times: Sequence[float]) -> bytes:

@@ -25,10 +25,11 @@ class Layer(Protocol):
     def decode(self, data: bytes) -> bytes:
         """Returns the plain text so far. What the layer has to say in reply comes with the next `encode`."""
 
-    def encode(self, data: bytes = b"") -> bytes: ...
+    def encode(self, data: bytes = b"") -> list[bytes]:
+        """The packets to send."""
 
-    def close(self) -> bytes:
-        """The last bytes to send."""
+    def close(self) -> list[bytes]:
+        """The last packets to send."""
 
 
 class Stream(ABC):
@@ -90,6 +91,21 @@ class Listener(ABC):
         return False
 
 
+class Interest(NamedTuple):
+    """What to wait for on a descriptor."""
+
+    descriptor: int
+    is_reading: bool
+    is_writing: bool
+
+
+class Hosts(NamedTuple):
+    """The IP addresses of a conversation's two ends."""
+
+    own: str
+    peer: str
+
+
 class VethPair(NamedTuple):
     """The addresses at the ends of a virtual link between our network namespace and the target's."""
 
@@ -130,11 +146,11 @@ class Transport(ABC):
 
     def checked(self, settings: Settings, listening: bool = False) -> Self:
         """Refuses settings that do not fit, looks up names, and applies the guard against public addresses."""
-        if settings.sni or settings.cert or settings.key:
+        if settings.sni or settings.cert or settings.key or settings.alpn:
             raise JobError(
-                "a certificate needs --cert, and a tls:// URL in --listen"
+                "--cert, --key and --alpn need a tls:// URL in --listen"
                 if listening
-                else "--sni, --cert and --key need a tls:// target"
+                else "--sni, --alpn, --cert and --key need a tls:// target"
             )
         return self
 
@@ -164,6 +180,10 @@ class Transport(ABC):
     @property
     def veth(self) -> VethPair | None:
         """Set if the isolated target needs a network interface of its own."""
+        return None
+
+    def hosts(self, client: str | None) -> Hosts | None:
+        """An announced port is followed only between these. `client` has come to our listener, if we are the server."""
         return None
 
     # For a target that fuzzproto starts.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.transport.base import Layer, Stream
+from fuzzproto.transport.base import Interest, Layer, Stream
 
 _UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT, errno.EHOSTDOWN)
 _NOT_YET = (errno.EAGAIN, errno.ENOTCONN, errno.ENOBUFS)
@@ -20,6 +20,8 @@ def failure_outcome(error: OSError) -> Outcome:
 
 class Connection(ABC):
     """It never blocks. The pump calls `poll` whenever there may be something to do."""
+
+    has_channels = False  # its stream stands for several sockets, which come and go
 
     def __init__(self, stream: Stream) -> None:
         self.stream, self.layer = stream, stream.layer
@@ -52,15 +54,23 @@ class Connection(ABC):
 
     def start(self, now: float) -> None:
         if self.layer:
-            self.layer.decode(b"")
-            self.outbox.append(self.layer.encode())
-            self.flush(now)
+            self.start_layer(self.layer, now)
         else:
             self.is_open = True
             self.on_open(now)
 
+    def start_layer(self, layer: Layer, now: float, received: bytes = b"") -> None:
+        """From now on all bytes go through the layer, beginning with those `received`."""
+        self.layer, self.is_open = layer, False
+        self._decode(layer, received, now)
+
     def queue(self, packets: Iterable[bytes]) -> None:
-        self.outbox.extend(map(self.layer.encode, packets) if self.layer else packets)
+        for packet in packets:
+            self.outbox += self.layer.encode(packet) if self.layer else (packet,)
+
+    def interests(self) -> Iterable[Interest]:
+        """The descriptors to wait for, if it `has_channels`."""
+        return ()
 
     def fetch(self) -> bool:
         """Only reads. Returns whether `poll` has anything to do."""
@@ -125,13 +135,13 @@ class Connection(ABC):
         self.finished = True
         if self.layer:
             with suppress(OSError):
-                self.stream.send(self.layer.close())
+                for packet in self.layer.close():
+                    self.stream.send(packet)
         self.stream.close(peer_has_closed=self._ended_by_peer is not None)
 
     def _decode(self, layer: Layer, data: bytes, now: float) -> None:
         plain = layer.decode(data)
-        if reply := layer.encode():
-            self.outbox.append(reply)
+        self.outbox += layer.encode()
         if layer.established and not self.is_open:
             self.is_open = True
             self.on_open(now)

@@ -40,20 +40,27 @@ class Driver:
 
         With `is_idle`, silence is when the target has gone to sleep, and a timeout means that it is stuck.
         """
-        pump, problem, stalled = self._pump, "", False
+        problem = ""
         connections: list[PlayerConnection] = []
         # One sort of work for all, and then the next: Python runs twice as fast when no system call comes between.
         openings = [player.start() for player, _ in players] if len(players) > 1 else [None]
         try:
-            try:
-                for (player, connect), opening in zip(players, openings, strict=True):
-                    try:
-                        connections.append(PlayerConnection(connect(), player, timing, opening))
-                    except OSError as error:
-                        player.closed(failure_outcome(error))
-                        problem = problem or error.strerror or ""
-            finally:
-                pump.add(*connections)
+            for (player, connect), opening in zip(players, openings, strict=True):
+                try:
+                    connections.append(PlayerConnection(connect(), player, timing, opening))
+                except OSError as error:
+                    player.closed(failure_outcome(error))
+                    problem = problem or error.strerror or ""
+        except BaseException:
+            for connection in connections:
+                connection.close()
+            raise
+        return self.run(connections, is_idle, problem)
+
+    def run(self, connections: Sequence[PlayerConnection], is_idle: IsIdle | None, problem: str = "") -> DriverReport:
+        pump, stalled = self._pump, False
+        try:
+            pump.add(*connections)
             while busy := pump.unfinished():
                 stalled = self._await_event(busy, is_idle) or stalled
         finally:

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from fuzzproto.config.settings import PORT_PLACEHOLDER, Settings
 from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
-from fuzzproto.transport.base import PeerAddress, Transport
+from fuzzproto.transport.base import Hosts, PeerAddress, Transport
 from fuzzproto.transport.socket_tables import has_ip_listener
 from fuzzproto.transport.sockets import listening_socket
 
@@ -103,6 +103,11 @@ class IpTransport(Transport):
     def peer(self) -> PeerAddress:
         return socket.getaddrinfo(self.address, self.port, flags=socket.AI_NUMERICHOST)[0][4]
 
+    def hosts(self, client: str | None) -> Hosts:
+        own = self.address if client else self.source and self.source.host
+        peer = client or self.address
+        return Hosts(own if own and not _ip(own).is_unspecified else _source_for(peer), peer)
+
     def with_port(self, port: int) -> Self:
         return replace(self, port_number=port)
 
@@ -174,6 +179,15 @@ def bind_source(sock: socket.SocketType, source: SourceAddress) -> None:
             f"cannot send from {source.host or 'any address'} port {source.port}: {error.strerror}; "
             "--source must be an address of this machine, with a free port, in the same IP version as the target"
         ) from None
+
+
+def _source_for(peer: str) -> str:
+    """The address that the system would send from. Connecting a UDP socket sends nothing."""
+    family, kind, _, _, address = socket.getaddrinfo(peer, 9, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST)[0]
+    with socket.socket(family, kind) as sock:
+        if sock.connect_ex(address):
+            return "127.0.0.1" if family == socket.AF_INET else "::1"
+        return socket.getnameinfo(sock.getsockname(), socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)[0]
 
 
 def _parse_source(text: str | None) -> SourceAddress | None:

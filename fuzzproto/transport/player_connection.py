@@ -37,6 +37,7 @@ class PlayerConnection(Connection):
 
     def silence(self, now: float) -> None:
         """Nothing more is coming from the peer for now."""
+        self.player.script.note_silence()
         if self.outbox or not self.is_open:
             self.abandon()
         else:

@@ -6,7 +6,7 @@ has to be waited for, since Twisted's own connection machinery costs more than a
 
 import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -115,14 +115,29 @@ class Pump(Generic[_Connection]):
     def _wait(self, seconds: float) -> list[_Connection]:
         if self._listener and self._listener.has_queued:
             return self._unfinished
+        passing: list[_FdWatcher] = []  # for this wait only, since a channel's socket may be closed at any time
         for connection in self.connections:
             if connection.finished:
                 self._unwatch(connection)
+            elif connection.has_channels:
+                passing += self._watch_channels(connection)
             elif connection.stream.fileno() >= 0:
                 self._watch(connection)
         self._ready.clear()
         self._reactor.doIteration(seconds)
+        for watcher in passing:
+            self._reactor.removeReader(watcher)
+            self._reactor.removeWriter(watcher)
         return list(self._ready)
+
+    def _watch_channels(self, connection: _Connection) -> Iterator[_FdWatcher]:
+        for descriptor, is_reading, is_writing in connection.interests():
+            watcher = _FdWatcher(descriptor, partial(self._ready.__setitem__, connection, None))
+            if is_reading:
+                self._reactor.addReader(watcher)
+            if is_writing:
+                self._reactor.addWriter(watcher)
+            yield watcher
 
     def _watch(self, connection: _Connection) -> None:
         reactor = self._reactor

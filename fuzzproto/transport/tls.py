@@ -1,12 +1,14 @@
 """tls://HOST:PORT, which is TCP with the TLS layer on each connection."""
 
 import socket
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
+from fuzzproto.session.model import Session, TlsDetails, recorded_tls
 from fuzzproto.transport.base import Connector, Listener, Stream
 from fuzzproto.transport.sockets import StreamListener
 from fuzzproto.transport.tcp import AcceptedTcpStream, Tcp
@@ -15,6 +17,8 @@ from fuzzproto.transport.tls_layer import TlsClient, TlsServer
 
 @dataclass(frozen=True)
 class Tls(Tcp):
+    recorded: TlsDetails = TlsDetails()  # noqa: RUF009
+
     scheme = "tls"
     example = "tls://device.lan:443"
     is_encrypted = True
@@ -24,9 +28,12 @@ class Tls(Tcp):
             raise JobError("--key needs the certificate too; add --cert")
         return super().checked(settings, listening)
 
+    def for_sessions(self, sessions: Sequence[Session]) -> Self:
+        return replace(self, recorded=recorded_tls(sessions))
+
     def connector(self, settings: Settings) -> Connector:
         connect_plain = super().connector(settings)
-        client = TlsClient(settings.sni or self.host.partition("%")[0], settings.cert, settings.key)
+        client = TlsClient.of(settings, self.recorded, self.host.partition("%")[0])
 
         def connect() -> Stream:
             layer = client.new_layer()
@@ -37,7 +44,7 @@ class Tls(Tcp):
         return connect
 
     def listener(self, settings: Settings, model: Model | None) -> Listener:
-        server = TlsServer(settings.cert, settings.key)
+        server = TlsServer.of(settings, self.recorded)
 
         def accept(sock: socket.socket) -> Stream:
             stream = AcceptedTcpStream(sock)

@@ -79,4 +79,5 @@ class Udp(IpTransport):
 
 
 def _answers_from_another_port(session: Session) -> bool:
-    return any(leg.sender is Side.SERVER and port_of(leg.src) != port_of(session.server) for leg in session.legs)
+    answers = (leg for leg in session.legs if leg.sender is Side.SERVER and not leg.action and not leg.channel)
+    return any(port_of(leg.src) != port_of(session.server) for leg in answers)

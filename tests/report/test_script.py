@@ -16,10 +16,9 @@ from fuzzproto.report.bundle.script import (
     _COMMON_MODULES,
     _OPTIONAL_MODULES,
     _SERVER_MODULES,
-    _checksum,
     _modules_for,
-    _parts,
 )
+from fuzzproto.report.bundle.script_steps import _checksum, _StepWriter
 from fuzzproto.session.checksums import CHECKSUMS
 from fuzzproto.session.materialize import materialize
 from fuzzproto.session.model import Echo, Leg, Side, joined
@@ -46,7 +45,9 @@ def evaluated(source):
 
 
 def sent_by_script(tokens, taken):
-    return runtime.assemble(evaluated(f"[{', '.join(_parts(tokens))}]"), taken)
+    peer = runtime.ScriptPeer(timeout=0)
+    peer.taken = taken
+    return runtime.assemble(evaluated(f"[{', '.join(_StepWriter(None, set())._parts(0, tokens))}]"), peer)
 
 
 @given(st.integers(0, 5000))

@@ -86,8 +86,8 @@ def test_corrections_survive_a_round_trip():
 
 
 def test_a_newer_version_asks_for_an_upgrade_even_if_it_has_new_keys():
-    with pytest.raises(JobError, match=r"version 2.*upgrade"):
-        load("version: 2\nnovelty: 1\nsessions: []")
+    with pytest.raises(JobError, match=r"version 3.*upgrade"):
+        load("version: 3\nnovelty: 1\nsessions: []")
 
 
 @given(st.data())

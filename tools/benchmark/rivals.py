@@ -25,7 +25,10 @@ _RARE_TIMEOUT = struct.pack("ll", 0, 20_000)
 def bare_loop(port: int, run: Path) -> float:
     """Sends what a run's transcripts hold. It knows from them how much will be answered, so it never waits in vain."""
     cases = [
-        [(number, data if sender is Side.CLIENT else len(data)) for number, sender, data in played.transcript().packets]
+        [
+            (number, data if sender is Side.CLIENT else len(data))
+            for number, sender, data, _ in played.transcript().packets
+        ]
         for played in played_cases(run)
     ]
     started = time.monotonic()

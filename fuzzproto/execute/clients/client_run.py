@@ -9,7 +9,7 @@ from fuzzproto.execute.clients.context import ClientContext
 from fuzzproto.execute.observation import Stall
 from fuzzproto.replay.answering import AnsweringScript, CaseProgress, Responder
 from fuzzproto.replay.beacons import TransactionId
-from fuzzproto.replay.player import Exchange, Tap
+from fuzzproto.replay.player import Exchange
 from fuzzproto.replay.recording import RenderListener
 from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.case import Case
@@ -135,7 +135,7 @@ class ClientRun:
     def _answer(self, wait: float) -> bool:
         return self._context.answer(self._welcome, self._timing, wait)
 
-    def _welcome(self, peer: PeerAddress) -> tuple[AnsweringScript, Tap | None]:
+    def _welcome(self, peer: PeerAddress) -> tuple[AnsweringScript, TranscriptWriter | None]:
         context = self._context
         is_through = bool(self.scripts) and self.progress.is_over and not context.connections
         is_retry = time.monotonic() > self._last_event + _RETRY
@@ -147,4 +147,4 @@ class ClientRun:
             self._ports.append(peer[1])
         script = AnsweringScript(self._responder, lambda _: self.progress, context.new_pipeline(0), self._on_render)
         self.scripts.append(script)
-        return script, self.transcript.new_connection() if self.transcript else None
+        return script, self.transcript

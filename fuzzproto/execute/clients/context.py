@@ -10,26 +10,21 @@ from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.process.client import ClientProcess
 from fuzzproto.replay.answering import AnsweringScript, Responder
-from fuzzproto.replay.player import Player, Tap
+from fuzzproto.replay.channel_player import ChannelPlayer
+from fuzzproto.replay.player import Player
+from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.model import Session
 from fuzzproto.transport.base import OUR_VETH_END, PeerAddress, Stream
+from fuzzproto.transport.channels.access import ChannelAccess
+from fuzzproto.transport.channels.channel_set import ChannelSet
+from fuzzproto.transport.channels.connection import ChannelConnection
 from fuzzproto.transport.ip import IpTransport
 from fuzzproto.transport.player_connection import PlayerConnection, Timing
 from fuzzproto.transport.pump import Pump
 from fuzzproto.transport.udp import Udp
 
 # Says how to answer a client that has just come from this address.
-Welcome = Callable[[PeerAddress], tuple[AnsweringScript, Tap | None]]
-
-
-class AnsweringConnection(PlayerConnection):
-    def __init__(self, stream: Stream, script: AnsweringScript, tap: Tap | None, timing: Timing) -> None:
-        super().__init__(stream, Player(script, tap=tap), timing)
-        self.script = script
-
-    def silence(self, now: float) -> None:
-        self.script.note_silence()
-        super().silence(now)
+Welcome = Callable[[PeerAddress], tuple[AnsweringScript, TranscriptWriter | None]]
 
 
 class ClientContext(TargetContext):
@@ -41,8 +36,9 @@ class ClientContext(TargetContext):
         super().__init__(config, sessions, note, resources)
         self.model = config.extensions.model(config.model) if config.model else None
         self.transport = config.transport.for_launch(None)
+        self._access = ChannelAccess(self.transport, self.settings, sessions)
         self._own_network = self.transport.own_network(self.settings)
-        self._pump = Pump[AnsweringConnection]()
+        self._pump = Pump[PlayerConnection]()
         self._pump.listen(resources.enter_context(closing(self.transport.listener(self.settings, self.model))))
         if self.process:
             self._pump.wake_on(self.process.events)
@@ -56,7 +52,7 @@ class ClientContext(TargetContext):
         self.tls_problem = ""  # with the last handshake that failed
 
     @property
-    def connections(self) -> list[AnsweringConnection]:
+    def connections(self) -> list[PlayerConnection]:
         return self._pump.connections
 
     def responder(self, profile: Profile) -> Responder:
@@ -75,13 +71,19 @@ class ClientContext(TargetContext):
         """Waits that long at most, and does what can be done. Returns whether there was anything."""
 
         def accept(stream: Stream, peer: PeerAddress) -> None:
-            self._pump.add(AnsweringConnection(stream, *welcome(peer), timing))
+            script, transcript = welcome(peer)
+            if script.renderer.recording.uses_channels:
+                player = ChannelPlayer(script, transcript=transcript)
+                self._pump.add(ChannelConnection(ChannelSet(self._access, player, (stream, peer)), player, timing))
+            else:
+                tap = transcript.new_connection() if transcript else None
+                self._pump.add(PlayerConnection(stream, Player(script, tap=tap), timing))
 
         has_acted = self._pump.turn(wait, accept)
         self._close_finished()
         return has_acted
 
-    def silence(self, connections: Sequence[AnsweringConnection]) -> None:
+    def silence(self, connections: Sequence[PlayerConnection]) -> None:
         """Nothing more is coming from these for now."""
         for connection in connections:
             connection.silence(self._pump.clock())
@@ -102,7 +104,7 @@ class ClientContext(TargetContext):
 
     def _close_finished(self) -> None:
         for connection in self._pump.close_finished():
-            if connection.layer and not connection.layer.established:
+            if connection.layer_problem and not (connection.layer and connection.layer.established):
                 self.tls_problem = connection.layer_problem
 
     def _open_process(self, interface: str | None, resources: ExitStack) -> ClientProcess | None:

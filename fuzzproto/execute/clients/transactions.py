@@ -8,7 +8,7 @@ from functools import partial
 from fuzzproto.execute.clients.context import ClientContext
 from fuzzproto.replay.answering import AnsweringScript, CaseProgress, Responder
 from fuzzproto.replay.beacons import TransactionId
-from fuzzproto.replay.player import Outcome, Tap
+from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.requests import RequestKey
 from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.model import Side
@@ -52,14 +52,14 @@ class TransactionTracker:
         )
         now = time.monotonic()
         context.silence([connection for connection in context.connections if connection.deadline <= now])
-        playing = {connection.script for connection in context.connections}
+        playing = {connection.player.script for connection in context.connections}
         for transaction in self.open:
             if transaction.script not in playing:
                 transaction.deadline = transaction.deadline or now + self._timing.reply
                 transaction.outcome = self._outcome(transaction, now)
         self.open = [transaction for transaction in self.open if not transaction.outcome]
 
-    def _welcome(self, assign: AssignCase, peer: PeerAddress) -> tuple[AnsweringScript, Tap]:
+    def _welcome(self, assign: AssignCase, peer: PeerAddress) -> tuple[AnsweringScript, TranscriptWriter]:
         context, responder = self._context, self._responder
         transaction = LiveTransaction(peer, context.output.position())
         if self.open and not context.evidence.pattern_has_id:
@@ -72,7 +72,7 @@ class TransactionTracker:
 
         transaction.script = AnsweringScript(responder, choose, context.new_pipeline(0))
         self.open.append(transaction)
-        return transaction.script, transaction.writer.new_connection()
+        return transaction.script, transaction.writer
 
     def _outcome(self, transaction: LiveTransaction, now: float) -> Outcome | None:
         """None while its evidence may still come."""

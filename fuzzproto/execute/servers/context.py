@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from fuzzproto.config.values import split_command
 from fuzzproto.execute.context import TargetContext
@@ -10,11 +10,16 @@ from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.process.target import Target
 from fuzzproto.process.user_commands import Finished, run_command
+from fuzzproto.replay.channel_player import ChannelPlayer
 from fuzzproto.replay.player import Player
 from fuzzproto.replay.recording import Recording, RenderListener
 from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
+from fuzzproto.transport.base import Transport
+from fuzzproto.transport.channels.access import ChannelAccess
+from fuzzproto.transport.channels.channel_set import ChannelSet
+from fuzzproto.transport.channels.connection import ChannelConnection
 from fuzzproto.transport.driver import Driver, DriverReport
 from fuzzproto.transport.player_connection import Timing
 from fuzzproto.transport.pump import Pump
@@ -42,7 +47,13 @@ class ServerContext(TargetContext):
             self.transport = self.process.launch(config.transport, hold=False)
             self.process.usage()
             self.output.skip()
-        self._connect = self.transport.connector(self.settings)
+        self._sessions = sessions
+        self.use(self.transport)
+
+    def use(self, transport: Transport) -> None:
+        """From now on, conversations go this way."""
+        self.transport, self._connect = transport, transport.connector(self.settings)
+        self._access = ChannelAccess(transport, self.settings, self._sessions, self._connect)
 
     def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
         """Starts the target afresh, held for a debugger as it last was unless `hold` says otherwise."""
@@ -51,7 +62,7 @@ class ServerContext(TargetContext):
         self._hold = self._hold if hold is None else hold
         launched = self.process.launch(self.config.transport, self._hold)
         if launched != self.transport:
-            self.transport, self._connect = launched, launched.connector(self.settings)
+            self.use(launched)
         self.process.usage()
         self.output.skip(keep_earlier=keep_output)
         self.needs_launch, self.connections = False, 0
@@ -70,20 +81,24 @@ class ServerContext(TargetContext):
     ) -> list[Player]:
         """One for each connection of the case that the transport has room for."""
         connections = (case.moves,) if self.transport.is_exclusive else case.connections
-        return [
-            Player(
-                recording.script(case.session, moves, self.new_pipeline(case.seed, number), on_render),
-                thorough,
-                transcript.new_connection() if transcript else None,
-            )
-            for number, moves in enumerate(connections)
-        ]
+        players: list[Player] = []
+        for number, moves in enumerate(connections):
+            script = recording.script(case.session, moves, self.new_pipeline(case.seed, number), on_render)
+            if recording.uses_channels:
+                players.append(ChannelPlayer(script, thorough, transcript))
+            else:
+                players.append(Player(script, thorough, transcript.new_connection() if transcript else None))
+        return players
 
     def drive(self, players: Sequence[Player], timing: Timing, idle_means_silence: bool) -> DriverReport:
         self.pace()
         self.connections += len(players)
         self.needs_launch = self.needs_launch or self.transport.process_per_connection
         is_idle = self.local_process.silent if idle_means_silence and self.local_process else None
+        if isinstance(players[0], ChannelPlayer):
+            channel_players = cast(Sequence[ChannelPlayer], players)
+            connections = [ChannelConnection(ChannelSet(self._access, each), each, timing) for each in channel_players]
+            return self._driver.run(connections, is_idle)
         return self._driver.play([(player, self._connect) for player in players], timing, is_idle)
 
     def play(self, recording: Recording, case: Case, options: PlayOptions) -> tuple[Player, DriverReport]:

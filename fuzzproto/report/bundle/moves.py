@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Delivery, Move, Moves
 from fuzzproto.session.materialize import materialize
-from fuzzproto.session.model import Token, needs_plugin
+from fuzzproto.session.model import ChannelAction, Leg, Token, needs_plugin
 
 
 class MaterializedMove(NamedTuple):
@@ -22,7 +23,7 @@ def materialized_moves(recording: Recording, moves: Moves) -> Iterator[Materiali
     cached_materialize, for_plugins = cache(materialize), needs_plugin(recording.sessions)
     legs_with_counters = 0
     awaited: list[Reply] = []
-    for move in moves:
+    for move in recording.merged_within_channels(moves):
         flat, reply = recording.flat_legs[move.session][move.leg], recording.replies[move.session].get(move.leg)
         for _ in range(move.times):
             counter_offset = 0
@@ -39,3 +40,11 @@ def materialized_moves(recording: Recording, moves: Moves) -> Iterator[Materiali
                 awaited = []
             if move.delivery is Delivery.UNFINISHED:
                 return
+
+
+def peer_tls_starts(recording: Recording, move: Move) -> list[Leg]:
+    """The legs in which the peer starts TLS in answer to this move."""
+    theirs = takewhile(
+        lambda leg: leg.sender is not recording.side, recording.sessions[move.session].legs[move.leg + 1 :]
+    )
+    return [leg for leg in theirs if leg.action is ChannelAction.START_TLS]

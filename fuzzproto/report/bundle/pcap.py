@@ -3,7 +3,8 @@
 from io import BytesIO
 
 from fuzzproto.capture.write import PcapConversation, PcapFile
-from fuzzproto.session.model import TransportType, port_of
+from fuzzproto.replay.transcript import TranscriptEntry
+from fuzzproto.session.model import ChannelAction, Side, TransportType, port_of
 from fuzzproto.store.records import Run
 from fuzzproto.triage.finding import FindingRecord
 
@@ -14,16 +15,29 @@ _UNKNOWN_PORT = 49151
 def pcap(finding: FindingRecord, run: Run) -> bytes:
     """The server's port is that of the recording, because by that Wireshark picks its dissector."""
     stream = BytesIO()
-    file, transport = PcapFile(stream), TransportType.UDP if run.setup.datagrams else TransportType.TCP
-    port = port_of(run.sessions[finding.blamed.session].server)
-    server = (_HOST, int(port) if port.isascii() and port.isdigit() and int(port) < 1 << 16 else _UNKNOWN_PORT)
+    file, recorded = PcapFile(stream), port_of(run.sessions[finding.blamed.session].server)
+    is_port = recorded.isascii() and recorded.isdigit() and int(recorded) < 1 << 16
+    server_port = int(recorded) if is_port else _UNKNOWN_PORT
     last = {packet.connection: at for at, packet in enumerate(finding.packets)}
-    conversations: dict[int, PcapConversation] = {}
-    for at, (number, sender, data) in enumerate(finding.packets):
-        if number in conversations:
-            conversations[number].send(sender, data)
-        else:
-            conversations[number] = PcapConversation(file, transport, (_HOST, 50_000 + number % 15_000), server)
+    opened: dict[int, tuple[PcapConversation, Side]] = {}  # each with the side that opened it
+    closers: dict[int, Side] = {}
+    for at, packet in enumerate(finding.packets):
+        number, action = packet.connection, packet.event.action if packet.event else None
+        if number not in opened:
+            opened[number] = _open(file, packet, server_port, run.setup.datagrams), packet.sender
+        conversation, opener = opened[number]
+        sender = Side.CLIENT if packet.sender is opener else Side.SERVER
+        if action is ChannelAction.CLOSE:
+            closers.setdefault(number, sender)
+        elif packet.data:
+            conversation.send(sender, packet.data)
         if at == last[number]:
-            conversations[number].close()
+            conversation.close()
     return stream.getvalue()
+
+
+def _open(file: PcapFile, opening: TranscriptEntry, server_port: int, datagrams: bool) -> PcapConversation:
+    if opening.event:
+        server_port, datagrams = opening.event.port or server_port, opening.event.datagrams
+    transport = TransportType.UDP if datagrams else TransportType.TCP
+    return PcapConversation(file, transport, (_HOST, 50_000 + opening.connection % 15_000), (_HOST, server_port))

@@ -29,8 +29,11 @@ class Repaired(NamedTuple):
     checksum: Callable[[bytes], int] | None = None
 
 
+Part = bytes | Echoed | Repaired | Callable[["ScriptPeer"], bytes]
+
+
 class Send(NamedTuple):
-    parts: Sequence[bytes | Echoed | Repaired]
+    parts: Sequence[Part]
     cuts: Sequence[int] = ()  # pause at these offsets
     only: int | None = None  # send just so many bytes
     hold: bool = False  # send it in one packet with the next
@@ -49,16 +52,18 @@ class Expect(NamedTuple):
     take: Sequence[tuple[str, int, FieldLocator]] = ()
 
 
-Steps = Sequence[Send | Expect]
+Steps = Sequence[Send | Expect | Callable[["ScriptPeer"], None]]
 
 
-def assemble(parts: Sequence[bytes | Echoed | Repaired], taken: dict[str, bytes]) -> bytes:
-    pieces, fields = [], []
+def assemble(parts: Sequence[Part], peer: "ScriptPeer") -> bytes:
+    pieces, fields, taken = [], [], peer.taken
     for at, part in enumerate(parts):
         if isinstance(part, Echoed) and part.name in taken:
             pieces.append(part.codec.shifted(taken[part.name], part.plus) if part.codec else taken[part.name])
+        elif isinstance(part, Echoed | Repaired):
+            pieces.append(part.recorded)
         else:
-            pieces.append(part if isinstance(part, bytes) else part.recorded)
+            pieces.append(part if isinstance(part, bytes) else part(peer))
         if isinstance(part, Repaired):
             fields.append(Computed(at, part.rule.first, part.rule.last + 1, part.rule, part.codec, part.checksum))
     if fields:  # other scripts leave this code out
@@ -67,42 +72,72 @@ def assemble(parts: Sequence[bytes | Echoed | Repaired], taken: dict[str, bytes]
 
 
 class ScriptPeer:
-    """One connection to the program under test."""
+    """One conversation with the program under test."""
 
     sock: socket.socket
     address: Any
     datagrams: bool
-    timeout: float
-    silences: int  # how many replies in a row did not come
+    silences = 0  # how many replies in a row did not come
     is_closed = False  # by the other side
     got_there = False  # the first mutated message was sent, or the last if none is mutated
 
+    def __init__(self, timeout: float) -> None:
+        self.timeout, self._held = timeout, b""
+        self.taken: dict[str, bytes] = {}
+        # The rest is for a conversation with several channels. The attributes above describe the present one.
+        self.channel, self.goes_on = 0, False  # whether the conversation goes on when a channel fails
+        self.channels: dict[int, tuple[socket.socket, Any, bool, bool]] = {}
+        self.listeners: dict[int, socket.socket] = {}
+        self.ports: dict[int, int] = {}
+        self.sockets: list[socket.socket] = []
+
+    def connect(self) -> None:
+        """Opens a connection to the server's own port."""
+        raise ConnectionRefusedError
+
+    def start_tls(self) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        for sock in (self.sock, *self.sockets, *(sock for sock, *_ in self.channels.values())):
+            sock.close()
+
     def play(self, steps: Steps) -> None:
-        taken: dict[str, bytes] = {}
-        held = b""
         sends = [at for at, step in enumerate(steps) if isinstance(step, Send)]
         mutated = [at for at, step in enumerate(steps) if isinstance(step, Send) and step.mutated]
         goal = min(mutated, default=max(sends, default=None))
         self.got_there = goal is None
-        with suppress(OSError):  # the target may hang up, or die
-            for at, step in enumerate(steps):
+        for at, step in enumerate(steps):
+            if at == goal:
+                self.got_there = not self.is_closed
+            try:
                 if isinstance(step, Expect):
-                    packets = self.receive(step)
-                    for name, start, locator in step.take:
-                        live = b"".join(packets[start : start + 1]) if self.datagrams else b"".join(packets)[start:]
-                        if (value := locator.find(live)) is not None:
-                            taken[name] = value
-                    continue
-                if at == goal:
-                    self.got_there = not self.is_closed
-                data = assemble(step.parts, taken)[: step.only]
-                cuts = [len(held) + cut for cut in step.cuts if cut < len(data)]
-                held += data
-                if not step.hold or step is steps[-1]:
-                    for start, end in zip([0, *cuts], [*cuts, None], strict=True):
-                        time.sleep(0.02 if start else 0)
-                        self.send(held[start:end])
-                    held = b""
+                    self._await(step)
+                elif isinstance(step, Send):
+                    self._deliver(step, is_last=at == len(steps) - 1)
+                else:
+                    step(self)
+            except OSError:  # the target may hang up, or die
+                self.is_closed = True
+                if not self.goes_on:
+                    break
+
+    def _await(self, step: Expect) -> None:
+        packets = self.receive(step)
+        for name, start, locator in step.take:
+            live = b"".join(packets[start : start + 1]) if self.datagrams else b"".join(packets)[start:]
+            if (value := locator.find(live)) is not None:
+                self.taken[name] = value
+
+    def _deliver(self, step: Send, is_last: bool) -> None:
+        data = assemble(step.parts, self)[: step.only]
+        cuts = [len(self._held) + cut for cut in step.cuts if cut < len(data)]
+        self._held += data
+        if not step.hold or is_last:
+            whole, self._held = self._held, b""
+            for start, end in zip([0, *cuts], [*cuts, None], strict=True):
+                time.sleep(0.02 if start else 0)
+                self.send(whole[start:end])
 
     def send(self, data: bytes) -> None:
         self.sock.settimeout(3)

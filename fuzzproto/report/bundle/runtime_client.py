@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
 from fuzzproto.report.bundle.runtime_listening import await_listening, listening_sockets
+from fuzzproto.report.bundle.runtime_tls import tls_context
 from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, verdict
 
 FIRST_WAIT, LEAST_WAIT, HANG_SECONDS = 0.5, 0.02, 3
@@ -30,18 +32,30 @@ class ScriptCase(NamedTuple):
 
 class ServerPeer(ScriptPeer):
     def __init__(self, options: argparse.Namespace) -> None:
-        self.datagrams, self.timeout, self.address = options.datagrams, options.timeout, options.address
+        super().__init__(options.timeout)
+        self._options = options
+        self.connect()
+
+    def connect(self) -> None:
+        options = self._options
+        self.datagrams, self.address = options.datagrams, options.address
         self.sock = socket.socket(options.family, socket.SOCK_DGRAM if self.datagrams else socket.SOCK_STREAM)
         self.sock.settimeout(3)
-        self.silences = 0
         if options.family != socket.AF_UNIX and not self.datagrams:
             self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if options.family == socket.AF_UNIX and self.datagrams:
             self.sock.bind("")
         if not self.datagrams:
             self.sock.connect(self.address)
-        if options.tls:
-            self.sock = options.tls.wrap_socket(self.sock, server_hostname=options.sni)
+        if options.is_tls:
+            self.start_tls()
+
+    def start_tls(self) -> None:
+        """Some servers take a second channel only if it resumes the session of the first."""
+        others = (sock for sock, *_ in self.channels.values() if isinstance(sock, ssl.SSLSocket))
+        session = next((sock.session for sock in others), None)
+        if not isinstance(self.sock, ssl.SSLSocket):
+            self.sock = self._options.tls.wrap_socket(self.sock, server_hostname=self._options.sni, session=session)
 
 
 def free_port(family: int, datagrams: bool) -> int:
@@ -50,7 +64,7 @@ def free_port(family: int, datagrams: bool) -> int:
         return int(sock.getsockname()[1])
 
 
-def parse_options(scheme: str, datagrams: bool) -> argparse.Namespace:
+def parse_options(scheme: str, datagrams: bool, server_name: str, alpn: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         usage="%(prog)s [OPTIONS] [TARGET] [-- COMMAND ...]",
         description="Sends a failing conversation. COMMAND starts the server, with {port} for its port.",
@@ -61,7 +75,7 @@ def parse_options(scheme: str, datagrams: bool) -> argparse.Namespace:
     )
     parser.add_argument("port", nargs="?", help="the port, if the target is just a host")
     parser.add_argument("--timeout", type=float, default=1.0, help="seconds to wait for each reply")
-    parser.add_argument("--sni", help="the TLS server name")
+    parser.add_argument("--sni", default=server_name or None, help="the TLS server name")
     parser.add_argument("--cert", help="a TLS client certificate with its key, in PEM")
     parser.add_argument("--allow-public", action="store_true", help="allow a globally routable target")
     words, command = split_command(sys.argv[1:])
@@ -71,9 +85,10 @@ def parse_options(scheme: str, datagrams: bool) -> argparse.Namespace:
         parser.error("give the target's address, or -- COMMAND with {port} in it")
     options.target = options.target or str(free_port(socket.AF_INET, datagrams))
     text = f"127.0.0.1:{options.target}" if options.target.isdigit() else options.target
-    options.tls, options.datagrams = None, datagrams
     try:
         url = urlsplit(text if "://" in text else f"{scheme}://{text}")
+        options.tls = tls_context(ssl.PROTOCOL_TLS_CLIENT, options.cert, alpn)
+        options.is_tls, options.sni, options.datagrams = url.scheme == "tls", options.sni or url.hostname, datagrams
         if url.scheme == "unix":
             options.family, options.address = socket.AF_UNIX, url.netloc + url.path
             return options
@@ -81,11 +96,6 @@ def parse_options(scheme: str, datagrams: bool) -> argparse.Namespace:
         options.family, options.address, options.datagrams = found[0], found[4], url.scheme == "udp"
         if ipaddress.ip_address(options.address[0]).is_global and not options.allow_public:
             parser.error("that is a public address; if the target is yours to test, add --allow-public")
-        if url.scheme == "tls":
-            options.tls, options.sni = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), options.sni or url.hostname
-            options.tls.check_hostname, options.tls.verify_mode = False, ssl.CERT_NONE
-            if options.cert:
-                options.tls.load_cert_chain(options.cert)
     except (OSError, ValueError) as error:
         parser.error(f"cannot use {options.target}: {error}; give a host and a port")
     return options
@@ -99,7 +109,7 @@ def health_problem(options: argparse.Namespace, check: Steps) -> str:
         return "does not answer"
     except OSError:
         return "is not listening"
-    with peer.sock:
+    with closing(peer):
         peer.timeout = max(3, peer.timeout)
         peer.play(check)
     return "does not answer" if peer.silences else ""
@@ -124,7 +134,7 @@ def send_rounds(options: argparse.Namespace, rounds: Sequence[Sequence[Steps]]) 
             thread.join()
         time.sleep(0.02)  # closing at once could discard what the target has not read yet
         for peer in peers:
-            peer.sock.close()
+            peer.close()
         got_there = got_there and all(peer.got_there for peer in peers)
     return got_there
 
@@ -165,8 +175,8 @@ def server_problem(target: WatchedCommand, options: argparse.Namespace, case: Sc
     return f"exited with status {target.code}" if target.code or case.known.what == "exit status 0" else ""
 
 
-def main(scheme: str, datagrams: bool, case: ScriptCase) -> int:
-    options = parse_options(scheme, datagrams)
+def main(scheme: str, datagrams: bool, case: ScriptCase, server_name: str, alpn: str) -> int:
+    options = parse_options(scheme, datagrams, server_name, alpn)
 
     def try_once(tries: int) -> TryResult:
         wait = max(case.wait, LEAST_WAIT if tries else FIRST_WAIT)

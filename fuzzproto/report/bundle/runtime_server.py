@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
-from fuzzproto.report.bundle.runtime_verdict import STATUSES, KnownFailure, TryResult, verdict
+from fuzzproto.report.bundle.runtime_tls import tls_context
+from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, verdict
 
 CLIENT_TIMEOUT = 5  # seconds
 
@@ -20,9 +21,10 @@ class ClientPeer(ScriptPeer):
     """Waits for the client to connect, or to send its first datagram."""
 
     def __init__(self, listener: socket.socket, options: argparse.Namespace) -> None:
-        self.datagrams, self.timeout, self.silences = listener.type == socket.SOCK_DGRAM, options.timeout, 0
+        super().__init__(options.timeout)
+        self.datagrams, self._tls = listener.type == socket.SOCK_DGRAM, options.tls
         if self.datagrams:
-            self.sock, (data, self.address) = listener, listener.recvfrom(1 << 16, socket.MSG_PEEK)
+            self.sock, (data, self.address) = listener.dup(), listener.recvfrom(1 << 16, socket.MSG_PEEK)
             while options.client not in data:
                 listener.recv(1)
                 data, self.address = listener.recvfrom(1 << 16, socket.MSG_PEEK)
@@ -30,11 +32,16 @@ class ClientPeer(ScriptPeer):
                 self.address = ("255.255.255.255", self.address[1])
         else:
             self.sock, self.address = listener.accept()
-            if options.tls:
-                self.sock = options.tls.wrap_socket(self.sock, server_side=True)
+            if options.is_tls:
+                self.start_tls()
+
+    def start_tls(self) -> None:
+        if not self._tls:
+            raise CannotTry("The conversation switches to TLS; give a certificate with --cert")
+        self.sock = self._tls.wrap_socket(self.sock, server_side=True)
 
 
-def listen(scheme: str, datagrams: bool, broadcasts: bool) -> tuple[socket.socket, argparse.Namespace]:
+def listen(scheme: str, datagrams: bool, broadcasts: bool, alpn: str) -> tuple[socket.socket, argparse.Namespace]:
     parser = argparse.ArgumentParser(description="Answers a client so that it fails.", epilog=STATUSES)
     parser.add_argument("listen", help=f"a URL such as {scheme}://127.0.0.1:8080, or a local port")
     parser.add_argument("command", nargs="*", metavar="-- COMMAND", help="the client, to be started and watched")
@@ -57,9 +64,9 @@ def listen(scheme: str, datagrams: bool, broadcasts: bool) -> tuple[socket.socke
         if options.interface:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, options.interface.encode())
         sock.bind(url.netloc + url.path if url.scheme == "unix" else (url.hostname, url.port))
-        if url.scheme == "tls":
-            options.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            options.tls.load_cert_chain(options.cert or parser.error("TLS needs --cert"))
+        options.is_tls = url.scheme == "tls"
+        if options.is_tls or options.cert:
+            options.tls = tls_context(ssl.PROTOCOL_TLS_SERVER, options.cert or parser.error("TLS needs --cert"), alpn)
     except (OSError, ValueError, TypeError) as error:
         parser.error(f"cannot listen on {options.listen}: {error}")
     if not datagrams:
@@ -73,8 +80,7 @@ def serve_round(listener: socket.socket, options: argparse.Namespace, connection
     with suppress(OSError), ExitStack() as hang_up:
         for steps in connections:
             peers.append(ClientPeer(listener, options))
-            if not peers[-1].datagrams:
-                hang_up.enter_context(peers[-1].sock)
+            hang_up.callback(peers[-1].close)
             peers[-1].play(steps)
         time.sleep(0.1)
     return len(peers) == len(connections) and all(peer.got_there for peer in peers)
@@ -102,10 +108,10 @@ def discard_datagrams(listener: socket.socket) -> None:
 
 
 def serve(
-    scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], broadcasts: bool, known: KnownFailure
+    scheme: str, datagrams: bool, rounds: Sequence[Sequence[Steps]], broadcasts: bool, known: KnownFailure, alpn: str
 ) -> int:
     """Each round is one run of the client."""
-    listener, options = listen(scheme, datagrams, broadcasts)
+    listener, options = listen(scheme, datagrams, broadcasts, alpn)
     port = str(listener.getsockname()[1]) if listener.family != socket.AF_UNIX else ""
 
     def try_command(tries: int) -> TryResult:

@@ -1,16 +1,17 @@
 """A finding as a session file, which `replay` plays and `fuzz` takes as a seed."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from fuzzproto.infer.revise import with_tokens
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
-from fuzzproto.report.bundle.moves import materialized_moves
+from fuzzproto.report.bundle.moves import materialized_moves, peer_tls_starts
 from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.materialize import literal
-from fuzzproto.session.model import Echo, Leg, Session, Side, Span, Token, joined, underived, walk
+from fuzzproto.session.model import Echo, Leg, Port, Session, Side, Span, Token, joined, underived, walk
 from fuzzproto.triage.finding import FindingRecord
 
 _MOST_SESSIONS = 100
@@ -54,9 +55,26 @@ def _session(recording: Recording, number: int, moves: Moves) -> Session:
                 replace(recording.sessions[move.session].legs[move.leg], tokens=tuple(held), frame=None, grammar="")
             )
             held = []
+        legs += peer_tls_starts(recording, move)
         for reply in sent.replies:
             add_reply(reply, _session_of(recording, reply))
-    return replace(recorded, legs=tuple(legs))
+    if not recording.uses_channels:
+        return replace(recorded, legs=tuple(legs))
+    used = {number, *(move.session for move in moves)}
+    channels = max((recording.sessions[each].channels for each in sorted(used)), key=len)
+    announced = {at for each in used for at, plan in enumerate(recording.channel_plans[each]) if plan.is_announced}
+    return replace(recorded, legs=tuple(_on_announced_channels(legs, announced)), channels=channels)
+
+
+def _on_announced_channels(legs: list[Leg], announced: set[int]) -> Iterator[Leg]:
+    """As when it was played, a leg whose channel's announcement is left out uses the latest one, or is not sent."""
+    seen: list[int] = []
+    for leg in legs:
+        if leg.channel not in announced or leg.channel in seen:
+            yield leg
+        else:
+            yield replace(leg, channel=seen[-1]) if seen else replace(leg, send=False)
+        seen += [token.rule.channel for token in walk(leg.tokens) if isinstance(token.rule, Port)]
 
 
 def _session_of(recording: Recording, reply: Reply) -> int:
