@@ -6,13 +6,17 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fuzzproto.api.grammars import is_grammar, with_grammar
-from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, choose, is_model, read_input
+from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, is_model, read_input
+from fuzzproto.api.related import chosen_with_ties, members
 from fuzzproto.api.sampling import MOST_FLOWS, sample
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
+from fuzzproto.infer.channels.groups import FlowTies
+from fuzzproto.infer.channels.join import TokenizedFlow, joined, with_tls
+from fuzzproto.infer.channels.split import by_connection
 from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapped
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
@@ -28,20 +32,43 @@ class Inputs(NamedTuple):
 
 def load_chosen(name: str, options: InputOptions, note: Notify) -> list[Session]:
     found = read_input(name, note, options)
-    return list(sessions_of(choose(found, options, name), found, options, note))
+    chosen, ties = chosen_with_ties(found, options, name)
+    return list(joined_sessions(chosen, found, ties, options, note))
 
 
 def _load_sample(name: str, options: InputOptions, note: Notify) -> Iterator[Session]:
     """A client may ask for anything that was recorded, so only a server's test leaves conversations out."""
     found = read_input(name, note, options)
-    chosen = choose(found, options, name)
+    chosen, ties = chosen_with_ties(found, options, name)
     flows = [item.source for item in chosen if isinstance(item.source, Flow)]
-    if options.side is Side.SERVER or len(flows) <= MOST_FLOWS:
-        return sessions_of(chosen, found, options, note)
+    if options.side is Side.SERVER:
+        sessions = joined_sessions(chosen, found, ties, options, note)
+        return (part for session in sessions for part in by_connection(session))
+    if len(flows) <= MOST_FLOWS:
+        return joined_sessions(chosen, found, ties, options, note)
     kept = [chosen[index] for index in sample(flows, options.side)]
     note(f"{name} has {len(flows):,} flows; {len(kept):,} are played, a few of each shape. --flow N picks another")
-    others = {item.number: item for item in (*kept, *chosen[:MOST_FLOWS])}  # inference learns from their differences
-    return sessions_of(kept, [others[number] for number in sorted(others)], options, note)
+    return joined_sessions(kept, found, ties, options, note, teachers=chosen[:MOST_FLOWS])
+
+
+def joined_sessions(
+    chosen: Sequence[Conversation],
+    found: Sequence[Conversation],
+    ties: FlowTies,
+    options: InputOptions,
+    note: Notify,
+    teachers: Sequence[Conversation] | None = None,
+) -> Iterator[Session]:
+    """One for each group of flows. Inference also learns from the `teachers`, by default from all that was found."""
+    groups = list(ties.groups(item.number for item in chosen))
+    needed = {item.number: item for item in members(groups, found, ties)}
+    among = {item.number: item for item in (found if teachers is None else teachers)} | needed
+    tokenized = sessions_of(list(needed.values()), [among[number] for number in sorted(among)], options, note)
+    sessions = dict(zip(needed, tokenized, strict=True))
+    for group in groups:
+        flows = {number: source for number in group if isinstance(source := needed[number].source, Flow)}
+        parts = {number: TokenizedFlow(flow, sessions[number]) for number, flow in flows.items()}
+        yield joined(parts, ties) if parts else sessions[group[0]]
 
 
 def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inputs:
@@ -81,18 +108,19 @@ def sessions_of(
     chosen: Sequence[Conversation], among: Sequence[Conversation], options: InputOptions, note: Notify
 ) -> Iterator[Session]:
     """A session file's own plugins run only when it is played."""
-    extensions = options.extensions
+    extensions, sources = options.extensions, [item.source for item in chosen]
     if isinstance(first := chosen[0].source, Session) and (chosen[0].is_modelled or extensions.plugins()):
         extensions = extensions.including(first.plugins, "the input")
     if extensions.unwraps:
         plain = {item.number: _unwrapped(item, extensions, options.side) for item in among}
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
     plugins, labels = extensions.plugins(), extensions.labels()
-    for session in _tokenized(chosen, among, extensions if options.dissect and not extensions.unwraps else None, note):
+    dissectors = extensions if options.dissect and not extensions.unwraps else None
+    for source, session in zip(sources, _tokenized(chosen, among, dissectors, note), strict=True):
         if plugins:
             chain = PluginPipeline(plugins, options.side, _port(chosen[0]))
             session = replace(marked(session, chain, options.side), plugins=labels)
-        yield session
+        yield with_tls(session, source) if isinstance(source, Flow) else session
 
 
 def _port(item: Conversation) -> int:

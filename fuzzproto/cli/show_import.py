@@ -20,25 +20,34 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     INPUT is a capture (pcap or pcapng, plain or gzip), a session file, a model, a grammar, or - for standard input.
     """
     from fuzzproto.api.inputs import InputOptions, by_number, read_input
-    from fuzzproto.api.seeds import sessions_of
+    from fuzzproto.api.related import chosen_with_ties, group_numbers
+    from fuzzproto.api.seeds import joined_sessions, sessions_of
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import session_json
-    from fuzzproto.report.session_text import conversation, flow_table
+    from fuzzproto.report.session_text import conversation, flow_table, group_lines
     from fuzzproto.session.model import Side
 
     input_options = InputOptions.of(settings, Side(side))
     found = read_input(name, console.warn, input_options)
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found
     sessions = sessions_of(chosen, found, input_options, console.warn)
+    groups = group_numbers(found)
     if as_json:
         sys.stdout.write('{"sessions": [')
         for item, session in zip(chosen, sessions, strict=True):  # never all of a large capture's tokens in memory
-            sys.stdout.write(("\n" if item is chosen[0] else ",\n") + json.dumps(session_json(item.number, session)))
+            sys.stdout.write(
+                ("\n" if item is chosen[0] else ",\n")
+                + json.dumps(session_json(item.number, groups[item.number], session))
+            )
         sys.stdout.write("\n]}\n")
         return
     console.show(flow_table(((item.number, item.source) for item in chosen), console.console().width))
+    console.show(group_lines({item.number: groups[item.number] for item in chosen}))
     if len(chosen) == 1:
         console.show(["", *conversation(next(sessions))])
+    elif len(set(groups.values())) == 1:
+        services, ties = chosen_with_ties(found, input_options, name)
+        console.show(["", *conversation(next(joined_sessions(services, found, ties, input_options, console.warn)))])
     else:
         console.say("Add --flow N to see a conversation.")
 
@@ -51,7 +60,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
 def import_(name: str, out: str, side: str, settings: Settings) -> None:
     """Turn a capture into a session file that you can edit.
 
-    Every connection to the chosen service becomes a session.
+    Every connection to the chosen service becomes a session, except that those which belong together share one.
     """
     from fuzzproto.api.export import write_sessions
     from fuzzproto.api.inputs import InputOptions

@@ -31,7 +31,7 @@ from fuzzproto.engine.tasks.reduction import ReductionTask
 from fuzzproto.engine.tasks.slowdown import SlowdownRestarter
 from fuzzproto.engine.tasks.solver import SolverClient
 from fuzzproto.engine.triage_budget import TriageBudget
-from fuzzproto.engine.worker import Channel, start_worker
+from fuzzproto.engine.worker import JobPipe, start_worker
 from fuzzproto.errors import JobError, extension_error
 from fuzzproto.execute.clients.external import ExternalClientExecutor
 from fuzzproto.execute.executor import RunOptions, TargetLost
@@ -58,7 +58,7 @@ from fuzzproto.triage.triage import Triage
 ExtraStages = Callable[[StageContext], Sequence[Stage]]
 
 
-def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: ExtraStages = lambda _: ()) -> None:
+def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: ExtraStages = lambda _: ()) -> None:
     settings, resume = job.target.settings, job.resume
     clock = RunClock(lambda: channel.stopping)
 
@@ -201,7 +201,7 @@ def _limits(job: FuzzJob, clock: RunClock, index: FindingIndex) -> Limits:
 
 
 def _start_solver(
-    job: FuzzJob, target: PreparedTarget, stages: RunStages, channel: Channel, resources: ExitStack
+    job: FuzzJob, target: PreparedTarget, stages: RunStages, channel: JobPipe, resources: ExitStack
 ) -> SolverClient | None:
     if not stages.solutions:
         return None

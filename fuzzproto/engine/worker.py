@@ -32,7 +32,7 @@ class _Done(NamedTuple):
     pass
 
 
-class Channel:
+class JobPipe:
     """The job's end: it sends events, and sees whether it has been asked to stop."""
 
     def __init__(self, connection: Connection) -> None:
@@ -74,13 +74,13 @@ def _is_suspended(process: int) -> bool:
 
 
 class Job(Protocol):
-    def run(self, channel: Channel) -> None: ...
+    def run(self, channel: JobPipe) -> None: ...
 
 
 class JobByMail:
     """Lets a worker load while another calibrates the target. Its real job is its first mail."""
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         cast(Job, channel.receive(wait=None)).run(channel)
 
 
@@ -152,7 +152,7 @@ def start_worker(job: Job) -> Iterator[Worker]:
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
-    channel = Channel(connection)
+    channel = JobPipe(connection)
     signal.signal(signal.SIGTERM, channel.on_stop)
     signal.signal(signal.SIGALRM, channel.on_tick)
     signal.setitimer(signal.ITIMER_REAL, _TICK)

@@ -59,6 +59,10 @@ def find_repetitions(field_maps: Sequence[FieldMap], senders: Sequence[Side]) ->
     return [_trimmed(match, field_maps[match.leg].data) for match in _common_parts(found)]
 
 
+def looks_like_id(word: bytes) -> bool:
+    return bool(_ID_LIKE.search(word))
+
+
 def _widened(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> RepeatedValue:
     """Extends a match in both directions, as far as the bytes are equal and unclaimed."""
     start, end, shift = match.start, match.end, match.at - match.start

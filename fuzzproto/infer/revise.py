@@ -1,11 +1,11 @@
 """Rewrites the tokens of a leg that is already tokenized, for instance after an experiment on the live target."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import replace
 
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.model import Kind, Leg, Length, Span, Token, joined, walk
+from fuzzproto.session.model import Echo, Kind, Leg, Length, Span, Token, joined, underived, walk
 from fuzzproto.session.numbers import U8, Codec
 from fuzzproto.session.render import FlatMessage
 
@@ -20,6 +20,17 @@ def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
         return replace(token, children=tuple(map(changed, token.children))) if token.children else change(token)
 
     return replace(leg, tokens=tuple(map(changed, leg.tokens)))
+
+
+def with_echoes_moved(leg: Leg, places: Mapping[int, int]) -> Leg:
+    """`places` gives the new index of each leg. An echo of a leg that has none becomes a plain value."""
+
+    def moved(token: Token) -> Token:
+        if not isinstance(rule := token.rule, Echo):
+            return token
+        return replace(token, rule=replace(rule, leg=places[rule.leg])) if rule.leg in places else underived(token)
+
+    return with_tokens(leg, moved)
 
 
 def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:

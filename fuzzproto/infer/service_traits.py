@@ -13,7 +13,7 @@ from fuzzproto.infer.terminators import find_terminator, split_turn
 from fuzzproto.infer.text_lengths import body_length, label_before
 from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.model import Length, Side, TransportType
+from fuzzproto.session.model import Length, Side
 
 _TURNS_SEEN = 2000
 _SAMPLE = 24
@@ -59,7 +59,7 @@ class ProtocolProfile:
 
 
 def learn_profiles(flows: Sequence[Flow]) -> dict[Side, ProtocolProfile]:
-    datagrams = flows[0].transport is TransportType.UDP
+    datagrams = flows[0].transport.has_datagrams
     seen = list(islice((turn for flow in flows for turn in flow.turns if turn.data and not turn.missing), _TURNS_SEEN))
     turns = {side: _sample([turn.data for turn in seen if turn.sender is side]) for side in Side}
     # The two sides usually share their framing and checksum, so a side must have clear evidence to differ.

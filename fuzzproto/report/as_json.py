@@ -17,9 +17,10 @@ from fuzzproto.store.records import Run
 from fuzzproto.triage.finding import FindingRecord
 
 
-def session_json(number: int, session: Session) -> dict[str, Any]:
+def session_json(number: int, group: int, session: Session) -> dict[str, Any]:
     return {
         "flow": number,
+        "group": group,
         "transport": session.transport,
         "client": session.client,
         "server": session.server,
@@ -45,7 +46,7 @@ def _leg(leg: Leg) -> dict[str, Any]:
         "missing": leg.missing,
         "hex": leg.data.hex(),
         "tokens": tokens,
-    }
+    } | ({"channel": leg.channel + 1, "action": leg.action} if leg.channel or leg.action else {})
 
 
 def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Flows and conversations for the terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.text import Text
 
@@ -55,6 +55,16 @@ def flow_table(flows: Iterable[tuple[int, Flow | Session]], columns: int) -> Ite
         lines.append("  ".join([*aligned, opening[:room]]))
     yield Text(lines[0], style="bold")
     yield Text("\n".join(lines[1:]))
+
+
+def group_lines(groups: Mapping[int, int]) -> Iterator[Text]:
+    """`groups` gives the group of each flow."""
+    members: dict[int, list[str]] = {}
+    for flow, group in groups.items():
+        members.setdefault(group, []).append(str(flow))
+    for *others, last in members.values():
+        if others:
+            yield Text(f"Flows {', '.join(others)} and {last} belong together.")
 
 
 def conversation(session: Session) -> Iterator[Text]:

@@ -38,8 +38,12 @@ class FieldLocator(NamedTuple):
     fields: tuple[LocatorField, ...] = ()
     first: int = 0  # the value runs from this field to the last
     element: TlvElement | None = None
+    pattern: bytes = b""  # for a value that is known by its own form, which is the pattern's group
 
     def find(self, live: bytes) -> bytes | None:
+        if self.pattern:
+            found = re.search(self.pattern, live)
+            return found[1] if found else None
         value = self._after_label(live) if self.label else None
         if value or not self.fields:
             return value

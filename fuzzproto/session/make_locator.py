@@ -8,10 +8,13 @@ from fuzzproto.session.message_end import label_of
 from fuzzproto.session.model import Kind, Length
 from fuzzproto.session.render import FlatMessage
 
+_PORT_AFTER_ADDRESS = rb"[0-9],([0-9]{1,3},[0-9]{1,3})(?![0-9,])"
 _LETTER = re.compile(rb"[A-Za-z]")
 
 
 def locator_of(flat: FlatMessage, token: int) -> FieldLocator:
+    if (codec := flat.tokens[token].codec) and codec.form == "comma":
+        return FieldLocator(pattern=_PORT_AFTER_ADDRESS)
     (first, last), (start, end) = flat.spans[token], flat.extent(token)
     label = label_of(flat, first) if flat.tokens[token].is_text else b""
     locator = FieldLocator()

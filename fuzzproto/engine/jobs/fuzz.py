@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fuzzproto.engine.messages import Started
-from fuzzproto.engine.worker import Channel
+from fuzzproto.engine.worker import JobPipe
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.mutate.plan import PlanSettings
 from fuzzproto.session.case import Case
@@ -54,7 +54,7 @@ class FuzzJob:
     input_warnings: Sequence[str] = ()  # for the run's reports
     mutates_corpus: bool = True  # or else what is new is only kept
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         from fuzzproto.engine.wiring import run_fuzzing  # only a worker needs all that
 
         with ExitStack() as resources:

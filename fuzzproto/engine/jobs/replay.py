@@ -9,7 +9,7 @@ from fuzzproto.calibrate.client import ClientDryRun, external_client_profile, fi
 from fuzzproto.calibrate.diagnosis import Diagnosis, silence_error
 from fuzzproto.calibrate.dry_run import Divergence, cautious_timing, divergences, dry_run, has_died
 from fuzzproto.calibrate.echoes import repair_echoes
-from fuzzproto.engine.worker import Channel
+from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.execute.clients.context import ClientContext
 from fuzzproto.execute.clients.external import ExternalClientExecutor
@@ -57,7 +57,7 @@ class ReplayJob:
     sessions: Sequence[Session]
     target: TargetConfig
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         recording = Recording(self.sessions, self.target.side, self.target.transport.datagrams)
         with ExitStack() as resources:
             if self.target.side is Side.CLIENT:

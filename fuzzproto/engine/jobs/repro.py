@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.calibrate.prepare import prepared_target
-from fuzzproto.engine.worker import Channel
+from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import Executor, TargetLost
 from fuzzproto.execute.profile import Profile
@@ -38,7 +38,7 @@ class ReproJob:
     target: TargetConfig
     findings: Sequence[FindingRecord]
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         with prepared_target(self.sessions, self.target, channel.note, lambda: False) as target:
             for finding in self.findings if self.target.side is Side.CLIENT else ():
                 if missing := self._missing(finding):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fuzzproto.calibrate.prepare import prepared_target
 from fuzzproto.config.values import FeedbackKind
 from fuzzproto.engine.messages import SharedCases
-from fuzzproto.engine.worker import Channel
+from fuzzproto.engine.worker import JobPipe
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.session.model import Session
 from fuzzproto.transport.ip import IpTransport
@@ -30,7 +30,7 @@ class SolveJob:
     target: TargetConfig
     seed: int
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         with explorer_on_a_copy(self.sessions, self.target, self.seed) as explorer:
             last_gain = last_attempt = time.monotonic()
             while True:

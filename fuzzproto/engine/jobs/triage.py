@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fuzzproto.calibrate.prepare import prepared_target
-from fuzzproto.engine.worker import Channel
+from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import TargetLost
 from fuzzproto.execute.target_config import TargetConfig
@@ -23,7 +23,7 @@ class TriageJob:
     target: TargetConfig
     findings: Sequence[FindingRecord]
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         with prepared_target(self.sessions, self.target, channel.note, lambda: channel.stopping) as target:
             replayer = Replayer(target.executor, target.oracles, lambda: channel.stopping)
             index = FindingIndex(self.findings, replayer.flat_legs, channel.send)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fuzzproto.engine.messages import SharedCases
 from fuzzproto.engine.tasks.base import Task
-from fuzzproto.engine.worker import Channel, Worker
+from fuzzproto.engine.worker import JobPipe, Worker
 from fuzzproto.errors import JobError
 from fuzzproto.session.case import Case
 from fuzzproto.solve.records import Solution, SolverStats
@@ -12,7 +12,7 @@ from fuzzproto.stages.solutions import SolutionStage
 
 
 class SolverClient(Task):
-    def __init__(self, solver: Worker, stage: SolutionStage, channel: Channel) -> None:
+    def __init__(self, solver: Worker, stage: SolutionStage, channel: JobPipe) -> None:
         self._solver, self._stage, self._channel = solver, stage, channel
 
     def offer(self, cases: Sequence[Case]) -> None:

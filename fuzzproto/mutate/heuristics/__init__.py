@@ -33,5 +33,6 @@ _ALL: tuple[Heuristic, ...] = (
     timing.BURST,
     timing.TRICKLE,
     timing.MANY_CONNECTIONS,
+    sequence.PLAIN_BEFORE_TLS,
 )
 HEURISTICS = {heuristic.name: heuristic for heuristic in _ALL}

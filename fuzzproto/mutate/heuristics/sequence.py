@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fuzzproto.mutate.heuristics.base import LegHeuristic
 from fuzzproto.mutate.sites import FOLLOWING_LEGS, MessageSite, Seeds
 from fuzzproto.session.case import Delivery, Moves
+from fuzzproto.session.model import ChannelAction
 
 _REPEATS = (2, 3, 20, 300)
 _MOST_REPEATED_BYTES = 1 << 21
@@ -74,6 +75,24 @@ def _splice(seeds: Seeds, message_site: MessageSite, partner: int) -> tuple[Move
     )
 
 
+def _sent_under_tls(seeds: Seeds, message_site: MessageSite) -> Sequence[int]:
+    """If this leg asks for the switch to TLS, the positions of those that follow the switch."""
+    moves, legs = message_site.moves, seeds.sessions[message_site.move.session].legs
+    asking, after = legs[message_site.move.leg], legs[message_site.move.leg + 1 :]
+    ours = next((at for at, leg in enumerate(after) if leg.sender is asking.sender), len(after))
+    switches = (leg for leg in after[: ours + 1] if leg.action is ChannelAction.START_TLS)
+    if asking.action or not any(switch.channel == asking.channel for switch in switches):
+        return ()
+    later = ((at, legs[moves[at].leg]) for at in _later(seeds, message_site))
+    return [at for at, leg in later if leg.channel == asking.channel and not leg.action][:FOLLOWING_LEGS]
+
+
+def _plain_before_tls(seeds: Seeds, message_site: MessageSite, other: int) -> tuple[Moves, ...]:
+    """A peer that keeps its buffer across the switch takes this plain text for a part of the encrypted session."""
+    early = message_site.moves[other]._replace(delivery=Delivery.UNREAD)
+    return (message_site.with_moves(message_site.move._replace(delivery=Delivery.MERGED), early),)
+
+
 DROP_LEG = LegHeuristic(
     "drop-leg", 0.5, lambda seeds, message_site: (0,), lambda seeds, message_site, _: (message_site.with_moves(),)
 )
@@ -87,3 +106,4 @@ REPEAT_LEG = LegHeuristic(
 COPY_LEG = LegHeuristic("copy-leg", 0.5, _later, _copy)
 MERGE_LEGS = LegHeuristic("merge-legs", 0.5, _merge_orders, _merge)
 SPLICE_SESSIONS = LegHeuristic("splice-sessions", 0.5, _partners, _splice)
+PLAIN_BEFORE_TLS = LegHeuristic("plain-before-tls", 0.5, _sent_under_tls, _plain_before_tls)

@@ -13,7 +13,7 @@ from fuzzproto.engine.jobs.fuzz import FuzzJob
 from fuzzproto.engine.jobs.solve import explorer_on_a_copy
 from fuzzproto.engine.messages import SharedCases
 from fuzzproto.engine.wiring import run_fuzzing
-from fuzzproto.engine.worker import Channel
+from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.extend.campaign import Engine
 from fuzzproto.extend.registry import Extensions
@@ -64,7 +64,7 @@ class EngineJob:
     options: Mapping[str, str]  # the engine's own, from the campaign file
     seed: int
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         with self.bundle.unpacked() as (job, folder), ExitStack() as resources:
             kind = (ENGINES | job.target.extensions.own(Engine))[self.kind]
 
@@ -91,7 +91,7 @@ class BranchAnalysisJob:
 
     bundle: JobBundle
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: JobPipe) -> None:
         with (
             self.bundle.unpacked() as (job, _),
             explorer_on_a_copy(job.sessions, job.target, job.plan.seed) as explorer,

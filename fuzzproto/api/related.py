@@ -1,0 +1,56 @@
+"""Chooses an input's conversations together with those that they need, and joins what belongs together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from fuzzproto.api.inputs import Conversation, InputOptions, Service, choose
+from fuzzproto.capture.flow import Flow
+from fuzzproto.infer.channels.groups import FlowTies
+from fuzzproto.infer.channels.join import as_channel
+from fuzzproto.infer.channels.ports import announced_flows
+from fuzzproto.infer.channels.values import shared_values
+from fuzzproto.session.model import Side
+
+
+def chosen_with_ties(
+    found: Sequence[Conversation], options: InputOptions, name: str
+) -> tuple[Sequence[Conversation], FlowTies]:
+    """A flow on an announced port is no service to choose, unless the user asks for that very port or flow."""
+    if options.flow or options.extensions.unwraps:  # what a plugin unwraps has other bytes than the flow
+        return choose(found, options, name), FlowTies()
+    announced = announced_flows(_flows(found))
+    if options.service and any(
+        item.number in announced and item.service.port == options.service.port for item in found
+    ):
+        announced = {}
+    chosen = choose([item for item in found if item.number not in announced], options, name)
+    # A client gets back whatever value we give it, so there its connections stay apart.
+    return chosen, FlowTies(announced, shared_values(_flows(chosen)) if options.side is Side.CLIENT else ())
+
+
+def all_ties(found: Sequence[Conversation]) -> FlowTies:
+    announced = announced_flows(_flows(found))
+    services: dict[Service, list[Conversation]] = {}
+    for item in found:
+        if item.number not in announced:
+            services.setdefault(item.service, []).append(item)
+    return FlowTies(announced, [value for alike in services.values() for value in shared_values(_flows(alike))])
+
+
+def group_numbers(found: Sequence[Conversation]) -> dict[int, int]:
+    """By the number of each flow. Both count from 1."""
+    tied = all_ties(found).tied(item.number for item in found)
+    return {number: group for group, numbers in enumerate(tied, 1) for number in numbers}
+
+
+def members(groups: Sequence[Sequence[int]], found: Sequence[Conversation], ties: FlowTies) -> Iterator[Conversation]:
+    wanted = {number for group in groups for number in group}
+    for item in found:
+        if item.number in wanted:
+            source, is_announced = item.source, item.number in ties.announced
+            yield replace(item, source=as_channel(source)) if is_announced and isinstance(source, Flow) else item
+
+
+def _flows(conversations: Sequence[Conversation]) -> Mapping[int, Flow]:
+    sources = ((item.number, item.source) for item in conversations)
+    return {number: source for number, source in sources if isinstance(source, Flow) and not source.transport.is_raw}

@@ -1,0 +1,112 @@
+"""Finds the values that a server issues on one connection, and that a client uses on another."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fuzzproto.capture.flow import Flow
+from fuzzproto.infer.channels.place import Place
+from fuzzproto.infer.echoes import find_repetitions, looks_like_id
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.text_tokens import is_text_message
+from fuzzproto.session.model import Side
+
+_LONGEST_TEXT = 1 << 17  # bytes into a turn; a form may lie far down a page
+_LONGEST_BINARY = 256
+_BINARY_TURNS = 4000
+_NGRAM = 4
+_SURE_SIZE = 6  # a shorter binary value turns up by chance, so it counts only from one of the last few flows
+_NEAR_FLOWS = 4
+_LONG_WORD = 16  # if its case changes often, it needs no digit to be an id
+_CASE_CHANGE = re.compile(rb"[a-z][A-Z]")
+_WORD = re.compile(rb"[\w~%+/-][\w~%+/.-]{4,4000}[\w~%+/-](?:==|=(?![\w\"'%]))?")
+_SEGMENT = re.compile(rb"[^/]{6,}")
+# A short id, such as 7, is known only by its surroundings: a key that ends in "id", or a segment of a path.
+_KEYED_ID = rb"(?:\b|_|(?<=[a-z])(?=I))(?:id|Id|ID)\"?[ ]?[:=][ ]?\"?([\w-]{1,40})"
+_ISSUED_ID = re.compile(_KEYED_ID + rb"|\n[Ll]ocation: \S*/([0-9]{1,20})\r")
+_USED_ID = re.compile(_KEYED_ID)
+_PATH = re.compile(rb"[A-Z]{3,12} (/\S*)")
+_PATH_ID = re.compile(rb"/([\w-]*[0-9][\w-]*)(?=[/?]|$)")
+
+
+class SharedValue(NamedTuple):
+    issued: Place
+    used: Place
+
+
+def shared_values(flows: Mapping[int, Flow]) -> list[SharedValue]:
+    """For the flows of one service. A value that a client has said first is its own, and ties nothing."""
+    if len(flows) < 2:
+        return []
+    said = sorted(
+        (turn.frames[0][1], number, index) for number, flow in flows.items() for index, turn in enumerate(flow.turns)
+    )
+    text: list[tuple[int, int]] = []
+    binary: list[tuple[int, int]] = []
+    for _, number, index in said:
+        (text if is_text_message(flows[number].turns[index].data) else binary).append((number, index))
+    return [*_in_text(flows, text), *_in_binary(flows, binary[:_BINARY_TURNS])]
+
+
+def _in_text(flows: Mapping[int, Flow], turns: list[tuple[int, int]]) -> Iterator[SharedValue]:
+    requests = (flows[number].turns[index] for number, index in turns)
+    wanted = {value for turn in requests if turn.sender is Side.CLIENT for value, _ in _ids(turn.data, Side.CLIENT)}
+    first: dict[bytes, Place | None] = {}  # None for a client's own
+    heard: set[tuple[int, bytes]] = set()  # within a flow, the tokenizer finds the echo
+    for number, index in turns if wanted else ():
+        turn, covered = flows[number].turns[index], 0
+        for value, start in _ids(turn.data, turn.sender):
+            place = Place(number, index, start, start + len(value))
+            if turn.sender is Side.SERVER and value in wanted:
+                first.setdefault(value, place)
+                heard.add((number, value))
+            elif turn.sender is Side.CLIENT and (issued := first.setdefault(value, None)) and start >= covered:
+                covered = place.end
+                if (number, value) not in heard:
+                    yield SharedValue(issued, place)
+
+
+def _ids(data: bytes, sender: Side) -> list[tuple[bytes, int]]:
+    """Each with its offset, in order. A path comes before its segments."""
+    data, found = data[:_LONGEST_TEXT], set()
+    for word in _WORD.finditer(data):
+        if _is_id(word[0]):
+            found.add((word[0], word.start()))
+            if b"/" in word[0]:
+                found |= {(part[0], part.start()) for part in _SEGMENT.finditer(data, *word.span()) if _is_id(part[0])}
+    short = list((_ISSUED_ID if sender is Side.SERVER else _USED_ID).finditer(data))
+    if sender is Side.CLIENT and (path := _PATH.match(data)):
+        short += _PATH_ID.finditer(data, *path.span(1))
+    found |= {(each[each.lastindex or 0], each.start(each.lastindex or 0)) for each in short}
+    ids = (each for each in found if len(each[0]) >= _SURE_SIZE or not each[0].isalpha())  # not "null"
+    return sorted(ids, key=lambda each: (each[1], -len(each[0])))
+
+
+def _is_id(word: bytes) -> bool:
+    return looks_like_id(word) or (len(word) >= _LONG_WORD and len(_CASE_CHANGE.findall(word)) > len(word) // 6)
+
+
+def _in_binary(flows: Mapping[int, Flow], turns: list[tuple[int, int]]) -> Iterator[SharedValue]:
+    """A few equal bytes point to a pair of turns, which is then compared as two legs of one flow would be."""
+    first: dict[bytes, tuple[int, int] | None] = {}  # None for a client's own
+    heard: dict[int, bytes] = {}  # by flow
+    ranks = {number: rank for rank, number in enumerate(flows)}
+    for number, index in turns:
+        turn = flows[number].turns[index]
+        data = turn.data[:_LONGEST_BINARY]
+        ngrams = (data[at : at + _NGRAM] for at in range(len(data) - _NGRAM + 1))
+        origin = (number, index) if turn.sender is Side.SERVER else None
+        sources = {first.setdefault(ngram, origin) for ngram in ngrams if len(set(ngram)) >= _NGRAM - 1}
+        if origin:
+            heard[number] = heard.get(number, b"") + data
+            continue
+        for source, source_index in sorted(each for each in sources if each and each[0] != number):
+            issuing = flows[source].turns[source_index].data[:_LONGEST_BINARY]
+            for match in find_repetitions([FieldMap(issuing), FieldMap(data)], [Side.SERVER, Side.CLIENT]):
+                value = data[match.start : match.end]
+                is_sure = len(value) >= _SURE_SIZE or abs(ranks[number] - ranks[source]) <= _NEAR_FLOWS
+                is_issued_there = first.get(value[:_NGRAM]) or first.get(value[-_NGRAM:])
+                if is_sure and is_issued_there and not match.plus and value not in heard.get(number, b""):
+                    yield SharedValue(
+                        Place(source, source_index, *match.origin), Place(number, index, match.start, match.end)
+                    )
