@@ -55,6 +55,23 @@ def mosquitto(folder: Path) -> Peer:
     return Peer(CAPTURES / "mqtt.pcap", "tcp://127.0.0.1:{port}", ["mosquitto", "-c", str(config), "-p", "{port}"])
 
 
+def vsftpd(folder: Path, tls: bool = False) -> Peer:
+    """Anyone may store files in folder/ftp. With `tls`, it refuses all that is not encrypted."""
+    (root := folder / "ftp").mkdir(exist_ok=True)
+    settings = (
+        "listen=YES listen_address=127.0.0.1 run_as_launching_user=YES seccomp_sandbox=NO isolate=NO isolate_network=NO "
+        "anonymous_enable=YES write_enable=YES anon_upload_enable=YES anon_other_write_enable=YES anon_umask=022 "
+        f"anon_root={root} delay_failed_login=0 max_per_ip=0 max_clients=0"
+    )
+    if tls:
+        settings += (
+            f" ssl_enable=YES rsa_cert_file={certificate(folder, 'localhost')} allow_anon_ssl=YES ssl_ciphers=HIGH"
+            " force_anon_logins_ssl=YES force_anon_data_ssl=YES"
+        )
+    (config := folder / "vsftpd.conf").write_text("\n".join([*settings.split(), ""]))
+    return Peer(Path(), "tcp://127.0.0.1:{port}", ["vsftpd", str(config), "-olisten_port={port}"])
+
+
 def dnsmasq(folder: Path) -> Peer:
     options = (
         "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --bind-interfaces --listen-address=127.0.0.1 "

@@ -10,8 +10,10 @@ from fuzzproto.errors import JobError
 
 
 @click.command()
-@click.option("--listen", metavar="URL", help="Where the client is to connect: tcp://, udp://, tls:// or unix://.")
-@click.option("--listen-cert", type=options.PEM, help="A certificate and key for tls://.  [default: self-signed]")
+@click.option("--listen", metavar="URL", help="Where the client is to connect: a URL, as for --target.")
+@click.option(
+    "--listen-cert", type=options.PEM, help="Our certificate and key, for TLS with the client.  [default: self-signed]"
+)
 @click.option("--interface", metavar="NAME", help="Sniff on this interface instead. Needs root.")
 @click.option("--filter", "bpf", metavar="BPF", help="Sniff only this, such as 'port 1883'.")
 @click.option(
@@ -27,7 +29,8 @@ def record(
 ) -> None:
     """Record conversations through a proxy, or from an interface.
 
-    Run your client, then press Ctrl-C. The proxy needs no root, and records TLS as plain text.
+    Run your client, then press Ctrl-C. The proxy needs no root, records TLS as plain text, and follows
+    the ports that the two programs announce.
 
     \b
         fuzzproto record --listen tcp://127.0.0.1:2100 --target tcp://127.0.0.1:21 --out login.yaml

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 _LISTEN = "0A"
@@ -23,6 +24,15 @@ def has_ip_listener(process: str, address: str, port: int | None, datagrams: boo
             if int(bound_port, 16) == port and (is_wildcard or _packed(host).endswith(wanted)):
                 return True
     return False
+
+
+def bound_ports() -> set[int]:
+    """The ports of this machine on which something waits for TCP connections, or for datagrams from anyone."""
+    listening = (
+        row for table in ("tcp", "tcp6") for row in takewhile(lambda row: row[3] == _LISTEN, _rows(table, "self"))
+    )
+    unconnected = (row for table in ("udp", "udp6") for row in _rows(table, "self") if row[2].endswith(":0000"))
+    return {int(local.rpartition(":")[2], 16) for _, local, *_ in (*listening, *unconnected)}
 
 
 def has_unix_listener(process: str, path: Path, datagrams: bool) -> bool:

@@ -27,6 +27,14 @@ def with_port(leg: Leg, start: int, end: int, codec: Codec, channel: int, hosts:
     return replace(leg, tokens=field_map.build())
 
 
+def address_before(data: bytes, port_at: int) -> tuple[int, int, AddressForm] | None:
+    """The range and form of an IPv4 address in text that stands just before a port."""
+    for form, pattern in _BEFORE_PORT.items():
+        if found := pattern.search(data, max(0, port_at - 24), port_at):
+            return *found.span(1), form
+    return None
+
+
 def _derive(field_map: FieldMap, start: int, end: int, kind: Kind, codec: Codec | None, rule: Rule) -> None:
     if (start, end) not in field_map.leaves:
         field_map.carve(start, end, "", as_leaf=True)
@@ -36,9 +44,9 @@ def _derive(field_map: FieldMap, start: int, end: int, kind: Kind, codec: Codec 
 def _addresses(leg: Leg, port_at: int, hosts: Mapping[Side, str]) -> Iterator[tuple[int, int, Address]]:
     """One that stands just before the port is the sender's, even if a NAT has hidden it from the capture."""
     data = leg.data
-    for form, pattern in _BEFORE_PORT.items():
-        if found := pattern.search(data, max(0, port_at - 24), port_at):
-            yield *found.span(1), Address(leg.sender, form)
+    if before := address_before(data, port_at):
+        start, end, form = before
+        yield start, end, Address(leg.sender, form)
     for side in (leg.sender, leg.sender.other):
         address = ipaddress.ip_address(hosts[side])
         if is_text_message(data):
