@@ -1,8 +1,7 @@
 """The frames of a pcap or pcapng file, read as a stream by scapy's raw readers."""
 
-import gzip
 import logging
-import zlib
+import struct
 from collections.abc import Iterator
 from io import BufferedIOBase
 from typing import Any
@@ -10,9 +9,12 @@ from typing import Any
 from scapy.error import Scapy_Exception
 from scapy.utils import RawPcapNgReader, RawPcapReader
 
+from fuzzproto.capture.compression import DamagedStream
+from fuzzproto.capture.formats import MODIFIED_PCAP_MAGICS, PCAPNG_MAGIC
 from fuzzproto.errors import JobError
 
 _LARGEST_RECORD = 1 << 27
+_TLS_KEY_LOG = 0x544C534B
 
 
 class _TrackedInput:
@@ -30,7 +32,7 @@ class _TrackedInput:
             data = self._stream.read(size)
         except EOFError:
             data, self.cut = b"", True  # a compressed stream that stops short
-        except (gzip.BadGzipFile, zlib.error):
+        except DamagedStream:
             raise EOFError from None
         self.position += len(data)
         if len(data) < size:
@@ -39,8 +41,18 @@ class _TrackedInput:
         return data
 
 
+class _ModifiedPcapReader(RawPcapReader):
+    def _read_packet(self, size: int = 0) -> Any:
+        header = self.f.read(24)  # eight bytes more than usual, about the interface
+        if len(header) < 24:
+            raise EOFError
+        seconds, microseconds, captured, on_wire = struct.unpack_from(self.endian + "4I", header)
+        return self.f.read(captured), self.PacketMetadata(seconds, microseconds, on_wire, captured)
+
+
 class _PcapNgReader(RawPcapNgReader):
     f: Any
+    keylogs: list[bytes]
 
     def _read_block(self, size: int = 0) -> Any:
         self.f.record_start = self.f.position
@@ -56,14 +68,23 @@ class _PcapNgReader(RawPcapNgReader):
         self.interfaces[-1] = (link_type, snapshot_length or _LARGEST_RECORD, options)  # zero means no limit
 
     def _read_block_dsb(self, block: bytes, size: int) -> None:
-        """Embedded TLS keys are not used."""
+        if len(block) >= 8:
+            kind, length = struct.unpack_from(self.endian + "II", block)
+            if kind == _TLS_KEY_LOG:
+                self.keylogs.append(block[8 : 8 + length])
 
 
-def read_frames(stream: BufferedIOBase, name: str, warnings: list[str]) -> Iterator[tuple[int, bytes, bool]]:
-    """Yields each frame's link type, its bytes, and whether the snapshot length shortened it."""
+def read_frames(
+    stream: BufferedIOBase, name: str, warnings: list[str], keylogs: list[bytes]
+) -> Iterator[tuple[int, bytes, int]]:
+    """Yields each frame's link type, its bytes, and how many more the snapshot length cut off.
+
+    Appends to `warnings`, and to `keylogs` those that a pcapng holds.
+    """
     logging.getLogger("scapy.runtime").setLevel(logging.CRITICAL)
     source = _TrackedInput(stream)
     reader = _open(source, name)
+    reader.keylogs = keylogs
     # The high bits of a pcap's link type describe the frame check sequence.
     file_link_type = None if isinstance(reader, _PcapNgReader) else reader.linktype & 0xFFFF
     frames = 0
@@ -76,7 +97,7 @@ def read_frames(stream: BufferedIOBase, name: str, warnings: list[str]) -> Itera
         if source.cut:
             break
         frames += 1
-        yield details.linktype if file_link_type is None else file_link_type, data, len(data) < details.wirelen
+        yield details.linktype if file_link_type is None else file_link_type, data, details.wirelen - len(data)
     if source.cut:
         warnings.append(f"the file is cut off in the middle of packet {frames + 1}; the packets before it are kept")
     elif not source.exhausted:
@@ -86,7 +107,9 @@ def read_frames(stream: BufferedIOBase, name: str, warnings: list[str]) -> Itera
 def _open(source: _TrackedInput, name: str) -> Any:
     try:
         magic = source.read(4)
-        kind: Any = _PcapNgReader if magic == b"\n\r\r\n" else RawPcapReader
+        kind: Any = _PcapNgReader if magic == PCAPNG_MAGIC else RawPcapReader
+        if magic in MODIFIED_PCAP_MAGICS:
+            kind, magic = _ModifiedPcapReader, MODIFIED_PCAP_MAGICS[magic]
         reader = kind.__new__(kind)  # scapy's own constructor would seek, which a pipe cannot
         reader.__init__(name, source, magic)
     except (EOFError, Scapy_Exception):

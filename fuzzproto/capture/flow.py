@@ -1,6 +1,7 @@
 """The flows in a capture: each conversation's bytes in order, not yet split into tokens."""
 
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from fuzzproto.session.model import Side, TlsDetails, TransportType
 
 FIRST_USER_PORT = 1024
 FIRST_EPHEMERAL_PORT = 32768
+_FLOWS_NAMED = 5
 
 
 class Turn(NamedTuple):
@@ -57,4 +59,10 @@ def address(endpoint: Endpoint) -> str:
     host, port = endpoint
     if len(host) == 4:
         return f"{socket.inet_ntoa(host)}:{port}"
-    return f"[{socket.inet_ntop(socket.AF_INET6, host)}]:{port}"
+    return f"[{host.hex(':') if len(host) == 6 else socket.inet_ntop(socket.AF_INET6, host)}]:{port}"
+
+
+def flows_are(numbers: Sequence[int]) -> str:
+    """The start of a sentence about these flows."""
+    named = ", ".join(map(str, numbers[:_FLOWS_NAMED])) + (", ..." if len(numbers) > _FLOWS_NAMED else "")
+    return f"flow {named} is" if len(numbers) == 1 else f"flows {named} are"

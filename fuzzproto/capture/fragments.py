@@ -1,7 +1,10 @@
 """Puts fragmented IP packets together again."""
 
+import struct
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+
+from fuzzproto.session.checksums import CHECKSUMS
 
 
 @dataclass(slots=True)
@@ -47,3 +50,12 @@ class Fragments:
         del self._partial[key]
         self._finished.add(key)
         return bytes(whole[: partial.size])
+
+
+def unfragmented(header: bytes, protocol: int, payload: bytes) -> bytes:
+    """The whole packet, from the IP header of one of its fragments."""
+    if header[0] >> 4 == 6:
+        return header[:4] + struct.pack("!HB", len(payload), protocol) + header[7:40] + payload
+    header = header[: (header[0] & 0xF) * 4]
+    front = header[:2] + struct.pack("!H2s2xBB", len(header) + len(payload), header[4:6], header[8], protocol)
+    return front + CHECKSUMS["internet"].compute(front + header[12:]).to_bytes(2) + header[12:] + payload

@@ -3,6 +3,7 @@
 Each function returns the packet's offset, or -1. Scapy's dissectors do this too, at a fiftieth of the speed.
 """
 
+import struct
 from collections.abc import Callable
 
 NOT_IP = -1
@@ -14,6 +15,10 @@ _MPLS_TYPES = (0x8847, 0x8848)
 _PPPOE_SESSION = 0x8864
 _PPP_IN_GRE = 0x880B
 _BRIDGED_ETHERNET = 0x6558
+_BACKBONE_BRIDGING = 0x88E7  # 802.1ah
+_LARGEST_802_3_LENGTH = 1500
+_NFLOG_PAYLOAD = 9
+_PKTAP_TYPES = (149, 258)  # macOS writes the first
 _SNAP = b"\xaa\xaa\x03"
 
 
@@ -31,11 +36,13 @@ def by_ether_type(data: bytes, ether_type: int, at: int) -> int:
             ether_type, at = _BRIDGED_ETHERNET, at + 4  # a pseudowire's control word
         elif ether_type == _BRIDGED_ETHERNET:
             ether_type, at = data[at + 12] << 8 | data[at + 13], at + 14
+        elif ether_type == _BACKBONE_BRIDGING:
+            ether_type, at = _BRIDGED_ETHERNET, at + 4
         elif ether_type == _PPPOE_SESSION:
             return _ppp(data, at + 6)
         elif ether_type == _PPP_IN_GRE:
             return _ppp(data, at)
-        elif ether_type <= 1500 and data.startswith(_SNAP, at):
+        elif ether_type <= _LARGEST_802_3_LENGTH and data.startswith(_SNAP, at):
             ether_type, at = data[at + 6] << 8 | data[at + 7], at + 8
         else:
             return NOT_IP
@@ -46,12 +53,48 @@ def ethernet(data: bytes, at: int = 0) -> int:
     return by_ether_type(data, data[at + 12] << 8 | data[at + 13], at + 14)
 
 
+def ethernet_payload(data: bytes) -> tuple[int, int, int | None]:
+    """The EtherType after any VLAN tags, and the payload's offset. An 802.3 frame has type 0, and a known size."""
+    at = 12
+    while (ether_type := data[at] << 8 | data[at + 1]) in _VLAN_TYPES:
+        at += 4
+    return (0, at + 2, ether_type) if ether_type <= _LARGEST_802_3_LENGTH else (ether_type, at + 2, None)
+
+
 def _ppp(data: bytes, at: int = 0) -> int:
     if data.startswith(b"\xff\x03", at):
         at += 2
     if not data[at]:  # the protocol number may be compressed to its low byte
         at += 1
     return at + 1 if data[at] in (0x21, 0x57) else NOT_IP
+
+
+def _cisco_hdlc(data: bytes, at: int = 0) -> int:
+    return by_ether_type(data, data[at + 2] << 8 | data[at + 3], at + 4)
+
+
+def _serial(data: bytes, at: int = 0) -> int:
+    """The link types for PPP also carry Cisco HDLC, which has addresses of its own."""
+    return (_cisco_hdlc if data[at] in (0x0F, 0x8F) else _ppp)(data, at)
+
+
+def _nflog(data: bytes) -> int:
+    """The attributes are in the byte order of the recording host. Their types are small, which gives it away."""
+    at = 4
+    while at < len(data):
+        size, kind = struct.unpack_from("<HH" if data[6] else ">HH", data, at)
+        if kind == _NFLOG_PAYLOAD:
+            return at + 4
+        at += max(4, size + -size % 4)
+    return NOT_IP
+
+
+def _pktap(data: bytes) -> int:
+    size, _, link_type = struct.unpack_from("<III", data)
+    if link_type in _PKTAP_TYPES or link_type not in LINK_TYPES:
+        return NOT_IP
+    at = LINK_TYPES[link_type](data[size:])
+    return size + at if at >= 0 else at
 
 
 def _wireless(data: bytes, at: int = 0) -> int:
@@ -77,23 +120,28 @@ def _little_endian(data: bytes, start: int, end: int) -> int:
 LINK_TYPES: dict[int, Callable[[bytes], int]] = {
     0: lambda data: 4,  # BSD loopback
     1: ethernet,
-    9: _ppp,
+    9: _serial,
     12: lambda data: 0,  # raw IP, as some systems number it
     14: lambda data: 0,
-    50: _ppp,
+    50: _serial,
     51: lambda data: _ppp(data, 6),  # PPPoE without Ethernet
     101: lambda data: 0,  # raw IP
-    104: lambda data: by_ether_type(data, data[2] << 8 | data[3], 4),  # Cisco HDLC
+    104: _cisco_hdlc,
     105: _wireless,
     108: lambda data: 4,  # OpenBSD loopback
+    112: _cisco_hdlc,  # as NetBSD numbers it
     113: lambda data: by_ether_type(data, data[14] << 8 | data[15], 16),  # Linux cooked v1
     119: lambda data: _wireless(data, _little_endian(data, 4, 8)),  # Prism
     127: lambda data: _wireless(data, _little_endian(data, 2, 4)),  # radiotap
     163: lambda data: _wireless(data, int.from_bytes(data[4:8])),  # AVS
     192: lambda data: (_wireless if data[4] == 105 else ethernet)(data, _little_endian(data, 2, 4)),  # PPI
+    204: lambda data: _serial(data, 1),  # PPP after a byte for the direction
+    205: lambda data: _cisco_hdlc(data, 1),  # the same for Cisco HDLC
     228: lambda data: 0,  # raw IPv4
     229: lambda data: 0,  # raw IPv6
+    239: _nflog,
     276: lambda data: by_ether_type(data, data[0] << 8 | data[1], 20),  # Linux cooked v2
+    **dict.fromkeys(_PKTAP_TYPES, _pktap),
 }
 
 

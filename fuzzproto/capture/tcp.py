@@ -7,20 +7,21 @@ from operator import itemgetter
 from fuzzproto.capture.flow import FIRST_EPHEMERAL_PORT, FIRST_USER_PORT, Closing, Flow, Turn, address
 from fuzzproto.capture.packets import Endpoint, Packet
 from fuzzproto.capture.tcp_stream import Chunk, Segment, TcpStream
-from fuzzproto.session.model import Side, TransportType
+from fuzzproto.session.model import Side, TlsDetails, TransportType
 
 _FIN, _SYN, _RST, _PSH, _ACK = 1, 2, 4, 8, 16
 _LATE_PACKET_WINDOW = 1 << 20  # a closed connection's late packets have sequence numbers within this distance
 
 
 class _TcpConnection:
-    __slots__ = ("client", "closed", "opened", "streams")
+    __slots__ = ("client", "closed", "opened", "streams", "tls_mark")
 
     def __init__(self, first: Endpoint, second: Endpoint) -> None:
         self.streams = {first: TcpStream(), second: TcpStream()}
         self.client: Endpoint | None = None
         self.opened: int | None = None
         self.closed: tuple[Endpoint, int] | None = None  # who did so first, and in which frame
+        self.tls_mark: tuple[int, str] | None = None  # its frame and its ALPN
 
 
 class TcpFlows:
@@ -29,7 +30,7 @@ class TcpFlows:
         self._all: list[_TcpConnection] = []
 
     def add(self, packet: Packet, flags: int, frame: int) -> None:
-        src, dst, payload, size, _, seq, ack = packet
+        src, dst, payload, size, _, seq, ack, tls_mark = packet
         if src == dst:
             return
         connection = self._current.get((src, dst))
@@ -53,6 +54,8 @@ class TcpFlows:
                 peer.opened_at = acked
         if size:
             stream.segments.append(Segment(start, frame, payload, size, acked, bool(flags & _PSH)))
+        elif tls_mark is not None and not connection.tls_mark:
+            connection.tls_mark = frame, tls_mark
         if flags & _FIN:
             connection.closed = connection.closed or (src, frame)
             if stream.closed_at is None:
@@ -64,14 +67,25 @@ class TcpFlows:
         while self._all:  # each connection's segments are freed as its turns are made
             connection = self._all.pop()
             client = connection.client or _likely_client(connection, servers)
-            server = next(end for end in connection.streams if end != client)
-            ordered = _interleaved(connection.streams[client].chunks(), connection.streams[server].chunks())
-            if turns := list(_turns(ordered, address(client), address(server))):
-                closed = None
-                if connection.closed:
-                    closer, frame = connection.closed
-                    closed = Closing(Side.CLIENT if closer == client else Side.SERVER, frame)
-                yield Flow(TransportType.TCP, address(client), address(server), turns, False, connection.opened, closed)
+            if (flow := _flow(connection, client)).turns:
+                yield flow
+
+
+def _flow(connection: _TcpConnection, client: Endpoint) -> Flow:
+    server = next(end for end in connection.streams if end != client)
+    ends = address(client), address(server)
+    ordered = _interleaved(connection.streams[client].chunks(), connection.streams[server].chunks())
+    closed = None
+    if connection.closed:
+        closer, frame = connection.closed
+        closed = Closing(Side.CLIENT if closer == client else Side.SERVER, frame)
+    if not connection.tls_mark:
+        return Flow(TransportType.TCP, *ends, list(_turns(ordered, *ends)), False, connection.opened, closed)
+    (frame, alpn), chunks = connection.tls_mark, list(ordered)
+    before = list(_turns(((side, chunk) for side, chunk in chunks if chunk.frame < frame), *ends))
+    turns = [*before, *_turns(((side, chunk) for side, chunk in chunks if chunk.frame > frame), *ends)]
+    details = TlsDetails(not before, alpn)
+    return Flow(TransportType.TCP, *ends, turns, False, connection.opened, closed, len(before), details)
 
 
 def _is_reuse(connection: _TcpConnection, packet: Packet, flags: int) -> bool:

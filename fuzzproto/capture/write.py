@@ -1,14 +1,15 @@
-"""Writes conversations as a pcap of raw IP packets, with the handshakes and checksums that Wireshark expects."""
+"""Writes conversations as a pcap, with the handshakes and checksums that Wireshark expects."""
 
 import ipaddress
 import struct
 import time
 from typing import BinaryIO
 
+from fuzzproto.capture.tls_mark import tls_mark
 from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.model import Side, TransportType
+from fuzzproto.session.model import Side, TransportType, host_of, port_of
 
-RAW_IP = 101
+ETHERNET, RAW_IP = 1, 101
 LARGEST_SEGMENT = 65000
 _SYN, _ACK, _PUSH, _FIN = 0x02, 0x10, 0x18, 0x11
 _checksum = CHECKSUMS["internet"].compute
@@ -17,7 +18,7 @@ _checksum = CHECKSUMS["internet"].compute
 class PcapFile:
     def __init__(self, stream: BinaryIO, link_type: int = RAW_IP) -> None:
         self._stream = stream
-        self.frames = 0
+        self.link_type, self.frames = link_type, 0
         stream.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, link_type))
 
     def add(self, frame: bytes) -> None:
@@ -27,8 +28,26 @@ class PcapFile:
         self.frames += 1
 
 
+class RawPcapConversation:
+    """Writes Ethernet payloads, to a file of link type ETHERNET, or whole IP packets, to one of RAW_IP.
+
+    `client` and `server` are as in a flow, such as "[02:00:00:00:00:01]:35020". IP packets need neither.
+    """
+
+    def __init__(self, file: PcapFile, client: str = "", server: str = "") -> None:
+        self._file, self._ends = file, {Side.CLIENT: client, Side.SERVER: server}
+
+    def send(self, sender: Side, data: bytes, src: str = "") -> None:
+        """`src` is for an answer to a multicast, which does not come from the server's address."""
+        if self._file.link_type == ETHERNET:
+            ends = self._ends[sender.other], src or self._ends[sender]
+            ether_type = int(port_of(self._ends[Side.SERVER])) or min(len(data), 1500)  # 802.3 has a length there
+            data = bytes.fromhex("".join(map(host_of, ends)).replace(":", "")) + ether_type.to_bytes(2) + data
+        self._file.add(data)
+
+
 class PcapConversation:
-    """Writes one conversation. `client` and `server` are each an address and a port, of the same IP version."""
+    """Writes TCP or UDP as raw IP. `client` and `server` are each an address and a port, of the same IP version."""
 
     def __init__(
         self, file: PcapFile, transport: TransportType, client: tuple[str, int], server: tuple[str, int]
@@ -50,18 +69,24 @@ class PcapConversation:
         else:
             self._packet(sender, data, _PUSH)
 
-    def close(self) -> None:
+    def start_tls(self, alpn: str = "") -> None:
+        """Marks all that follows as the plain text of TLS."""
         if self._is_tcp:
-            for side, flags in ((Side.CLIENT, _FIN), (Side.SERVER, _FIN), (Side.CLIENT, _ACK)):
+            self._packet(Side.CLIENT, b"", _ACK, tls_mark(alpn))
+
+    def close(self, sender: Side = Side.CLIENT) -> None:
+        if self._is_tcp:
+            for side, flags in ((sender, _FIN), (sender.other, _FIN), (sender, _ACK)):
                 self._packet(side, b"", flags)
 
-    def _packet(self, sender: Side, data: bytes, flags: int) -> None:
+    def _packet(self, sender: Side, data: bytes, flags: int, options: bytes = b"") -> None:
         (src, src_port), (dst, dst_port) = self._ends[sender], self._ends[sender.other]
         if self._is_tcp:
             seq = self._sent[sender] % 2**32
             ack = self._sent[sender.other] % 2**32 if flags & _ACK else 0
             protocol, sum_at = 6, 16
-            body = struct.pack("!HHIIBBH4x", src_port, dst_port, seq, ack, 0x50, flags, 0xFFFF) + data
+            words = 5 + len(options) // 4
+            body = struct.pack("!HHIIBBH4x", src_port, dst_port, seq, ack, words << 4, flags, 0xFFFF) + options + data
             self._sent[sender] += len(data) + (1 if flags & 0x03 else 0)  # SYN and FIN take a sequence number
         else:
             protocol, sum_at = 17, 6

@@ -26,13 +26,13 @@ class FeedbackKind(StrEnum):
 
 class ServerPort(NamedTuple):
     number: str
-    transport: str | None  # tcp, udp, or None for either
+    transport: str | None  # tcp, udp, ether, ip, or None for any
 
 
 def parse_port(text: str) -> ServerPort:
-    match = re.fullmatch(r"0*([0-9]{1,5})(?:/(tcp|udp))?", text.strip().lower())
+    match = re.fullmatch(r"0*([0-9]{1,5})(?:/(tcp|udp|ether|ip))?", text.strip().lower())
     if not match:
-        raise ValueError("write a port, such as 80 or 53/udp")
+        raise ValueError("write a port, such as 80 or 53/udp, or for raw traffic a type, such as 35020/ether or 1/ip")
     return ServerPort(match[1], match[2])
 
 

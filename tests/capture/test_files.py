@@ -74,3 +74,11 @@ def test_damage_never_raises(modern, damage):
         assert read(bytes(content)).packets <= len(content) // 16
     except JobError as error:
         assert "header" in str(error)
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_the_modified_pcap_format(order):
+    packet = bytes(datagram(b"hi"))
+    record = struct.pack(order + "4I8x", 0, 0, len(packet), len(packet)) + packet
+    capture = read(pcap([], 101, order, 0xA1B2CD34) + record * 2)
+    assert (said(capture.flows[0]), capture.warnings) == ([b">hi"] * 2, [])

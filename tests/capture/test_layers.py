@@ -1,5 +1,7 @@
 """Scapy builds the frames, so our decoder is checked against an independent one."""
 
+import struct
+
 import pytest
 from scapy.contrib.geneve import GENEVE
 from scapy.contrib.mpls import MPLS
@@ -75,3 +77,41 @@ def test_other_traffic_on_a_tunnel_port_is_plain_udp():
 
 def test_encrypted_wifi_is_named():
     assert "encrypted" in read(pcap([Dot11(type=2, FCfield=0x41) / (b"x" * 40)], 105)).warnings[0]
+
+
+def nflog(order, packet):
+    prefix, payload = struct.pack(order + "HH4s", 7, 10, b"in"), struct.pack(order + "HH", 4 + len(packet), 9)
+    return b"\x02\0\0\0" + prefix + payload + packet
+
+
+DATAGRAM, FRAME = bytes(V4 / PORTS / b"hi"), bytes(ETHERNET / V4 / PORTS / b"hi")
+
+
+@pytest.mark.parametrize(
+    ("link_type", "frame"),
+    [
+        *((239, nflog(order, DATAGRAM)) for order in "<>"),
+        *((number, struct.pack("<III96x", 108, 1, 1) + FRAME) for number in (149, 258)),
+        (258, struct.pack("<III144x", 156, 1, 12) + DATAGRAM),
+        (1, bytes(ETHERNET / Dot1AD(type=0x88E7)) + bytes(4) + FRAME),
+        *((number, b"\x0f\0\x08\0" + DATAGRAM) for number in (9, 50, 104, 112)),
+        (205, b"\x01\x8f\0\x08\0" + DATAGRAM),
+        (204, b"\x01\xff\x03\0\x21" + DATAGRAM),
+    ],
+    ids=lambda value: value if isinstance(value, int) else "",
+)
+def test_further_links(link_type, frame):
+    assert said(read(pcap([frame], link_type)).flows[0]) == [b">hi"]
+
+
+@pytest.mark.parametrize(
+    ("link_type", "places"),
+    [
+        (276, [CookedLinuxV2(ifindex=3), CookedLinuxV2(ifindex=5)]),
+        (113, [CookedLinux(pkttype=3), CookedLinux(pkttype=4)]),
+    ],
+)
+@pytest.mark.parametrize(("passes", "sent"), [("01", 1), ("00", 2), ("0101", 2), ("0011", 2)])
+def test_copies_across_a_bridge_are_dropped_but_repeats_are_kept(link_type, places, passes, sent):
+    frames = [places[int(place)] / V4 / PORTS / b"hi" for place in passes]
+    assert said(read(pcap(frames, link_type)).flows[0]) == [b">hi"] * sent

@@ -1,4 +1,4 @@
-"""Sorts UDP datagrams into exchanges, also when a request is broadcast or its answer comes from another port."""
+"""Sorts datagrams into exchanges, also when a request is broadcast or its answer comes from another port."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,18 +9,21 @@ from fuzzproto.session.model import Side, TransportType
 
 
 @dataclass(slots=True)
-class _UdpExchange:
+class _DatagramExchange:
     client: Endpoint
     server: Endpoint
     flow: Flow
     answered: bool = False
 
 
-class UdpFlows:
-    def __init__(self) -> None:
-        self._known: dict[tuple[Endpoint, Endpoint], tuple[_UdpExchange, Side]] = {}
-        self._latest_of: dict[Endpoint, _UdpExchange] = {}  # by client
-        self._broadcasts: dict[tuple[int, int], _UdpExchange] = {}  # by client port and server port
+class DatagramFlows:
+    """For UDP, and for raw traffic, which has its EtherType or IP protocol in the place of both ports."""
+
+    def __init__(self, transport: TransportType) -> None:
+        self._transport = transport
+        self._known: dict[tuple[Endpoint, Endpoint], tuple[_DatagramExchange, Side]] = {}
+        self._latest_of: dict[Endpoint, _DatagramExchange] = {}  # by client
+        self._broadcasts: dict[tuple[int, int], _DatagramExchange] = {}  # by client port and server port
         self._all: list[Flow] = []
 
     def add(self, packet: Packet, frame: int) -> None:
@@ -38,7 +41,7 @@ class UdpFlows:
     def flows(self) -> Iterator[Flow]:
         return iter(self._all)
 
-    def _related(self, src: Endpoint, dst: Endpoint) -> tuple[_UdpExchange, Side] | None:
+    def _related(self, src: Endpoint, dst: Endpoint) -> tuple[_DatagramExchange, Side] | None:
         """The exchange that a datagram between two new endpoints continues."""
         (src_host, src_port), (dst_host, dst_port) = src, dst
         if latest := self._latest_of.get(dst):
@@ -52,14 +55,14 @@ class UdpFlows:
                 return broadcast, Side.SERVER
         return None
 
-    def _start(self, src: Endpoint, dst: Endpoint) -> tuple[_UdpExchange, Side]:
+    def _start(self, src: Endpoint, dst: Endpoint) -> tuple[_DatagramExchange, Side]:
         # Clients use low ports too (NFS, DHCP), so only a datagram to an ephemeral port is taken for a reply.
         (_, src_port), (dst_host, dst_port) = src, dst
         is_reply = (
             src_port < FIRST_USER_PORT and dst_port >= FIRST_EPHEMERAL_PORT and not _is_multicast_or_broadcast(dst_host)
         )
         client, server = (dst, src) if is_reply else (src, dst)
-        exchange = _UdpExchange(client, server, Flow(TransportType.UDP, address(client), address(server), []))
+        exchange = _DatagramExchange(client, server, Flow(self._transport, address(client), address(server), []))
         self._all.append(exchange.flow)
         self._latest_of[client] = exchange
         (_, client_port), (server_host, server_port) = client, server
@@ -70,4 +73,6 @@ class UdpFlows:
 
 def _is_multicast_or_broadcast(host: bytes) -> bool:
     """A subnet's broadcast address can only be guessed, from its last byte."""
+    if len(host) == 6:
+        return bool(host[0] & 1)
     return host[0] == 0xFF if len(host) == 16 else host[0] >= 224 or host[3] == 0xFF

@@ -1,0 +1,1 @@
+"""HAR files, in which browsers and proxies save HTTP traffic, to flows."""
