@@ -95,8 +95,9 @@ class Decoder:
                 options, at = at + 20, at + (words >> 4) * 4
                 if words < 0x50 or at > end:
                     raise IndexError
-                is_marked = options < at == end <= len(data) and data[options] == EXPERIMENTAL_OPTION
-                mark = marked_alpn(data[options:at]) if is_marked else None
+                mark = None
+                if options < at == end <= len(data) and data[options] == EXPERIMENTAL_OPTION:
+                    mark = marked_alpn(data[options:at])
                 return Packet((src, src_port), (dst, dst_port), data[at:end], end - at, flags, seq, ack, mark)
             if protocol == _UDP:
                 src_port, dst_port, size = _UDP_HEADER(data, at)

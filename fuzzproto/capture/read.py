@@ -8,7 +8,7 @@ from fuzzproto.capture.copies import COOKED_HEADERS, CopyFilter
 from fuzzproto.capture.datagrams import DatagramFlows
 from fuzzproto.capture.files import read_frames
 from fuzzproto.capture.flow import Flow, flows_are
-from fuzzproto.capture.packets import Decoder, RawPacket
+from fuzzproto.capture.packets import Decoder, Packet, RawPacket
 from fuzzproto.capture.raw import RawFlows
 from fuzzproto.capture.tcp import TcpFlows
 from fuzzproto.capture.tls.flows import decrypt_flows
@@ -47,7 +47,7 @@ def _read(stream: BufferedIOBase, name: str, keylog: str | None) -> Capture:
         decoded = decoder.decode_any(link_type, data, cut)
         if decoded is None:
             continue
-        packet = decoded.packet if isinstance(decoded, RawPacket) else decoded
+        packet = decoded if isinstance(decoded, Packet) else decoded.packet
         if len(packet.payload) < packet.size:
             shortened_packets += 1
             snapshot_length = max(snapshot_length, len(data))

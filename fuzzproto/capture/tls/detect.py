@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from fuzzproto.capture.flow import Flow, Turn
+from fuzzproto.capture.flow import Flow
 from fuzzproto.session.model import TransportType
 
 _CLIENT_HELLO = re.compile(rb"\x16\x03[\0-\x04]..\x01\0..\x03[\0-\x03]", re.DOTALL)
@@ -37,8 +37,4 @@ def find_start(flow: Flow) -> TlsStart | None:
 
 def starts_inside_tls(flow: Flow) -> bool:
     """Whether the capture began after the handshake."""
-    return all(map(_is_data_record, flow.turns[:2]))
-
-
-def _is_data_record(turn: Turn) -> bool:
-    return bool(_DATA_RECORD.match(turn.data))
+    return all(_DATA_RECORD.match(turn.data) for turn in flow.turns[:2])

@@ -28,7 +28,8 @@ def wrong_secret() -> Undecryptable:
 
 def no_handshake() -> Undecryptable:
     return Undecryptable(
-        Obstacle.NO_HANDSHAKE, "the capture lacks the whole handshake; record from before the client connects"
+        Obstacle.NO_HANDSHAKE,
+        "the capture lacks the whole handshake; start tcpdump -s 0 before the client connects",
     )
 
 
