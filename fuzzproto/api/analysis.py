@@ -36,6 +36,7 @@ class AnalysisRequest:
     csv: Path | None = None
     pcap: Path | None = None
     extensions: Extensions = field(default_factory=Extensions)
+    keylog: str | None = None
 
 
 def analyze_input(request: AnalysisRequest, each: Sequence[Callable[[Transaction], None]], note: Notify) -> Analysis:
@@ -67,7 +68,11 @@ def _source(request: AnalysisRequest, note: Notify) -> TransactionSource:
         return source_of(read_run(path), request.extensions)
     flows = [
         item.source
-        for item in read_input(request.name, note, InputOptions(extensions=request.extensions))
+        for item in read_input(
+            request.name,
+            note,
+            InputOptions(service=request.service, extensions=request.extensions, keylog=request.keylog),
+        )
         if isinstance(item.source, Flow)
     ]
     if not flows:

@@ -32,7 +32,10 @@ class Service(NamedTuple):
 
 
 def read_file(name: str, note: Notify, keylog: str | None, service: Service | None, flow: int | None) -> Numbered:
-    """`service` and `flow` choose nothing here. They only bring in what would otherwise be left out."""
+    """`service` and `flow` choose nothing here. They only bring in what would otherwise be left out.
+
+    The connections that carried nothing come last.
+    """
     label = "standard input" if name == "-" else name
     opened: Any = nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb")  # noqa: SIM115
     try:
@@ -63,7 +66,8 @@ def _read_capture(
         if flows or not warning.endswith(capture.obstacles):  # the error below names those
             note(f"{label}: {warning}")
     if flows:
-        return [each for each in enumerate(flows, 1) if each[0] == chosen or each[0] not in capture.left_out]
+        listed = [each for each in enumerate(flows, 1) if each[0] == chosen or each[0] not in capture.left_out]
+        return listed + list(enumerate(capture.empty, len(flows) + 1))
     packets = counted(capture.packets, "packet")
     if capture.obstacles:
         raise JobError(f"{label} has {packets}, but nothing that can be played: {'; '.join(capture.obstacles)}")

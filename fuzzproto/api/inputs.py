@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 
 from fuzzproto.api.grammars import is_grammar, sample_sessions
@@ -62,6 +63,10 @@ class Conversation:
     is_modelled: bool = False
 
     @property
+    def is_empty(self) -> bool:
+        return isinstance(self.source, Flow) and not self.source.turns
+
+    @property
     def service(self) -> Service:
         return Service(port_of(self.source.server), self.source.transport)
 
@@ -71,8 +76,11 @@ def is_model(name: str, extensions: Extensions) -> bool:
     return name.isidentifier() and not Path(name).is_file() and name in extensions.model_names()
 
 
-def read_input(name: str, note: Notify, options: InputOptions) -> list[Conversation]:
-    """A model has other conversations for each side that we may play."""
+def read_input(name: str, note: Notify, options: InputOptions, with_empty: bool = False) -> list[Conversation]:
+    """A model has other conversations for each side that we may play.
+
+    A connection that carried nothing matters only where a message has announced it.
+    """
     if is_model(name, options.extensions):
         from fuzzproto.infer.layouts.conversations import model_sessions
 
@@ -87,7 +95,7 @@ def read_input(name: str, note: Notify, options: InputOptions) -> list[Conversat
             f"cannot read {'standard input' if name == '-' else name}: {error.strerror}; "
             f"give a capture, a session file, or one of the models: {', '.join(options.extensions.model_names())}"
         ) from None
-    return [Conversation(*each) for each in found]
+    return [item for item in starmap(Conversation, found) if with_empty or not item.is_empty]
 
 
 def by_number(conversations: Sequence[Conversation], number: int, name: str) -> Conversation:

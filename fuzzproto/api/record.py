@@ -64,12 +64,13 @@ def record(source: TrafficSource, out: Path, dissect: bool, display: RecordingDi
         if all(turn.sender is Side.CLIENT for flow in capture.flows for turn in flow.turns):
             display.note("the server never answered; unless it only listens, check that it runs, and record again")
         found = [Conversation(number, flow) for number, flow in enumerate(capture.flows, 1)]
-        ties = all_ties(found)
+        empty = [Conversation(number, flow) for number, flow in enumerate(capture.empty, len(found) + 1)]
+        ties = all_ties(found + empty)
         services = [item for item in found if item.number not in ties.announced]
         if len({item.service for item in services}) > 1:
             display.note("the recording holds several services; choose one with --port when you use it")
         if not is_capture:
-            sessions = joined_sessions(services, found, ties, InputOptions(dissect=dissect), display.note)
+            sessions = joined_sessions(services, found + empty, ties, InputOptions(dissect=dissect), display.note)
             file.write(dump_sessions(sessions).encode())
     return len(found)
 

@@ -1,6 +1,6 @@
 """Chooses an input's conversations together with those that they need, and joins what belongs together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fuzzproto.api.inputs import Conversation, InputOptions, Service, choose
@@ -17,13 +17,13 @@ def chosen_with_ties(
 ) -> tuple[Sequence[Conversation], FlowTies]:
     """A flow on an announced port is no service to choose, unless the user asks for that very port or flow."""
     if options.flow or options.extensions.unwraps:  # what a plugin unwraps has other bytes than the flow
-        return choose(found, options, name), FlowTies()
+        return choose(_services(found, {}), options, name), FlowTies()
     announced = announced_flows(_flows(found))
     if options.service and any(
         item.number in announced and item.service.port == options.service.port for item in found
     ):
         announced = {}
-    chosen = choose([item for item in found if item.number not in announced], options, name)
+    chosen = choose(_services(found, announced), options, name)
     # A client gets back whatever value we give it, so there its connections stay apart.
     return chosen, FlowTies(announced, shared_values(_flows(chosen)) if options.side is Side.CLIENT else ())
 
@@ -31,9 +31,8 @@ def chosen_with_ties(
 def all_ties(found: Sequence[Conversation]) -> FlowTies:
     announced = announced_flows(_flows(found))
     services: dict[Service, list[Conversation]] = {}
-    for item in found:
-        if item.number not in announced:
-            services.setdefault(item.service, []).append(item)
+    for item in _services(found, announced):
+        services.setdefault(item.service, []).append(item)
     return FlowTies(announced, [value for alike in services.values() for value in shared_values(_flows(alike))])
 
 
@@ -49,6 +48,10 @@ def members(groups: Sequence[Sequence[int]], found: Sequence[Conversation], ties
         if item.number in wanted:
             source, is_announced = item.source, item.number in ties.announced
             yield replace(item, source=as_channel(source)) if is_announced and isinstance(source, Flow) else item
+
+
+def _services(found: Sequence[Conversation], announced: Container[int]) -> list[Conversation]:
+    return [item for item in found if item.number not in announced and not item.is_empty]
 
 
 def _flows(conversations: Sequence[Conversation]) -> Mapping[int, Flow]:

@@ -31,14 +31,14 @@ class Inputs(NamedTuple):
 
 
 def load_chosen(name: str, options: InputOptions, note: Notify) -> list[Session]:
-    found = read_input(name, note, options)
+    found = read_input(name, note, options, with_empty=True)
     chosen, ties = chosen_with_ties(found, options, name)
     return list(joined_sessions(chosen, found, ties, options, note))
 
 
 def _load_sample(name: str, options: InputOptions, note: Notify) -> Iterator[Session]:
     """A client may ask for anything that was recorded, so only a server's test leaves conversations out."""
-    found = read_input(name, note, options)
+    found = read_input(name, note, options, with_empty=True)
     chosen, ties = chosen_with_ties(found, options, name)
     flows = [item.source for item in chosen if isinstance(item.source, Flow)]
     if options.side is Side.SERVER:
@@ -63,8 +63,10 @@ def joined_sessions(
     groups = list(ties.groups(item.number for item in chosen))
     needed = {item.number: item for item in members(groups, found, ties)}
     among = {item.number: item for item in (found if teachers is None else teachers)} | needed
-    tokenized = sessions_of(list(needed.values()), [among[number] for number in sorted(among)], options, note)
-    sessions = dict(zip(needed, tokenized, strict=True))
+    spoken = [item for item in needed.values() if not item.is_empty]
+    teaching = [among[number] for number in sorted(among) if not among[number].is_empty]
+    sessions = {number: Session(item.source.transport, ()) for number, item in needed.items()}
+    sessions |= zip((item.number for item in spoken), sessions_of(spoken, teaching, options, note), strict=True)
     for group in groups:
         flows = {number: source for number in group if isinstance(source := needed[number].source, Flow)}
         parts = {number: TokenizedFlow(flow, sessions[number]) for number, flow in flows.items()}

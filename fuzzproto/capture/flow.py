@@ -43,6 +43,7 @@ class Flow:
     closed: Closing | None = None
     tls_from: int | None = None  # the index of the first turn that went through TLS or DTLS, and is held as plain text
     tls: TlsDetails = TlsDetails()  # noqa: RUF009
+    tls_frame: int = 0  # that of the handshake
 
     @property
     def first_frame(self) -> int:

@@ -23,6 +23,7 @@ class Capture(NamedTuple):
     left_out: frozenset[int]  # the numbers of flows that are still encrypted, among others that are not
     unlisted: list[Flow]  # raw traffic beside `flows`
     obstacles: tuple[str, ...]  # why other packets cannot be played
+    empty: list[Flow]  # connections that carried nothing, as for an empty file
 
 
 def read_capture(stream: BufferedIOBase, name: str, keylog: str | None = None) -> Capture:
@@ -77,7 +78,7 @@ def _read(stream: BufferedIOBase, name: str, keylog: str | None) -> Capture:
             f"{flows_are(damaged)} incomplete: {cause}. Whole legs are kept; the others are shown but not sent"
         )
     obstacles = (*decoder.refused, *sorted(() if has_tcp or decoder.refused else decoder.not_ip))
-    return Capture(flows, frame, warnings, left_out, unlisted, obstacles)
+    return Capture(flows, frame, warnings, left_out, unlisted, obstacles, tcp.empty)
 
 
 def _with_raw(flows: list[Flow], raw: RawFlows, has_other_packets: bool) -> tuple[list[Flow], list[Flow]]:

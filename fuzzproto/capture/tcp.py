@@ -28,6 +28,7 @@ class TcpFlows:
     def __init__(self) -> None:
         self._current: dict[tuple[Endpoint, Endpoint], _TcpConnection] = {}
         self._all: list[_TcpConnection] = []
+        self.empty: list[Flow] = []  # connections that carried nothing; known once `flows` has ended
 
     def add(self, packet: Packet, flags: int, frame: int) -> None:
         src, dst, payload, size, _, seq, ack, tls_mark = packet
@@ -69,6 +70,8 @@ class TcpFlows:
             client = connection.client or _likely_client(connection, servers)
             if (flow := _flow(connection, client)).turns:
                 yield flow
+            elif flow.opened and all(stream.opened_at is not None for stream in connection.streams.values()):
+                self.empty.append(flow)
 
 
 def _flow(connection: _TcpConnection, client: Endpoint) -> Flow:
@@ -85,7 +88,7 @@ def _flow(connection: _TcpConnection, client: Endpoint) -> Flow:
     before = list(_turns(((side, chunk) for side, chunk in chunks if chunk.frame < frame), *ends))
     turns = [*before, *_turns(((side, chunk) for side, chunk in chunks if chunk.frame > frame), *ends)]
     details = TlsDetails(not before, alpn)
-    return Flow(TransportType.TCP, *ends, turns, False, connection.opened, closed, len(before), details)
+    return Flow(TransportType.TCP, *ends, turns, False, connection.opened, closed, len(before), details, frame)
 
 
 def _is_reuse(connection: _TcpConnection, packet: Packet, flags: int) -> bool:

@@ -57,6 +57,7 @@ class PcapConversation:
             side: (ipaddress.ip_address(host).packed, port)
             for side, (host, port) in zip(Side, (client, server), strict=True)
         }
+        self._ended: set[Side] = set()
         self._sent = dict.fromkeys(Side, file.frames << 20)  # a new start, in case the ports have been used before
         if self._is_tcp:
             for side, flags in ((Side.CLIENT, _SYN), (Side.SERVER, _SYN | _ACK), (Side.CLIENT, _ACK)):
@@ -74,10 +75,17 @@ class PcapConversation:
         if self._is_tcp:
             self._packet(Side.CLIENT, b"", _ACK, tls_mark(alpn))
 
+    def end(self, sender: Side) -> None:
+        """This side has finished sending."""
+        if self._is_tcp and sender not in self._ended:
+            self._ended.add(sender)
+            self._packet(sender, b"", _FIN)
+
     def close(self, sender: Side = Side.CLIENT) -> None:
         if self._is_tcp:
-            for side, flags in ((sender, _FIN), (sender.other, _FIN), (sender, _ACK)):
-                self._packet(side, b"", flags)
+            self.end(sender)
+            self.end(sender.other)
+            self._packet(sender, b"", _ACK)
 
     def _packet(self, sender: Side, data: bytes, flags: int, options: bytes = b"") -> None:
         (src, src_port), (dst, dst_port) = self._ends[sender], self._ends[sender.other]

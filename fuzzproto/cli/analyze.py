@@ -70,8 +70,9 @@ def analyze(
             console.show([transaction_line(transaction)])
 
     chosen, whose = InputOptions.of(settings), Side(side) if side else None
+    wanted = TransactionFilter(**selection)
     request = AnalysisRequest(
-        name, TransactionFilter(**selection), settings.beacon, chosen.service, whose, csv, pcap, chosen.extensions
+        name, wanted, settings.beacon, chosen.service, whose, csv, pcap, chosen.extensions, chosen.keylog
     )
     analysis = analyze_input(request, [tell] if listing else [], console.warn)
     if as_json:

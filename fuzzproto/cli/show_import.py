@@ -17,7 +17,7 @@ from fuzzproto.config.settings import Settings
 def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     """List an input's flows, and show a conversation as tokens.
 
-    INPUT is a capture (pcap or pcapng, plain or gzip), a session file, a model, a grammar, or - for standard input.
+    INPUT is a capture (pcap or pcapng), a HAR file, a session file, a model, a grammar, or - for standard input.
     """
     from fuzzproto.api.inputs import InputOptions, by_number, read_input
     from fuzzproto.api.related import chosen_with_ties, group_numbers
@@ -28,7 +28,8 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     from fuzzproto.session.model import Side
 
     input_options = InputOptions.of(settings, Side(side))
-    found = read_input(name, console.warn, input_options)
+    everything = read_input(name, console.warn, input_options, with_empty=True)
+    found = [item for item in everything if not item.is_empty]
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found
     sessions = sessions_of(chosen, found, input_options, console.warn)
     groups = group_numbers(found)
@@ -46,8 +47,10 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     if len(chosen) == 1:
         console.show(["", *conversation(next(sessions))])
     elif len(set(groups.values())) == 1:
-        services, ties = chosen_with_ties(found, input_options, name)
-        console.show(["", *conversation(next(joined_sessions(services, found, ties, input_options, console.warn)))])
+        services, ties = chosen_with_ties(everything, input_options, name)
+        console.show(
+            ["", *conversation(next(joined_sessions(services, everything, ties, input_options, console.warn)))]
+        )
     else:
         console.say("Add --flow N to see a conversation.")
 

@@ -63,6 +63,8 @@ def _write(messages: Messages, stream: BinaryIO) -> tuple[dict[int, tuple[bytes,
     file = PcapFile(stream)
     frames: dict[int, tuple[bytes, int]] = {}
     for number, (flow, legs) in enumerate(messages):
+        if flow.transport.is_raw:
+            continue
         client = (f"10.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}", int(port_of(flow.client)))
         conversation = PcapConversation(file, flow.transport, client, ("192.0.2.1", int(port_of(flow.server))))
         for leg, data in legs:

@@ -10,7 +10,7 @@ from fuzzproto.extend.plugin import Plugin
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.revise import as_one_leaf, with_tokens
-from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, TransportType, underived, walk
+from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, underived, walk
 
 
 def as_flow(session: Session) -> Flow:
@@ -23,7 +23,7 @@ def unwrapped(flow: Flow, pipeline: PluginPipeline) -> Flow:
     turns = [
         turn._replace(data=message, frames=turn.frames[:1])
         for turn in flow.turns
-        for message in pipeline.unwrapped(turn.data, flow.transport is TransportType.UDP, turn.sender)
+        for message in pipeline.unwrapped(turn.data, flow.transport.has_datagrams, turn.sender)
         if message
     ]
     is_framed = any(type(plugin).message_end is not Plugin.message_end for plugin in pipeline.unwrappers[-1:])

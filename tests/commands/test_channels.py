@@ -80,12 +80,21 @@ def test_curl_is_served_mutated_downloads(mode):
     assert Path("got.txt").read_text().endswith("some notes\nelse notes\n") and not report["warnings"]
 
 
+def test_a_channel_that_carries_nothing_is_opened_too():
+    server = peers.vsftpd(Path.cwd())
+    with recorded(server.command, "listing.pcap"):
+        assert run(f"curl -sS {FTP}/") == ""
+    assert "opens channel 2" in fuzzproto("replay", "listing.pcap", *server.arguments(), status=0).stdout
+
+
 def test_an_uploading_client_is_served_to_its_end():
     Path("notes.txt").write_text("some notes\n")
     with recorded(DEPOT):
         run(f"curl -sS -u ann:secret -T notes.txt {FTP}/")
-    client = "curl -sS -u ann:secret -T notes.txt ftp://127.0.0.1:{port}/".split()
-    shown = fuzzproto("replay", "session.yaml", "--serve", "--isolate", "--", *client, status=0).stdout
+    client = ["curl", "-sS", "-u", "ann:secret", "-T", "notes.txt", "ftp://127.0.0.1:{port}/"]
+    shown = fuzzproto(
+        "replay", "session.yaml", "--listen", "tcp://127.0.0.1:{port}", "--isolate", "--", *client, status=0
+    ).stdout
     assert shown.index("some notes") < shown.index("226") < shown.index("Outcome: succeeded")
 
 

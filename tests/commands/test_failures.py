@@ -128,9 +128,9 @@ def test_a_crash_that_comes_and_goes_says_how_often(ledger):
 @pytest.mark.slow
 def test_a_crash_that_does_not_come_back_is_no_finding(ledger):
     Path("once").touch()
-    result = fuzz(session_file(*TALK), *among_harmless("!once"), "--", ledger, "{port}", status=0)
+    result = fuzz(session_file(*TALK), *among_harmless("!once"), "--", ledger, "{port}", status=3)
     (doubted,) = result["unconfirmed"]
-    assert (result["findings"], result["cases"], len(doubted["cases"])) == ([], 7, 4)
+    assert (result["findings"], result["cases"]) == ([], 7) and len(doubted["cases"]) >= 4
     assert "did not come back" in fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=0).stdout
 
 

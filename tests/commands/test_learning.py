@@ -58,13 +58,18 @@ def test_a_handle_too_short_to_recognise_is_learned_from_the_replay(habit):
     ("messages", "cause"),
     [
         ((b">OPEN\n", b"<200 handle 7\n", b">USE 49\n", FINE), "compute something from it"),
-        ((b">HELLO\n", FINE), "accounts, files or settings"),
         ((b">\x16\x03\x01\x00\x02\x01\x00", b"<\x16\x03\x03\x00\x01\x02"), "'fuzzproto record'"),
     ],
 )
 @pytest.mark.slow
 def test_a_divergence_names_its_likely_cause(messages, cause):
     assert cause in fuzzproto("replay", session_file(*messages), *picky("handle"), status=1).stdout
+
+
+@pytest.mark.slow
+def test_no_cause_is_named_for_a_divergence_that_nothing_explains():
+    shown = fuzzproto("replay", session_file(b">HELLO\n", FINE), *picky("handle"), status=1).stdout
+    assert "diverges" in shown and "cause" not in shown
 
 
 def first_tokens(shown):

@@ -1,18 +1,15 @@
 """Real clients are recorded, and their servers then fuzzed from the recording."""
 
 import json
-import os
-import signal
 import socket
 import stat
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import peers
-from helpers import SCRIPTED, eventually, fuzz, fuzzproto, refusal
+from helpers import SCRIPTED, fuzz, fuzzproto, refusal
 from recorder import recording, run, serving
 
 pytestmark = pytest.mark.usefixtures("network")

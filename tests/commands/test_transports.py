@@ -123,10 +123,10 @@ def test_an_echo_written_by_hand_carries_the_live_ticket():
 
 
 @pytest.mark.slow
-def test_later_replies_that_differ_fail_a_replay_but_only_warn_a_run():
+def test_later_replies_that_differ_fail_a_replay_and_leave_a_run_incomplete():
     recording = session_file(*PING, b">OTHER\n", b"<200 fine\n")
     assert "diverges from the recording at leg 4" in fuzzproto("replay", recording, *scripted("plain"), status=1).stdout
-    assert "diverges at leg 4" in fuzzproto("fuzz", recording, "--cases", 5, *scripted("plain"), status=0).stderr
+    assert "diverges at leg 4" in fuzzproto("fuzz", recording, "--cases", 5, *scripted("plain"), status=3).stderr
 
 
 def test_a_target_that_never_answers_stops_the_job_and_leaves_no_folder():

@@ -100,7 +100,7 @@ def _decrypted(flow: Flow, start: TlsStart | None, keys: "KeySchedule") -> Flow:
     decrypt = decrypt_stream if flow.transport is TransportType.TCP else decrypt_datagrams
     turns, handshake = decrypt(inside, keys)
     details = TlsDetails(not before, handshake.alpn, handshake.server_name)
-    return replace(flow, turns=before + turns, tls_from=len(before), tls=details)
+    return replace(flow, turns=before + turns, tls_from=len(before), tls=details, tls_frame=inside[0].frames[0][1])
 
 
 def _split(turn: Turn, at: int) -> tuple[Turn, Turn]:

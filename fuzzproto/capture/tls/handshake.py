@@ -48,6 +48,7 @@ class Handshake:
     is_encrypt_then_mac: bool = False
     server_name: str = ""
     alpn: str = ""
+    offered_protocols: tuple[str, ...] = ()  # the client's, for ALPN
     offers_early_data: bool = False
     accepts_early_data: bool | None = None  # None until the server has said
     session_id: bytes = b""  # the client's; a server that resumes the session repeats it
@@ -79,6 +80,10 @@ class Handshake:
         extensions = message.extensions()
         self.client_random, self.server_random, self.issued_sessions = client_random, b"", ()
         self.server_name = _first_name(extensions.get(_SERVER_NAME, b""), 5)
+        protocols = _Cursor(extensions.get(_ALPN, b"")[2:])
+        self.offered_protocols = tuple(
+            name.decode() for name in iter(lambda: protocols.vector(1), b"") if name.isascii()
+        )
         self.offers_early_data = _EARLY_DATA in extensions
         self.session_id, self.resumed_session = session_id, extensions.get(_TICKET) or session_id
 
@@ -98,6 +103,13 @@ class Handshake:
         self.issued_sessions = (session_id,)
         if session_id != self.session_id:
             self.resumed_session = b""
+
+
+def client_hello_of(message: bytes) -> Handshake:
+    """`message` begins with its type and length."""
+    handshake = Handshake()
+    handshake.read(CLIENT_HELLO, message[4:])
+    return handshake
 
 
 def _first_name(extension: bytes, start: int) -> str:

@@ -112,6 +112,9 @@ class LockoutWatch(Task):
         case = clean_case(session, recording.clean[session], "clean-check")
         observation = self._executor.run(case)
         failure = self._oracles.judge(case, observation)
+        if is_counted and not failure and observation.outcome is Outcome.UNANSWERED:  # a restart would hide a hang
+            observation = observation._replace(target=self._executor.probe().target)
+            failure = self._oracles.judge(case, observation)
         if is_counted:
             self._failures.take_unnumbered(Result(case, observation, failure))
         if failure or observation.outcome is Outcome.REFUSED:

@@ -51,7 +51,7 @@ def with_tls(session: Session, flow: Flow) -> Session:
     at = next((index for index, leg in enumerate(session.legs) if (leg.frame or 0) >= frame), len(session.legs))
     places = {index: index + 1 if index >= at else index for index in range(len(session.legs))}
     legs = [with_echoes_moved(leg, places) for leg in session.legs]
-    legs.insert(at, action_leg(Side.CLIENT, ChannelAction.START_TLS))
+    legs.insert(at, action_leg(Side.CLIENT, ChannelAction.START_TLS, frame=flow.tls_frame))
     return replace(session, legs=tuple(legs), tls=replace(flow.tls, is_from_start=False))
 
 
@@ -112,8 +112,9 @@ class _Joiner:
         if is_stream and channel and (is_announced or session.legs[0].sender is Side.SERVER):
             yield action(frame, opener, ChannelAction.OPEN)
         main = next(iter(self._parts.values())).session
-        if is_stream and session.tls.is_from_start and (is_announced or not main.tls.is_from_start):
-            yield action(frame := flow.first_frame, Side.CLIENT, ChannelAction.START_TLS)
+        if is_stream and flow.tls_from == 0 and (is_announced or not main.tls.is_from_start):
+            frame = flow.tls_frame or frame
+            yield action(frame, Side.CLIENT, ChannelAction.START_TLS)
         for index, leg in enumerate(session.legs):
             # Of requests that overlap, each is played with its answer, since one reply is awaited at a time.
             is_answer = index and leg.sender is Side.SERVER and session.legs[index - 1].sender is Side.CLIENT

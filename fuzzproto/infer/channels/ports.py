@@ -60,7 +60,7 @@ def announced_flows(flows: Mapping[int, Flow]) -> dict[int, AnnouncedFlow]:
         return {}
     search = _PortSearch(flows)
     for numbers in services.values():
-        search.try_service(numbers)
+        search.try_service(sorted(numbers, key=lambda number: flows[number].opened or flows[number].first_frame))
     return search.found
 
 
@@ -96,7 +96,7 @@ class _PortSearch:
         """The latest first."""
         between = self._by_hosts[_hosts(flow)]
         start = bisect_left(between, _Said(flow.opened or flow.first_frame, 0, 0))
-        for said in reversed(between[max(0, start - _TURNS_SCANNED) : start]):
+        for said in map(between.__getitem__, reversed(range(max(0, start - _TURNS_SCANNED), start))):
             if said.flow not in self.found and self._flows[said.flow].server != flow.server:
                 yield said
 

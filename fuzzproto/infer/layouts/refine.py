@@ -7,7 +7,7 @@ from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.extend.model import Model
 from fuzzproto.infer.layouts.parts import Part, parts_of, tokens_of
 from fuzzproto.infer.revise import with_tokens
-from fuzzproto.session.model import Echo, Kind, Leg, Session, Token, TransportType, leaves
+from fuzzproto.session.model import Echo, Kind, Leg, Session, Token, leaves
 
 _RELATED_LEGS = 200
 _LARGEST_MESSAGE = 1 << 17
@@ -18,7 +18,7 @@ def refined(flow: Flow, model: Model, infer: Callable[[Flow], Session]) -> Sessi
     legs: list[Leg] = []
     is_known = False
     for turn in flow.turns:
-        for at, data, whole in _messages(turn, model, flow.transport is TransportType.UDP):
+        for at, data, whole in _messages(turn, model, flow.transport.has_datagrams):
             _, frame = max((offset, number) for offset, number in turn.frames if offset <= at)
             if whole and not turn.missing:
                 own, is_known = [Leg(turn.sender, tokens_of(whole, data), turn.src, turn.dst, frame)], True

@@ -20,7 +20,6 @@ def pcap(finding: FindingRecord, run: Run) -> bytes:
     server_port = int(recorded) if is_port else _UNKNOWN_PORT
     last = {packet.connection: at for at, packet in enumerate(finding.packets)}
     opened: dict[int, tuple[PcapConversation, Side]] = {}  # each with the side that opened it
-    closers: dict[int, Side] = {}
     for at, packet in enumerate(finding.packets):
         number, action = packet.connection, packet.event.action if packet.event else None
         if number not in opened:
@@ -28,7 +27,9 @@ def pcap(finding: FindingRecord, run: Run) -> bytes:
         conversation, opener = opened[number]
         sender = Side.CLIENT if packet.sender is opener else Side.SERVER
         if action is ChannelAction.CLOSE:
-            closers.setdefault(number, sender)
+            conversation.end(sender)
+        elif action is ChannelAction.START_TLS:
+            conversation.start_tls()
         elif packet.data:
             conversation.send(sender, packet.data)
         if at == last[number]:
