@@ -59,9 +59,9 @@ def vsftpd(folder: Path, tls: bool = False) -> Peer:
     """Anyone may store files in folder/ftp. With `tls`, it refuses all that is not encrypted."""
     (root := folder / "ftp").mkdir(exist_ok=True)
     settings = (
-        "listen=YES listen_address=127.0.0.1 run_as_launching_user=YES seccomp_sandbox=NO isolate=NO isolate_network=NO "
-        "anonymous_enable=YES write_enable=YES anon_upload_enable=YES anon_other_write_enable=YES anon_umask=022 "
-        f"anon_root={root} delay_failed_login=0 max_per_ip=0 max_clients=0"
+        "listen=YES listen_address=127.0.0.1 run_as_launching_user=YES seccomp_sandbox=NO isolate=NO "
+        "isolate_network=NO anonymous_enable=YES write_enable=YES anon_upload_enable=YES "
+        f"anon_other_write_enable=YES anon_umask=022 anon_root={root} delay_failed_login=0 max_per_ip=0 max_clients=0"
     )
     if tls:
         settings += (

@@ -67,7 +67,7 @@ def _read_capture(
             note(f"{label}: {warning}")
     if flows:
         listed = [each for each in enumerate(flows, 1) if each[0] == chosen or each[0] not in capture.left_out]
-        return listed + list(enumerate(capture.empty, len(flows) + 1))
+        return [*listed, *enumerate(capture.empty, len(flows) + 1)]
     packets = counted(capture.packets, "packet")
     if capture.obstacles:
         raise JobError(f"{label} has {packets}, but nothing that can be played: {'; '.join(capture.obstacles)}")

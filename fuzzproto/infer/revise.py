@@ -33,6 +33,15 @@ def with_echoes_moved(leg: Leg, places: Mapping[int, int]) -> Leg:
     return with_tokens(leg, moved)
 
 
+def with_leaf(leg: Leg, start: int, end: int) -> Leg:
+    """Makes one leaf of a range, whatever was taken to be there."""
+    field_map = FieldMap.of(leg)
+    if (start, end) in field_map.leaves:
+        return leg
+    field_map.carve(start, end, "", as_leaf=True)
+    return replace(leg, tokens=field_map.build())
+
+
 def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
     """Joins the leaves of each group that has one of these names."""
     gone: dict[int, int] = {}

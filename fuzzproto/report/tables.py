@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from fuzzproto.replay.player import Outcome
+from fuzzproto.session.describe import describe_leg
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
 
@@ -22,6 +23,8 @@ def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
 def leg_label(run: Run, session: int, leg: int) -> str:
     """The leg's number, with the start of its text, or else with its name."""
     recorded = run.sessions[session].legs[leg]
+    if recorded.action:
+        return f"{leg_number(run, session, leg)} ({describe_leg(recorded, 0)})"
     start = harmless(recorded.name) if recorded.name and not recorded.tokens[0].is_text else escaped(recorded.data[:28])
     return f"{leg_number(run, session, leg)} {start}"
 

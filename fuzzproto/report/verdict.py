@@ -46,7 +46,7 @@ def lesser_warnings(run: Run) -> list[str]:
     """Those that do not change the exit status."""
     excused = {(each.session, each.leg) for each in run.untested}
     rows = {leg: row for leg, row in tables.by_leg(run).items() if leg not in excused} if run.ended else {}
-    no_case = [leg for leg, row in rows.items() if not row.total()]
+    no_case = [leg for leg, row in rows.items() if not row.total() and not _is_action(run, leg)]
     no_reach = [leg for leg, row in rows.items() if 0 < row.total() == row[Outcome.UNREACHED]]
     warnings = list(run.warnings)
     if no_case and not run.findings:
@@ -65,3 +65,8 @@ def _legs(run: Run, legs: Sequence[tuple[int, int]]) -> str:
 
 def _shortened(lines: list[str], rest: str) -> list[str]:
     return lines if len(lines) <= _MOST_LISTED else [*lines[:_MOST_LISTED], f"{len(lines) - _MOST_LISTED} {rest}"]
+
+
+def _is_action(run: Run, leg_id: tuple[int, int]) -> bool:
+    session, leg = leg_id
+    return run.sessions[session].legs[leg].action is not None

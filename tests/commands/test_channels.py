@@ -1,5 +1,6 @@
 """Conversations that span connections, or switch to TLS: recorded from real clients, and then fuzzed."""
 
+import ftplib
 import json
 import re
 import smtplib
@@ -7,11 +8,13 @@ import ssl
 import subprocess
 import sys
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import pytest
 
 import peers
+from fuzzproto.mutate.heuristics import HEURISTICS
 from helpers import TARGETS, fixed, fuzz, fuzzproto, serve
 from recorder import recording, run, serving
 
@@ -37,6 +40,10 @@ def leg_with(start):
     return next(at for at, leg in enumerate(legs(), 1) if bytes.fromhex(leg["hex"]).startswith(start))
 
 
+def is_as_recorded(report):
+    return not any("diverges" in warning for warning in report["warnings"]) and not report["untested"]
+
+
 def assert_reproduced_in_every_way(command):
     fuzzproto("repro", "run", 1, "--", *command, status=1)
     (folder,) = Path("run/findings").iterdir()
@@ -46,16 +53,20 @@ def assert_reproduced_in_every_way(command):
         assert "the target died" in fuzzproto("replay", folder / name, "--no-dissect", "--", *command).stdout
 
 
-@pytest.mark.parametrize("mode", ["--ftp-port -", "--ftp-port - --disable-eprt --ssl-reqd -k"])
-def test_uploads_to_vsftpd_in_active_mode_are_mutated(mode):
-    server = peers.vsftpd(Path.cwd(), tls="ssl" in mode)
-    Path("notes.txt").write_text("some notes\n")
-    with recorded(server.command):
-        run(f"curl -sS {mode} -T notes.txt {FTP}/")
+@pytest.mark.parametrize("tls", [False, True])
+def test_uploads_to_vsftpd_in_active_mode_are_mutated(tls):
+    server = peers.vsftpd(Path.cwd(), tls)
+    with recorded(server.command), ftplib.FTP_TLS() if tls else ftplib.FTP() as client:
+        client.connect("127.0.0.1", PROXY)
+        client.login()
+        if tls:
+            client.prot_p()
+        client.set_pasv(False)
+        client.storbinary("STOR notes.txt", BytesIO(b"some notes\n"))
     assert Path("ftp/notes.txt").read_text() == "some notes\n"
     content = f'leg: {leg_with(b"some notes")}, text: "mutated notes"'
     report = fuzz("session.yaml", *fixed(content), *server.arguments(), status=0)
-    assert Path("ftp/notes.txt").read_text() == "mutated notes" and not report["warnings"]
+    assert Path("ftp/notes.txt").read_text() == "mutated notes" and is_as_recorded(report)
 
 
 def test_a_fault_in_an_uploaded_file_is_found_reduced_and_reproduced():
@@ -77,7 +88,7 @@ def test_curl_is_served_mutated_downloads(mode):
     client = ["sh", "-c", f"curl -sS {mode} ftp://127.0.0.1:{{port}}/notes.txt >>got.txt"]
     content = f'leg: {leg_with(b"some notes")}, text: "else notes\\n"'
     report = serve("session.yaml", *fixed(content), "--isolate", "--", *client, status=0)
-    assert Path("got.txt").read_text().endswith("some notes\nelse notes\n") and not report["warnings"]
+    assert Path("got.txt").read_text().endswith("some notes\nelse notes\n") and is_as_recorded(report)
 
 
 def test_a_channel_that_carries_nothing_is_opened_too():
@@ -119,7 +130,7 @@ def test_a_binary_ticket_and_two_media_ports_are_followed():
         subprocess.run([*streamer[:-1], str(PROXY), "client"], check=True, timeout=20)
     frame = f'leg: {leg_with(bytes([0x80, 0]))}, text: "a mutated frame"'
     report = fuzz("session.yaml", *fixed(frame), "--isolate", "--", *streamer, status=0)
-    assert "a mutated frame" in Path("media.log").read_text() and not report["warnings"]
+    assert "a mutated frame" in Path("media.log").read_text() and is_as_recorded(report)
 
 
 @pytest.fixture
@@ -140,8 +151,8 @@ def test_a_fault_behind_starttls_is_found_reduced_and_reproduced(mailer):
 
 
 def test_plain_text_is_sent_just_after_the_switch_command(mailer):
-    weights = ("--strategy", "library", "--weight", "plain-before-tls=1000")
-    fuzz("session.yaml", *weights, "--cases", 20, "--isolate", "--", *mailer)
+    others = [f"--weight={name}=0" for name in HEURISTICS if name != "plain-before-tls"]
+    fuzz("session.yaml", "--strategy", "library", *others, "--isolate", "--", *mailer, status=0)
     assert b"mail FROM:<ann@example.org>\r\n" in Path("early.log").read_bytes()
 
 

@@ -99,3 +99,19 @@ def test_a_damaged_file_is_read_or_refused_but_never_raises(data):
         assert load(bytes(text))[0].legs
     except JobError as error:
         assert "s.yaml" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("leg", "message"),
+    [
+        ("{from: client, channel: 3, action: open}", "channel 3 is not listed"),
+        ("{from: client, action: open, tokens: [{string: a}]}", "either 'tokens' or an 'action'"),
+        ("{from: client, action: shut}", "open, close"),
+        ("{from: client, tokens: [{port: channel 1, text: '5'}]}", "channel 1"),
+        ("{from: client, tokens: [{port: 5000, text: '5000'}]}", "such as 'channel 2'"),
+    ],
+)
+def test_a_mistake_about_channels_is_named(leg, message):
+    text = f"version: 2\nsessions:\n- {{transport: tcp, channels: [{{id: 2, transport: tcp}}], legs: [{leg}]}}\n"
+    with pytest.raises(JobError, match=message):
+        load_sessions(text.encode(), "s.yaml")

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
+from fuzzproto.infer.channels.place import Place
 from fuzzproto.infer.channels.ports import AnnouncedFlow
 from fuzzproto.infer.channels.values import SharedValue
 
@@ -31,6 +33,18 @@ class FlowTies:
         for number, announced in self.announced.items():
             by_control.setdefault(announced.control, []).append(number)
         return by_control
+
+    @cached_property
+    def _places(self) -> dict[int, set[Place]]:
+        ports = (each.place for announced in self.announced.values() for each in announced.announcements)
+        by_flow: dict[int, set[Place]] = {}
+        for place in chain(ports, *self.values):
+            by_flow.setdefault(place.flow, set()).add(place)
+        return by_flow
+
+    def places(self, number: int) -> list[Place]:
+        """Where the flow holds what ties it to others."""
+        return sorted(self._places.get(number, ()))
 
     def groups(self, numbers: Iterable[int]) -> Iterator[list[int]]:
         """Each holds some of these flows, with the flows that issue their values, and the channels of all.

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from fuzzproto.infer.channels.groups import FlowTies
 from fuzzproto.infer.channels.place import Place
 from fuzzproto.infer.echo_tokens import add_echoes
 from fuzzproto.infer.echoes import RepeatedValue
-from fuzzproto.infer.revise import with_echoes_moved
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.revise import with_echoes_moved, with_leaf
 from fuzzproto.session.lost_echoes import without_lost_echoes
 from fuzzproto.session.model import Channel, ChannelAction, Leg, Session, Side, TransportType, action_leg, host_of
 
@@ -63,7 +64,7 @@ def joined(parts: Mapping[int, TokenizedFlow], ties: FlowTies) -> Session:
 
 class _Joiner:
     def __init__(self, parts: Mapping[int, TokenizedFlow], ties: FlowTies) -> None:
-        self._parts, self._ties = parts, ties
+        self._parts, self._ties = {number: _unsplit(part, ties.places(number)) for number, part in parts.items()}, ties
         self._announced = {number: ties.announced[number] for number in parts if number in ties.announced}
         self._services = [number for number in parts if number not in self._announced]
         # Flows that follow one announcement are one channel, which is opened again.
@@ -169,8 +170,28 @@ class _Joiner:
             issued, used = self._locate(value.issued), self._locate(value.used)
             if issued and used and issued < used:
                 (leg, start), size = used, value.used.end - value.used.start
-                legs = add_echoes(legs, [RepeatedValue(leg, start, start + size, *issued)]) or legs
+                carved = list(legs)
+                for at, offset in (issued, used):  # this is better evidence than that for a length in the value
+                    carved[at] = with_leaf(legs[at], offset, offset + size)
+                whole = [replace(each, tokens=without_lost_echoes(each.tokens, carved)) for each in carved]
+                legs = add_echoes(whole, [RepeatedValue(leg, start, start + size, *issued)]) or legs
         return legs
+
+
+def _unsplit(part: TokenizedFlow, places: Iterable[Place]) -> TokenizedFlow:
+    """Undoes the splits of a turn that run through one of these values."""
+    flow, session = part
+    for place in places:
+        legs, offset = session.legs, place.offset_in(flow)
+        starts = [0, *accumulate(len(leg.data) for leg in legs)]
+        first, last = (bisect_right(starts, at) - 1 for at in (offset, offset + place.end - place.start - 1))
+        if first < last < len(legs):
+            kept = [*range(first), *range(last + 1, len(legs))]
+            moved = {index: index if index < first else index - (last - first) for index in kept}
+            one = replace(legs[first], tokens=FieldMap(b"".join(leg.data for leg in legs[first : last + 1])).build())
+            after = (with_echoes_moved(leg, moved) for leg in legs[last + 1 :])
+            session = replace(session, legs=(*legs[:first], one, *after))
+    return TokenizedFlow(flow, session)
 
 
 def _frame(entry: _Entry) -> float:

@@ -53,6 +53,10 @@ class RelayEnd(Connection):
         if how is Outcome.CLOSED and self._is_accepted and not self.layer:
             self.is_reading = False  # it may have finished sending, and still wait for the answer
             other._is_half_closing = not other.layer  # TLS has no half-close
+        elif how is Outcome.CLOSED and self.layer and other.layer and other.is_open and not other.stream.datagrams:
+            # Closing at once would reset the connection if the other program is still sending its session tickets.
+            self.finished = other._is_half_closing = True
+            other.outbox += other.layer.close()
         else:
             self.was_refused = how in (Outcome.REFUSED, Outcome.UNANSWERED)
             self.finished = other._is_closing = True
