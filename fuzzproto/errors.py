@@ -14,6 +14,10 @@ class Interrupted(JobError):
         super().__init__(message)
 
 
+class NoAnswer(JobError):
+    """The target has not taken part in the clean conversation. Another way to reach it may work."""
+
+
 class ExtensionError(JobError):
     """A plugin or a model is at fault."""
 

@@ -151,12 +151,16 @@ def resumed_job(request: FuzzRequest, run: Run, progress: Progress) -> FuzzJob:
         run, replace(settings.with_stored(run.setup.settings), feedback=FeedbackKind(run.setup.feedback))
     )
     corpus = read_corpus(Path(run.folder))
-    resume = ResumeState(run.next_case, run.cases, run.seconds, list(run.failures.values()), run.planned, corpus)
+    findings = list(run.failures.values())
+    resume = ResumeState(
+        run.next_case, run.cases, run.seconds, findings, run.planned, corpus, run.setup.largest_message
+    )
     return FuzzJob(run.sessions, target, plan_of(run), baseline, revise=False, resume=resume)
 
 
 def new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
-    plan, settings = job.plan, job.target.settings
+    target = job.target.adopting(start.alternative)
+    plan, settings = job.plan, target.settings
     fixed_cases, _ = plan.fixed_cases or (None, "")
     setup = RunSetup(
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -179,6 +183,7 @@ def new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
             name: {key: list(values) for key, values in by_key.items()}
             for name, by_key in start.plugin_heuristics.items()
         },
+        largest_message=target.transport.largest_message,
         digest=start.digest,
         legs=[(session + 1, leg + 1) for session, leg in start.legs],
         heuristics=start.heuristics,

@@ -128,7 +128,7 @@ def _case_maker(run: Run) -> Callable[[Case | int], Case]:
 
 
 def _plan(run: Run) -> Plan:
-    plan = Plan(Seeds(run.sessions, run.side, run.setup.datagrams), plan_of(run))
+    plan = Plan(Seeds(run.sessions, run.side, run.setup.datagrams, run.setup.largest_message), plan_of(run))
     if plan.digest() != run.setup.digest:
         raise JobError(
             f"{run.folder} holds its passing cases only as numbers, and this release makes other cases. "

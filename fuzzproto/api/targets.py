@@ -9,8 +9,8 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-from fuzzproto.api.transports import transport_for_client, transport_to_server
-from fuzzproto.config.settings import ID_PLACEHOLDER, INTERFACE_PLACEHOLDER, Settings
+from fuzzproto.api.transports import alternatives_to, transport_for_client, transport_to_server
+from fuzzproto.config.settings import ID_PLACEHOLDER, INTERFACE_PLACEHOLDER, PTY_PLACEHOLDER, Settings
 from fuzzproto.config.values import FeedbackKind, beacon_port, split_command
 from fuzzproto.errors import JobError
 from fuzzproto.execute.target_config import AgentAccess, TargetConfig
@@ -43,18 +43,22 @@ def target_config(settings: Settings, sessions: Sequence[Session], side: Side, m
         transport = transport_for_client(settings, sessions, model)
     if settings.command_has(INTERFACE_PLACEHOLDER) and not transport.veth:
         raise JobError(f"{INTERFACE_PLACEHOLDER} needs a protocol such as dhcp, --isolate, and no URL")
+    if settings.command_has(PTY_PLACEHOLDER) and not transport.terminal:
+        raise JobError(f"{PTY_PLACEHOLDER} in the command does not go with {transport}; leave the URL out")
     if settings.isolate and not transport.is_local and not transport.veth:
         raise JobError(f"with --isolate only loopback exists, and {transport} is not on it; use 127.0.0.1")
     if settings.jobs > 1 and transport.is_shared_by_copies:
         raise JobError(f"with --jobs every target would use the same {transport}; use a TCP or UDP port")
     sizes = (len(session.legs[leg].data) for session in sessions for leg in session.sent_by(side))
-    if transport.datagrams and any(size > LARGEST_DATAGRAM for size in sizes):
+    largest = transport.largest_message or LARGEST_DATAGRAM
+    if transport.datagrams and any(size > largest for size in sizes):
         raise JobError(
-            f"a leg is larger than the {LARGEST_DATAGRAM} bytes that a datagram holds; shorten it, or use a tcp:// URL"
+            f"a leg is larger than the {largest} bytes that a datagram holds; shorten it, or use a tcp:// URL"
         )
     _check_watching(settings)
     access = AgentAccess(agent, read_agent_secret(settings.secret_file)) if agent else None
-    config = TargetConfig(settings, transport, side, model_name, extensions, access)
+    alternatives = tuple(alternatives_to(transport, settings, sessions, side))
+    config = TargetConfig(settings, transport, side, model_name, extensions, access, alternatives)
     _check_guidance(config)
     return config
 

@@ -1,16 +1,19 @@
 """Chooses the transport: from the URL that the user gave, or else from the command and the recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fuzzproto.config.settings import PORT_PLACEHOLDER, Settings
+from fuzzproto.config.settings import PORT_PLACEHOLDER, PTY_PLACEHOLDER, Settings
 from fuzzproto.errors import JobError
+from fuzzproto.execute.target_config import Alternative
 from fuzzproto.extend.model import Model
-from fuzzproto.session.model import Session
+from fuzzproto.session.model import Session, Side, port_of
 from fuzzproto.transport import broadcast
 from fuzzproto.transport.base import Transport
 from fuzzproto.transport.ip import ANY_ADDRESS, IpTransport
-from fuzzproto.transport.registry import parse_url
+from fuzzproto.transport.registry import default_scheme, parse_url
+
+_PTY_URL = f"serial://{PTY_PLACEHOLDER}"
 
 
 def transport_to_server(
@@ -39,6 +42,27 @@ def transport_for_client(settings: Settings, sessions: Sequence[Session], model:
     return broadcast.adapted(transport, settings, model, listening=True)
 
 
+def alternatives_to(
+    transport: Transport, settings: Settings, sessions: Sequence[Session], side: Side
+) -> Iterator[Alternative]:
+    """What the recording suggests besides, where the user has not chosen. None of them has another host."""
+    if not isinstance(transport, IpTransport):
+        return
+    url_setting = "target" if side is Side.CLIENT else "listen"
+    has_chosen = getattr(settings, url_setting) or settings.cert or settings.sni or settings.alpn
+    if transport.is_encrypted and settings.has_process and not has_chosen:
+        plain, name = transport.without_encryption().for_sessions(sessions), transport.scheme.upper()
+        note = f"the recording was {name}, but the target speaks plain text; going on with --{url_setting} {plain}"
+        yield Alternative(plain, {url_setting: str(plain)}, note)
+    port = port_of(sessions[0].client)
+    if side is Side.CLIENT and not transport.source and port.isascii() and port.isdigit() and 0 < int(port) < 1 << 16:
+        fixed = transport.from_port(int(port))
+        if fixed and fixed.source:
+            source = f"{fixed.source.host}:{port}"
+            note = f"the target answers only the recorded source port; going on with --source {source}"
+            yield Alternative(fixed, {"source": source}, note)
+
+
 def _for_transport(settings: Settings, sessions: Sequence[Session], transport: Transport) -> Settings:
     """If TLS starts in mid-conversation, its settings are not those of the transport."""
     if transport.is_encrypted or not any(session.starts_tls for session in sessions):
@@ -47,6 +71,8 @@ def _for_transport(settings: Settings, sessions: Sequence[Session], transport: T
 
 
 def _default_target(settings: Settings, sessions: Sequence[Session], agent: IpTransport | None) -> str:
+    if settings.command_has(PTY_PLACEHOLDER):
+        return _PTY_URL
     scheme = _recorded_scheme(sessions, "fuzz them one at a time, or choose with --target")
     if agent:
         host = f"[{agent.address}]" if ":" in agent.address else agent.address
@@ -66,6 +92,8 @@ def _default_target(settings: Settings, sessions: Sequence[Session], agent: IpTr
 
 
 def _default_listen(settings: Settings, sessions: Sequence[Session], model: Model | None) -> str:
+    if settings.command_has(PTY_PLACEHOLDER):
+        return _PTY_URL
     scheme = _recorded_scheme(sessions, "serve them one at a time, or choose with --listen")
     if model and settings.interface:
         return f"{scheme}://{ANY_ADDRESS}:{model.port}"
@@ -80,4 +108,4 @@ def _default_listen(settings: Settings, sessions: Sequence[Session], model: Mode
 def _recorded_scheme(sessions: Sequence[Session], remedy: str) -> str:
     if len({session.transport for session in sessions}) > 1:
         raise JobError(f"the inputs mix TCP and UDP; {remedy}")
-    return sessions[0].transport.value
+    return default_scheme(sessions[0].transport, all(session.tls.is_from_start for session in sessions))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fuzzproto.calibrate.result import Calibration
-from fuzzproto.errors import JobError
+from fuzzproto.errors import JobError, NoAnswer
 from fuzzproto.execute.clients.client_run import ClientRun
 from fuzzproto.execute.clients.context import ClientContext
 from fuzzproto.execute.clients.spawned import SpawnedClientExecutor
@@ -86,7 +86,7 @@ def first_dry_run(
     )
     first = _DryRunner(context, unknown, context.settings.timeout or _FIRST_IDLE).run(session, options)
     if not first.run.has_asked:
-        raise JobError(_why_it_never_asked(context, first))
+        raise NoAnswer(_why_it_never_asked(context, first))
     return first
 
 
@@ -196,7 +196,7 @@ def _unsent(session: Session, legs: set[int]) -> Session:
 def _why_it_never_asked(context: ClientContext, dry_run: ClientDryRun) -> str:
     ending = f"ended with {dry_run.exit_status}" if dry_run.exit_status else "went idle"
     if context.tls_problem:
-        remedy = "have it accept any certificate, or give one that it trusts with --cert"
+        remedy = context.transport.handshake_remedy(listening=True)
         problem = f"{ending}, and {context.tls_problem}; {remedy}"
     elif dry_run.run.scripts:
         problem = f"connected, but {ending} without a request; if it is only slow, raise --timeout"

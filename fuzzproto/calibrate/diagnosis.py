@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from fuzzproto.calibrate.dry_run import DryRunResult
-from fuzzproto.errors import JobError
+from fuzzproto.errors import NoAnswer
 from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
@@ -73,12 +73,16 @@ class Diagnosis:
         return ""
 
 
-def silence_error(context: ServerContext, recording: Recording, session: int, result: DryRunResult) -> JobError:
+def silence_error(context: ServerContext, recording: Recording, session: int, result: DryRunResult) -> NoAnswer:
     """For a target that takes the connection and never says a word."""
     if result.problem:
-        remedy = result.problem + ("; check the scheme, --cert and --sni" if context.transport.is_encrypted else "")
+        remedy = result.problem + (
+            f"; {context.transport.handshake_remedy()}" if context.transport.is_encrypted else ""
+        )
     elif context.transport.is_encrypted and result.outcome is not Outcome.UNANSWERED:
         remedy = "it may want a client certificate (--cert) or another server name (--sni)"
+    elif context.transport.byte_time:
+        remedy = "check the baud rate, the format and the cable, or raise --timeout"
     else:
         remedy = (
             _missing_plugin(context)
@@ -87,7 +91,7 @@ def silence_error(context: ServerContext, recording: Recording, session: int, re
             or "check that it speaks the recorded protocol there, with or without TLS, or raise --timeout"
         )
     how = _ENDINGS.get(result.outcome, "stayed silent")
-    return JobError(f"the target at {context.transport} never answered the recorded conversation, and {how}: {remedy}")
+    return NoAnswer(f"the target at {context.transport} never answered the recorded conversation, and {how}: {remedy}")
 
 
 def _missing_plugin(context: ServerContext) -> str:
@@ -106,9 +110,9 @@ def _encryption(context: ServerContext, recording: Recording, session: int, resu
             cause = (
                 f"the recording is encrypted with {name} from leg {move.leg + 1} on, and its keys cannot be replayed"
             )
-            is_all_tls = name == "TLS" and move == recording.clean[session][0]
-            remedy = "; record the plain text with 'fuzzproto record', and give a tls:// target" if is_all_tls else ""
-            return cause + remedy
+            is_all_tls = name != "SSH" and move == recording.clean[session][0]
+            remedy = f"; record the plain text with 'fuzzproto record', and give a {name.lower()}:// target"
+            return cause + (remedy if is_all_tls else "")
     if any(exchange.received.startswith(_TLS_RECORDS) for exchange in result.exchanges.values()):
         return "the target answers in TLS; give a tls:// target"
     return ""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fuzzproto.errors import JobError
+from fuzzproto.errors import JobError, NoAnswer
 from fuzzproto.execute.servers.context import PlayOptions, ServerContext
 from fuzzproto.process.target import ExitStatus, Usage
 from fuzzproto.replay.player import Exchange, Outcome
@@ -29,6 +29,11 @@ class DryRunResult(NamedTuple):
         return self.exchanges[leg].received if leg in self.exchanges else b""
 
     @property
+    def failed_to_open(self) -> bool:
+        """As when a handshake does not finish."""
+        return bool(self.problem) and not self.exchanges
+
+    @property
     def answered(self) -> set[int]:
         return {leg for leg, exchange in self.exchanges.items() if exchange.received}
 
@@ -50,9 +55,10 @@ def dry_run(context: ServerContext, recording: Recording, session: int, options:
     player, report = context.play(recording, clean_case(session, recording.clean[session]), options)
     if player.outcome is Outcome.REFUSED and not (process and process.exit_status(wait=0.2)):
         is_about_tls = report.problem and context.transport.is_encrypted
-        remedy = "check the scheme, --cert and --sni" if is_about_tls else "check the URL"
-        raise JobError(
-            f"cannot connect to {context.transport}: {report.problem.lower() or 'connection refused'}; "
+        remedy = context.transport.handshake_remedy() if is_about_tls else "check the URL"
+        problem = report.problem[:1].lower() + report.problem[1:] or "connection refused"
+        raise (NoAnswer if is_about_tls else JobError)(
+            f"cannot connect to {context.transport}: {problem}; "
             + (remedy if process else f"start the target or give its command after --, and {remedy}")
         )
     settled = bool(process and process.settle(0.3))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from fuzzproto.calibrate.alternatives import with_alternatives
 from fuzzproto.calibrate.client import calibrate_client, external_client_profile
 from fuzzproto.calibrate.experiments import validate_inference
 from fuzzproto.calibrate.result import Calibration
@@ -37,10 +38,11 @@ def prepared_target(
     revise: bool = False,
 ) -> Iterator[PreparedTarget]:
     """Only with `revise` may the sessions change, since stored cases refer to them."""
-    recording = Recording(sessions, config.side, config.transport.datagrams)
-    context: TargetContext
-    executor: Executor
-    with ExitStack() as resources:
+
+    def prepare(config: TargetConfig, resources: ExitStack) -> PreparedTarget:
+        recording = Recording(sessions, config.side, config.transport.datagrams)
+        context: TargetContext
+        executor: Executor
         if config.side is Side.CLIENT:
             context = ServerContext(config, sessions, note, resources)
             is_inferred = revise and not recording.is_modelled
@@ -56,7 +58,10 @@ def prepared_target(
             context = ClientContext(config, sessions, note, resources)
             calibration = Calibration(external_client_profile(context, recording))
             executor = ExternalClientExecutor(context, calibration.profile, out_of_time)
-        oracles = Oracles(config.settings, calibration.profile)
-        for warning in oracles.warnings():
+        return PreparedTarget(context, executor, Oracles(config.settings, calibration.profile), calibration)
+
+    with ExitStack() as resources:
+        target = with_alternatives(prepare, sessions, config, note, resources)
+        for warning in target.oracles.warnings():
             note(warning)
-        yield PreparedTarget(context, executor, oracles, calibration)
+        yield target

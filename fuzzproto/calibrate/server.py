@@ -10,7 +10,7 @@ from fuzzproto.calibrate.dry_run import DryRunResult, cautious_timing, divergenc
 from fuzzproto.calibrate.echoes import EchoRepair, repair_echoes
 from fuzzproto.calibrate.reach import SessionReach, reach_of, session_reach
 from fuzzproto.calibrate.result import Calibration
-from fuzzproto.errors import JobError
+from fuzzproto.errors import JobError, NoAnswer
 from fuzzproto.execute.context import LONGEST_OUTAGE
 from fuzzproto.execute.error_reports import own_error_reports
 from fuzzproto.execute.profile import LEAST_PATIENCE, LEAST_STALL, Profile
@@ -53,7 +53,8 @@ class _ServerCalibrator:
         self._hurry_at = time.monotonic() + _CAREFUL_SECONDS
         self._expects_answers = any(recording.replies)
         self._has_answered = False
-        self._idle_means_silence = context.local_process is not None and self._timeout is None
+        is_near = context.local_process is not None and not context.transport.byte_time
+        self._idle_means_silence = is_near and self._timeout is None
         self._results: list[DryRunResult] = []
         self._divergences: list[str] = []
         self._changes: list[str] = []
@@ -68,7 +69,8 @@ class _ServerCalibrator:
             timing = replace(timing, reply=brisk, pause=0.002)
         first = self._dry_run(session, timing)
         is_last_chance = session + 1 >= min(_MUTE_SESSIONS, len(self._recording.sessions))
-        if self._expects_answers and is_last_chance and not (self._has_answered or first.answered):
+        is_mute = self._expects_answers and is_last_chance and not first.answered
+        if not self._has_answered and (is_mute or (first.failed_to_open and self._context.transport.is_encrypted)):
             raise silence_error(self._context, self._recording, session, first)
         if self._revise and not is_hurried:
             self._recording, first, changes = self._repaired(session, first, timing)
@@ -118,7 +120,8 @@ class _ServerCalibrator:
         context = self._context
         result = dry_run(context, self._recording, session, PlayOptions(timing, thorough=thorough))
         if has_died(context, result):
-            raise JobError(
+            is_by_handshake = context.transport.is_encrypted and result.failed_to_open
+            raise (NoAnswer if is_by_handshake else JobError)(
                 f"the target died with {result.exit_status} on the recorded conversation, before any fuzzing; "
                 f"fix that first, or mark the leg 'send: false' in a session file{last_words(context.output.recent())}"
             )
@@ -165,7 +168,9 @@ class _ServerCalibrator:
         recording, results, transport = self._recording, self._results, self._context.transport
         slowest = slowest_wait(results)
         waits = sorted(wait for result in results for wait in result.waits.values()) or [0.0]
-        stall = max(LEAST_STALL, 2 * _SLACK * slowest, self._timeout or 0.0)
+        sizes = (len(exchange.received) for result in results for exchange in result.exchanges.values())
+        on_the_line = max(sizes, default=0) * transport.byte_time
+        stall = max(LEAST_STALL, 2 * _SLACK * slowest, _SLACK * on_the_line, self._timeout or 0.0)
         one_shot = transport.process_per_connection or any(result.exit_status for result in results)
         if self._idle_means_silence:
             timing, silence = Timing(stall, stall, stall), "a leg counts as unanswered once the target is idle"

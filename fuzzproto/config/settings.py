@@ -9,6 +9,7 @@ from fuzzproto.config.values import FeedbackKind, ServerPort, parse_port, parse_
 from fuzzproto.errors import JobError
 
 PORT_PLACEHOLDER, INTERFACE_PLACEHOLDER, ID_PLACEHOLDER = "{port}", "{interface}", "{id}"
+PTY_PLACEHOLDER = "{pty}"
 STRATEGIES = ("library", "cyclic", "fixed", "random", "grammar")
 
 _FLAG = Option(ValueType.FLAG)
@@ -120,7 +121,7 @@ class Settings:
     target: str | None = setting(
         _URL,
         (*_TEST_SERVER, "record", CAMPAIGN),
-        "Where the target listens, such as tcp://127.0.0.1:21, udp://, tls:// or unix://.",
+        "Where the target listens, such as tcp://127.0.0.1:21, udp://, tls://, dtls://, unix:// or serial://.",
     )
     isolate: bool = setting(_FLAG, _PLAY, "Run COMMAND in a network namespace of its own.")
     allow_public: bool = setting(
@@ -178,7 +179,9 @@ class Settings:
 
     # Testing a client.
     listen: str | None = setting(
-        _URL, (*_TEST_CLIENT, CAMPAIGN), "Where to wait for the client: tcp://, udp://, tls:// or unix://."
+        _URL,
+        (*_TEST_CLIENT, CAMPAIGN),
+        "Where to wait for the client: tcp://, udp://, tls://, dtls://, unix:// or serial://.",
     )
     interface: str | None = setting(_NAME, _TEST_CLIENT, "Serve on this real interface.")
     client: tuple[str, ...] = setting(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuzzproto.config.values import FeedbackKind
+from fuzzproto.execute.target_config import Alternative
 from fuzzproto.mutate.heuristics.from_plugins import PluginHeuristics
 from fuzzproto.replay.reach import Untested
 from fuzzproto.session.case import Case
@@ -31,6 +32,7 @@ class Started(NamedTuple):
     words: int  # and numbers, from the target's file
     has_fork_server: bool
     untested: Sequence[Untested] = ()
+    alternative: Alternative | None = None  # that calibration has taken
 
 
 class Ended(NamedTuple):

@@ -67,6 +67,7 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
         prepared_target(job.sessions, job.target, channel.note, clock.out_of_time, job.revise)
     )
     executor, oracles = target.executor, target.oracles
+    job = replace(job, target=target.context.config)  # calibration may have taken another transport
 
     # Where the cases come from.
     context = _stage_context(job, target)
@@ -139,7 +140,8 @@ def run_fuzzing(job: FuzzJob, channel: Channel, resources: ExitStack, extra: Ext
 def _stage_context(job: FuzzJob, target: PreparedTarget) -> StageContext:
     instrumentation = target.context.observers.start(target.context.process)
     recording = target.executor.profile.recording
-    seeds, plan = Seeds(recording.sessions, recording.side, recording.datagrams), job.plan
+    largest = job.resume.largest_message or job.target.transport.largest_message
+    seeds, plan = Seeds(recording.sessions, recording.side, recording.datagrams, largest), job.plan
     if job.revise and (pipeline := target.context.new_pipeline(plan.seed)):
         plan = replace(plan, added=ask_plugins(pipeline.plugins, seeds))
     random_seed = (
@@ -189,6 +191,7 @@ def _started(job: FuzzJob, target: PreparedTarget, context: StageContext, stages
         words=len(context.dictionary.words) + len(context.dictionary.numbers) if context.is_guided else 0,
         has_fork_server=context.instrumentation.has_fork_server,
         untested=calibration.profile.reach.untested,
+        alternative=job.target.adopted,
     )
 
 

@@ -10,7 +10,9 @@ from fuzzproto.execute.instrumentation import Observers
 from fuzzproto.execute.output import OutputMonitor
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.extend.pipeline import PluginPipeline
+from fuzzproto.extend.secrets import hide_pre_shared_key
 from fuzzproto.infer.layouts.digests import plugins_of
+from fuzzproto.process.group_routes import route_groups_to_loopback
 from fuzzproto.process.isolation import isolate
 from fuzzproto.process.log import Log
 from fuzzproto.process.server import last_words
@@ -37,8 +39,11 @@ class TargetContext:
         self.transport = config.transport
         self._plugins = plugins_of(config.extensions, config.model, sessions)
         self._next_turn = 0.0
+        hide_pre_shared_key()
         if self.settings.isolate:
             isolate(as_root=bool(self.transport.veth))
+        if self.settings.isolate and self.transport.is_group:
+            route_groups_to_loopback()
         self.observers = Observers(self.settings)
         self.process = self._open_process(THEIR_VETH_END if self.transport.veth else None, resources)
         if self.transport.veth and isinstance(self.process, SupervisedProcess):

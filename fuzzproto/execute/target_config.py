@@ -1,7 +1,7 @@
 """The user's settings, with what has been worked out from them about the target."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fuzzproto.config.settings import Settings
 from fuzzproto.extend.registry import Extensions
@@ -16,6 +16,14 @@ class AgentAccess:
     secret: str = field(repr=False)
 
 
+class Alternative(NamedTuple):
+    """Another way to reach the target, for calibration to try."""
+
+    transport: Transport
+    settings: dict[str, Any]  # with which the user would have chosen it
+    note: str  # for when it is taken
+
+
 @dataclass(frozen=True, slots=True)
 class TargetConfig:
     settings: Settings
@@ -24,6 +32,14 @@ class TargetConfig:
     model: str | None = None
     extensions: Extensions = field(default_factory=Extensions)
     agent: AgentAccess | None = None
+    alternatives: tuple[Alternative, ...] = ()
+    adopted: Alternative | None = None
+
+    def adopting(self, alternative: Alternative | None) -> "TargetConfig":
+        if not alternative:
+            return self
+        changed = self.with_settings(**alternative.settings)
+        return replace(changed, transport=alternative.transport, alternatives=(), adopted=alternative)
 
     def with_settings(self, **changes: Any) -> "TargetConfig":
         return replace(self, settings=replace(self.settings, **changes))

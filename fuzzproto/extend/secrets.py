@@ -1,4 +1,4 @@
-"""Reads a plugin's secrets, and keeps them out of what fuzzproto writes."""
+"""Reads the secrets of plugins and transports, and keeps them out of what fuzzproto writes."""
 
 import os
 from contextlib import suppress
@@ -7,28 +7,44 @@ from pathlib import Path
 
 from fuzzproto.errors import JobError
 
+PSK, PSK_IDENTITY = "PSK", "PSK_IDENTITY"
 _SHORTEST_HIDDEN = 4  # hiding anything shorter would wreck the text around it
 _DUMP_ROW = 16
 _known: dict[str, bytes] = {}
 
 
 def read_secret(name: str) -> bytes:
-    if name not in _known:
-        variable = f"FUZZPROTO_{name}"
-        if file := os.environ.get(f"{variable}_FILE"):
-            try:
-                content = Path(file).read_bytes()
-            except OSError as error:
-                raise JobError(f"cannot read {file}, which {variable}_FILE names: {error.strerror}") from None
-            secret = content  # a binary key may well end in a line feed
-            with suppress(UnicodeDecodeError):
-                secret = content.decode("utf-8-sig").rstrip("\r\n").encode()
-        else:
-            secret = os.fsencode(os.environ.get(variable, ""))
-        if not secret:
-            raise JobError(f"the plugin needs a secret; put it in {variable}, or its file's name in {variable}_FILE")
+    if secret := optional_secret(name):
+        return secret
+    raise JobError(
+        f"the plugin needs a secret; put it in FUZZPROTO_{name}, or its file's name in FUZZPROTO_{name}_FILE"
+    )
+
+
+def optional_secret(name: str) -> bytes:
+    """Empty if it is not set. From now on it is redacted."""
+    if name not in _known and (secret := _from_environment(f"FUZZPROTO_{name}")):
         _known[name] = secret
-    return _known[name]
+    return _known.get(name, b"")
+
+
+def hide_pre_shared_key() -> None:
+    """The target may print it before any connection needs it."""
+    for name in (PSK, PSK_IDENTITY):
+        with suppress(JobError):  # whoever needs it says so
+            optional_secret(name)
+
+
+def _from_environment(variable: str) -> bytes:
+    if not (file := os.environ.get(f"{variable}_FILE")):
+        return os.fsencode(os.environ.get(variable, ""))
+    try:
+        content = Path(file).read_bytes()
+    except OSError as error:
+        raise JobError(f"cannot read {file}, which {variable}_FILE names: {error.strerror}") from None
+    with suppress(UnicodeDecodeError):
+        return content.decode("utf-8-sig").rstrip("\r\n").encode()
+    return content  # a binary key may well end in a line feed
 
 
 def redacted(text: str) -> str:

@@ -83,8 +83,9 @@ class MessageSite(NamedTuple):
 
 
 class Seeds:
-    def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool) -> None:
-        self.sessions, self.side, self.datagrams = sessions, side, datagrams
+    def __init__(self, sessions: Sequence[Session], side: Side, datagrams: bool, largest: int | None = None) -> None:
+        """`largest` is the transport's `largest_message`."""
+        self.sessions, self.side, self.datagrams, self.largest = sessions, side, datagrams, largest
         self.connections = [moves for moves in clean_moves(sessions, side) if moves]
         # A leg is left out if an earlier session reaches it by the very same bytes.
         self.message_sites: list[MessageSite] = []
@@ -94,7 +95,7 @@ class Seeds:
             history = -1
             for position, move in enumerate(moves):
                 flat = FlatMessage(sessions[move.session].legs[move.leg])
-                sites = sites_of(flat, datagrams)
+                sites = sites_of(flat, datagrams, largest)
                 sizes = {site.token: len(site.info.data) for site in sites}
                 message_site = MessageSite(moves, position, len(flat.recorded), sites, sizes)
                 self.by_leg[move.session, move.leg] = message_site
@@ -104,15 +105,15 @@ class Seeds:
                     self.message_sites.append(message_site)
 
     def room(self, message_site: MessageSite) -> int:
-        return _room(message_site.size, self.datagrams)
+        return _room(message_site.size, self.datagrams, self.largest)
 
 
-def _room(size: int, datagrams: bool) -> int:
-    return LARGEST_DATAGRAM - size if datagrams else LARGEST_GROWTH
+def _room(size: int, datagrams: bool, largest: int | None) -> int:
+    return (largest or LARGEST_DATAGRAM) - size if datagrams else largest or LARGEST_GROWTH
 
 
-def sites_of(flat: FlatMessage, datagrams: bool) -> tuple[FieldSite, ...]:
-    room = _room(len(flat.recorded), datagrams)
+def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> tuple[FieldSite, ...]:
+    room = _room(len(flat.recorded), datagrams, largest)
     spare = [
         (
             item.start,

@@ -27,7 +27,7 @@ class ClientProcess(SupervisedProcess):
 
     def launch(self, transport: Transport, hold: bool) -> Transport:
         self.launches += 1
-        command, variables = filled_in(self._command, transport.port, self._interface)
+        command, variables = filled_in(self._command, transport, self._interface)
         if not self.probes.forks:  # a fork server's children all have its variables
             variables["FUZZPROTO_TRANSACTION"] = str(self.launches)
         self.start(command, variables, hold)

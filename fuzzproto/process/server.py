@@ -54,7 +54,7 @@ class ServerProcess(SupervisedProcess):
         return launched
 
     def _start(self, transport: Transport, hold: bool) -> None:
-        command, variables = filled_in(self._command, transport.port, self._interface)
+        command, variables = filled_in(self._command, transport, self._interface)
         self.start(command, variables, hold, transport.standard_io)
         started = time.monotonic()
         while not self._is_ready(transport):
@@ -63,6 +63,8 @@ class ServerProcess(SupervisedProcess):
                 problem = f"ended with {status} before it listened on {transport}; check its command"
             elif waited > _PATIENT_START and (elsewhere := transport.listening_elsewhere()):
                 raise JobError(f"the target listens on {elsewhere}, not on {transport}; name that with --target")
+            elif waited > _START_UP_SECONDS and transport.terminal:
+                problem = f"did not open {transport.terminal} within {_START_UP_SECONDS} s; check its command"
             elif waited > _START_UP_SECONDS:
                 problem = (
                     f"did not listen on {transport} within {_START_UP_SECONDS} s; "

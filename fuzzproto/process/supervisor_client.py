@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER
+from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER, PTY_PLACEHOLDER
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
@@ -67,13 +67,14 @@ def _environment() -> dict[str, str]:
     return environment
 
 
-def filled_in(command: Sequence[str], port: int | None, interface: str | None) -> tuple[list[str], dict[str, str]]:
+def filled_in(command: Sequence[str], transport: Transport, interface: str | None) -> tuple[list[str], dict[str, str]]:
     """The command without its placeholders, and the variables that say the same."""
-    values = {"FUZZPROTO_PORT": str(port or ""), "FUZZPROTO_INTERFACE": interface or ""}
+    port = str(transport.port or "")
+    values = {"FUZZPROTO_PORT": port, "FUZZPROTO_INTERFACE": interface or ""}
     words = [
-        word.replace(PORT_PLACEHOLDER, str(port or "")).replace(
-            INTERFACE_PLACEHOLDER, interface or INTERFACE_PLACEHOLDER
-        )
+        word.replace(PORT_PLACEHOLDER, port)
+        .replace(INTERFACE_PLACEHOLDER, interface or INTERFACE_PLACEHOLDER)
+        .replace(PTY_PLACEHOLDER, transport.terminal or PTY_PLACEHOLDER)
         for word in command
     ]
     return words, {name: value for name, value in values.items() if value}

@@ -32,6 +32,7 @@ class RunSetup(msgspec.Struct, frozen=True, kw_only=True):
     fixed_cases: str | None = field(name="fixed_cases")
     grammar: tuple[str, str] | None = field(name="grammar")  # its text and its file's name
     plugin_heuristics: dict[str, dict[str, list[str]]] = field(name="added")
+    largest_message: int | None = field(name="largest_message", default=None)  # if the transport has its own limit
     digest: str = field(name="digest")  # of the plan
 
     # What the plan covers.

@@ -18,9 +18,14 @@ OUR_VETH_END, THEIR_VETH_END = "fuzz0", "eth0"
 class Layer(Protocol):
     """Sits between a stream's bytes and the plain text, as TLS does. It does no I/O."""
 
-    established: bool
-    ended: bool
-    error: str
+    @property
+    def established(self) -> bool: ...
+
+    @property
+    def ended(self) -> bool: ...
+
+    @property
+    def error(self) -> str: ...
 
     def decode(self, data: bytes) -> bytes:
         """Returns the plain text so far. What the layer has to say in reply comes with the next `encode`."""
@@ -32,11 +37,22 @@ class Layer(Protocol):
         """The last packets to send."""
 
 
+class DatagramLayer(Layer, Protocol):
+    """The layer of a stream that carries datagrams. `decode` returns one message at a time, until it has no more."""
+
+    def timer(self) -> float | None:
+        """Seconds until a flight of the handshake counts as lost, if one is on its way."""
+
+    def retransmit(self) -> list[bytes]:
+        """The packets to send once the timer has run out."""
+
+
 class Stream(ABC):
     """One open, non-blocking way to the peer. `send` and `receive` raise BlockingIOError if they would have to wait."""
 
     datagrams = False
     layer: Layer | None = None
+    gap = 0.0  # see `PacedStream`
 
     @abstractmethod
     def fileno(self) -> int:
@@ -70,6 +86,15 @@ class Stream(ABC):
         """Tells the peer that nothing more will come, if the transport can."""
 
 
+class PacedStream(Stream):
+    """A slow line. Each pause in a message is shorter than `gap` seconds, and `send` only queues the bytes."""
+
+    @property
+    @abstractmethod
+    def sent_by(self) -> float:
+        """When they will all have left, by the monotonic clock."""
+
+
 # It raises ConnectionRefusedError if the target is not there, and JobError for our own trouble.
 Connector = Callable[[], Stream]
 
@@ -89,6 +114,9 @@ class Listener(ABC):
     def has_queued(self) -> bool:
         """Whether there is input that `fileno` no longer shows."""
         return False
+
+    def forget_clients(self) -> None:
+        """Drops what they have left behind, if that would reach the next one."""
 
 
 class Interest(NamedTuple):
@@ -123,8 +151,8 @@ class Transport(ABC):
     example: ClassVar[str]  # a URL, for error messages
     is_encrypted: ClassVar[bool] = False
     is_network: ClassVar[bool] = False  # it goes by IP address and port
-    is_shared_by_copies: ClassVar[bool] = False  # isolated copies of the target would get in each other's way
-    is_exclusive: ClassVar[bool] = False  # it carries one conversation at a time
+    is_group: ClassVar[bool] = False  # its address is for multicast or broadcast
+    has_connections: ClassVar[bool] = True  # the target can tell one conversation from the next
     process_per_connection: ClassVar[bool] = False  # the target is started for each connection, and may then exit
 
     @classmethod
@@ -148,9 +176,9 @@ class Transport(ABC):
         """Refuses settings that do not fit, looks up names, and applies the guard against public addresses."""
         if settings.sni or settings.cert or settings.key or settings.alpn:
             raise JobError(
-                "--cert, --key and --alpn need a tls:// URL in --listen"
+                "--cert, --key and --alpn need a tls:// or dtls:// URL in --listen"
                 if listening
-                else "--sni, --alpn, --cert and --key need a tls:// target"
+                else "--sni, --alpn, --cert and --key need a tls:// or dtls:// target"
             )
         return self
 
@@ -163,6 +191,32 @@ class Transport(ABC):
     @property
     def datagrams(self) -> bool:
         return False
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether it carries one conversation at a time."""
+        return False
+
+    @property
+    def is_shared_by_copies(self) -> bool:
+        """Whether isolated copies of the target would get in each other's way."""
+        return False
+
+    @property
+    def largest_message(self) -> int | None:
+        """In bytes, if that is less than TCP or UDP take. Without datagrams, it limits only what a mutation adds."""
+        return None
+
+    @property
+    def byte_time(self) -> float:
+        """The seconds that each byte spends on its way, on a slow line."""
+        return 0.0
+
+    def handshake_remedy(self, listening: bool = False) -> str:
+        """What to do if the peer does not complete an encrypted transport's handshake."""
+        if listening:
+            return "have it accept any certificate, or give one that it trusts with --cert"
+        return "check the scheme, --cert and --sni"
 
     @property
     def port(self) -> int | None:
@@ -199,6 +253,15 @@ class Transport(ABC):
     def standard_io(self) -> socket.socket | None:
         """What the target gets as its standard input and output. Whoever starts the target closes it."""
         return None
+
+    @property
+    def terminal(self) -> str | None:
+        """The path of the pseudo-terminal that the target is to open, if it has one."""
+        return None
+
+    def has_unread_input(self) -> bool:
+        """Whether it is seen to have stopped reading. Only a transport without connections is asked."""
+        return False
 
     def is_taken(self) -> bool:
         """Whether something else listens there already."""

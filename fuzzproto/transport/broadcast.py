@@ -35,6 +35,11 @@ class BroadcastUdp(Udp):
     def veth(self) -> VethPair | None:
         return self.link
 
+    @property
+    def is_exclusive(self) -> bool:
+        """The id in a message tells conversations apart, although all come from one port."""
+        return False
+
     def listener(self, settings: Settings, model: Model | None) -> Listener:
         assert model
         return _BroadcastListener(self.listening_socket(self._interface(settings)), self._key(model))
@@ -79,7 +84,7 @@ def adapted(transport: Transport, settings: Settings, model: Model | None, liste
         return transport
     if listening:
         _guard_other_clients(transport, settings)
-    if not isinstance(transport, Udp):
+    if not isinstance(transport, Udp) or (transport.is_group and not listening):
         return transport
     source, link = transport.source, None
     if not listening and transport.port == model.port and not (source and source.port):

@@ -4,9 +4,10 @@ import errno
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import cast
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.transport.base import Interest, Layer, Stream
+from fuzzproto.transport.base import DatagramLayer, Interest, Layer, Stream
 
 _UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT, errno.EHOSTDOWN)
 _NOT_YET = (errno.EAGAIN, errno.ENOTCONN, errno.ENOBUFS)
@@ -50,7 +51,8 @@ class Connection(ABC):
     def layer_problem(self) -> str:
         if not self.layer:
             return ""
-        return self.layer.error or ("" if self.layer.established else "the TLS handshake did not finish")
+        name = "DTLS" if self.stream.datagrams else "TLS"
+        return self.layer.error or ("" if self.layer.established else f"the {name} handshake did not finish")
 
     def start(self, now: float) -> None:
         if self.layer:
@@ -131,6 +133,17 @@ class Connection(ABC):
         self.on_flushed(sent > 0, now)
         return sent > 0
 
+    def retransmit(self) -> float | None:
+        """For a handshake over datagrams. Repeats a flight that seems lost, and returns when to ask again."""
+        layer = cast(DatagramLayer, self.layer)
+        if layer.timer() == 0:
+            with suppress(OSError):  # past the outbox, since this is no progress that should prolong a wait
+                for packet in layer.retransmit():
+                    self.stream.send(packet)
+            if layer.ended:
+                self._end(Outcome.UNANSWERED)
+        return layer.timer()
+
     def close(self) -> None:
         self.finished = True
         if self.layer:
@@ -149,6 +162,8 @@ class Connection(ABC):
             self.on_data(plain, now)
         elif self.outbox:
             self.flush(now)
+        while plain and self.stream.datagrams and not self.finished and (plain := layer.decode(b"")):
+            self.on_data(plain, now)
         if layer.ended and not self.finished:
             self._end(Outcome.CLOSED if layer.established else Outcome.REFUSED)
 

@@ -73,7 +73,7 @@ class IpTransport(Transport):
         # IPv4 first: many servers listen there alone, while 'localhost' names both.
         family, _, _, _, peer = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         address, _ = socket.getnameinfo(peer, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)  # with its IPv6 zone
-        if _ip(address).is_unspecified and not listening:
+        if ip_of(address).is_unspecified and not listening:
             address = "127.0.0.1" if family == socket.AF_INET else "::1"
         if _is_public(address) and not allow_public:
             raise JobError(f"{address} is a public address; if the target is yours to test, add --allow-public")
@@ -82,6 +82,10 @@ class IpTransport(Transport):
     @property
     def port(self) -> int | None:
         return self.port_number
+
+    @property
+    def is_exclusive(self) -> bool:
+        return bool(self.source and self.source.port)
 
     @property
     def needs_port(self) -> bool:
@@ -93,23 +97,36 @@ class IpTransport(Transport):
 
     @property
     def is_loopback(self) -> bool:
-        return _ip(self.address).is_loopback
+        return ip_of(self.address).is_loopback
 
     @property
     def is_local(self) -> bool:
-        return self.is_loopback or _ip(self.address).is_unspecified
+        return self.is_loopback or ip_of(self.address).is_unspecified
 
     @property
     def peer(self) -> PeerAddress:
         return socket.getaddrinfo(self.address, self.port, flags=socket.AI_NUMERICHOST)[0][4]
 
-    def hosts(self, client: str | None) -> Hosts:
+    def hosts(self, client: str | None) -> Hosts | None:
         own = self.address if client else self.source and self.source.host
         peer = client or self.address
-        return Hosts(own if own and not _ip(own).is_unspecified else _source_for(peer), peer)
+        return Hosts(own if own and not ip_of(own).is_unspecified else _source_for(peer), peer)
 
     def with_port(self, port: int) -> Self:
         return replace(self, port_number=port)
+
+    def from_port(self, port: int) -> Self | None:
+        """None if we could only be talking to ourselves."""
+        if port != self.port or not self.is_local or self.is_group:
+            return replace(self, source=SourceAddress("", port))
+        host = "127.0.0.2" if self.address == "127.0.0.1" else None
+        return replace(self, source=SourceAddress(host, port)) if host else None
+
+    def without_encryption(self) -> "IpTransport":
+        from fuzzproto.transport.tcp import Tcp
+        from fuzzproto.transport.udp import Udp
+
+        return (Udp if self.datagrams else Tcp)(self.host, self.port, self.address, self.source)
 
     def for_launch(self, last: Transport | None) -> Self:
         """Keeps the last port if it is free."""
@@ -214,12 +231,12 @@ def _network_of(interface: str) -> IPv4Interface:
     return IPv4Interface("/".join(socket.inet_ntoa(reply[20:24]) for reply in replies))
 
 
-def _ip(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+def ip_of(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     parsed = ipaddress.ip_address(address)
     return (parsed.ipv4_mapped or parsed) if isinstance(parsed, ipaddress.IPv6Address) else parsed
 
 
 def _is_public(address: str) -> bool:
-    parsed = _ip(address)
+    parsed = ip_of(address)
     relayed = parsed.sixtofour if isinstance(parsed, ipaddress.IPv6Address) else None
-    return parsed.is_global or bool(relayed and relayed.is_global)
+    return parsed.is_global or parsed.is_multicast or bool(relayed and relayed.is_global)

@@ -1,13 +1,15 @@
 """Joins a player to a connection: it carries out the player's actions, and keeps the time for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 from fuzzproto.replay.player import Action, Outcome, Player, Then
-from fuzzproto.transport.base import Stream
+from fuzzproto.transport.base import PacedStream, Stream
 from fuzzproto.transport.connection import Connection
 
 _WAIT, _LINGER, _CLOSE = Then.WAIT, Then.LINGER, Then.CLOSE  # quicker to look up
 _LONGEST_LINGER = 0.15  # seconds, for a peer that goes on sending after its answer
+_DATAGRAM_HANDSHAKE = 4.0  # seconds, in which a lost flight is sent twice more
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class PlayerConnection(Connection):
     def __init__(self, stream: Stream, player: Player, timing: Timing, opening: Action | None = None) -> None:
         """`opening` is the player's first action, if it has been started already."""
         super().__init__(stream)
+        if stream.gap:
+            timing = replace(timing, reply=max(timing.reply, stream.gap), pause=max(timing.pause, stream.gap))
         self.player, self._timing, self._opening = player, timing, opening
         self.deadline = 0.0  # when `silence` is due
         self.waits: dict[int, float] = {}  # the longest quiet spell before each exchange, by its index
@@ -32,6 +36,8 @@ class PlayerConnection(Connection):
 
     def start(self, now: float) -> None:
         if self.layer:
+            if self.stream.datagrams:
+                self._timeout = max(self._timeout, _DATAGRAM_HANDSHAKE)
             self._restart_wait(now)
         super().start(now)
 
@@ -95,5 +101,7 @@ class PlayerConnection(Connection):
             self._restart_wait(now)
 
     def _restart_wait(self, now: float) -> None:
+        if self.stream.gap:
+            now = max(now, cast(PacedStream, self.stream).sent_by)
         wait = self._timing.stall if self.outbox else self._timeout
         self._last_event, self.deadline, self._give_up_at = now, now + wait, now + 2 * wait + self._timing.stall

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from fuzzproto.transport.base import Listener, PeerAddress, Stream
 from fuzzproto.transport.connection import Connection
 
+_SHORTEST_WAIT = 0.001
 _MOST_OPEN = 500  # below the usual limit on descriptors; further clients wait in the backlog
 
 _Connection = TypeVar("_Connection", bound=Connection)
@@ -48,6 +49,7 @@ class Pump(Generic[_Connection]):
         self._unfinished: list[_Connection] = []
         self._watchers: dict[_Connection, tuple[_FdWatcher, _FdWatcher]] = {}  # for reading, and for writing
         self._ready: dict[_Connection, None] = {}
+        self._handshaking: list[_Connection] = []  # over datagrams, which may have to be sent again
         self._listener: Listener | None = None
         self.last_turn = 0.0  # when the last turn's wait ended
 
@@ -57,6 +59,8 @@ class Pump(Generic[_Connection]):
         self._unfinished = [*self._unfinished, *connections]
         for connection in connections:
             connection.start(now)
+            if connection.layer and connection.stream.datagrams:
+                self._handshaking.append(connection)
 
     def unfinished(self) -> list[_Connection]:
         self._unfinished = [connection for connection in self._unfinished if not connection.finished]
@@ -67,6 +71,8 @@ class Pump(Generic[_Connection]):
 
         `accept` is given each client that has come to the listener, and is to `add` a connection for it.
         """
+        if self._handshaking:
+            wait = self._retransmit(wait)
         ready = self._wait(wait) if wait else self._unfinished
         has_accepted = False
         if accept and self._listener:
@@ -111,6 +117,13 @@ class Pump(Generic[_Connection]):
                 break
             for stream, _ in list(self._listener.arrivals()):
                 stream.discard()
+        self._listener.forget_clients()
+
+    def _retransmit(self, wait: float) -> float:
+        """Returns the wait, shortened to when that is next due."""
+        self._handshaking = [each for each in self._handshaking if not (each.is_open or each.finished)]
+        timers = [timer for each in self._handshaking if (timer := each.retransmit()) is not None]
+        return min(wait, min(timers) + _SHORTEST_WAIT) if timers else wait
 
     def _wait(self, seconds: float) -> list[_Connection]:
         if self._listener and self._listener.has_queued:

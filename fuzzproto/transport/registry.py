@@ -1,7 +1,11 @@
 """The transports, by the scheme of their URLs."""
 
 from fuzzproto.errors import JobError
+from fuzzproto.session.model import TransportType
 from fuzzproto.transport.base import Transport
+from fuzzproto.transport.dtls import Dtls
+from fuzzproto.transport.multicast import for_group
+from fuzzproto.transport.serial_port import SerialPort
 from fuzzproto.transport.stdio import Stdio
 from fuzzproto.transport.tcp import Tcp
 from fuzzproto.transport.tls import Tls
@@ -12,9 +16,16 @@ TRANSPORTS: list[type[Transport]] = [
     Tcp,
     Udp,
     Tls,
+    Dtls,
     Unix,
+    SerialPort,
     Stdio,
 ]
+_ENCRYPTED: dict[TransportType, type[Transport]] = {TransportType.TCP: Tls, TransportType.UDP: Dtls}
+
+
+def default_scheme(recorded: TransportType, is_encrypted: bool) -> str:
+    return _ENCRYPTED[recorded].scheme if is_encrypted and recorded in _ENCRYPTED else recorded.value
 
 
 def parse_url(url: str) -> Transport:
@@ -24,7 +35,7 @@ def parse_url(url: str) -> Transport:
     for kind in TRANSPORTS:
         if kind.scheme == scheme.lower():
             try:
-                return kind.parse(rest)
+                return for_group(kind.parse(rest))
             except ValueError as error:
                 raise JobError(f"'{url}' needs {error}; for example {examples}") from None
     raise JobError(f"'{url}' is not a target URL; write one such as {examples}")

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import sys
+from importlib import import_module
 
 import pytest
 from hypothesis import given
@@ -16,6 +17,7 @@ from fuzzproto.report.bundle.script import (
     _COMMON_MODULES,
     _OPTIONAL_MODULES,
     _SERVER_MODULES,
+    _TRANSPORT_CODE,
     _modules_for,
 )
 from fuzzproto.report.bundle.script_steps import _checksum, _StepWriter
@@ -35,7 +37,12 @@ FRAME = yaml_session(
 )
 FLAT = FlatMessage(FRAME.legs[0])
 PLAN = Plan(Seeds([FRAME], Side.CLIENT, True), PlanSettings(seed=1))
-EMBEDDED = [*_OPTIONAL_MODULES, *_COMMON_MODULES, *_CLIENT_MODULES, *_SERVER_MODULES]
+BY_NAME = [*_CLIENT_MODULES, *_SERVER_MODULES, *(name for code in _TRANSPORT_CODE.values() for name in code.modules)]
+EMBEDDED = [*_OPTIONAL_MODULES, *_COMMON_MODULES, *map(import_module, BY_NAME)]
+LIBRARIES = {
+    "fuzzproto.transport.dtls_layer": {"OpenSSL", "OpenSSL._util"},
+    "fuzzproto.transport.serial_line": {"serial"},
+}
 
 
 def evaluated(source):
@@ -81,6 +88,7 @@ def test_lengths_and_checksums_follow_fresh_echoes(ticket, number):
 @pytest.mark.parametrize("module", EMBEDDED, ids=lambda module: module.__name__)
 def test_embedded_code_imports_only_the_standard_library_and_other_embedded_code(module):
     allowed = {*sys.stdlib_module_names, "collections.abc", "urllib.parse", *(each.__name__ for each in EMBEDDED)}
+    allowed |= LIBRARIES.get(module.__name__, set())
     for node in ast.walk(ast.parse(inspect.getsource(module), feature_version=(3, 10))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert getattr(node, "module", node.names[0].name) in allowed

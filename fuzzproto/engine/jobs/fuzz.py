@@ -25,6 +25,7 @@ class ResumeState:
     findings: Sequence[FindingRecord] = ()  # this worker reduces those that are not reduced yet
     planned: int = 0  # the plan's next case
     corpus: Sequence[Case] = ()
+    largest_message: int | None = None  # with which the plan was made
 
 
 class Shard(NamedTuple):
@@ -63,4 +64,5 @@ class FuzzJob:
     def settled(self, start: Started) -> "FuzzJob":
         """For the other workers, which play the sessions as the first one's calibration has left them."""
         plan = replace(self.plan, added=start.plugin_heuristics)
-        return replace(self, sessions=start.sessions, plan=plan, revise=False, inherited=())
+        target = self.target.adopting(start.alternative)
+        return replace(self, sessions=start.sessions, target=target, plan=plan, revise=False, inherited=())

@@ -1,10 +1,12 @@
 """The job behind `replay`: the dry runs that calibration begins with, for the user to see."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
+from fuzzproto.calibrate.alternatives import with_alternatives
 from fuzzproto.calibrate.client import ClientDryRun, external_client_profile, first_dry_run
 from fuzzproto.calibrate.diagnosis import Diagnosis, silence_error
 from fuzzproto.calibrate.dry_run import Divergence, cautious_timing, divergences, dry_run, has_died
@@ -59,12 +61,25 @@ class ReplayJob:
 
     def run(self, channel: Channel) -> None:
         recording = Recording(self.sessions, self.target.side, self.target.transport.datagrams)
+
+        def begin(config: TargetConfig, resources: ExitStack) -> Iterable[ServerReplay | ClientReplay]:
+            if config.side is Side.SERVER:
+                return [_to_client(ClientContext(config, self.sessions, channel.note, resources), recording)]
+            return _once_answered(_to_server(ServerContext(config, self.sessions, channel.note, resources), recording))
+
         with ExitStack() as resources:
-            if self.target.side is Side.CLIENT:
-                for replay in _to_server(ServerContext(self.target, self.sessions, channel.note, resources), recording):
-                    channel.send(replay)
-            else:
-                channel.send(_to_client(ClientContext(self.target, self.sessions, channel.note, resources), recording))
+            for replay in with_alternatives(begin, self.sessions, self.target, channel.note, resources):
+                channel.send(replay)
+
+
+def _once_answered(replays: Iterator[ServerReplay]) -> Iterable[ServerReplay]:
+    """Plays up to the first answer at once. Until then, another way to reach the target may have to be tried."""
+    played = []
+    for replay in replays:
+        played.append(replay)
+        if any(exchange.received for exchange in replay.exchanges.values()):
+            break
+    return chain(played, replays)
 
 
 def _to_server(context: ServerContext, recording: Recording) -> Iterator[ServerReplay]:

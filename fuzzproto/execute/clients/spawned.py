@@ -80,8 +80,9 @@ class SpawnedClientExecutor(Executor):
 
     def _await_exit(self, run: ClientRun, short_timeout: bool) -> Stall | None:
         """Sees a client that usually exits, and now waits for ever although we have hung up."""
-        client, profile = self._client, self.profile
-        if client.exit_status() or not profile.one_shot or self._context.transport.datagrams or not run.scripts:
+        client, profile, transport = self._client, self.profile, self._context.transport
+        sees_hang_up = transport.has_connections and not transport.datagrams
+        if client.exit_status() or not profile.one_shot or not sees_hang_up or not run.scripts:
             return None
         deadline = time.monotonic() + (profile.timing.stall if short_timeout else profile.patience)
         while client.waits_for_ever() and not client.exit_status(0.02) and not self._out_of_time():

@@ -1,5 +1,6 @@
 """A server under test, and the way to play conversations against it."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, cast
@@ -43,6 +44,7 @@ class ServerContext(TargetContext):
         self._hold = False
         self.connections = 0  # since the last launch
         self.needs_launch = False  # the process is of no use for another conversation
+        self.launch_seconds = 0.0  # that the last restart took
         if self.process:
             self.transport = self.process.launch(config.transport, hold=False)
             self.process.usage()
@@ -60,7 +62,9 @@ class ServerContext(TargetContext):
         assert self.process
         self.output.read()
         self._hold = self._hold if hold is None else hold
+        started = time.monotonic()
         launched = self.process.launch(self.config.transport, self._hold)
+        self.launch_seconds = time.monotonic() - started
         if launched != self.transport:
             self.use(launched)
         self.process.usage()

@@ -9,6 +9,7 @@ from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.resources import ResourceMonitor
 from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.liveness import Liveness
+from fuzzproto.execute.servers.resync import Resynchronizer
 from fuzzproto.process.target import Stack, Usage
 from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.replay.recording import RenderListener
@@ -29,6 +30,7 @@ class ServerExecutor(Executor):
         self.sees_process = self._process is not None
         self._liveness = Liveness(context, profile, out_of_time)
         self._resources = ResourceMonitor(context, profile, out_of_time) if self._process else None
+        self._resync = None if context.transport.has_connections else Resynchronizer(context, profile)
         self._last_case = profile.probe
         self._mute_cases = 0
         self._has_noted_leak = False
@@ -145,6 +147,8 @@ class ServerExecutor(Executor):
             is_doubtful = is_doubtful or self._mute_cases >= _MOST_MUTE_CASES
         else:
             is_doubtful = not player.responsive
+        if self._resync and profile.answers and not liveness.stall:
+            is_doubtful, self._mute_cases = not self._resync.after(case, player), 0
         if is_doubtful and not liveness.stall:
             is_short = bool(self._hanging_legs) if short_timeout is None else short_timeout
             liveness = self._check_liveness(is_short, profile.allowance(case))
@@ -177,7 +181,7 @@ class ServerExecutor(Executor):
         if outcome is Outcome.UNANSWERED and self._liveness.answers_other_ids(profile.timing.stall):
             self._context.retire_process()  # or it would ignore all further cases too
             return _ALIVE
-        return stalled
+        return _ALIVE if self._resync and self._resync.restart_if_reading() else stalled
 
     def _state(self, liveness: TargetState, usage: Usage | None) -> TargetState:
         """Adds the exit status, the output and the usage to what is known of the target's liveness."""

@@ -41,7 +41,8 @@ class Liveness:
         """
         context, profile = self._context, self._profile
         deadline = time.monotonic() + patience
-        wait = max(patience / 8, profile.timing.stall) if context.transport.datagrams else patience
+        may_be_lost = context.transport.datagrams or not context.transport.has_connections
+        wait = max(patience / 8, profile.timing.stall) if may_be_lost else patience
         timing = Timing(wait, 0.002 if profile.answers else 0.02, wait)
         hang_ups = 0
         while True:

@@ -50,7 +50,7 @@ def _entry(node: Node, seeds: Seeds, every_value: _Sites) -> tuple[Splice, _Site
         node.fail("say which leg is meant, with 'leg:'")
     else:
         sites = every_value
-    if seeds.datagrams or change.size > LARGEST_GROWTH:
+    if seeds.datagrams or seeds.largest or change.size > LARGEST_GROWTH:
         sites = [
             (message_site, site) for message_site, site in sites if change.growth(len(site.info.data)) <= site.info.room
         ]

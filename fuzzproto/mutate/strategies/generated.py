@@ -84,7 +84,7 @@ class GrammarStrategy:
     ) -> SubtreeEdit | None:
         """Mutates one token of a generated message. If that defines a symbol, later messages use the mutated name."""
         flat, most = flattened(subtree.tree), min(_LARGEST_GROWTH, self._seeds.room(message_site) // 8)
-        sites = sites_of(flat, self._seeds.datagrams)
+        sites = sites_of(flat, self._seeds.datagrams, self._seeds.largest)
         for _ in range(_ATTEMPTS if self._heuristics and sites else 0):
             token, info, _ = random.choice(sites)
             (heuristic,) = random.choices(list(self._heuristics), list(self._heuristics.values()))

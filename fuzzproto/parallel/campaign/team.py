@@ -57,7 +57,8 @@ class CampaignTeam(Team):
         self._bundle = replace(self._bundle, job=self._bundle.job.settled(start))
         self._began = self._now() - run.seconds
         self._started_at = dict.fromkeys(self.names, self._seconds)
-        seeds, rows = Seeds(run.sessions, run.side, run.setup.datagrams), read_campaign_rows(Path(run.folder))
+        seeds = Seeds(run.sessions, run.side, run.setup.datagrams, run.setup.largest_message)
+        rows = read_campaign_rows(Path(run.folder))
         played = (row for row in rows if isinstance(row, LeaseRow))
         self._leases = WorkLeases(Plan(seeds, self._bundle.job.plan).sizes, played)
         extensions = self._bundle.job.target.extensions

@@ -74,7 +74,7 @@ def assemble(parts: Sequence[Part], peer: "ScriptPeer") -> bytes:
 class ScriptPeer:
     """One conversation with the program under test."""
 
-    sock: socket.socket
+    sock: Any  # a socket, or what stands in for one
     address: Any
     datagrams: bool
     silences = 0  # how many replies in a row did not come

@@ -4,6 +4,7 @@ import argparse
 import ipaddress
 import socket
 import ssl
+import struct
 import sys
 import threading
 import time
@@ -14,12 +15,16 @@ from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
+from fuzzproto.report.bundle.runtime_dtls import DtlsSocket, dtls_context
 from fuzzproto.report.bundle.runtime_listening import await_listening, listening_sockets
+from fuzzproto.report.bundle.runtime_serial import SerialSocket
 from fuzzproto.report.bundle.runtime_tls import tls_context
 from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, verdict
+from fuzzproto.transport.group_sockets import LOOPBACK, aim_at_group, is_group, join_group, loopback_name
 
 FIRST_WAIT, LEAST_WAIT, HANG_SECONDS = 0.5, 0.02, 3
 SEEN_FROM_OUTSIDE = ("stopped listening", "stopped answering")
+LINE_CHECKS = 3  # the first ones may only end what the conversation has left unfinished
 CUT_OFF = "the conversation ended before the message that matters"
 
 
@@ -28,6 +33,17 @@ class ScriptCase(NamedTuple):
     wait: float  # for a failure that comes late
     check: Steps
     known: KnownFailure
+
+
+class RunDefaults(NamedTuple):
+    """How the run reached its target."""
+
+    scheme: str
+    datagrams: bool
+    server_name: str = ""
+    alpn: str = ""
+    source: str = ""
+    group: str = ""
 
 
 class ServerPeer(ScriptPeer):
@@ -39,14 +55,22 @@ class ServerPeer(ScriptPeer):
     def connect(self) -> None:
         options = self._options
         self.datagrams, self.address = options.datagrams, options.address
+        if options.serial:
+            self.sock = options.serial
+            options.serial.line.drain()
+            return
         self.sock = socket.socket(options.family, socket.SOCK_DGRAM if self.datagrams else socket.SOCK_STREAM)
         self.sock.settimeout(3)
+        if options.family != socket.AF_UNIX:
+            choose_route(self.sock, options)
         if options.family != socket.AF_UNIX and not self.datagrams:
             self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if options.family == socket.AF_UNIX and self.datagrams:
             self.sock.bind("")
-        if not self.datagrams:
+        if not self.datagrams or options.dtls:
             self.sock.connect(self.address)
+        if options.dtls:
+            self.sock = DtlsSocket(self.sock, self.address, options.dtls)
         if options.is_tls:
             self.start_tls()
 
@@ -58,16 +82,34 @@ class ServerPeer(ScriptPeer):
             self.sock = self._options.tls.wrap_socket(self.sock, server_hostname=self._options.sni, session=session)
 
 
+def choose_route(sock: socket.socket, options: argparse.Namespace) -> None:
+    """Binds it to the source address. What goes to a group stays on loopback without --allow-public."""
+    host, port, group = options.source_host, options.source_port, options.address[0]
+    if is_group(group) and options.allow_public:
+        aim_at_group(sock, group, host, socket.if_indextoname(options.address[3]) if any(options.address[3:]) else "")
+    elif is_group(group):
+        host = LOOPBACK if sock.family == socket.AF_INET else "::1"
+        aim_at_group(sock, group, host, loopback_name())
+        join_group(sock, group, host, loopback_name())  # so that a server which has joined elsewhere hears us
+    if port:  # the next connection needs the same port at once
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if not options.datagrams:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    if host or port:
+        sock.bind((host, port))
+
+
 def free_port(family: int, datagrams: bool) -> int:
     with socket.socket(family, socket.SOCK_DGRAM if datagrams else socket.SOCK_STREAM) as sock:
         sock.bind(("::1" if family == socket.AF_INET6 else "127.0.0.1", 0))
         return int(sock.getsockname()[1])
 
 
-def parse_options(scheme: str, datagrams: bool, server_name: str, alpn: str) -> argparse.Namespace:
+def parse_options(defaults: RunDefaults) -> argparse.Namespace:
+    scheme, datagrams, server_name, alpn, source, group = defaults
     parser = argparse.ArgumentParser(
         usage="%(prog)s [OPTIONS] [TARGET] [-- COMMAND ...]",
-        description="Sends a failing conversation. COMMAND starts the server, with {port} for its port.",
+        description="Sends a failing conversation. COMMAND starts the server, with {port} or {pty} in it.",
         epilog=STATUSES,
     )
     parser.add_argument(
@@ -77,28 +119,63 @@ def parse_options(scheme: str, datagrams: bool, server_name: str, alpn: str) -> 
     parser.add_argument("--timeout", type=float, default=1.0, help="seconds to wait for each reply")
     parser.add_argument("--sni", default=server_name or None, help="the TLS server name")
     parser.add_argument("--cert", help="a TLS client certificate with its key, in PEM")
+    parser.add_argument("--source", default=source, metavar="[ADDRESS][:PORT]", help="where to send from")
     parser.add_argument("--allow-public", action="store_true", help="allow a globally routable target")
     words, command = split_command(sys.argv[1:])
     options = parser.parse_args(words)
     options.command, options.has_any_port = command, any("{port}" in word for word in command)
+    options.serial = options.dtls = None
+    if scheme == "serial":
+        return with_serial_line(parser, options)
     if not options.target and not options.has_any_port:
         parser.error("give the target's address, or -- COMMAND with {port} in it")
     options.target = options.target or str(free_port(socket.AF_INET, datagrams))
-    text = f"127.0.0.1:{options.target}" if options.target.isdigit() else options.target
+    text = f"{group or LOOPBACK}:{options.target}" if options.target.isdigit() else options.target
     try:
-        url = urlsplit(text if "://" in text else f"{scheme}://{text}")
+        url, source_url = urlsplit(text if "://" in text else f"{scheme}://{text}"), urlsplit(f"//{options.source}")
+        options.source_host, options.source_port = source_url.hostname or "", source_url.port or 0
+        options.is_exclusive = bool(options.source_port)
+        if url.scheme not in (scheme, "tcp", "udp", "tls", "unix"):
+            parser.error(f"this script cannot use {url.scheme}://; give a {scheme}:// URL")
+        if url.scheme == "dtls":
+            options.dtls = dtls_context(False, options.cert, alpn, options.sni or "")
         options.tls = tls_context(ssl.PROTOCOL_TLS_CLIENT, options.cert, alpn)
         options.is_tls, options.sni, options.datagrams = url.scheme == "tls", options.sni or url.hostname, datagrams
         if url.scheme == "unix":
             options.family, options.address = socket.AF_UNIX, url.netloc + url.path
             return options
         found: Any = min(socket.getaddrinfo(url.hostname, int(options.port or url.port or "")))
-        options.family, options.address, options.datagrams = found[0], found[4], url.scheme == "udp"
-        if ipaddress.ip_address(options.address[0]).is_global and not options.allow_public:
+        options.family, options.address, options.datagrams = found[0], found[4], url.scheme in ("udp", "dtls")
+        host = options.address[0]
+        if ipaddress.ip_address(host).is_global and not is_group(host) and not options.allow_public:
             parser.error("that is a public address; if the target is yours to test, add --allow-public")
     except (OSError, ValueError) as error:
         parser.error(f"cannot use {options.target}: {error}; give a host and a port")
     return options
+
+
+def with_serial_line(parser: argparse.ArgumentParser, options: argparse.Namespace) -> argparse.Namespace:
+    if not options.target and not any("{pty}" in word for word in options.command):
+        parser.error("give the device's URL, or -- COMMAND with {pty} in it")
+    options.target, options.address = options.target or "serial://{pty}", ""
+    options.datagrams, options.is_exclusive = False, True
+    try:
+        options.serial = SerialSocket(options.target)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot use {options.target}: {getattr(error, 'strerror', None) or error}")
+    return options
+
+
+def line_problem(options: argparse.Namespace, case: ScriptCase) -> str:
+    """Silence may only mean that the server waits for the rest of a message, so it counts only if it did in the run."""
+    for _ in range(LINE_CHECKS):
+        if not (problem := health_problem(options, case.check)):
+            break
+    return problem if case.known.what in SEEN_FROM_OUTSIDE or case.known.kind == "hang" else ""
+
+
+def outside_problem(options: argparse.Namespace, case: ScriptCase) -> str:
+    return line_problem(options, case) if options.serial else health_problem(options, case.check)
 
 
 def health_problem(options: argparse.Namespace, check: Steps) -> str:
@@ -110,7 +187,7 @@ def health_problem(options: argparse.Namespace, check: Steps) -> str:
     except OSError:
         return "is not listening"
     with closing(peer):
-        peer.timeout = max(3, peer.timeout)
+        peer.timeout = max(1 if options.serial else 3, peer.timeout)
         peer.play(check)
     return "does not answer" if peer.silences else ""
 
@@ -118,7 +195,8 @@ def health_problem(options: argparse.Namespace, check: Steps) -> str:
 def send_rounds(options: argparse.Namespace, rounds: Sequence[Sequence[Steps]]) -> bool:
     """Returns whether each connection got as far as it had to."""
     got_there = True
-    for number, connections in enumerate(rounds):
+    for number, all_connections in enumerate(rounds):
+        connections = all_connections[:1] if options.is_exclusive else all_connections
         try:
             peers = [ServerPeer(options) for _ in connections]
         except OSError as error:
@@ -144,14 +222,19 @@ def try_running_server(options: argparse.Namespace, case: ScriptCase, wait: floa
     time.sleep(wait)
     if case.known.what not in SEEN_FROM_OUTSIDE:
         doubt = case.known.doubt or "it answers, but so does a server whose child has crashed; give -- COMMAND"
-    return TryResult(health_problem(options, case.check), doubt)
+    return TryResult(outside_problem(options, case), doubt)
 
 
 def try_command(options: argparse.Namespace, case: ScriptCase, wait: float) -> TryResult:
+    if options.serial:
+        options.serial.line.reset()
+        options.address = options.serial.path
     place = options.address if isinstance(options.address, str) else options.address[1]
     others = listening_sockets(place, options.datagrams)
     with watched(options.command, str(place), case.known) as target:
-        is_watched = await_listening(target, place, options.datagrams, others)
+        if options.serial:
+            options.serial.await_opening(target)
+        is_watched = options.serial or await_listening(target, place, options.datagrams, others)
         doubt = "" if send_rounds(options, case.rounds) else CUT_OFF
         if not is_watched:
             doubt = "the server is not among the processes of COMMAND"
@@ -165,7 +248,7 @@ def server_problem(target: WatchedCommand, options: argparse.Namespace, case: Sc
         return crash
     if not is_idle and case.known.kind == "hang":
         return f"was still busy after {HANG_SECONDS} s"
-    if trouble := health_problem(options, case.check):
+    if trouble := outside_problem(options, case):
         target.watcher.join(FIRST_WAIT)  # it may be on its way out
     if crash := target.crash():
         return crash
@@ -175,8 +258,8 @@ def server_problem(target: WatchedCommand, options: argparse.Namespace, case: Sc
     return f"exited with status {target.code}" if target.code or case.known.what == "exit status 0" else ""
 
 
-def main(scheme: str, datagrams: bool, case: ScriptCase, server_name: str, alpn: str) -> int:
-    options = parse_options(scheme, datagrams, server_name, alpn)
+def main(defaults: RunDefaults, case: ScriptCase) -> int:
+    options = parse_options(defaults)
 
     def try_once(tries: int) -> TryResult:
         wait = max(case.wait, LEAST_WAIT if tries else FIRST_WAIT)

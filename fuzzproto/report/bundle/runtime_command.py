@@ -149,9 +149,12 @@ def is_running(task: int) -> bool:
 
 
 @contextmanager
-def watched(command: Sequence[str], port: str, known: KnownFailure) -> Iterator[WatchedCommand]:
+def watched(command: Sequence[str], place: str, known: KnownFailure) -> Iterator[WatchedCommand]:
+    """`place` is the port, or the path of the serial line."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("ab") as output:
-        target = WatchedCommand([word.replace("{port}", port) for word in command], known, output)
+        target = WatchedCommand(
+            [word.replace("{port}", place).replace("{pty}", place) for word in command], known, output
+        )
         try:
             yield target
         finally:

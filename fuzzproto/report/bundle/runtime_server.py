@@ -7,12 +7,17 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
+from fuzzproto.report.bundle.runtime_dtls import DtlsSocket, dtls_context
+from fuzzproto.report.bundle.runtime_serial import SerialSocket
 from fuzzproto.report.bundle.runtime_tls import tls_context
 from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, verdict
+from fuzzproto.transport.dtls_layer import is_client_hello
+from fuzzproto.transport.group_sockets import is_group, join_group, loopback_name
 
 CLIENT_TIMEOUT = 5  # seconds
 
@@ -25,11 +30,13 @@ class ClientPeer(ScriptPeer):
         self.datagrams, self._tls = listener.type == socket.SOCK_DGRAM, options.tls
         if self.datagrams:
             self.sock, (data, self.address) = listener.dup(), listener.recvfrom(1 << 16, socket.MSG_PEEK)
-            while options.client not in data:
+            while options.client not in data or (options.dtls and not is_client_hello(data)):
                 listener.recv(1)
                 data, self.address = listener.recvfrom(1 << 16, socket.MSG_PEEK)
             if self.address[0] == "0.0.0.0":  # it has no address yet
                 self.address = ("255.255.255.255", self.address[1])
+            if options.dtls:
+                self.sock = DtlsSocket(self.sock, self.address, options.dtls)
         else:
             self.sock, self.address = listener.accept()
             if options.is_tls:
@@ -41,7 +48,7 @@ class ClientPeer(ScriptPeer):
         self.sock = self._tls.wrap_socket(self.sock, server_side=True)
 
 
-def listen(scheme: str, datagrams: bool, broadcasts: bool, alpn: str) -> tuple[socket.socket, argparse.Namespace]:
+def listen(scheme: str, datagrams: bool, broadcasts: bool, alpn: str) -> tuple[Any, argparse.Namespace]:
     parser = argparse.ArgumentParser(description="Answers a client so that it fails.", epilog=STATUSES)
     parser.add_argument("listen", help=f"a URL such as {scheme}://127.0.0.1:8080, or a local port")
     parser.add_argument("command", nargs="*", metavar="-- COMMAND", help="the client, to be started and watched")
@@ -51,10 +58,14 @@ def listen(scheme: str, datagrams: bool, broadcasts: bool, alpn: str) -> tuple[s
     parser.add_argument("--client", default="", help="the only MAC address to answer")
     words, command = split_command(sys.argv[1:])
     options = parser.parse_args(words)
-    options.command, options.tls = command, None
+    options.command, options.tls, options.dtls, options.is_tls = command, None, None, False
     text = f"127.0.0.1:{options.listen}" if options.listen.isdigit() else options.listen
     try:
+        if scheme == "serial":
+            return SerialSocket(options.listen), options
         url = urlsplit(text if "://" in text else f"{scheme}://{text}")
+        if url.scheme not in (scheme, "tcp", "udp", "tls", "unix"):
+            parser.error(f"this script cannot use {url.scheme}://; give a {scheme}:// URL")
         options.client = bytes.fromhex(options.client.replace(":", "").replace("-", ""))
         if broadcasts and url.hostname != "127.0.0.1" and not (options.interface and options.client):
             parser.error("every machine on the link would be answered; add --interface and --client")
@@ -63,9 +74,15 @@ def listen(scheme: str, datagrams: bool, broadcasts: bool, alpn: str) -> tuple[s
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST if datagrams else socket.SO_REUSEADDR, 1)
         if options.interface:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, options.interface.encode())
+        if is_group(group := url.hostname or ""):
+            interface = options.interface or loopback_name()
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+            join_group(sock, group, "", interface)
         sock.bind(url.netloc + url.path if url.scheme == "unix" else (url.hostname, url.port))
         options.is_tls = url.scheme == "tls"
-        if options.is_tls or options.cert:
+        if url.scheme == "dtls":
+            options.dtls = dtls_context(True, options.cert, alpn)
+        elif options.is_tls or options.cert:
             options.tls = tls_context(ssl.PROTOCOL_TLS_SERVER, options.cert or parser.error("TLS needs --cert"), alpn)
     except (OSError, ValueError, TypeError) as error:
         parser.error(f"cannot listen on {options.listen}: {error}")
@@ -112,14 +129,19 @@ def serve(
 ) -> int:
     """Each round is one run of the client."""
     listener, options = listen(scheme, datagrams, broadcasts, alpn)
-    port = str(listener.getsockname()[1]) if listener.family != socket.AF_UNIX else ""
+    if is_serial := scheme == "serial":
+        place = listener.path
+    else:
+        place = str(listener.getsockname()[1]) if listener.family != socket.AF_UNIX else ""
 
     def try_command(tries: int) -> TryResult:
         result = TryResult()
         for connections in rounds:
+            if is_serial:
+                listener.line.reset()
             discard_datagrams(listener)
             listener.settimeout(CLIENT_TIMEOUT)
-            with watched(options.command, port, known) as client:
+            with watched(options.command, place, known) as client:
                 doubt = "" if serve_round(listener, options, connections) else "it did not take the whole conversation"
                 result = TryResult(client_problem(client), client.doubt() or doubt or result.doubt, client.output())
             if result.failure:
@@ -127,6 +149,8 @@ def serve(
         return result
 
     def try_any_client(tries: int) -> TryResult:
+        if is_serial:
+            print(f"Waiting for a client on {place}.", flush=True)
         for connections in rounds:
             listener.settimeout(None)
             serve_round(listener, options, connections)

@@ -1,20 +1,22 @@
-"""A finding as a Python script that needs only the standard library: its conversation, then the code to play it."""
+"""A finding as a Python script that needs no fuzzproto: its conversation, then the code to play it."""
 
-import inspect
 import re
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
+from importlib import resources
 from itertools import pairwise
 from types import ModuleType
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from fuzzproto.config.settings import PTY_PLACEHOLDER
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.report.bundle import (
     runtime,
     runtime_channels,
-    runtime_client,
     runtime_command,
-    runtime_listening,
-    runtime_server,
     runtime_tls,
     runtime_verdict,
 )
@@ -26,6 +28,7 @@ from fuzzproto.session.case import Case, Moves
 from fuzzproto.session.model import Side, recorded_tls
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Run
+from fuzzproto.transport import group_sockets
 from fuzzproto.triage.finding import FindingRecord
 
 _IMPORT = re.compile(r"^(?:from \S+ )?import .*\n", re.MULTILINE)
@@ -39,10 +42,37 @@ _OPTIONAL_MODULES = {
     addresses: {"AddressForm"},
     runtime_channels: {"Use", "Close", "StartTls", "Follow", "OwnPort", "Host"},
 }
-_COMMON_MODULES = (runtime, runtime_tls, runtime_verdict, runtime_command)
-_CLIENT_MODULES, _SERVER_MODULES = (runtime_listening, runtime_client), (runtime_server,)
+_COMMON_MODULES = (runtime, runtime_tls, runtime_verdict, runtime_command, group_sockets)
+# These go by name, since importing them would import pyOpenSSL for every command.
+_BUNDLE, _TRANSPORT = "fuzzproto.report.bundle", "fuzzproto.transport"
+_CLIENT_MODULES = (f"{_BUNDLE}.runtime_listening", f"{_BUNDLE}.runtime_client")
+_SERVER_MODULES = (f"{_BUNDLE}.runtime_server",)
+
+
+class _TransportCode(NamedTuple):
+    modules: tuple[str, ...] = ()
+    needs: str = "only Python 3.10 or later."
+
+
+_TRANSPORT_CODE = {
+    "dtls": _TransportCode(
+        (f"{_TRANSPORT}.dtls_layer", f"{_BUNDLE}.runtime_dtls"),
+        "Python 3.10 or later, and pyOpenSSL.\n"
+        "# A pre-shared key comes from FUZZPROTO_PSK and FUZZPROTO_PSK_IDENTITY, each also with _FILE.",
+    ),
+    "serial": _TransportCode(
+        (f"{_TRANSPORT}.serial_line", f"{_BUNDLE}.runtime_serial"),
+        "Python 3.10 or later, and pyserial for any line but {pty}.",
+    ),
+}
+_LIBRARY_IMPORT = """
+try:
+    {}except ImportError as missing:  # a traceback's exit status would say that the failure came back
+    print(f"This script needs a library: {{missing}}. Its first lines say which.", file=sys.stderr)
+    sys.exit(2)
+"""
 _TEMPLATE = """#!/usr/bin/env python3
-# Reproduces a failure that fuzzproto found. It needs only Python 3.10 or later.
+# Reproduces a failure that fuzzproto found. It needs {needs}
 #
 # {signature}
 # {cause}
@@ -89,7 +119,8 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
     ]
     body = _indented(rounds)
     scheme, (server_name, alpn) = scheme_of(run), _tls_details(run)
-    url, common = SCRIPT_URLS[scheme], f"{scheme!r}, {bool(run.setup.datagrams)}"
+    url, common = _url_to_fill_in(run), f"{scheme!r}, {bool(run.setup.datagrams)}"
+    transport = _TRANSPORT_CODE.get(scheme, _TransportCode())
     if is_server := run.side is Side.SERVER:
         usage, check = f"Run this, and it starts the client: python3 repro.py {url} -- CLIENT ...", ""
         broadcasts = run.setup.target.startswith("udp://0.0.0.0:") and bool(run.setup.model)
@@ -101,15 +132,19 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
         )
         check = _CHECK.format(_indented(steps(recording, 0, _opening(recording), takes=False)))
         case = f"ScriptCase(conversation(), {float(finding.wait)}, health_check(), known_failure())"
-        call = f"main({common}, {case}, {server_name!r}, {alpn!r})"
-    modules = [*_modules_for(body + check), *_COMMON_MODULES, *(_SERVER_MODULES if is_server else _CLIENT_MODULES)]
+        call = (
+            f"main(RunDefaults({common}, {server_name!r}, {alpn!r}, {_source_of(run)!r}, {_group_of(run)!r}), {case})"
+        )
+    common_modules = (module.__name__ for module in (*_modules_for(body + check), *_COMMON_MODULES))
+    modules = [*common_modules, *transport.modules, *(_SERVER_MODULES if is_server else _CLIENT_MODULES)]
     sources = [_source(module) for module in modules]
     imports = {line for source in sources for line in _IMPORT.findall(source) if "fuzzproto" not in line}
     return _TEMPLATE.format(
         signature=_comment(f"{finding.kind}: {finding.signature}"),
         cause=_comment(cause_of(finding, run)),
+        needs=transport.needs,
         usage=usage,
-        imports="".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
+        imports=_import_block(imports),
         rounds=body,
         check=check,
         known=short_repr(known_failure(finding, run)),
@@ -137,8 +172,35 @@ def _modules_for(conversation: str) -> list[ModuleType]:
     return [module for module, names in _OPTIONAL_MODULES.items() if names & used]
 
 
-def _source(module: ModuleType) -> str:
-    return _DOCSTRING.sub("", inspect.getsource(module))
+def _source(module: str) -> str:
+    source = resources.files("fuzzproto").joinpath(*module.split(".")[1:-1], f"{module.rpartition('.')[2]}.py")
+    return _DOCSTRING.sub("", source.read_text("utf-8"))
+
+
+def _import_block(lines: Iterable[str]) -> str:
+    ordered = sorted(lines, key=lambda line: (line.startswith("from"), line))
+    libraries = [line for line in ordered if line.split()[1].partition(".")[0] not in sys.stdlib_module_names]
+    return "".join([*(line for line in ordered if line not in libraries), *map(_LIBRARY_IMPORT.format, libraries)])
+
+
+def _url_to_fill_in(run: Run) -> str:
+    if any(PTY_PLACEHOLDER in word for word in run.setup.command):
+        return f"'{scheme_of(run)}://{PTY_PLACEHOLDER}'"
+    return SCRIPT_URLS[scheme_of(run)].replace(group_sockets.LOOPBACK, _group_of(run) or group_sockets.LOOPBACK)
+
+
+def _group_of(run: Run) -> str:
+    """The multicast or broadcast address of its target, as a URL has it."""
+    with suppress(ValueError):
+        if group_sockets.is_group(host := (urlsplit(run.setup.target).hostname or "").partition("%")[0]):
+            return f"[{host}]" if ":" in host else host
+    return ""
+
+
+def _source_of(run: Run) -> str:
+    """The run's source port. Its address is kept only if every machine has that."""
+    given = re.fullmatch(r"(?:(127\.[\d.]+)|\[.*\]|[^:]*)(:\d+)", dict(pairwise(run.setup.options)).get("--source", ""))
+    return "".join(given.groups("")) if given else ""
 
 
 def _comment(text: str) -> str:
