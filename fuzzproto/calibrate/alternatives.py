@@ -14,6 +14,7 @@ from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.model import Session, Side
 
+_HANDSHAKES = (b"\x16\x03", b"\x16\xfe")  # of TLS and DTLS
 _Result = TypeVar("_Result")
 
 
@@ -39,12 +40,16 @@ def with_alternatives(
 
 
 def _works(alternative: Alternative, sessions: Sequence[Session], config: TargetConfig) -> bool:
-    """A TLS peer may answer plain text with an error, so there only the recorded answer counts."""
+    """A TLS peer may meet plain text with an error or its handshake, so there only the recorded answer counts."""
     is_strict = alternative.transport.is_encrypted != config.transport.is_encrypted
     with suppress(JobError):
         exchanges = _clean_exchanges(sessions, config.adopting(alternative))
-        return any(each.received and (each.outcome is Outcome.SUCCEEDED or not is_strict) for each in exchanges)
+        return any(each.received and (_is_plain_and_usual(each) or not is_strict) for each in exchanges)
     return False
+
+
+def _is_plain_and_usual(exchange: Exchange) -> bool:
+    return exchange.outcome is Outcome.SUCCEEDED and not exchange.received.startswith(_HANDSHAKES)
 
 
 def _clean_exchanges(sessions: Sequence[Session], config: TargetConfig) -> Sequence[Exchange]:

@@ -86,7 +86,8 @@ def first_dry_run(
     )
     first = _DryRunner(context, unknown, context.settings.timeout or _FIRST_IDLE).run(session, options)
     if not first.run.has_asked:
-        raise NoAnswer(_why_it_never_asked(context, first))
+        speaks_tls = "alert" in context.tls_problem
+        raise (JobError if speaks_tls else NoAnswer)(_why_it_never_asked(context, first))
     return first
 
 

@@ -51,8 +51,11 @@ class Connection(ABC):
     def layer_problem(self) -> str:
         if not self.layer:
             return ""
-        name = "DTLS" if self.stream.datagrams else "TLS"
-        return self.layer.error or ("" if self.layer.established else f"the {name} handshake did not finish")
+        if self.layer.error or self.layer.established:
+            return self.layer.error
+        if not self.stream.datagrams:
+            return "the TLS handshake did not finish"
+        return "" if self._ended_by_peer is Outcome.REFUSED else "the DTLS handshake did not finish"
 
     def start(self, now: float) -> None:
         if self.layer:
@@ -137,7 +140,7 @@ class Connection(ABC):
         """For a handshake over datagrams. Repeats a flight that seems lost, and returns when to ask again."""
         layer = cast(DatagramLayer, self.layer)
         if layer.timer() == 0:
-            with suppress(OSError):  # past the outbox, since this is no progress that should prolong a wait
+            with suppress(OSError):
                 for packet in layer.retransmit():
                     self.stream.send(packet)
             if layer.ended:

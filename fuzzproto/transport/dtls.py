@@ -22,7 +22,7 @@ from fuzzproto.transport.sockets import DatagramListener, SocketStream, new_sock
 if TYPE_CHECKING:
     from fuzzproto.transport.dtls_layer import DtlsContext
 
-_LARGEST_RECORD = 1 << 14
+_LARGEST_RECORD = 1 << 14  # as in the layer, which is imported late
 _LONGEST_KEY, _LONGEST_IDENTITY = 512, 255  # bytes, in OpenSSL
 _SOURCE_PORTS = range(32768, 61000)
 _PORTS_TRIED = 20
@@ -53,11 +53,6 @@ class Dtls(IpTransport):
     @property
     def datagrams(self) -> bool:
         return True
-
-    def checked(self, settings: Settings, listening: bool = False) -> Self:
-        if settings.key and not settings.cert:
-            raise JobError("--key needs the certificate too; add --cert")
-        return super().checked(settings, listening)
 
     def for_sessions(self, sessions: Sequence[Session]) -> Self:
         return replace(self, recorded=recorded_tls(sessions))

@@ -60,6 +60,8 @@ class IpTransport(Transport):
     def checked(self, settings: Settings, listening: bool = False) -> Self:
         if not self.is_encrypted:
             super().checked(settings, listening)
+        elif settings.key and not settings.cert:
+            raise JobError("--key needs the certificate too; add --cert")
         return replace(self.resolved(settings.allow_public, listening), source=_parse_source(settings.source))
 
     def resolved(self, allow_public: bool, listening: bool = False) -> Self:

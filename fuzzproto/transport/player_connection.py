@@ -76,7 +76,7 @@ class PlayerConnection(Connection):
     def on_flushed(self, has_sent: bool, now: float) -> None:
         if self._then is _CLOSE and not self.outbox:
             self.finished = True
-        elif has_sent:
+        elif has_sent and (self.is_open or not self.stream.datagrams):  # a repeated flight is no progress
             self._restart_wait(now)
 
     def on_end(self, how: Outcome) -> None:

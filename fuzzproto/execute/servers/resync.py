@@ -18,6 +18,8 @@ class Resynchronizer:
     def __init__(self, context: ServerContext, profile: Profile) -> None:
         self._context, self._profile = context, profile
         self._has_noted = False
+        self._answer = b""  # to the last probe
+        self._new_answer: bytes | None = None  # which a device gives instead, since a case has changed its settings
 
     def after(self, case: Case, player: Player) -> bool:
         """Returns whether the next case will find the target listening. If not, it may be hung."""
@@ -29,16 +31,19 @@ class Resynchronizer:
             time.sleep(pause)
             if (context.process and context.process.exit_status()) or self._answers():
                 return True
-        return self.restart_if_reading() if context.process else self._fill_up()
+        if context.process:
+            return self.restart_if_reading()
+        self._new_answer = self._answer or self._new_answer
+        return bool(self._answer) or self._fill_up()
 
     def restart_if_reading(self) -> bool:
-        """A program that takes all input and says nothing is not hung. It waits for the rest of a long message."""
+        """A program that takes all input is not hung. It may be waiting for the rest of a long message."""
         context = self._context
         if not context.process or context.transport.has_unread_input() or not context.process.settle(0):
             return False
-        if not self._has_noted:
+        if not (self._has_noted or self._answer):
             context.note("after some cases the target reads on and answers nothing; it is restarted each time")
-        self._has_noted = True
+            self._has_noted = True
         context.retire_process()
         return True
 
@@ -53,7 +58,9 @@ class Resynchronizer:
         return False
 
     def _answers(self) -> bool:
-        return self._play(self._profile.probe).outcome is Outcome.SUCCEEDED
+        player = self._play(self._profile.probe)
+        self._answer = b"".join(exchange.received for exchange in player.exchanges)
+        return player.outcome is Outcome.SUCCEEDED or self._answer == self._new_answer
 
     def _play(self, case: Case) -> Player:
         context, profile = self._context, self._profile

@@ -147,7 +147,8 @@ def parse_options(defaults: RunDefaults) -> argparse.Namespace:
         found: Any = min(socket.getaddrinfo(url.hostname, int(options.port or url.port or "")))
         options.family, options.address, options.datagrams = found[0], found[4], url.scheme in ("udp", "dtls")
         host = options.address[0]
-        if ipaddress.ip_address(host).is_global and not is_group(host) and not options.allow_public:
+        stays_on_loopback = is_group(host) and not any(options.address[3:])  # unless the URL names a link
+        if ipaddress.ip_address(host).is_global and not stays_on_loopback and not options.allow_public:
             parser.error("that is a public address; if the target is yours to test, add --allow-public")
     except (OSError, ValueError) as error:
         parser.error(f"cannot use {options.target}: {error}; give a host and a port")

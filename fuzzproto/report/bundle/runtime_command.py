@@ -67,7 +67,8 @@ class WatchedCommand:
 
         # The leak checker cannot run under a tracer.
         variables = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:" + os.environ.get("ASAN_OPTIONS", "")}
-        options: dict[str, Any] = {"stdout": self.file, "stderr": self.file, "env": variables}
+        # Some programs stop at the end of their input, so it stays open and empty, as it did in the run.
+        options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": self.file, "stderr": self.file, "env": variables}
         if sys.platform == "linux":
             self.ptrace = ctypes.CDLL(None).ptrace
             self.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
