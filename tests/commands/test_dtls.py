@@ -60,6 +60,7 @@ def test_a_wrong_key_is_named(monkeypatch):
     assert "check the pre-shared key" in refusal("replay", datagrams(*COAP), *COAP_SERVER, timeout=20)
 
 
+@pytest.mark.slow
 def test_a_certificate_and_the_largest_record(tmp_path):
     cases = fixed("leg: 1, text: x, size: 16384", 'leg: 1, text: "hello there\\n"')
     command = ["--target", URL, "--", *gnutls_echo(tmp_path)]
