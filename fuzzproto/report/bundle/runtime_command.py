@@ -67,7 +67,8 @@ class WatchedCommand:
 
         # The leak checker cannot run under a tracer.
         variables = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:" + os.environ.get("ASAN_OPTIONS", "")}
-        options: dict[str, Any] = {"stdout": self.file, "stderr": self.file, "env": variables}
+        # Some programs stop at the end of their input, so it stays open and empty, as it did in the run.
+        options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": self.file, "stderr": self.file, "env": variables}
         if sys.platform == "linux":
             self.ptrace = ctypes.CDLL(None).ptrace
             self.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
@@ -149,9 +150,12 @@ def is_running(task: int) -> bool:
 
 
 @contextmanager
-def watched(command: Sequence[str], port: str, known: KnownFailure) -> Iterator[WatchedCommand]:
+def watched(command: Sequence[str], place: str, known: KnownFailure) -> Iterator[WatchedCommand]:
+    """`place` is the port, or the path of the serial line."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("ab") as output:
-        target = WatchedCommand([word.replace("{port}", port) for word in command], known, output)
+        target = WatchedCommand(
+            [word.replace("{port}", place).replace("{pty}", place) for word in command], known, output
+        )
         try:
             yield target
         finally:
