@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from fuzzproto.engine.clock import RunClock
 
 _SHARE = 0.25  # of --time
+_LEAST_AFTERWARDS = 5.0  # seconds, so that a short run still reduces its findings
 
 
 class TriageBudget:
@@ -14,6 +15,7 @@ class TriageBudget:
         self._clock, self._until = clock, math.inf
         self.total = self.left = _SHARE * run_seconds if run_seconds else math.inf
         self.has_cut_short = False
+        self._end = math.inf
 
     @contextmanager
     def spending(self) -> Iterator[None]:
@@ -25,8 +27,12 @@ class TriageBudget:
         finally:
             self.left, self._until = self.left - (self._clock.now() - started), math.inf
 
+    def start_last_reductions(self) -> None:
+        """Past the run's time, they get what is left."""
+        self._end = self._clock.deadline + max(self.left, _LEAST_AFTERWARDS)
+
     def out_of_time(self) -> bool:
         if self._until < self._clock.now() < self._clock.deadline:
             self.has_cut_short = True
             return True
-        return self._clock.out_of_time()
+        return self._clock.now() > self._end or self._clock.out_of_time()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fuzzproto.config.settings import Settings
-from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
 from fuzzproto.session.model import Session, TlsDetails, recorded_tls
 from fuzzproto.transport.base import Connector, Listener, Stream
@@ -22,11 +21,6 @@ class Tls(Tcp):
     scheme = "tls"
     example = "tls://device.lan:443"
     is_encrypted = True
-
-    def checked(self, settings: Settings, listening: bool = False) -> Self:
-        if settings.key and not settings.cert:
-            raise JobError("--key needs the certificate too; add --cert")
-        return super().checked(settings, listening)
 
     def for_sessions(self, sessions: Sequence[Session]) -> Self:
         return replace(self, recorded=recorded_tls(sessions))

@@ -5,8 +5,10 @@ import socket
 from collections import deque
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from conversations import passive_upload
+from conversations import passive_upload, sessions_in, to_client, to_server
 from fuzzproto.config.settings import Settings
 from fuzzproto.replay.channel_player import ChannelPlayer
 from fuzzproto.replay.player import Outcome
@@ -14,7 +16,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Delivery
 from fuzzproto.session.model import Side
 from fuzzproto.transport.base import Hosts, Stream
-from fuzzproto.transport.channels import sockets
+from fuzzproto.transport.channels import channel_set, sockets
 from fuzzproto.transport.channels.access import ChannelAccess
 from fuzzproto.transport.channels.channel_set import ChannelSet
 from fuzzproto.transport.channels.connection import ChannelConnection
@@ -50,11 +52,14 @@ class FtpServer(Stream):
     def new_socket(server, *_, **__):
         class DataSocket:
             connect_ex = send = staticmethod(lambda what: server.seen.append(what) or len(what))
-            setsockopt = close = staticmethod(lambda *_: None)
+            setsockopt = close = listen = staticmethod(lambda *_: None)
+            getsockname, type = staticmethod(lambda: (TARGET, 5000)), socket.SOCK_STREAM
             fileno = staticmethod(lambda: -1)
 
-            def recv(self, _):
+            def recv(self, *_):
                 raise BlockingIOError(errno.EAGAIN, "")
+
+            accept = recv
 
             def shutdown(self, _):
                 server.seen.append("closed")
@@ -63,24 +68,42 @@ class FtpServer(Stream):
         return DataSocket()
 
 
-@pytest.fixture
-def play(tmp_path, monkeypatch):
-    """Takes a function that rearranges the five moves: PASV, open, STOR, the content, and close."""
-    recording = Recording([passive_upload(tmp_path, announced=b"198,51,100,7")], Side.CLIENT, datagrams=False)
-
-    def run(arrange):
-        server = FtpServer()
-        monkeypatch.setattr(sockets, "bound_socket", server.new_socket)
+def played(recording, moves):
+    server = FtpServer()
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (sockets, channel_set):
+            patch.setattr(module, "bound_socket", server.new_socket)
         access = ChannelAccess(Tcp(TARGET, 21, TARGET), Settings(), recording.sessions, lambda: server)
-        player = ChannelPlayer(recording.script(0, tuple(arrange(*recording.clean[0]))))
+        player = ChannelPlayer(recording.script(0, tuple(moves)))
         connection = ChannelConnection(ChannelSet(access, player), player, Timing(1, 1, 1))
         connection.start(0)
-        while not connection.finished:
-            if not connection.poll(0):
+        for _ in range(200):
+            if not connection.finished and not connection.poll(0):
                 connection.silence(0)
-        return player.outcome, server.seen
+    assert connection.finished
+    return player.outcome, server.seen
 
-    return run
+
+@pytest.fixture
+def play(tmp_path):
+    """Takes a function that rearranges the five moves: PASV, open, STOR, the content, and close."""
+    recording = Recording([passive_upload(tmp_path, announced=b"198,51,100,7")], Side.CLIENT, datagrams=False)
+    return lambda arrange: played(recording, arrange(*recording.clean[0]))
+
+
+@pytest.fixture(scope="module")
+def both_modes(tmp_path_factory):
+    control, passive, active = to_server(21), to_server(50000, 40001), to_client(50001)
+    steps = [(control, b">PASV\r\n"), (control, b"<227 (192,0,2,20,195,80)\r\n"), (passive, b">a"), (passive, None)]
+    steps += [(control, b">PORT 192,0,2,10,195,81\r\n"), (control, b"<150 go\r\n"), (active, b"<b"), (active, b">c")]
+    return Recording(sessions_in(tmp_path_factory.mktemp("ftp"), *steps, (active, None)), Side.CLIENT, False)
+
+
+@given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from(list(Delivery)[:3])), max_size=12))
+def test_any_order_of_moves_comes_to_an_end_and_reaches_only_the_target(both_modes, picks):
+    (clean,) = both_modes.clean
+    _, seen = played(both_modes, [clean[at % len(clean)]._replace(delivery=delivery) for at, delivery in picks])
+    assert {each for each in seen if isinstance(each, tuple)} <= {OPENED}
 
 
 PASV, STOR, CONTENT, OPENED = b"PASV\r\n", b"STOR a\r\n", b"one\r\ntwo\r\n", (TARGET, 1025)

@@ -33,7 +33,7 @@ class ReductionTask(Task):
             self._spent += self._clock.now() - now
 
     def finish(self) -> None:
-        triage, out_of_time = self._triage, self._clock.out_of_time
+        triage, out_of_time = self._triage, self._budget.out_of_time
         if self._budget.has_cut_short:
             self._index.flush()
             for finding in self._index.unconfirmed:
@@ -41,5 +41,6 @@ class ReductionTask(Task):
                     triage.retry(finding)
             cut_short = (each.id for each in self._index.confirmed if not each.reduced)
             triage.unreduced += [number for number in cut_short if number not in triage.unreduced]
+        self._budget.start_last_reductions()
         while triage.unreduced and not out_of_time():
             triage.reduce_next()

@@ -120,8 +120,8 @@ class ChannelSet(Stream):
         return Outcome.CLOSED if how is Outcome.REFUSED else how
 
     def give_up(self) -> None:
-        """Ends the channel that holds the packets up."""
-        route = self._player.routes[0]
+        """Drops the packet that holds the others up, and ends its channel."""
+        route, self._is_under_way = self._player.routes[0], True
         if channel := self._current.get(self._number(route)):
             channel.on_end(Outcome.UNANSWERED)
         else:

@@ -23,10 +23,7 @@ from fuzzproto.transport.tls_layer import client_hello_offset
 
 _CONNECT_SECONDS = 10
 _MOST_DATAGRAM_CLIENTS = 240  # nothing shows that one has left, so the oldest makes room
-_TLS_REMEDIES = {
-    Side.CLIENT: "it must speak TLS, and accept our certificate (curl -k) or the one in --listen-cert",
-    Side.SERVER: "check the scheme, --cert and --sni",
-}
+_CLIENT_REMEDY = "it must speak TLS, and accept our certificate (curl -k) or the one in --listen-cert"
 
 
 class ProxySide(NamedTuple):
@@ -164,7 +161,8 @@ class Proxy:
 
     def _problem_of(self, end: RelayEnd, relayed: _Relayed) -> str:
         if end.layer and end.layer.error:
-            return f"TLS with the {end.side} failed; {_TLS_REMEDIES[end.side]}"
+            remedy = _CLIENT_REMEDY if end.side is Side.CLIENT else self._target.handshake_remedy()
+            return f"TLS with the {end.side} failed; {remedy}"
         if end.was_refused and relayed.control:
             return f"the {end.side} has announced a port, but cannot be reached there"
         return self._unreachable if end.was_refused and end.side is Side.SERVER else ""
