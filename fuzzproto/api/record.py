@@ -111,9 +111,7 @@ def through_proxy(listen_url: str, settings: Settings, certificate: str | None) 
     if target.needs_port:
         raise JobError("record needs the real port of a running server in --target")
     if listen.datagrams != target.datagrams:
-        raise JobError(
-            "datagrams (udp:// and dtls://) can only be relayed to datagrams; make --listen and --target agree"
-        )
+        raise JobError("udp:// and dtls:// cannot be relayed to a stream; make --listen and --target agree")
     if _address_of(listen) == _address_of(target):
         raise JobError("--listen and --target are the same; listen on another port, and point the client there")
 

@@ -162,7 +162,8 @@ class MoveRenderer:
         self, recording: Recording, pipeline: PluginPipeline | None, on_render: RenderListener | None = None
     ) -> None:
         self.echoed: dict[Echo | Port | Address, bytes] = {}
-        self.ports: dict[int, int] = {}  # that the peer has announced, by channel, with the latest last
+        self.ports: dict[int, int] = {}  # that the peer has announced, by channel
+        self.last_announced = 0  # the channel, by either side
         self.endpoints: Endpoints | None = None
         self.values: Mapping[str, bytes] | None = None  # for named tokens, from a model
         self.recording, self.pipeline, self._on_render = recording, pipeline, on_render
@@ -175,7 +176,7 @@ class MoveRenderer:
             assert token.codec and isinstance(token.rule, Port)
             self.ports.pop(token.rule.channel, None)
             if (decoded := token.codec.decode(values.get(echo, b""))) and 0 < decoded[0] < 1 << 16:
-                self.ports[token.rule.channel] = decoded[0]
+                self.ports[token.rule.channel], self.last_announced = decoded[0], token.rule.channel
 
     def steps(self, moves: Moves, greeting: Reply | None = None, first_session: int = 0) -> Iterator[Step]:
         """Renders each leg only when its turn comes, since it may echo the answer before it."""
@@ -232,6 +233,7 @@ class MoveRenderer:
                 self.echoed[rule] = rule.form.encode_host(endpoints.host(rule.side))
             elif isinstance(rule, Port) and leaf.codec:
                 self.echoed[rule] = leaf.codec.encode(endpoints.own_port(session, rule.channel))
+                self.last_announced = rule.channel
 
 
 def _with_resends(times: int, pipeline: PluginPipeline) -> Iterator[None]:

@@ -31,7 +31,7 @@ class ChannelSet(Stream):
         self._side, self._plans = player.renderer.recording.side, player.renderer.recording.channel_plans
         self._current: dict[int, OpenChannel] = {}  # by number
         self._open: dict[OpenChannel, ChannelPlan] = {}  # also those that a second opening has replaced
-        self._bound: dict[int, socket.socket] = {}  # by the channel for which we have announced it
+        self._bound: dict[int, tuple[Route, socket.socket]] = {}  # by the channel for which we have announced it
         self._failed: dict[int, Outcome] = {}  # channels that could not be opened
         self._is_under_way = False  # the first route's packet has been handed to its channel
         self._problem, self._is_refused = "", False
@@ -55,10 +55,10 @@ class ChannelSet(Stream):
         datagrams = self._plan(route).transport.has_datagrams
         if channel not in self._bound and self._hosts:
             with suppress(OSError):
-                self._bound[channel] = bound_socket(self._hosts, datagrams)
+                self._bound[channel] = route, bound_socket(self._hosts, datagrams)
         if channel not in self._bound:
             return 0
-        sock = self._bound[channel] = self._bound.pop(channel)  # the latest announcement comes last
+        _, sock = self._bound[channel]
         port = int(sock.getsockname()[1])
         if not datagrams:
             sock.listen()
@@ -90,13 +90,11 @@ class ChannelSet(Stream):
         for channel in self._open:
             if not channel.finished and channel.stream.fileno() >= 0:
                 yield Interest(channel.stream.fileno(), channel.is_reading, bool(channel.outbox))
-        for route in self._needed():
-            if route.channel not in self._current and (listener := self._listener(route)):
-                yield Interest(listener.fileno(), True, False)
+        yield from (Interest(listener.fileno(), True, False) for _, listener in self._listeners())
 
     def poll(self, now: float) -> bool:
         """Moves the bytes of every channel. Returns whether there were any."""
-        has_moved = False
+        has_moved = self._accept()
         for channel, plan in list(self._open.items()):
             has_moved = channel.poll(now) or has_moved
             if channel.ending and plan.is_announced:  # the peer may be waiting for that, to say that it is done
@@ -116,7 +114,7 @@ class ChannelSet(Stream):
         if not (route := self._player.awaited):
             return None
         channel = self._current.get(self._number(route))
-        how = channel.ending if channel else self._failed.get(route.channel)
+        how = channel.ending if channel else self._failed.get(self._number(route))
         return Outcome.CLOSED if how is Outcome.REFUSED else how
 
     def give_up(self) -> None:
@@ -125,7 +123,7 @@ class ChannelSet(Stream):
         if channel := self._current.get(self._number(route)):
             channel.on_end(Outcome.UNANSWERED)
         else:
-            self._failed[route.channel] = Outcome.UNANSWERED
+            self._failed[self._number(route)] = Outcome.UNANSWERED
 
     # As a stream.
 
@@ -154,19 +152,17 @@ class ChannelSet(Stream):
         self._problem = self.problem
         for channel in list(self._open):
             self._close(channel)
-        for sock in self._bound.values():
+        for _, sock in self._bound.values():
             sock.close()
 
     def _carry_out(self, route: Route, data: bytes, now: float) -> None:
         """Raises BlockingIOError while the peer has yet to open the channel, or to start TLS on it."""
         plan, number = self._plan(route), self._number(route)
         is_shared = self._access.is_exclusive and not plan.is_announced
-        if route.action is ChannelAction.OPEN and not is_shared:
+        if route.action is ChannelAction.OPEN and not is_shared and number not in self._bound:
             self._failed.pop(number, None)
             self._current.pop(number, None)
-        elif route.action is ChannelAction.CLOSE and (
-            is_shared or not (number in self._current or self._listener(route))
-        ):
+        elif route.action is ChannelAction.CLOSE and (is_shared or number not in self._current):
             return
         channel = self._channel(route)
         if not channel and number in self._failed:
@@ -195,30 +191,30 @@ class ChannelSet(Stream):
         return self._current.get(number)
 
     def _open_channel(self, route: Route) -> None:
-        plan, hosts, ports = self._plan(route), self._hosts, self._renderer.ports
+        plan, hosts, ports, number = self._plan(route), self._hosts, self._renderer.ports, self._number(route)
         if not plan.is_announced and self._access.connect:
             self._close_earlier(route)
             self._add(route, self._access.connect(), is_ours=True)
-        elif not plan.is_announced or not hosts:
-            raise ConnectionResetError
-        elif listener := self._listener(route):
-            if stream := accept_peer(listener, hosts):
-                self._add(route, stream, is_ours=False, port=listener.getsockname()[1])
-        elif not (port := ports.get(route.channel) or next(reversed(ports.values()), None)):
+        elif number in self._bound:
+            self._accept()
+        elif not plan.is_announced or not hosts or not (port := ports.get(number)):
             raise ConnectionResetError
         elif plan.transport.has_datagrams:
-            stream = PeerDatagrams(bound_socket(hosts, True), hosts, lambda: ports.get(route.channel, port))
-            self._add(route, stream, is_ours=True, port=port)
+            self._add(route, PeerDatagrams(bound_socket(hosts, True), hosts, partial(ports.get, number)), True, port)
         else:
             self._add(route, connect_to_peer(hosts, port), is_ours=True, port=port)
 
-    def _listener(self, route: Route) -> socket.socket | None:
-        """Where the peer is to come. If its own announcement was left out, a channel uses the latest one."""
-        plan = self._plan(route)
-        if not plan.is_announced or plan.transport.has_datagrams or route.channel in self._renderer.ports:
-            return None
-        listeners = (sock for sock in reversed(self._bound.values()) if sock.type == socket.SOCK_STREAM)
-        return self._bound.get(route.channel) or next(listeners, None)
+    def _listeners(self) -> list[tuple[Route, socket.socket]]:
+        return [(route, sock) for route, sock in self._bound.values() if sock.type == socket.SOCK_STREAM]
+
+    def _accept(self) -> bool:
+        """At once, since the peer may have to send all of a file before it answers on another channel."""
+        has_accepted = False
+        for route, listener in self._listeners():
+            if self._hosts and (stream := accept_peer(listener, self._hosts)):
+                self._add(route, stream, is_ours=False, port=listener.getsockname()[1])
+                has_accepted = True
+        return has_accepted
 
     def _add(self, route: Route, stream: Stream, is_ours: bool, port: int = 0) -> None:
         plan, transcript = self._plan(route), self._player.transcript
@@ -251,15 +247,13 @@ class ChannelSet(Stream):
         del self._open[channel]
         channel.close()
 
-    def _needed(self) -> Iterator[Route]:
-        if self._player.routes:
-            yield self._player.routes[0]
-        elif self._player.awaited:
-            yield self._player.awaited
-
     def _plan(self, route: Route) -> ChannelPlan:
         return self._plans[route.session][route.channel]
 
     def _number(self, route: Route) -> int:
-        """On a transport that carries one conversation, all channels to the server are the same."""
-        return 0 if self._access.is_exclusive and not self._plan(route).is_announced else route.channel
+        """Of the channel that a route really uses."""
+        if not self._plan(route).is_announced:
+            return 0 if self._access.is_exclusive else route.channel  # such a transport has only one
+        if route.channel in self._bound or route.channel in self._renderer.ports:
+            return route.channel
+        return self._renderer.last_announced or route.channel  # its own announcement was left out, or refused
