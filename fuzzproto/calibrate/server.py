@@ -139,7 +139,7 @@ class _ServerCalibrator:
     def _expect(self, session: int, recorded: Mapping[int, Reply], results: Sequence[DryRunResult]) -> None:
         """Puts the live replies in the place of the recorded ones."""
         replies = {}
-        for leg in results[0].answered:
+        for leg in sorted(results[0].answered):
             reply = recorded[leg].like([result.answer(leg) for result in results if result.answer(leg)])
             slowest = max(result.waits.get(leg, 0.0) for result in results)
             replies[leg] = replace(
