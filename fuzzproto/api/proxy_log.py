@@ -6,7 +6,7 @@ from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.session.model import Side, TransportType
 from fuzzproto.transport.base import Transport
 from fuzzproto.transport.ip import IpTransport
-from fuzzproto.transport.proxy.events import Closed, Ended, Opened, Passed, ProxyEvent, StartedTls
+from fuzzproto.transport.proxy.events import Closed, InputEnded, Opened, Passed, ProxyEvent, StartedTls
 
 _UNIX_PORT = 49151  # a pcap needs ports, and no dissector claims this one
 
@@ -36,7 +36,7 @@ class ProxyLog:
                 self._show(f"{number} {'->' if sender is Side.CLIENT else '<-'}", data)
             case StartedTls(_, alpn):
                 conversation.start_tls(alpn)
-            case Ended(_, sender):
+            case InputEnded(_, sender):
                 conversation.end(Side.CLIENT if sender is opener else Side.SERVER)
             case Closed():
                 conversation.close()

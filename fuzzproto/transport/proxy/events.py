@@ -26,7 +26,7 @@ class Passed(NamedTuple):
     data: bytes
 
 
-class Ended(NamedTuple):
+class InputEnded(NamedTuple):
     """One program has finished sending."""
 
     connection: int
@@ -38,4 +38,4 @@ class Closed(NamedTuple):
     problem: str = ""
 
 
-ProxyEvent = Opened | StartedTls | Passed | Ended | Closed
+ProxyEvent = Opened | StartedTls | Passed | InputEnded | Closed

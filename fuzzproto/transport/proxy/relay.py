@@ -12,7 +12,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.session.model import Side
 from fuzzproto.transport.base import Connector, Hosts, Listener, PeerAddress, Stream, Transport
 from fuzzproto.transport.ip import IpTransport
-from fuzzproto.transport.proxy.events import Closed, Ended, Opened, Passed, ProxyEvent, StartedTls
+from fuzzproto.transport.proxy.events import Closed, InputEnded, Opened, Passed, ProxyEvent, StartedTls
 from fuzzproto.transport.proxy.port_forwards import PortForward, PortForwards
 from fuzzproto.transport.proxy.relay_end import RelayEnd
 from fuzzproto.transport.proxy.tls_bridge import TlsBridge, is_whole_hello
@@ -119,7 +119,7 @@ class Proxy:
         for end in (theirs, ours):
             self._relayed[end] = relayed
             end.on_input = partial(self._take, relayed)
-            end.on_input_end = lambda end: self._tell(Ended(opened.connection, end.side))
+            end.on_input_end = lambda end: self._tell(InputEnded(opened.connection, end.side))
         if stream.datagrams and len(ends := self._pump.unfinished()) >= 2 * _MOST_DATAGRAM_CLIENTS:
             ends[0].on_end(Outcome.RESET)
         self._pump.add(theirs, ours)
