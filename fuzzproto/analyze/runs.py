@@ -25,6 +25,8 @@ from fuzzproto.store.records import Run
 def run_source(run: Run, case_of: Callable[[Case | int], Case], model: Model | None) -> TransactionSource:
     """`case_of` gives the case for what is stored of it."""
     transport = TransportType.UDP if run.setup.datagrams else TransportType.TCP
+    if run.sessions[0].transport.is_raw:
+        transport = run.sessions[0].transport
     flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in run.sessions]
 
     def rendered(case: Case) -> Iterator[TranscriptEntry]:

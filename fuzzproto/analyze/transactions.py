@@ -52,7 +52,7 @@ class TransactionSource:
 def split(packets: Iterable[TranscriptEntry], model: Model | None, transport: TransportType) -> list[TranscriptEntry]:
     """Regroups packets into messages. On a stream, one side's consecutive bytes are cut where the model says."""
     packets = [packet for packet in packets if packet.data]
-    if transport is TransportType.UDP:
+    if transport.has_datagrams:
         return packets
     messages = []
     for (connection, sender), run in groupby(packets, key=lambda packet: (packet.connection, packet.sender)):

@@ -15,7 +15,7 @@ from fuzzproto.api.proxy_log import ProxyLog
 from fuzzproto.api.related import all_ties
 from fuzzproto.api.seeds import joined_sessions
 from fuzzproto.capture.flow import address
-from fuzzproto.capture.packets import Decoder
+from fuzzproto.capture.packets import Decoder, RawPacket
 from fuzzproto.capture.read import read_capture
 from fuzzproto.capture.sniff import sniffing
 from fuzzproto.capture.write import PcapFile
@@ -24,6 +24,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.model import Side
 from fuzzproto.transport.base import Transport
+from fuzzproto.transport.ether import Ether
 from fuzzproto.transport.ip import IpTransport
 from fuzzproto.transport.proxy.relay import Proxy, ProxySide
 from fuzzproto.transport.registry import parse_url
@@ -93,7 +94,8 @@ def from_interface(interface: str, bpf: str | None) -> TrafficSource:
                 stopped = stop.is_set()  # one more round, for what is still queued
                 for frame in sniffer.frames(_TICK):
                     file.add(frame)
-                    if (packet := decoder.decode(sniffer.link_type, frame, False)) and packet.payload:
+                    decoded = decoder.decode_any(sniffer.link_type, frame, 0)
+                    if (packet := decoded.packet if isinstance(decoded, RawPacket) else decoded) and packet.payload:
                         display.passed(f"{address(packet.src)} -> {address(packet.dst)}", packet.payload)
 
     return run
@@ -103,6 +105,8 @@ def through_proxy(listen_url: str, settings: Settings, certificate: str | None) 
     """`certificate` is for the side toward the client."""
     listen, target = parse_url(listen_url), parse_url(settings.target or "")
     own_settings = Settings(allow_public=True, cert=certificate, alpn=settings.alpn if listen.is_encrypted else None)
+    if isinstance(target, Ether):
+        raise JobError("raw frames cannot be relayed; record them with --interface NAME")
     if target.process_per_connection:
         raise JobError(f"record cannot start a program for {target}; run it behind socat or inetd, and give that URL")
     if listen.datagrams and certificate and not listen.is_encrypted:

@@ -1,6 +1,6 @@
 """Makes sessions of the chosen conversations, with what plugins, models and dissectors know of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -92,7 +92,7 @@ def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inp
         note(warning)
     named = model = next((name for name in names if is_model(name, extensions)), None)
     is_plain_text = extensions.including(sessions[0].plugins, names[0]).unwraps and not sessions[0].legs[0].name
-    if not model and options.dissect and not is_plain_text:
+    if not model and options.dissect and not is_plain_text and not sessions[0].transport.is_raw:
         model = extensions.recognised([session.legs[0].data for session in sessions[:_SAMPLED]])
     if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
         from fuzzproto.infer.reflected_ids import with_reflected_ids
@@ -156,6 +156,8 @@ def _tokenized(
         if isinstance(item.source, Flow):
             services.setdefault(item.service, []).append(item.source)
     tokenizer = cache(lambda service: Tokenizer(services[service]))
+    raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
+    flows = [(service, flow) for service, flow in flows if not flow.transport.is_raw]
     model = cache(lambda service: dissectors and _with_layouts(dissectors, services[service]))
     unknown = [(service, flow) for service, flow in flows if dissectors and not model(service)]
     hints = dissect(((flow, tokenizer(service).messages(flow)) for service, flow in unknown), note) if unknown else {}
@@ -163,10 +165,18 @@ def _tokenized(
         service, source = item.service, item.source
         if isinstance(source, Session):
             yield source
+        elif source.transport.is_raw:
+            yield raw_tokenizer(service)(source)
         elif known := model(service):
             yield refined(source, known, lambda flow: tokenizer(service).session(flow))  # noqa: B023
         else:
             yield tokenizer(service).session(source, hints)
+
+
+def _raw_tokenizer(flows: Sequence[Flow]) -> Callable[[Flow], Session]:
+    from fuzzproto.infer.raw.sessions import RawTokenizer  # scapy takes a while to import
+
+    return RawTokenizer(flows).session
 
 
 def _with_layouts(extensions: Extensions, flows: Sequence[Flow]) -> Model | None:

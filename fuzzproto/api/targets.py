@@ -42,7 +42,7 @@ def target_config(settings: Settings, sessions: Sequence[Session], side: Side, m
         settings.refuse(_ONLY_FOR_SERVERS, "is for testing a server; to test a client, use --listen")
         transport = transport_for_client(settings, sessions, model)
     if settings.command_has(INTERFACE_PLACEHOLDER) and not transport.veth:
-        raise JobError(f"{INTERFACE_PLACEHOLDER} needs a protocol such as dhcp, --isolate, and no URL")
+        raise JobError(f"{INTERFACE_PLACEHOLDER} needs raw frames or a protocol such as dhcp, --isolate, and no URL")
     if settings.command_has(PTY_PLACEHOLDER) and not transport.terminal:
         raise JobError(f"{PTY_PLACEHOLDER} in the command does not go with {transport}; leave the URL out")
     if settings.isolate and not transport.is_local and not transport.veth:
@@ -52,9 +52,8 @@ def target_config(settings: Settings, sessions: Sequence[Session], side: Side, m
     sizes = (len(session.legs[leg].data) for session in sessions for leg in session.sent_by(side))
     largest = transport.largest_message or LARGEST_DATAGRAM
     if transport.datagrams and any(size > largest for size in sizes):
-        raise JobError(
-            f"a leg is larger than the {largest} bytes that a datagram holds; shorten it, or use a tcp:// URL"
-        )
+        remedy = "raise the link's MTU" if sessions[0].transport.is_raw else "use a tcp:// URL"
+        raise JobError(f"a leg is larger than the {largest} bytes that a datagram holds; shorten it, or {remedy}")
     _check_watching(settings)
     access = AgentAccess(agent, read_agent_secret(settings.secret_file)) if agent else None
     alternatives = tuple(alternatives_to(transport, settings, sessions, side))

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fuzzproto.config.settings import PORT_PLACEHOLDER, PTY_PLACEHOLDER, Settings
+from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER, PTY_PLACEHOLDER, Settings
 from fuzzproto.errors import JobError
 from fuzzproto.execute.target_config import Alternative
 from fuzzproto.extend.model import Model
 from fuzzproto.session.model import Session, Side, port_of
 from fuzzproto.transport import broadcast
 from fuzzproto.transport.base import Transport
+from fuzzproto.transport.ether import VETH_URL, Ether
 from fuzzproto.transport.ip import ANY_ADDRESS, IpTransport
 from fuzzproto.transport.registry import default_scheme, parse_url
 
 _PTY_URL = f"serial://{PTY_PLACEHOLDER}"
+_RAW_TARGETS = f"write '--isolate -- COMMAND {INTERFACE_PLACEHOLDER}', or '--target ether://INTERFACE/MAC' for a device"
 
 
 def transport_to_server(
@@ -21,6 +23,7 @@ def transport_to_server(
 ) -> Transport:
     url = settings.target or broadcast.default_url(settings, model, listening=False)
     transport = parse_url(url or _default_target(settings, sessions, agent))
+    _check_raw(transport, sessions)
     if agent and not transport.is_network:
         raise JobError(f"{transport} cannot be reached on another host; give a tcp://, udp:// or tls:// target")
     if transport.needs_port and not settings.has_process:
@@ -34,6 +37,10 @@ def transport_to_server(
 
 
 def transport_for_client(settings: Settings, sessions: Sequence[Session], model: Model | None) -> Transport:
+    if any(session.transport.is_raw for session in sessions):
+        raise JobError(
+            "raw frames have no client to wait for; test either end with 'fuzzproto fuzz', on a flow that goes to it"
+        )
     if settings.isolate and (settings.interface or not settings.command):
         raise JobError("--isolate cuts off every client but one that fuzzproto starts; give its command after --")
     url = settings.listen or broadcast.default_url(settings, model, listening=True)
@@ -63,6 +70,13 @@ def alternatives_to(
             yield Alternative(fixed, {"source": source}, note)
 
 
+def _check_raw(transport: Transport, sessions: Sequence[Session]) -> None:
+    if isinstance(transport, Ether) and not all(session.transport.is_raw for session in sessions):
+        raise JobError(f"{transport} is for raw frames, and the input has TCP or UDP; give a tcp:// or udp:// target")
+    if not isinstance(transport, Ether) and any(session.transport.is_raw for session in sessions):
+        raise JobError(f"the input has raw frames, which {transport} cannot carry; {_RAW_TARGETS}")
+
+
 def _for_transport(settings: Settings, sessions: Sequence[Session], transport: Transport) -> Settings:
     """If TLS starts in mid-conversation, its settings are not those of the transport."""
     if transport.is_encrypted or not any(session.starts_tls for session in sessions):
@@ -71,6 +85,10 @@ def _for_transport(settings: Settings, sessions: Sequence[Session], transport: T
 
 
 def _default_target(settings: Settings, sessions: Sequence[Session], agent: IpTransport | None) -> str:
+    if any(session.transport.is_raw for session in sessions):
+        if not (settings.command and (settings.isolate or settings.command_has(INTERFACE_PLACEHOLDER))):
+            raise JobError(f"where do the raw frames go? Addresses in a recording are never used, so {_RAW_TARGETS}")
+        return VETH_URL
     if settings.command_has(PTY_PLACEHOLDER):
         return _PTY_URL
     scheme = _recorded_scheme(sessions, "fuzz them one at a time, or choose with --target")

@@ -81,6 +81,8 @@ def silence_error(context: ServerContext, recording: Recording, session: int, re
         )
     elif context.transport.is_encrypted and result.outcome is not Outcome.UNANSWERED:
         remedy = "it may want a client certificate (--cert) or another server name (--sni)"
+    elif recording.sessions[session].transport.is_raw:
+        remedy = "check its interface and its MAC and IP addresses, or raise --timeout"
     elif context.transport.byte_time:
         remedy = "check the baud rate, the format and the cable, or raise --timeout"
     else:
@@ -123,6 +125,6 @@ def _source_port(context: ServerContext, recording: Recording, session: int) -> 
     recorded = recording.sessions[session]
     port = port_of(recorded.client)
     is_chosen = port.isdecimal() and (int(port) < _FIRST_FREE_PORT or port == port_of(recorded.server))
-    if is_chosen and context.transport.datagrams and not context.settings.source:
+    if is_chosen and not recorded.transport.is_raw and context.transport.datagrams and not context.settings.source:
         return f"the recording was sent from port {port}, and the target may answer only there; see --source"
     return ""

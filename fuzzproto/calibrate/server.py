@@ -10,6 +10,7 @@ from fuzzproto.calibrate.dry_run import DryRunResult, cautious_timing, divergenc
 from fuzzproto.calibrate.echoes import EchoRepair, repair_echoes
 from fuzzproto.calibrate.reach import SessionReach, reach_of, session_reach
 from fuzzproto.calibrate.result import Calibration
+from fuzzproto.calibrate.timers import learn_timers
 from fuzzproto.errors import JobError, NoAnswer
 from fuzzproto.execute.context import LONGEST_OUTAGE
 from fuzzproto.execute.error_reports import own_error_reports
@@ -36,6 +37,7 @@ _LEAST_TIMEOUT = 0.005
 def calibrate_server(context: ServerContext, recording: Recording, revise: bool) -> Calibration:
     """The profile's recording has the live target's replies. With `revise`, sessions that diverge are repaired too."""
     _bring_up(context, recording)
+    learn_timers(context, recording)
     calibrator = _ServerCalibrator(context, recording, revise)
     deadline = time.monotonic() + _MOST_SECONDS
     for session in range(len(recording.sessions)):

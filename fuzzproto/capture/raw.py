@@ -9,7 +9,7 @@ from fuzzproto.session.model import TransportType
 
 _ARP = (TransportType.ETHER, 0x0806)
 # What any host sends by itself, as the first byte of the message.
-_INCIDENTAL_TYPES = {
+INCIDENTAL_TYPES = {
     (TransportType.IP, 2): b"\x12\x16\x17\x22",  # IGMP's reports
     (TransportType.IP, 58): bytes([131, 132, 143, *range(133, 138)]),  # MLD's reports, and neighbour discovery
 }
@@ -33,7 +33,7 @@ class RawFlows:
 def _is_incidental(raw: RawPacket) -> bool:
     _, number = raw.packet.dst
     service, first_byte = (raw.transport, number), raw.packet.payload[raw.header_size : raw.header_size + 1]
-    return service == _ARP or (service in _INCIDENTAL_TYPES and first_byte in _INCIDENTAL_TYPES[service])
+    return service == _ARP or (service in INCIDENTAL_TYPES and first_byte in INCIDENTAL_TYPES[service])
 
 
 def _flows(packets: Iterable[tuple[RawPacket, int]]) -> list[Flow]:

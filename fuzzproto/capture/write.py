@@ -1,6 +1,7 @@
 """Writes conversations as a pcap, with the handshakes and checksums that Wireshark expects."""
 
 import ipaddress
+import re
 import struct
 import time
 from typing import BinaryIO
@@ -12,7 +13,12 @@ from fuzzproto.session.model import Side, TransportType, host_of, port_of
 ETHERNET, RAW_IP = 1, 101
 LARGEST_SEGMENT = 65000
 _SYN, _ACK, _PUSH, _FIN = 0x02, 0x10, 0x18, 0x11
+_STAND_IN_MACS = {Side.CLIENT: b"\2\0\0\0\0\2", Side.SERVER: b"\2\0\0\0\0\1"}
 _checksum = CHECKSUMS["internet"].compute
+
+
+def link_type_of(transport: TransportType) -> int:
+    return ETHERNET if transport is TransportType.ETHER else RAW_IP
 
 
 class PcapFile:
@@ -40,10 +46,16 @@ class RawPcapConversation:
     def send(self, sender: Side, data: bytes, src: str = "") -> None:
         """`src` is for an answer to a multicast, which does not come from the server's address."""
         if self._file.link_type == ETHERNET:
-            ends = self._ends[sender.other], src or self._ends[sender]
+            dst, src = self._ends[sender.other], src or self._ends[sender]
             ether_type = int(port_of(self._ends[Side.SERVER])) or min(len(data), 1500)  # 802.3 has a length there
-            data = bytes.fromhex("".join(map(host_of, ends)).replace(":", "")) + ether_type.to_bytes(2) + data
+            data = _mac(dst, sender.other) + _mac(src, sender) + ether_type.to_bytes(2) + data
         self._file.add(data)
+
+
+def _mac(address: str, side: Side) -> bytes:
+    """A session file need not name one."""
+    digits = host_of(address).replace(":", "")
+    return bytes.fromhex(digits) if re.fullmatch("[0-9a-fA-F]{12}", digits) else _STAND_IN_MACS[side]
 
 
 class PcapConversation:

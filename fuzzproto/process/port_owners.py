@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from fuzzproto.transport.base import Transport
+from fuzzproto.transport.frame_links import raw_sockets
 
 _LISTEN = "0A"
 
@@ -29,6 +30,9 @@ class PortOwners:
 
 
 def _inodes(process: int, transport: Transport) -> Iterator[str]:
+    if transport.port is None and transport.veth:
+        yield from raw_sockets(process)
+        return
     if transport.port is None:
         name = Path(str(transport)).name
         yield from (row[6] for row in _table(process, "unix") if len(row) > 7 and Path(row[7]).name == name)

@@ -65,6 +65,8 @@ class ServerProcess(SupervisedProcess):
                 raise JobError(f"the target listens on {elsewhere}, not on {transport}; name that with --target")
             elif waited > _START_UP_SECONDS and transport.terminal:
                 problem = f"did not open {transport.terminal} within {_START_UP_SECONDS} s; check its command"
+            elif waited > _START_UP_SECONDS and transport.veth and not transport.port:
+                problem = f"opened no packet socket or raw socket within {_START_UP_SECONDS} s; check its command"
             elif waited > _START_UP_SECONDS:
                 problem = (
                     f"did not listen on {transport} within {_START_UP_SECONDS} s; "

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from fuzzproto.errors import JobError
@@ -17,18 +18,20 @@ def connect_by_veth(supervisor: int, addresses: VethPair) -> None:
     """Moves this process into a new namespace. The supervisor, and so the target, stays where we were."""
     isolate()
     _ip("link", "add", OUR_VETH_END, "type", "veth", "peer", "name", THEIR_VETH_END, "netns", str(supervisor))
-    _bring_up(OUR_VETH_END, addresses.ours)
+    _bring_up(OUR_VETH_END, addresses.ours, addresses.our_setup)
     with Path("/proc/self/ns/net").open("rb") as ours, Path(f"/proc/{supervisor}/ns/net").open("rb") as theirs:
         enter_network(theirs.fileno())
         try:
-            _bring_up(THEIR_VETH_END, addresses.theirs)
+            _bring_up(THEIR_VETH_END, addresses.theirs, addresses.their_setup)
             _wait_for_carrier(THEIR_VETH_END)
         finally:
             enter_network(ours.fileno())
     _wait_for_carrier(OUR_VETH_END)
 
 
-def _bring_up(interface: str, address: str | None) -> None:
+def _bring_up(interface: str, address: str | None, setup: Sequence[str]) -> None:
+    for arguments in setup:
+        _ip(*arguments.split())
     if address:
         _ip("address", "add", f"{address}/24", "broadcast", "+", "dev", interface)
     _ip("link", "set", interface, "up")

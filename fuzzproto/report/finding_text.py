@@ -12,7 +12,7 @@ from fuzzproto.store.records import Ending, Run
 from fuzzproto.triage.finding import FindingRecord
 
 # The transports that a standalone script has, each with the URL that its user has to fill in.
-SCRIPT_URLS = {"unix": "unix://PATH", "serial": "'serial://DEVICE?baud=N'"} | {
+SCRIPT_URLS = {"unix": "unix://PATH", "serial": "'serial://DEVICE?baud=N'", "ether": "ether://INTERFACE/MAC"} | {
     scheme: f"{scheme}://127.0.0.1:PORT" for scheme in ("tcp", "udp", "tls", "dtls")
 }
 _FRAMES = 16

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from fuzzproto.analyze.features import spelled
 from fuzzproto.analyze.transactions import Transaction, TransactionSource
-from fuzzproto.capture.write import PcapConversation, PcapFile
+from fuzzproto.capture.write import PcapConversation, PcapFile, RawPcapConversation, link_type_of
 from fuzzproto.report.analysis_text import transaction_json
 from fuzzproto.session.model import Side, TransportType
 from fuzzproto.session.text import counted, harmless
@@ -46,10 +46,15 @@ class PcapWriter:
     """Builds new packets from the messages, stamped with the current time."""
 
     def __init__(self, stream: BinaryIO, source: TransactionSource) -> None:
-        self._file, self._source = PcapFile(stream), source
+        self._file, self._source = PcapFile(stream, link_type_of(source.transport)), source
 
     def __call__(self, transaction: Transaction) -> None:
         details, source = transaction.details(), self._source
+        if source.transport.is_raw:
+            frames = RawPcapConversation(self._file, server=f":{source.port}")
+            for message in details.messages:
+                frames.send(message.sender, message.data)
+            return
         client_host, client_port = self._client(details.client, transaction.number)
         host = "::1" if ":" in client_host else "127.0.0.1"
         conversations: dict[int, PcapConversation] = {}

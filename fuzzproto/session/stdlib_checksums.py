@@ -31,6 +31,13 @@ def _after_ip_header(packet: bytes) -> int:
     return _internet(addresses + bytes([0, protocol]) + len(packet[at:]).to_bytes(4, "big") + packet[at:])
 
 
+def _fletcher(data: bytes, at: int) -> int:
+    """ISO 8473: the two bytes at this offset that bring both of Fletcher's sums to zero."""
+    plain, weighted = sum(data), sum(byte * (len(data) - index) for index, byte in enumerate(data))
+    first = ((len(data) - at - 1) * plain - weighted) % 255 or 255
+    return first << 8 | ((-plain - first) % 255 or 255)
+
+
 def crc(width: int, poly: int, init: int, reflected: bool, xorout: int) -> Callable[[bytes], int]:
     """Returns the CRC with these parameters. It works bit by bit, so only scripts use it, for want of a library."""
 
@@ -63,4 +70,6 @@ SUMS = {
 PACKET_SUMS = {
     "internet-pseudo-header": Algorithm(2, _after_ip_header),
     "ospf": Algorithm(2, lambda data: _internet(data[:16] + data[24:])),  # RFC 2328, without the authentication
+    "ospf-lsa": Algorithm(2, lambda data: _fletcher(data[2:], 14)),  # without the age
+    "isis-lsp": Algorithm(2, lambda data: _fletcher(data[4:], 12)),  # from the LSP's id on
 }

@@ -137,8 +137,10 @@ class Hosts(NamedTuple):
 class VethPair(NamedTuple):
     """The addresses at the ends of a virtual link between our network namespace and the target's."""
 
-    ours: str
+    ours: str | None
     theirs: str | None
+    our_setup: Sequence[str] = ()  # further arguments for the `ip` command, one call each
+    their_setup: Sequence[str] = ()
 
 
 class Transport(ABC):

@@ -4,6 +4,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.session.model import TransportType
 from fuzzproto.transport.base import Transport
 from fuzzproto.transport.dtls import Dtls
+from fuzzproto.transport.ether import Ether
 from fuzzproto.transport.multicast import for_group
 from fuzzproto.transport.serial_port import SerialPort
 from fuzzproto.transport.stdio import Stdio
@@ -19,6 +20,7 @@ TRANSPORTS: list[type[Transport]] = [
     Dtls,
     Unix,
     SerialPort,
+    Ether,
     Stdio,
 ]
 _ENCRYPTED: dict[TransportType, type[Transport]] = {TransportType.TCP: Tls, TransportType.UDP: Dtls}

@@ -24,7 +24,7 @@ def refined(flow: Flow, model: Model, infer: Callable[[Flow], Session]) -> Sessi
                 own, is_known = [Leg(turn.sender, tokens_of(whole, data), turn.src, turn.dst, frame)], True
             else:
                 own = list(infer(replace(flow, turns=[turn._replace(data=data, frames=((0, frame),))])).legs)
-            legs += [_with_echoes(leg, legs) if len(legs) < _RELATED_LEGS else leg for leg in own]
+            legs += [with_field_echoes(leg, legs) if len(legs) < _RELATED_LEGS else leg for leg in own]
     return Session(flow.transport, tuple(legs), flow.client, flow.server) if is_known else infer(flow)
 
 
@@ -51,7 +51,7 @@ def _messages(turn: Turn, model: Model, is_datagram: bool) -> Iterator[tuple[int
             return
 
 
-def _with_echoes(leg: Leg, earlier: Sequence[Leg]) -> Leg:
+def with_field_echoes(leg: Leg, earlier: Sequence[Leg]) -> Leg:
     """Marks a field as an echo if the other side sent its value first, and the value is too unusual for chance."""
     issued: dict[bytes, tuple[int, Token]] = {}
     for number, old in enumerate(earlier):

@@ -2,7 +2,7 @@
 
 from io import BytesIO
 
-from fuzzproto.capture.write import PcapConversation, PcapFile
+from fuzzproto.capture.write import PcapConversation, PcapFile, RawPcapConversation, link_type_of
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.model import ChannelAction, Side, TransportType, port_of
 from fuzzproto.store.records import Run
@@ -14,8 +14,13 @@ _UNKNOWN_PORT = 49151
 
 def pcap(finding: FindingRecord, run: Run) -> bytes:
     """The server's port is that of the recording, because by that Wireshark picks its dissector."""
-    stream = BytesIO()
-    file, recorded = PcapFile(stream), port_of(run.sessions[finding.blamed.session].server)
+    stream, session = BytesIO(), run.sessions[finding.blamed.session]
+    if session.transport.is_raw:
+        frames = RawPcapConversation(PcapFile(stream, link_type_of(session.transport)), session.client, session.server)
+        for packet in (packet for packet in finding.packets if packet.data):
+            frames.send(packet.sender, packet.data)
+        return stream.getvalue()
+    file, recorded = PcapFile(stream), port_of(session.server)
     is_port = recorded.isascii() and recorded.isdigit() and int(recorded) < 1 << 16
     server_port = int(recorded) if is_port else _UNKNOWN_PORT
     last = {packet.connection: at for at, packet in enumerate(finding.packets)}

@@ -77,6 +77,7 @@ class ScriptPeer:
     sock: Any  # a socket, or what stands in for one
     address: Any
     datagrams: bool
+    own_address = ""  # where the system's routes do not say
     silences = 0  # how many replies in a row did not come
     is_closed = False  # by the other side
     got_there = False  # the first mutated message was sent, or the last if none is mutated

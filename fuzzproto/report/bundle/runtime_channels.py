@@ -117,6 +117,8 @@ def peer_host(peer: ScriptPeer) -> str:
 
 def own_host(peer: ScriptPeer) -> str:
     """Connecting a UDP socket sends nothing."""
+    if peer.own_address:
+        return peer.own_address
     found: Any = socket.getaddrinfo(peer_host(peer), 9)[0]
     with socket.socket(found[0], socket.SOCK_DGRAM) as sock:
         sock.connect(found[4])

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from fuzzproto.report.bundle.runtime import ScriptPeer, Steps
 from fuzzproto.report.bundle.runtime_command import WatchedCommand, split_command, watched
 from fuzzproto.report.bundle.runtime_dtls import DtlsSocket, dtls_context
+from fuzzproto.report.bundle.runtime_ether import TARGET_END, EtherSocket
 from fuzzproto.report.bundle.runtime_listening import await_listening, listening_sockets
 from fuzzproto.report.bundle.runtime_serial import SerialSocket
 from fuzzproto.report.bundle.runtime_tls import tls_context
@@ -44,6 +45,7 @@ class RunDefaults(NamedTuple):
     alpn: str = ""
     source: str = ""
     group: str = ""
+    frames: Any = None  # their format, if they are raw
 
 
 class ServerPeer(ScriptPeer):
@@ -58,6 +60,10 @@ class ServerPeer(ScriptPeer):
         if options.serial:
             self.sock = options.serial
             options.serial.line.drain()
+            return
+        if options.ether:
+            self.sock, self.own_address = options.ether, options.ether.ends.own_host
+            options.ether.frames.drain()
             return
         self.sock = socket.socket(options.family, socket.SOCK_DGRAM if self.datagrams else socket.SOCK_STREAM)
         self.sock.settimeout(3)
@@ -106,10 +112,10 @@ def free_port(family: int, datagrams: bool) -> int:
 
 
 def parse_options(defaults: RunDefaults) -> argparse.Namespace:
-    scheme, datagrams, server_name, alpn, source, group = defaults
+    scheme, datagrams, server_name, alpn, source, group, frames = defaults
     parser = argparse.ArgumentParser(
         usage="%(prog)s [OPTIONS] [TARGET] [-- COMMAND ...]",
-        description="Sends a failing conversation. COMMAND starts the server, with {port} or {pty} in it.",
+        description="Sends a failing conversation. COMMAND starts the server, with {port}, {pty} or {interface}.",
         epilog=STATUSES,
     )
     parser.add_argument(
@@ -124,7 +130,9 @@ def parse_options(defaults: RunDefaults) -> argparse.Namespace:
     words, command = split_command(sys.argv[1:])
     options = parser.parse_args(words)
     options.command, options.has_any_port = command, any("{port}" in word for word in command)
-    options.serial = options.dtls = None
+    options.serial = options.dtls = options.ether = None
+    if frames:
+        return with_raw_link(parser, options, frames)
     if scheme == "serial":
         return with_serial_line(parser, options)
     if not options.target and not options.has_any_port:
@@ -163,6 +171,20 @@ def with_serial_line(parser: argparse.ArgumentParser, options: argparse.Namespac
         options.serial = SerialSocket(options.target)
     except (OSError, ValueError) as error:
         parser.error(f"cannot use {options.target}: {getattr(error, 'strerror', None) or error}")
+    return options
+
+
+def with_raw_link(parser: argparse.ArgumentParser, options: argparse.Namespace, frames: Any) -> argparse.Namespace:
+    if not options.target and not options.command:
+        parser.error("give ether://INTERFACE/MAC, or -- COMMAND with {interface} in it")
+    try:
+        options.ether = EtherSocket(options.target, frames, options.source, options.allow_public)
+    except PermissionError:
+        parser.error("raw frames need root or CAP_NET_RAW; get that, or give only -- COMMAND with {interface} in it")
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot use {options.target or '{interface}'}: {getattr(error, 'strerror', None) or error}")
+    options.address, options.has_any_port = (options.ether.ends.peer_host, TARGET_END), False
+    options.datagrams = options.is_exclusive = True
     return options
 
 
@@ -232,9 +254,9 @@ def try_command(options: argparse.Namespace, case: ScriptCase, wait: float) -> T
     place = options.address if isinstance(options.address, str) else options.address[1]
     others = listening_sockets(place, options.datagrams)
     with watched(options.command, str(place), case.known) as target:
-        if options.serial:
-            options.serial.await_opening(target)
-        is_watched = options.serial or await_listening(target, place, options.datagrams, others)
+        if link := options.serial or options.ether:
+            link.await_opening(target)
+        is_watched = link or await_listening(target, place, options.datagrams, others)
         doubt = "" if send_rounds(options, case.rounds) else CUT_OFF
         if not is_watched:
             doubt = "the server is not among the processes of COMMAND"

@@ -150,11 +150,10 @@ def is_running(task: int) -> bool:
 
 @contextmanager
 def watched(command: Sequence[str], place: str, known: KnownFailure) -> Iterator[WatchedCommand]:
-    """`place` is the port, or the path of the serial line."""
+    """`place` is the port, the path of the serial line, or the interface."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("ab") as output:
-        target = WatchedCommand(
-            [word.replace("{port}", place).replace("{pty}", place) for word in command], known, output
-        )
+        words = [re.sub(r"\{(port|pty|interface)\}", lambda _: place, word) for word in command]
+        target = WatchedCommand(words, known, output)
         try:
             yield target
         finally:

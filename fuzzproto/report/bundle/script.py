@@ -29,6 +29,8 @@ from fuzzproto.session.model import Side, recorded_tls
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Run
 from fuzzproto.transport import group_sockets
+from fuzzproto.transport.ether import VETH_URL
+from fuzzproto.transport.frame_format import frame_format
 from fuzzproto.triage.finding import FindingRecord
 
 _IMPORT = re.compile(r"^(?:from \S+ )?import .*\n", re.MULTILINE)
@@ -63,6 +65,14 @@ _TRANSPORT_CODE = {
     "serial": _TransportCode(
         (f"{_TRANSPORT}.serial_line", f"{_BUNDLE}.runtime_serial"),
         "Python 3.10 or later, and pyserial for any line but {pty}.",
+    ),
+    "ether": _TransportCode(
+        (
+            "fuzzproto.capture.link_scope",
+            *(f"{_TRANSPORT}.{name}" for name in ("frame_guard", "frames", "frame_links")),
+            f"{_BUNDLE}.runtime_ether",
+        ),
+        "Linux, Python 3.10 or later, and the ip command for {interface}.",
     ),
 }
 _LIBRARY_IMPORT = """
@@ -127,14 +137,14 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
         call = f"serve({common}, conversation(), {broadcasts}, known_failure(), {alpn!r})"
     else:
         usage = (
-            f"Run this, and it starts the server: python3 repro.py {url} -- SERVER ...\n"
-            "# Without -- SERVER it uses one that is running, and sees only whether that goes down."
+            f"Run this, and it starts the server: python3 repro.py {url} -- SERVER ...\n".replace("  ", " ")
+            + "# Without -- SERVER it uses one that is running, and sees only whether that goes down."
         )
         check = _CHECK.format(_indented(steps(recording, 0, _opening(recording), takes=False)))
         case = f"ScriptCase(conversation(), {float(finding.wait)}, health_check(), known_failure())"
-        call = (
-            f"main(RunDefaults({common}, {server_name!r}, {alpn!r}, {_source_of(run)!r}, {_group_of(run)!r}), {case})"
-        )
+        frames = f", {frame_format(run.sessions)!r}" if run.sessions[0].transport.is_raw else ""
+        defaults = f"{common}, {server_name!r}, {alpn!r}, {_source_of(run)!r}, {_group_of(run)!r}{frames}"
+        call = f"main(RunDefaults({defaults}), {case})"
     common_modules = (module.__name__ for module in (*_modules_for(body + check), *_COMMON_MODULES))
     modules = [*common_modules, *transport.modules, *(_SERVER_MODULES if is_server else _CLIENT_MODULES)]
     sources = [_source(module) for module in modules]
@@ -184,6 +194,8 @@ def _import_block(lines: Iterable[str]) -> str:
 
 
 def _url_to_fill_in(run: Run) -> str:
+    if run.setup.target == VETH_URL:
+        return ""
     if any(PTY_PLACEHOLDER in word for word in run.setup.command):
         return f"'{scheme_of(run)}://{PTY_PLACEHOLDER}'"
     return SCRIPT_URLS[scheme_of(run)].replace(group_sockets.LOOPBACK, _group_of(run) or group_sockets.LOOPBACK)
