@@ -60,11 +60,6 @@ class Decoder:
         skipped = unfinished + self._skipped + self.refused
         return [f"skipped {counted(count, 'packet')}: {reason}" for reason, count in skipped.items()]
 
-    def decode(self, link_type: int, data: bytes, cut: int) -> Packet | None:
-        """Only TCP and UDP."""
-        packet = self.decode_any(link_type, data, cut)
-        return packet if isinstance(packet, Packet) else None
-
     def decode_any(self, link_type: int, data: bytes, cut: int) -> Packet | RawPacket | None:
         """`cut` is the number of bytes that the snapshot length took off the frame."""
         find_ip = links.LINK_TYPES.get(link_type)

@@ -93,7 +93,8 @@ class Display:
     def _tell_calibration(self, start: Started) -> None:
         sent = (start.sessions[session].legs[leg] for session, leg in start.legs)
         if kinds := Counter(_sort_of(leaf) for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
-            listed = ", ".join(counted(number, kind).replace("echos", "echoes") for kind, number in kinds.most_common())
+            listed = ", ".join(counted(number, kind) for kind, number in kinds.most_common())
+            listed = listed.replace("echos", "echoes").replace("addresss", "addresses")
             seen = f" The target was seen to check {start.confirmed} of them." if start.confirmed else ""
             say(f"Repairing {listed}.{seen}")
         if start.rules:

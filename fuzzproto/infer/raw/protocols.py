@@ -1,6 +1,7 @@
 """Which of scapy's layers dissect a raw packet, and what their definitions leave unsaid."""
 
 import logging
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -20,7 +21,7 @@ _MODULES = {
         0x88D9: ("layers.lltd",),
     },
     TransportType.IP: {
-        2: ("contrib.igmp", "contrib.igmpv3"),
+        2: ("layers.igmp", "contrib.igmp", "contrib.igmpv3"),
         46: ("contrib.rsvp",),
         88: ("contrib.eigrp",),
         89: ("contrib.ospf",),
@@ -45,7 +46,7 @@ def first_layer(transport: TransportType, number: int, data: bytes) -> Any:
     from scapy.packet import Raw
 
     for module in _MODULES[transport].get(number, ()):
-        with suppress(ImportError):  # scapy moves them between releases
+        with suppress(ImportError), warnings.catch_warnings(action="ignore"):  # scapy moves them between releases
             import_module(f"scapy.{module}")
     if transport is TransportType.IP:
         from scapy.layers.inet import IP

@@ -9,6 +9,7 @@ from fuzzproto.report.mutation_diff import MarkedLeg, Stretch, marked_legs
 from fuzzproto.session.model import Side
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
+from fuzzproto.transport.ether import VETH_URL
 from fuzzproto.triage.finding import FindingRecord
 
 _MARKS = {"changed": "^", "repaired": "~"}
@@ -49,11 +50,14 @@ def _how(finding: FindingRecord, run: Run) -> list[str]:
         command = finding_text.command_for("repro", run, str(finding.id))
         return [f"It takes {needs}. With the run's folder:", "", *_block([command])]
     is_server, scheme = run.side is Side.SERVER, finding_text.scheme_of(run)
+    if run.setup.target == VETH_URL:
+        return ["Run the attached script, which starts the server:", "", *_block(["python3 repro.py -- SERVER ..."])]
     client = " -- CLIENT ..." if is_server else ""
+    url = finding_text.SCRIPT_URLS[scheme] if scheme in ("ether", "serial") else f"{scheme}://HOST:PORT"
     return [
         f"{'Run' if is_server else 'Start the server, and run'} the attached script, which needs only Python:",
         "",
-        *_block([f"python3 repro.py {scheme}://HOST:PORT{client}"]),
+        *_block([f"python3 repro.py {url}{client}"]),
     ]
 
 

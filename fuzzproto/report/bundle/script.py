@@ -136,9 +136,10 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
         broadcasts = run.setup.target.startswith("udp://0.0.0.0:") and bool(run.setup.model)
         call = f"serve({common}, conversation(), {broadcasts}, known_failure(), {alpn!r})"
     else:
+        command = "python3 repro.py" if run.setup.target == VETH_URL else f"python3 repro.py {url}"
         usage = (
-            f"Run this, and it starts the server: python3 repro.py {url} -- SERVER ...\n".replace("  ", " ")
-            + "# Without -- SERVER it uses one that is running, and sees only whether that goes down."
+            f"Run this, and it starts the server: {command} -- SERVER ...\n"
+            "# Without -- SERVER it uses one that is running, and sees only whether that goes down."
         )
         check = _CHECK.format(_indented(steps(recording, 0, _opening(recording), takes=False)))
         case = f"ScriptCase(conversation(), {float(finding.wait)}, health_check(), known_failure())"
@@ -194,8 +195,6 @@ def _import_block(lines: Iterable[str]) -> str:
 
 
 def _url_to_fill_in(run: Run) -> str:
-    if run.setup.target == VETH_URL:
-        return ""
     if any(PTY_PLACEHOLDER in word for word in run.setup.command):
         return f"'{scheme_of(run)}://{PTY_PLACEHOLDER}'"
     return SCRIPT_URLS[scheme_of(run)].replace(group_sockets.LOOPBACK, _group_of(run) or group_sockets.LOOPBACK)
