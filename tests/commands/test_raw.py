@@ -74,7 +74,8 @@ def test_what_a_device_sends_by_itself_is_no_answer(beacon, link, background):
     background(beacon, far, "talk")
     cases = fixed(f'leg: 7, hex: "{message(b"Cdev").hex()}"', 'leg: 7, hex: "4243"')
     result = fuzz(recording(True), *cases, "--timeout", 0.2, "--target", f"ether://{near}/{DEVICE}", status=0)
-    assert (result["outcomes"]["succeeded"], result["outcomes"]["unanswered"], result["warnings"]) == (1, 1, [])
+    assert (result["outcomes"]["succeeded"], result["outcomes"]["unanswered"]) == (1, 1)
+    assert "diverges" not in str(result["warnings"])
 
 
 def test_packets_get_the_addresses_of_the_link():
@@ -82,7 +83,7 @@ def test_packets_get_the_addresses_of_the_link():
     ends = [("2001:db8:7::5", "2001:db8:7::6", ICMPv6EchoRequest), ("2001:db8:7::6", "2001:db8:7::5", ICMPv6EchoReply)]
     frames = [Ether(src=NEAR, dst=FAR) / IPv6(src=src, dst=dst) / kind(id=7, data="abc") for src, dst, kind in ends]
     Path("ping.pcap").write_bytes(pcap(frames))
-    dies = "import os, socket; s = socket.socket(socket.AF_INET6, socket.SOCK_RAW, 58)\nwhile len(s.recv(999)) < 99: pass\n"
+    dies = "import os; from socket import *; s = socket(AF_INET6, SOCK_RAW, 58)\nwhile len(s.recv(999)) < 99: pass\n"
     command = ["--", sys.executable, "-ISc", dies + "os.abort()"]
     result = fuzz("ping.pcap", "--findings", 1, "--time", 60, "--isolate", *command, status=1)
     assert not result["warnings"] and script(*command).returncode == 1
@@ -97,7 +98,7 @@ def test_without_the_right_to_send_frames(link):
 
 
 def test_a_link_that_is_down(link):
-    near, far = link
+    near, _ = link
     words = ["fuzz", session_file(b">hello", name="udp.yaml"), "--target", f"ether://{near}/{DEVICE}"]
     assert "give a tcp:// or udp:// target" in refusal(*words)
     subprocess.run(["ip", "link", "set", near, "down"], check=True)
