@@ -13,7 +13,7 @@ from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Delivery, Move, Moves, clean_moves
 from fuzzproto.session.lost_echoes import without_lost_echoes
-from fuzzproto.session.model import Address, Echo, Leg, Port, Session, Side
+from fuzzproto.session.model import Address, Echo, Leg, Port, Session, Side, TransportType, joined
 from fuzzproto.session.render import FlatMessage, flattened_legs
 
 _MOST_RESENDS = 4
@@ -116,7 +116,10 @@ class Recording:
             theirs = [index for index in theirs if legs[index].channel == channel]
             datagrams = recorded.channel(channel).transport.has_datagrams if channel else self.datagrams
             echoes = [echo for index in theirs for echo in wanted.get(index, ())]
-            replies[leg] = Reply.recorded([(index, flat_legs[index]) for index in theirs], datagrams, echoes, channel)
+            reply = Reply.recorded([(index, flat_legs[index]) for index in theirs], datagrams, echoes, channel)
+            if recorded.transport is TransportType.IP and len(layers := legs[theirs[0]].tokens) > 1:
+                reply = replace(reply, header=len(joined(layers[:1]))).like([reply.example])
+            replies[leg] = reply
         return replies
 
     def script(

@@ -1,6 +1,7 @@
 """What to expect after a leg: how to tell that the answer is whole, and that it is the usual one."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -34,6 +35,7 @@ class Reply:
     head: bytes = b""
     timeout: float = 0.0
     channel: int = 0
+    header: int = 0  # the size of a raw packet's IP header, which says nothing of the verdict
     ports: Mapping[Echo, Token] = field(default_factory=dict)  # those of the echoes that announce a channel's port
     _ends: dict[bytes, int | None] = field(default_factory=dict, init=False, compare=False)  # of recent answers
 
@@ -72,7 +74,8 @@ class Reply:
             stable = example[: min([word.end(), *varying])]
             verdict = tuple(range(len(stable if len(stable) == word.end() else _WORD_AT_END.sub(b"", stable))))
         else:
-            verdict = tuple(at for at in range(min(_BINARY_HEAD, len(example))) if at not in varying)
+            telling = range(self.header, min(self.header + _BINARY_HEAD, len(example)))
+            verdict = tuple(at for at in telling if at not in varying)
         return replace(self, verdict=verdict, head=example[: verdict[-1] + 1] if verdict else b"")
 
     def _fitting(self, example: bytes) -> tuple[Extent, ...]:
@@ -81,7 +84,8 @@ class Reply:
     def _fresh_offsets(self) -> set[int]:
         """Where the start of the answer holds derived tokens, or values that we echo."""
         leg, flat = self.legs[0]
-        tokens = [leaf.id for leaf in flat.leaves[:_BINARY_HEAD] if leaf.rule]
+        first = bisect_left(flat.offsets, self.header)
+        tokens = [leaf.id for leaf in flat.leaves[first : first + _BINARY_HEAD] if leaf.rule]
         tokens += [echo.token for echo in self.echoes if echo.leg == leg]
         return {at for token in tokens for at in range(*flat.extent(token))}
 

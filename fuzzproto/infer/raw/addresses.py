@@ -4,9 +4,9 @@ from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
 from fuzzproto.capture.link_scope import stays_on_link
-from fuzzproto.infer.raw.protocols import DESTINATION_FIELDS, IP_HEADERS, PACKET_IDS, SOURCE_FIELDS
+from fuzzproto.infer.raw.protocols import DESTINATION_FIELDS, IP_HEADERS, SOURCE_FIELDS
 from fuzzproto.session.addresses import AddressForm
-from fuzzproto.session.model import Address, CounterRule, Kind, Side, Token, joined
+from fuzzproto.session.model import Address, Kind, Side, Token, joined
 
 _FORMS = {4: AddressForm.IPV4, 16: AddressForm.IPV6}
 _SOLICITED_NODES = ip_network("ff02::1:ff00:0/104")  # each such group stands for one recorded host
@@ -19,8 +19,6 @@ def with_live_addresses(layer: Token, sender: Side) -> Token:
 
     def live(field: Token) -> Token:
         key, data = (layer.name, field.name), joined([field])
-        if key in PACKET_IDS and sender is Side.SERVER:  # as a derived token, it is ignored when replies are compared
-            return replace(field, kind=Kind.COUNTER, rule=CounterRule())
         if key not in SOURCE_FIELDS | DESTINATION_FIELDS or len(data) not in _FORMS:
             return field
         field = replace(field, weight=0.0) if is_header else field  # a packet with other addresses is not sent

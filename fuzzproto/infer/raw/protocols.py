@@ -35,8 +35,6 @@ CHECKSUM_ALGORITHMS = {"OSPF_Hdr": "ospf", "ISIS_L1_LSP": "isis-lsp", "ISIS_L2_L
 # By layer and field: the addresses of a packet's sender, and of its receiver.
 SOURCE_FIELDS = {("IP", "src"), ("IPv6", "src"), ("ARP", "psrc"), ("ICMPv6ND_NA", "tgt")}
 DESTINATION_FIELDS = {("IP", "dst"), ("IPv6", "dst"), ("ARP", "pdst"), ("ICMPv6ND_NS", "tgt")}
-# The sender's IP stack picks these anew for each packet or flow.
-PACKET_IDS = {("IP", "id"), ("IPv6", "version+tc+fl")}
 
 
 def first_layer(transport: TransportType, number: int, data: bytes) -> Any:
