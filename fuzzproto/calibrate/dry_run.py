@@ -48,7 +48,10 @@ def cautious_timing(timeout: float | None) -> Timing:
     return Timing(timeout, _UNKNOWN_TARGET.pause, max(timeout, _UNKNOWN_TARGET.stall)) if timeout else _UNKNOWN_TARGET
 
 
-def dry_run(context: ServerContext, recording: Recording, session: int, options: PlayOptions) -> DryRunResult:
+def dry_run(
+    context: ServerContext, recording: Recording, session: int, options: PlayOptions, settling: float = 0.3
+) -> DryRunResult:
+    """`settling` is how many seconds a target that is still busy afterwards is waited for."""
     process = context.process
     if process and (context.needs_launch or process.exit_status()):
         context.launch(keep_output=True)
@@ -61,7 +64,7 @@ def dry_run(context: ServerContext, recording: Recording, session: int, options:
             f"cannot connect to {context.transport}: {problem}; "
             + (remedy if process else f"start the target or give its command after --, and {remedy}")
         )
-    settled = bool(process and process.settle(0.3))
+    settled = bool(process and process.settle(settling))
     return DryRunResult(
         {exchange.leg: exchange for exchange in player.exchanges},
         {player.exchanges[index].leg: wait for index, wait in report.waits.items() if index < len(player.exchanges)},

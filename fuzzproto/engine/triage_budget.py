@@ -15,7 +15,7 @@ class TriageBudget:
         self._clock, self._until = clock, math.inf
         self.total = self.left = _SHARE * run_seconds if run_seconds else math.inf
         self.has_cut_short = False
-        self._end = math.inf
+        self._run_seconds, self._end = run_seconds, math.inf
 
     @contextmanager
     def spending(self) -> Iterator[None]:
@@ -28,8 +28,9 @@ class TriageBudget:
             self.left, self._until = self.left - (self._clock.now() - started), math.inf
 
     def start_last_reductions(self) -> None:
-        """Past the run's time, they get what is left."""
-        self._end = self._clock.deadline + max(self.left, _LEAST_AFTERWARDS)
+        """Past the run's time, they get what is left. A run that has ended early has time to spare."""
+        if self._run_seconds:
+            self._end = self._clock.started + self._run_seconds + max(self.left, _LEAST_AFTERWARDS)
 
     def out_of_time(self) -> bool:
         if self._until < self._clock.now() < self._clock.deadline:

@@ -21,6 +21,7 @@ from recorder import recording, run, serving
 pytestmark = pytest.mark.usefixtures("network")
 PORT, PROXY = 2121, 2100
 FTP = f"ftp://127.0.0.1:{PROXY}"
+UNTIL_FOUND = ("--strategy", "library", "--findings", 1, "--time", 60, "--isolate")
 DEPOT = [sys.executable, str(TARGETS / "depot_ftp.py"), "{port}"]
 
 
@@ -73,7 +74,7 @@ def test_a_fault_in_an_uploaded_file_is_found_reduced_and_reproduced():
     Path("notes.txt").write_text("title: holidays\n")
     with recorded(DEPOT):
         run(f"curl -sS -u ann:secret --disable-epsv -T notes.txt {FTP}/")
-    (finding,) = fuzz("session.yaml", "--findings", 1, "--time", 60, "--isolate", "--", *DEPOT, status=1)["findings"]
+    (finding,) = fuzz("session.yaml", *UNTIL_FOUND, "--", *DEPOT, status=1)["findings"]
     assert "OverflowError in index_title" in finding["signature"]
     assert "QUIT" not in next(Path("run/findings").glob("*/session.yaml")).read_text()
     assert_reproduced_in_every_way(DEPOT)
@@ -145,7 +146,7 @@ def mailer():
 
 def test_a_fault_behind_starttls_is_found_reduced_and_reproduced(mailer):
     assert [leg.get("action") for leg in legs()].count("start-tls") == 1
-    (finding,) = fuzz("session.yaml", "--findings", 1, "--time", 60, "--isolate", "--", *mailer, status=1)["findings"]
+    (finding,) = fuzz("session.yaml", *UNTIL_FOUND, "--", *mailer, status=1)["findings"]
     assert "OverflowError in sender" in finding["signature"]
     assert_reproduced_in_every_way(mailer)
 

@@ -28,7 +28,7 @@ def link():
     near, far = f"near{os.getpid()}", f"far{os.getpid()}"
     commands = f"link add {near} type veth peer name {far} address {DEVICE}\nlink set {near} up\nlink set {far} up"
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
-    eventually(lambda: b"state UP" in subprocess.check_output(["ip", "link", "show", near]))
+    eventually(lambda: all(b"state UP" in subprocess.check_output(["ip", "link", "show", end]) for end in (near, far)))
     yield near, far
     subprocess.run(["ip", "link", "delete", near], check=True)
 
@@ -72,6 +72,7 @@ def test_a_fault_in_a_target_that_never_answers_is_found_reduced_and_reproduced(
 def test_what_a_device_sends_by_itself_is_no_answer(beacon, link, background):
     near, far = link
     background(beacon, far, "talk")
+    eventually(lambda: " 88b5 " in Path("/proc/net/packet").read_text())
     cases = fixed(f'leg: 7, hex: "{message(b"Cdev").hex()}"', 'leg: 7, hex: "4243"')
     result = fuzz(recording(True), *cases, "--timeout", 0.2, "--target", f"ether://{near}/{DEVICE}", status=0)
     assert (result["outcomes"]["succeeded"], result["outcomes"]["unanswered"]) == (1, 1)

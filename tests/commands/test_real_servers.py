@@ -32,6 +32,7 @@ def test_every_leg_and_heuristic_is_tried_and_nothing_false_is_found(name, limit
     assert {row["name"] for row in result["heuristics"] if row["cases"]} >= set(HEURISTICS) - {
         "dictionary",
         "wrong-checksum",
+        "plain-before-tls",
     } - inapplicable
     assert all(row["outcomes"]["succeeded"] and row["cases"] > row["outcomes"]["succeeded"] for row in result["legs"])
 

@@ -16,6 +16,7 @@ from fuzzproto.errors import JobError
 from fuzzproto.execute.clients.context import ClientContext
 from fuzzproto.execute.clients.external import ExternalClientExecutor
 from fuzzproto.execute.executor import RunOptions, TargetLost
+from fuzzproto.execute.profile import LEAST_PATIENCE
 from fuzzproto.execute.servers.context import PlayOptions, ServerContext
 from fuzzproto.execute.target_config import TargetConfig
 from fuzzproto.process.server import last_words
@@ -86,7 +87,7 @@ def _to_server(context: ServerContext, recording: Recording) -> Iterator[ServerR
     options = PlayOptions(cautious_timing(context.settings.timeout), thorough=True)
     has_answered, diagnosis = False, Diagnosis(context)
     for session in range(len(recording.sessions)):
-        first, learned = dry_run(context, recording, session, options), list[str]()
+        first, learned = dry_run(context, recording, session, options, LEAST_PATIENCE), list[str]()
         if not recording.is_modelled:
             recording, first, learned = repair_echoes(context, recording, session, first, options.timing)
         recorded = recording.replies[session]
