@@ -26,6 +26,7 @@ class PcapFile:
         self._stream = stream
         self.link_type, self.frames = link_type, 0
         stream.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, link_type))
+        stream.flush()
 
     def add(self, frame: bytes) -> None:
         seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from fuzzproto.execute.context import TargetContext
 from fuzzproto.execute.observation import Stall, StallKind
 from fuzzproto.execute.profile import Profile
+from fuzzproto.process.supervisor_client import SupervisedProcess
 from fuzzproto.process.target import Usage
+from fuzzproto.process.usage import resident_memory
 from fuzzproto.session.case import Case
 
 _QUICK_CASE = 0.005  # too short for a spike, so no reading is taken
@@ -33,7 +35,11 @@ class ResourceMonitor:
 
     @property
     def is_leaking(self) -> bool:
-        return self.growth > _RUNAWAY * self._limit.memory
+        """`growth` also adds up what children have used and given back, so it is checked against what is held."""
+        most = _RUNAWAY * self._limit.memory
+        if self.growth > most and isinstance(self._process, SupervisedProcess):
+            self.growth = min(self.growth, resident_memory(self._process.tasks))
+        return self.growth > most
 
     def wait_until_idle(self, case: Case, short_timeout: bool) -> Stall | None:
         """For a target that is still at work after the case."""

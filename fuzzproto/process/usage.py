@@ -28,3 +28,9 @@ class UsageMeter:
         before = self._last.get(process) or Usage(max((last.memory for last in self._last.values()), default=0))
         self._last[process] = Usage(peak, cpu)
         self._since = Usage(max(self._since.memory, peak - before.memory), self._since.cpu + max(0, cpu - before.cpu))
+
+
+def resident_memory(tasks: Iterable[int]) -> int:
+    """In bytes, of the processes that these tasks belong to."""
+    by_process = {status_of(task, "Tgid"): status_of(task, "VmRSS") for task in tasks}
+    return sum(int(size) << 10 for size in by_process.values() if size)

@@ -31,14 +31,18 @@ class Untested(NamedTuple):
 def failed_step(
     answers: Mapping[int, Answer], legs: Sequence[int], worked_once: Container[int] = ()
 ) -> FailedStep | None:
-    """`legs` are all that we send. An error at a leg that `worked_once` is put down to what it did that time."""
+    """`legs` are all that we send. An error at a leg that `worked_once` is put down to what it did that time.
+
+    Silence is not: a server that ignores a request which it has seen before will ignore its mutations too.
+    """
     farewell = legs[-1] if legs else GREETING  # a server answers QUIT whatever came before
     served = [leg for leg, answer in answers.items() if answer is Answer.USUAL and leg != farewell]
+    excused = [leg for leg, answer in answers.items() if leg in worked_once and answer is not Answer.SILENCE]
     refused = [
         leg
         for leg, answer in answers.items()
         if answer in (Answer.DENIAL, Answer.ENDED)
-        or (answer.is_refusal and leg not in worked_once and leg > max(served, default=GREETING - 1))
+        or (answer.is_refusal and leg not in excused and leg > max(served, default=GREETING - 1))
     ]
     if not refused:
         return None

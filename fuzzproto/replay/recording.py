@@ -108,11 +108,11 @@ class Recording:
         for leg, following in pairwise([GREETING, *ours, len(legs)]):
             if not (theirs := [index for index in range(leg + 1, following) if not legs[index].action]):
                 continue
-            # A reply is on one channel: one that gives a value which we need, or else ours, or else the first.
+            # A reply is on one channel: one that gives a value which we need, or else the first, which tends to be
+            # the one that is used again.
             channels = {legs[index].channel for index in theirs}
             needed = {legs[index].channel for index in theirs if index in wanted or flat_legs[index].endpoints}
-            own = {legs[leg].channel} if leg != GREETING else set()
-            channel = min(needed & own or needed or channels & own or channels)
+            channel = min(needed or channels)
             theirs = [index for index in theirs if legs[index].channel == channel]
             datagrams = recorded.channel(channel).transport.has_datagrams if channel else self.datagrams
             echoes = [echo for index in theirs for echo in wanted.get(index, ())]

@@ -127,7 +127,7 @@ def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:
     else:
         ending = "It is running." if is_live else "It is still running, or was killed."
     mutated = tables.mutated_cases(run)
-    split = f" ({mutated:,} mutated, {run.cases - mutated:,} replays and trims)" if mutated < run.cases else ""
+    split = f" ({mutated:,} mutated, {run.cases - mutated:,} replayed or trimmed)" if mutated < run.cases else ""
     verdict = " It is incomplete." if why_incomplete(run) else ""
     cases = f"{counted(run.cases, 'case')}{split}"
     return f"{found} in {cases}, {run.seconds:.1f} s{rate}, seed {run.setup.seed}. {ending}{verdict}"

@@ -115,3 +115,11 @@ def test_an_empty_recording_leaves_no_file():
 def test_a_recording_that_cannot_start_names_the_cause(words, message):
     assert message in refusal("record", *words.split(), "--out", "x.pcap", timeout=20)
     assert not Path("x.pcap").exists()
+
+
+@pytest.mark.parametrize("out", ["none.pcap", "none.yaml"])
+def test_a_recording_that_is_stopped_before_any_traffic_says_just_that(out):
+    urls = ("--listen", "tcp://127.0.0.1:2100", "--target", "tcp://127.0.0.1:2121")
+    with recording(*urls, "--out", out, status=2) as shown:
+        pass
+    assert "stopped before any traffic" in shown[0] and not Path(out).exists()

@@ -94,3 +94,7 @@ def test_the_usual_refusal_is_no_success():
     leg = frozenset([(0, 4)])
     assert Reach(refused=leg).outcome(MUTATED, S, (), CLEAN) is R
     assert Reach(unreachable=leg, refused=leg).outcome(MUTATED, S, (), CLEAN) is Outcome.UNREACHED
+
+
+def test_silence_at_a_repeated_request_is_not_excused_by_the_first_dry_run():
+    assert failure(LOGIN, (None, None, None, None), worked_once=range(4)) == (0, [1, 2, 3])

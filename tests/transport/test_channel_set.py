@@ -160,3 +160,15 @@ def test_the_proxy_follows_a_port_on_the_announcers_host_and_names_its_own_addre
     told = forwards.rewritten(b"227 Mode (%s,195,80)\r\n" % ELSEWHERE, Side.SERVER, hosts, 1)
     assert set(destinations) == {("10.0.0.2", 50000)}
     assert told == b"227 Mode (127,0,0,1,%d,%d)\r\n" % divmod(forwards.forwards[0].own_port, 256)
+
+
+def test_the_answer_on_the_control_channel_is_awaited_rather_than_the_download(tmp_path):
+    control, data = to_server(21), to_server(50000, 40001)
+    steps = [
+        (control, b">EPSV\r\n"),
+        (control, b"<229 (|||50000|)\r\n"),
+        (control, b">RETR a\r\n"),
+        (data, b"<content"),
+    ]
+    recording = Recording(sessions_in(tmp_path, *steps, (control, b"<226 done\r\n")), Side.CLIENT, False)
+    assert [reply.example[:3] for reply in recording.replies[0].values()] == [b"229", b"226"]
