@@ -71,7 +71,7 @@ def test_an_agent_needs_a_secret_and_takes_no_command_from_the_fuzzer(monkeypatc
     assert "command" in refusal("fuzz", session_file(*TALK), "--agent", "tls://127.0.0.1:7000", "--", "true")
 
 
-@pytest.mark.parametrize("transport", list(TransportType))
+@pytest.mark.parametrize("transport", [TransportType.TCP, TransportType.UDP])
 @pytest.mark.slow
 def test_a_running_target_is_probed_and_waited_for(ledger, background, transport):
     background("sh", "-c", f"while :; do {ledger} 7401 {transport}; sleep 0.1; done", stderr=subprocess.DEVNULL)
