@@ -127,15 +127,15 @@ class _OutgoingLeg:
         return b"".join(self.rendering.pieces[slice(*self._span(name))])
 
     def __bytes__(self) -> bytes:
-        return b"".join(self.rendering.pieces) if self.whole is None else self.whole
+        return b"".join(self.rendering.pieces[: self.flat.sent]) if self.whole is None else self.whole
 
     def before(self, name: str) -> bytes:
         start, _ = self._span(name)
-        return b"".join(self.rendering.pieces[:start])
+        return b"".join(self.rendering.pieces[self.flat.layer_of(start).start : start])
 
     def after(self, name: str) -> bytes:
-        _, end = self._span(name)
-        return b"".join(self.rendering.pieces[end:])
+        start, end = self._span(name)
+        return b"".join(self.rendering.pieces[end : self.flat.layer_of(start).end])
 
     def _span(self, name: str) -> tuple[int, int]:
         if name not in self.flat.named:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from fuzzproto.infer.text_tokens import atoms, text_groups
-from fuzzproto.infer.token_tree import FieldRange, build_tree, nested
-from fuzzproto.session.model import Kind, Leg, Span, Token, walk
+from fuzzproto.infer.token_tree import Bounds, FieldRange, build_tree, nested
+from fuzzproto.session.model import Kind, Leg, Length, Padding, Span, Token, walk
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
 
@@ -14,34 +14,73 @@ _FREE, _TEXT, _CLAIMED = 0, 1, 2
 
 
 class FieldMap:
-    """The fields found so far in one message. The first claim on a byte wins, so make the surest guesses first."""
+    """The fields found so far in one message. The first claim on a byte wins, so make the surest guesses first.
+
+    As in `FlatMessage.expanded`, the plain form of each encoded group follows the message's own bytes in `data`.
+    """
 
     def __init__(self, data: bytes) -> None:
-        self.data = data
-        self.leaves: dict[tuple[int, int], FieldRange] = {}
+        self.data, self.size = data, len(data)
+        self.leaves: dict[Bounds, FieldRange] = {}
+        self.layers: dict[Bounds, Bounds] = {}  # for each encoded group, where its plain form stands
         self._groups: list[FieldRange] = []
+        self._empty_padding: dict[int, FieldRange] = {}
         self._use = bytearray(len(data))
         self._cuts = {0, len(data)}
-        self._names: dict[tuple[int, int], str] = {}
+        self._names: dict[Bounds, str] = {}
         self._first_id = 0
 
     @staticmethod
     def of(leg: Leg) -> "FieldMap":
         """The field map of a leg that is already tokenized. Tokens that stay as they are keep their ids."""
         flat = FlatMessage(leg)
-        field_map = FieldMap(flat.recorded)
-        field_map._first_id = max(flat.tokens) + 1
+        field_map = FieldMap(flat.expanded)
+        field_map.size, field_map._first_id = len(flat.recorded), max(flat.tokens) + 1
         for token in walk(leg.tokens):
             rule = token.rule
             if isinstance(rule, Span):
                 (first, _), (_, last) = flat.extent(rule.first), flat.extent(rule.last)
                 rule = replace(rule, first=first, last=last)
-            field = FieldRange(*flat.extent(token.id), token.kind, token.codec, rule, token.name, token)
-            if token.children:
+            bounds = flat.extent(token.id)
+            field = FieldRange(*bounds, token.kind, token.codec, rule, token.name, token, encoding=token.encoding)
+            if isinstance(rule, Padding):
+                lengths = (item for item in flat.covering(token.id) if isinstance(item.rule, Length))
+                field = field._replace(is_counted=any(flat.offsets[item.start] == rule.first for item in lengths))
+            if token.encoding:
+                _, start, end = flat.layers[token.id]
+                field_map.layers[bounds] = flat.offsets[start], flat.offsets[end]
+            if token.children and not token.encoding:
                 field_map._groups.append(field)
             else:
                 field_map._put(field)
         return field_map
+
+    def layer_at(self, at: int) -> Bounds:
+        """The bounds of the message itself, or of the plain form that holds this offset."""
+        return next(((start, end) for start, end in self.layers.values() if start <= at < end), (0, self.size))
+
+    def embed(self, start: int, end: int, encoding: str, plain: "FieldMap") -> Bounds | None:
+        """Claims a range as an encoded group, and appends its plain form with the fields that are known of it.
+
+        Returns where that now stands, or None if the range conflicts with an earlier claim or cut.
+        """
+        if not plain.data or not self.claim(FieldRange(start, end, Kind.GROUP, encoding=encoding)):
+            return None
+        by = len(self.data)
+
+        def moved(bounds: Bounds) -> Bounds:
+            return bounds[0] + by, bounds[1] + by
+
+        self.data += plain.data
+        self._use += plain._use
+        self._cuts.update(at + by for at in plain._cuts)
+        self._groups += [group.shifted(by) for group in plain._groups]
+        self.leaves |= {moved(bounds): leaf.shifted(by) for bounds, leaf in plain.leaves.items()}
+        self._empty_padding |= {at + by: padding.shifted(by) for at, padding in plain._empty_padding.items()}
+        self._names |= {moved(bounds): name for bounds, name in plain._names.items()}
+        self.layers[start, end] = moved((0, plain.size))
+        self.layers |= {moved(holder): moved(bounds) for holder, bounds in plain.layers.items()}
+        return self.layers[start, end]
 
     def is_free(self, start: int, end: int) -> bool:
         return _CLAIMED not in self._use[start:end]
@@ -81,7 +120,7 @@ class FieldMap:
             return True
         touched = [leaf for leaf in self.leaves.values() if leaf.start < end and start < leaf.end]
         rules = [leaf.rule for leaf in self.leaves.values() if isinstance(leaf.rule, Span)]
-        if any(leaf.rule or not leaf.origin or leaf.origin.frozen for leaf in touched):
+        if any(leaf.rule or leaf.encoding or not leaf.origin or leaf.origin.frozen for leaf in touched):
             return False
         if any(start < at < end for rule in rules for at in (rule.first, rule.last)):
             return False
@@ -122,12 +161,12 @@ class FieldMap:
         if self._can_cut(at):
             self._cuts.add(at)
 
-    def group(self, start: int, end: int) -> None:
-        """Proposes a group.
+    def group(self, start: int, end: int, typed: str = "") -> None:
+        """Proposes a group. It is `typed` if it is one whole value of that self-describing format.
 
         Of two that cross, the earlier is kept, and one that ends inside a claimed leaf is dropped.
         """
-        self._groups.append(FieldRange(start, end, Kind.GROUP))
+        self._groups.append(FieldRange(start, end, Kind.GROUP, typed=typed))
 
     def name(self, start: int, end: int, name: str) -> None:
         """Names the token that has exactly this range, if the finished tree has one."""
@@ -143,7 +182,10 @@ class FieldMap:
             self.group(*bounds)
 
     def _put(self, field: FieldRange) -> None:
-        self.leaves[field.start, field.end] = field
+        if isinstance(field.rule, Padding) and field.start == field.end:
+            self._empty_padding[field.start] = field
+        else:
+            self.leaves[field.start, field.end] = field
         self._use[field.start : field.end] = bytes([_CLAIMED]) * (field.end - field.start)
         self._cuts.update((field.start, field.end))
         if isinstance(rule := field.rule, Span):
@@ -158,16 +200,32 @@ class FieldMap:
         groups = nested([group for group in self._groups if self._can_cut(group.start) and self._can_cut(group.end)])
         cuts = self._cuts.union(*(group.bounds for group in groups))
         by_range = {
-            group.bounds: group for group in groups if group.bounds != (0, len(self.data)) or group.origin or group.name
+            group.bounds: group
+            for group in groups
+            if group.bounds != (0, self.size) or group.origin or group.name or group.typed
         }
         by_range |= {leaf.bounds: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
         by_range |= self.leaves
         for bounds in self._names.keys() & by_range.keys():
             by_range[bounds] = by_range[bounds]._replace(name=self._names[bounds])
-        return build_tree(self.data, by_range.values(), self._first_id)
+        fields, layers = [*by_range.values(), *self._empty_padding.values()], dict(self.layers)
+        for holder in sorted(self.layers, key=self.layers.__getitem__):
+            if not (holder in by_range and by_range[holder].encoding):  # it was carved away, or its own holder was
+                fields = list(_without_layer(fields, *layers.pop(holder)))
+                by_range = {field.bounds: field for field in fields}
+        return build_tree(self.data, fields, self._first_id, layers)
 
     def _filling(self, start: int, end: int) -> Iterator[FieldRange]:
         if self._use[start] == _TEXT and as_text(self.data[start:end]) is not None:
             yield from (FieldRange(*atom) for atom in atoms(self.data, start, end))
         elif self._use[start] != _CLAIMED:
             yield FieldRange(start, end, Kind.BLOB)
+
+
+def _without_layer(fields: list[FieldRange], start: int, end: int) -> Iterator[FieldRange]:
+    for field in fields:
+        if start < field.end <= end:
+            continue
+        if isinstance(field.rule, Span) and start < field.rule.last <= end:
+            field = field._replace(kind=Kind.NUMBER, rule=None)
+        yield field

@@ -1,11 +1,11 @@
 """Nests fields, which are ranges of a message's bytes, into a tree of tokens."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-from fuzzproto.session.model import Count, Kind, Rule, Span, Token, walk
+from fuzzproto.session.model import Count, Kind, Length, Padding, Rule, Span, Token, walk
 from fuzzproto.session.numbers import Codec
 
 _MAX_DEPTH = 24
@@ -24,16 +24,32 @@ class FieldRange(NamedTuple):
     rule: Rule | None = None
     name: str = ""
     origin: Token | None = None  # the token that it already was, whose id and settings it keeps
+    typed: str = ""
+    encoding: str = ""  # of a group, which is a leaf here; its plain form is a layer of its own
+    is_counted: bool = False  # for empty padding: whether a length of the same range counts it too
 
     @property
     def bounds(self) -> tuple[int, int]:
         return self.start, self.end
 
+    def shifted(self, by: int) -> "FieldRange":
+        rule = self.rule
+        rule = replace(rule, first=rule.first + by, last=rule.last + by) if isinstance(rule, Span) else rule
+        return self._replace(start=self.start + by, end=self.end + by, rule=rule)
 
-def build_tree(data: bytes, fields: Iterable[FieldRange], first_id: int) -> tuple[Token, ...]:
-    """Builds the tokens. The leaves must cover the message without gaps or overlaps, and the groups must nest."""
+
+Bounds = tuple[int, int]
+
+
+def build_tree(
+    data: bytes, fields: Iterable[FieldRange], first_id: int, layers: Mapping[Bounds, Bounds]
+) -> tuple[Token, ...]:
+    """Builds the tokens. The leaves must cover the message without gaps or overlaps, and the groups must nest.
+
+    `layers` says where in the data the plain form of each encoded group stands.
+    """
     ordered = sorted(fields, key=lambda item: (item.start, item.end > item.start, -item.end))
-    return _without_wrong_counts(_TreeBuilder(data, ordered, first_id).tokens())
+    return _without_wrong_counts(_TreeBuilder(data, ordered, first_id, layers).tokens())
 
 
 def nested(groups: list[FieldRange]) -> list[FieldRange]:
@@ -60,36 +76,49 @@ class _TreeNode(NamedTuple):
 class _TreeBuilder:
     """Nests fields that are in wire order, and turns the offsets in their rules into ids."""
 
-    def __init__(self, data: bytes, fields: list[FieldRange], first_id: int) -> None:
+    def __init__(self, data: bytes, fields: list[FieldRange], first_id: int, layers: Mapping[Bounds, Bounds]) -> None:
         self._data = data
         self._root = _TreeNode(-1, FieldRange(0, len(data) + 1, Kind.GROUP), [])
         self._starting: dict[int, list[_TreeNode]] = {}  # outermost first
         self._ending: dict[int, list[_TreeNode]] = {}
+        self._empty_padding: dict[int, _TreeNode] = {}
         path, ids = [self._root], count(first_id)
         for item in fields:
             while item.end > path[-1].field.end:
                 path.pop()
             node = _TreeNode(item.origin.id if item.origin else next(ids), item, [])
+            if isinstance(item.rule, Padding) and item.start == item.end:
+                while path[-1].field.end == item.end and path[-1].field.start >= item.rule.first:
+                    path.pop()  # it follows what it pads
+                self._empty_padding[item.end] = node
+            else:
+                self._starting.setdefault(item.start, []).append(node)
+                self._ending.setdefault(item.end, []).append(node)
             path[-1].children.append(node)
-            self._starting.setdefault(item.start, []).append(node)
-            self._ending.setdefault(item.end, []).append(node)
-            if item.kind is Kind.GROUP:
+            if item.kind is Kind.GROUP and not item.encoding:
                 path.append(node)
+        outermost = self._root.children
+        for (holder, _), (start, _) in sorted(layers.items(), key=lambda layer: layer[1], reverse=True):
+            plain = self._starting[holder][-1].children
+            while outermost[-1].field.end > start:
+                plain.insert(0, outermost.pop())
 
     def tokens(self) -> tuple[Token, ...]:
         return tuple(map(self._token, self._root.children)) or (Token(0, Kind.BLOB),)
 
     def _token(self, node: _TreeNode) -> Token:
-        start, end, kind, codec, rule, name, origin = node.field
+        start, end, kind, codec, rule, name, origin, typed, encoding, _ = node.field
         children = tuple(map(self._token, node.children))
-        data = b"" if children else self._data[start:end]
+        data = b"" if children and not encoding else self._data[start:end]
         if isinstance(rule, Span):
             several = isinstance(rule, Count) and codec and (codec.decode(data) or (0,))[0] - rule.plus > 1
             first, last = self._covering(rule.first, rule.last, bool(several))
+            if (padding := self._empty_padding.get(rule.last)) and _takes_in(rule, padding.field):
+                last = padding.id
             rule = replace(rule, first=first, last=last)
         if origin:
             return replace(origin, kind=kind, children=children, codec=codec, rule=rule, name=name)
-        return Token(node.id, kind, data, children, codec, rule, name)
+        return Token(node.id, kind, data, children, codec, rule, name, encoding=encoding, typed=typed)
 
     def _covering(self, start: int, end: int, several: bool) -> tuple[int, int]:
         """The outermost tokens at both ends. An empty leaf belongs to what comes before it."""
@@ -99,6 +128,14 @@ class _TreeBuilder:
             return first.id, first.id
         last = next(item for item in self._ending[end] if item.field.start >= start + margin)
         return first.id, last.id if last.children or several else self._ending[end][-1].id
+
+
+def _takes_in(rule: Span, padding: FieldRange) -> bool:
+    """Whether a range that ends where empty padding stands will cover that padding once it has bytes."""
+    assert isinstance(padding.rule, Padding)
+    if isinstance(rule, Count | Padding) or rule.first > padding.rule.first:
+        return False
+    return rule.first < padding.rule.first or padding.is_counted or not isinstance(rule, Length)
 
 
 def _without_wrong_counts(tokens: tuple[Token, ...]) -> tuple[Token, ...]:

@@ -28,6 +28,8 @@ class FieldInfo(NamedTuple):
     fit: int  # how much it can grow before a length that counts it overflows
     dictionary: tuple[bytes, ...]
     name: str
+    encoding: str = ""  # of a group, whose `data` is then its encoded bytes
+    typed: str = ""
 
 
 class FieldSite(NamedTuple):
@@ -147,6 +149,8 @@ def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> 
             fit=min([room, *(left for low, high, left in spare if low <= start and end <= high)]),
             dictionary=token.dictionary,
             name=token.name,
+            encoding=token.encoding,
+            typed=token.typed,
         )
         sites.append(FieldSite(number, info, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
@@ -155,7 +159,7 @@ def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> 
 
 def _is_alias(flat: FlatMessage, token: Token) -> bool:
     """Whether it is a group that only gives another token a second name."""
-    if token.id == WHOLE_LEG or not token.children:
+    if token.id == WHOLE_LEG or not token.children or token.encoding or token.typed:
         return False
     return len(token.children) == 1 or flat.spans[token.id] == flat.spans[WHOLE_LEG]
 

@@ -17,6 +17,7 @@ _STYLES = {
     Kind.LENGTH: "bold yellow",
     Kind.COUNT: "yellow",
     Kind.CHECKSUM: "bold magenta",
+    Kind.PADDING: "magenta",
     Kind.ECHO: "bold red",
     Kind.COUNTER: "bold cyan",
     Kind.PORT: "bold green",

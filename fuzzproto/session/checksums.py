@@ -16,3 +16,10 @@ INFERRED_CHECKSUMS = SUMS | {
     name: Algorithm(anycrc.models[name.upper()].width // 8, anycrc.Model(name.upper()).calc) for name in _CRCS.split()
 }
 CHECKSUMS = INFERRED_CHECKSUMS | PACKET_SUMS
+VERSION_1_CHECKSUMS = frozenset(INFERRED_CHECKSUMS)  # those that a session file of version 1 may name
+NAMES = ", ".join(CHECKSUMS)
+
+
+def checksum_named(name: str) -> Algorithm:
+    """Raises KeyError for a name that is unknown."""
+    return CHECKSUMS[name]

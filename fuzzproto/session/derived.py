@@ -1,24 +1,33 @@
-"""Computes the lengths, counts and checksums of a message.
+"""Computes the lengths, counts, checksums, padding and encoded groups of a message.
 
 Standalone scripts embed this file, so it may use only the standard library of Python 3.10.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fuzzproto.session.numbers import Codec
+from fuzzproto.session.numbers import U8, Codec
 
-_MOST_PASSES = 4
+CHARACTERS = 0  # the unit of a length that counts the characters of UTF-8 text
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_MOST_PASSES = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Length:
-    """The size in bytes of the tokens from `first` to `last`, which are ids in the same leg."""
+    """The size of the tokens from `first` to `last`, which are ids in the same leg, in units of so many bytes."""
 
     first: int
     last: int
     plus: int = 0
+    unit: int = 1
+
+    def value(self, covered: Sequence[bytes]) -> int:
+        if self.unit == CHARACTERS:
+            return sum(len(piece.translate(None, _CONTINUATION_BYTES)) for piece in covered) + self.plus
+        return -(-sum(map(len, covered)) // self.unit) + self.plus
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,23 +48,56 @@ class Checksum:
     algorithm: str
 
 
-Span = Length | Count | Checksum  # the rules that cover other tokens of their own leg
+@dataclass(frozen=True, slots=True)
+class Padding:
+    """As many `fill` bytes as bring the tokens from `first` to `last` to a multiple of `alignment`."""
+
+    first: int
+    last: int
+    alignment: int
+    fill: int = 0
+
+    def value(self, covered: Sequence[bytes]) -> bytes:
+        return bytes([self.fill]) * (-sum(map(len, covered)) % self.alignment)
+
+
+Span = Length | Count | Checksum | Padding  # the rules that cover other tokens of their own leg
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """The tokens from `first` to `last` are the plain form of a group. They are sent only as part of its encoding."""
+
+    first: int
+    last: int
 
 
 class Computed(NamedTuple):
-    """A length, count or checksum at leaf `at`, which covers the leaves from `start` up to `end`."""
+    """A derived value at leaf `at`, which covers the leaves from `start` up to `end`."""
 
     at: int
     start: int
     end: int
-    rule: Span
-    codec: Codec
+    rule: Span | Encoded
+    codec: Codec = U8
     checksum: Callable[[bytes], int] | None = None  # the function that a Checksum rule names
+    encode: Callable[[bytes], bytes] | None = None
 
 
 def inside_out(fields: Iterable[Computed]) -> list[Computed]:
-    """Sorts fields into the order of computing: inner ones first, and checksums after all lengths and counts."""
-    return sorted(fields, key=lambda field: (isinstance(field.rule, Checksum), field.end - field.start))
+    """Sorts fields into the order of computing.
+
+    The plain form of a group stands behind all that holds it, so the last layer goes first. Within a layer, the encoded
+    groups go first and the checksums last, and otherwise the inner fields go before the outer ones.
+    """
+    fields = list(fields)
+    layers = sorted(field.start for field in fields if isinstance(field.rule, Encoded))
+
+    def rank(field: Computed) -> tuple[int, bool, bool, int]:
+        at, start, end, rule, *_ = field
+        return -bisect_right(layers, at), not isinstance(rule, Encoded), isinstance(rule, Checksum), end - start
+
+    return sorted(fields, key=rank)
 
 
 def compute_fields(
@@ -67,17 +109,20 @@ def compute_fields(
     """
     for _ in range(_MOST_PASSES):  # a number that gains a digit changes the lengths that cover it
         is_stable = True
-        for at, start, end, rule, codec, checksum in fields:
+        for at, start, end, rule, codec, checksum, encode in fields:
             size = len(pieces[at])
             if isinstance(rule, Length):
-                value = sum(map(len, pieces[start:end])) + rule.plus
+                pieces[at] = codec.encode(rule.value(pieces[start:end]))
             elif isinstance(rule, Count):
-                value = sum(copies.get(element, 1) for element in elements[at]) + rule.plus
-            else:
-                assert checksum
+                pieces[at] = codec.encode(sum(copies.get(element, 1) for element in elements[at]) + rule.plus)
+            elif isinstance(rule, Padding):
+                pieces[at] = b""
+                pieces[at] = rule.value(pieces[start:end])
+            elif encode:
+                pieces[at] = encode(b"".join(pieces[start:end]))
+            elif checksum:
                 pieces[at] = codec.encode(0)
-                value = checksum(b"".join(pieces[start:end]))
-            pieces[at] = codec.encode(value)
+                pieces[at] = codec.encode(checksum(b"".join(pieces[start:end])))
             is_stable = is_stable and len(pieces[at]) == size
         if is_stable:
             return

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move, Moves
+from fuzzproto.session.derived import CHARACTERS
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
@@ -14,6 +15,7 @@ from fuzzproto.session.model import (
     CounterRule,
     Echo,
     Leg,
+    Padding,
     Port,
     Rule,
     Session,
@@ -42,8 +44,14 @@ def describe_rule(rule: Rule) -> str:
         if isinstance(rule, Checksum):
             is_crc = rule.algorithm.startswith("crc")
             return f"{'CRC-' + rule.algorithm[3:].upper() if is_crc else rule.algorithm + ' checksum'} of {covered}"
-        source = f"{'count' if isinstance(rule, Count) else 'length'} of {covered}"
+        if isinstance(rule, Padding):
+            return f"padding of {covered} to a multiple of {rule.alignment}"
+        source = f"count of {covered}" if isinstance(rule, Count) else f"length of {covered}{_unit(rule.unit)}"
     return source + (f", {'plus' if rule.plus > 0 else 'minus'} {abs(rule.plus)}" if rule.plus else "")
+
+
+def _unit(unit: int) -> str:
+    return "" if unit == 1 else " in characters" if unit == CHARACTERS else f" in words of {unit} bytes"
 
 
 def describe_leg(leg: Leg, most: int, live: bytes | None = None) -> str:
@@ -146,7 +154,8 @@ def describe_token(flat: FlatMessage, token: int) -> str:
 
 def token_name(flat: FlatMessage, token: int) -> str:
     number = f" {token}" if token < FIRST_UNNAMED_ID else ""
-    return f"{flat.tokens[token].name or flat.tokens[token].kind}{number}"
+    own = flat.tokens[token]
+    return f"{own.name or (f'{own.encoding.split()[0]} group' if own.encoding else own.kind)}{number}"
 
 
 def _generated(subtree: SubtreeEdit) -> str:

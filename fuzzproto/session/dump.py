@@ -3,6 +3,9 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from fuzzproto.session.checksums import VERSION_1_CHECKSUMS
+from fuzzproto.session.derived import CHARACTERS
+from fuzzproto.session.encodings import encoding_named
 from fuzzproto.session.load import VERSION
 from fuzzproto.session.model import (
     Address,
@@ -15,6 +18,7 @@ from fuzzproto.session.model import (
     Kind,
     Leg,
     Length,
+    Padding,
     Port,
     Session,
     Side,
@@ -22,12 +26,14 @@ from fuzzproto.session.model import (
     TlsDetails,
     Token,
     joined,
+    walk,
 )
 from fuzzproto.session.numbers import DECIMAL
 from fuzzproto.session.text import as_text, quoted
 
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _HEX_COLUMNS = 96
+_VERSION_1_FORMS = ("be", "le", "varint", "ber", "decimal", "hex", "HEX")
 
 
 def dump_sessions(sessions: Iterable[Session]) -> str:
@@ -60,7 +66,18 @@ def dump_sessions(sessions: Iterable[Session]) -> str:
 
 
 def _needs_version_2(session: Session) -> bool:
-    return session.uses_channels or session.tls != TlsDetails() or session.transport.is_raw
+    if session.uses_channels or session.tls != TlsDetails() or session.transport.is_raw:
+        return True
+    return not all(_fits_version_1(token) for leg in session.legs for token in walk(leg.tokens))
+
+
+def _fits_version_1(token: Token) -> bool:
+    rule, codec = token.rule, token.codec
+    if token.encoding or token.typed or isinstance(rule, Padding) or (isinstance(rule, Length) and rule.unit != 1):
+        return False
+    if isinstance(rule, Checksum) and rule.algorithm not in VERSION_1_CHECKSUMS:
+        return False
+    return not codec or (codec.form in _VERSION_1_FORMS and not codec.mask and (codec.width <= 8 or not codec.is_fixed))
 
 
 def _channel(number: int, channel: Channel) -> str:
@@ -94,10 +111,18 @@ def _tokens(tokens: Iterable[Token], indent: str) -> Iterator[str]:
         attributes = list(_attributes(token))
         if token.children:
             yield f"{indent}- id: {token.id}  # {quoted(joined(token.children), 32)}"
-            yield from (f"{indent}  {line}" for line in (*attributes, "group:"))
+            yield from (f"{indent}  {line}" for line in (*attributes, *_encoding(token, indent), "group:"))
             yield from _tokens(token.children, indent + "  ")
         else:
             yield f"{indent}- {{{', '.join([f'id: {token.id}', *_leaf(token, indent), *attributes])}}}"
+
+
+def _encoding(group: Token, indent: str) -> Iterator[str]:
+    """The recorded bytes are needed only if our encoder would write others."""
+    if group.encoding:
+        yield f"encoding: {group.encoding}"
+        if encoding_named(group.encoding).encode(joined(group.children)) != group.data:
+            yield f"recorded: {_hex(group.data, indent)}"
 
 
 def _attributes(token: Token) -> Iterator[str]:
@@ -109,6 +134,8 @@ def _attributes(token: Token) -> Iterator[str]:
         yield "computed: true"
     if token.wrapped:
         yield "wrapped: true"
+    if token.typed:
+        yield f"typed: {token.typed}"
     if token.frozen:
         yield "frozen: true"
     if token.weight != 1:
@@ -136,8 +163,7 @@ def _leaf(token: Token, indent: str) -> list[str]:
         return [f"address: {rule.side}", value, f"as: {rule.form}"]
     if isinstance(rule, Span):
         covered = f"{rule.first}" if rule.first == rule.last else f"{rule.first}-{rule.last}"
-        algorithm = [f"algorithm: {rule.algorithm}"] if isinstance(rule, Checksum) else []
-        return [f"{token.kind}: {covered}", *written, *algorithm, *plus]
+        return [f"{token.kind}: {covered}", *written, *_parameters(rule), *plus]
     if codec and (decoded := codec.decode(token.data)):
         step = [f"step: {rule.step}"] if isinstance(rule, CounterRule) and rule.step != 1 else []
         form = [] if codec == DECIMAL else written
@@ -146,6 +172,17 @@ def _leaf(token: Token, indent: str) -> list[str]:
     if token.kind is Kind.BLOB or text is None:
         return [f"blob: {_hex(token.data, indent)}"]
     return [f"{token.kind}: {_quote(text)}"]
+
+
+def _parameters(rule: Span) -> Iterator[str]:
+    if isinstance(rule, Checksum):
+        yield f"algorithm: {rule.algorithm}"
+    elif isinstance(rule, Length) and rule.unit != 1:
+        yield f"unit: {'characters' if rule.unit == CHARACTERS else rule.unit}"
+    elif isinstance(rule, Padding):
+        yield f"to: {rule.alignment}"
+        if rule.fill:
+            yield f"fill: {rule.fill}"
 
 
 def _hex(data: bytes, indent: str) -> str:

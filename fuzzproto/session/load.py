@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, starmap
 
-from fuzzproto.session import numbers, strict_yaml
+from fuzzproto.session import checksums, encodings, numbers, strict_yaml
 from fuzzproto.session.addresses import AddressForm
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.derived import CHARACTERS
 from fuzzproto.session.lost_echoes import without_lost_echoes
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
+    TYPED_FORMATS,
     Address,
     Calculated,
     Channel,
@@ -22,6 +23,7 @@ from fuzzproto.session.model import (
     Kind,
     Leg,
     Length,
+    Padding,
     Port,
     Session,
     Side,
@@ -42,9 +44,10 @@ _OPTIONS = {
     Kind.STRING: ("computed",),
     Kind.DELIMITER: ("computed",),
     Kind.BLOB: ("computed",),
-    Kind.GROUP: ("wrapped",),
+    Kind.GROUP: ("wrapped", "encoding", "recorded"),
     Kind.NUMBER: ("as", "computed"),
-    Kind.LENGTH: ("as", "plus"),
+    Kind.LENGTH: ("as", "plus", "unit"),
+    Kind.PADDING: ("to", "fill"),
     Kind.COUNT: ("as", "plus"),
     Kind.CHECKSUM: ("as", "algorithm"),
     Kind.ECHO: ("text", "hex", "as", "plus"),
@@ -52,8 +55,8 @@ _OPTIONS = {
     Kind.PORT: ("text", "hex", "as"),
     Kind.ADDRESS: ("text", "hex", "as"),
 }
-_COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary", "grammar")
-_TOKEN_KEYS = (*Kind, *_COMMON_KEYS, "as", "plus", "step", "algorithm", "text", "hex", "computed", "wrapped")
+_COMMON_KEYS = ("id", "name", "frozen", "weight", "dictionary", "grammar", "typed")
+_TOKEN_KEYS = (*Kind, *_COMMON_KEYS, *dict.fromkeys(key for keys in _OPTIONS.values() for key in keys))
 _LEG_KEYS = ("from", "name", "tokens", "send", "grammar", "src", "dst", "frame", "missing", "channel", "action")
 _SESSION_KEYS = ("transport", "client", "server", "plugins", "legs", "channels", "tls", "alpn", "server_name")
 _CHANNEL = re.compile(r"channel +([0-9]{1,9})")
@@ -156,12 +159,17 @@ class _TokenReader:
         token = Token(number, kind, name=_text(fields, "name"), frozen=frozen, weight=weight, wrapped=wrapped)
         token = replace(token, grammar=_text(fields, "grammar"), rule=Calculated() if computed else None)
         token = replace(token, children=self.read(fields[kind])) if kind is Kind.GROUP else _leaf(token, node, fields)
+        if "typed" in fields:
+            token = replace(token, typed=fields["typed"].choice(TYPED_FORMATS))
+        if "encoding" in fields or "recorded" in fields:
+            token = _encoded(token, node, fields)
         if "dictionary" in fields:
             token = replace(token, dictionary=tuple(_entry(token, entry) for entry in fields["dictionary"].items()))
         return token
 
     def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg], channels: int) -> None:
         order = {token.id: position for position, token in enumerate(walk(tokens))}
+        holders = dict(_holders(tokens, ()))
         for token in walk(tokens):
             rule, node = token.rule, self._nodes[token.id]
             if isinstance(rule, Echo):
@@ -177,8 +185,32 @@ class _TokenReader:
                         node.fail(f"this leg has no token with id {end}")
                 if order[rule.first] > order[rule.last]:
                     node.fail(f"token {rule.first} comes after token {rule.last}; name the earlier one first")
+                own, first, last = (holders[each] for each in (token.id, rule.first, rule.last))
+                if first != last:
+                    node.fail(f"tokens {rule.first} and {rule.last} must be in the same encoded group, or in none")
+                if first[: len(own)] != own:
+                    node.fail("a token inside an encoded group can cover only tokens of that group")
                 if isinstance(rule, Count) and self._lists[rule.first] is not self._lists[rule.last]:
                     node.fail(f"tokens {rule.first} and {rule.last} must be in the same group to be counted")
+
+
+def _holders(tokens: tuple[Token, ...], around: tuple[int, ...]) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """For each token, the encoded groups around it."""
+    for token in tokens:
+        yield token.id, around
+        yield from _holders(token.children, (*around, token.id) if token.encoding else around)
+
+
+def _encoded(group: Token, node: Node, fields: dict[str, Node]) -> Token:
+    if "encoding" not in fields or group.wrapped:
+        node.fail("give the group either an 'encoding', with or without its 'recorded' bytes, or 'wrapped: true'")
+    name = fields["encoding"].text()
+    name = name if name == "HEX" else name.lower()
+    try:
+        encodings.encoding_named(name)
+    except KeyError:
+        fields["encoding"].fail(f"unknown encoding '{name[:60]}'; use {encodings.NAMES}")
+    return replace(group, encoding=name, data=fields["recorded"].hex() if "recorded" in fields else b"")
 
 
 def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
@@ -201,18 +233,45 @@ def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:
             return _port(token, node, fields)
         case Kind.ADDRESS:
             return _address(token, node, fields)
-    if "as" not in fields:
-        node.fail(f"say how the {token.kind} is written, with 'as:' and one of {numbers.NAMES}")
-    codec = _codec(fields["as"])
+    return _span(token, node, fields)
+
+
+def _span(token: Token, node: Node, fields: dict[str, Node]) -> Token:
+    value = fields[token.kind]
     covered = _RANGE.fullmatch(value.text()) or value.fail("expected the ids of the tokens it covers, such as 4 or 4-9")
     first, last = int(covered[1]), int(covered[2] or covered[1])
+    if token.kind is Kind.PADDING:
+        if "to" not in fields:
+            node.fail("say what the padding aligns to, such as 'to: 4'")
+        fill = fields["fill"].integer(0, 255) if "fill" in fields else 0
+        return replace(token, rule=Padding(first, last, fields["to"].integer(1, 1 << 16), fill))
+    if "as" not in fields:
+        node.fail(f"say how the {token.kind} is written, with 'as:' and one of {numbers.NAMES}")
+    token = replace(token, codec=_codec(fields["as"]))
     if token.kind is Kind.CHECKSUM:
-        if "algorithm" not in fields:
-            node.fail(f"name the checksum with 'algorithm:' and one of {', '.join(CHECKSUMS)}")
-        return replace(token, codec=codec, rule=Checksum(first, last, fields["algorithm"].choice(CHECKSUMS)))
-    return replace(
-        token, codec=codec, rule=(Length if token.kind is Kind.LENGTH else Count)(first, last, _plus(fields))
-    )
+        return replace(token, rule=Checksum(first, last, _algorithm(node, fields)))
+    if token.kind is Kind.COUNT:
+        return replace(token, rule=Count(first, last, _plus(fields)))
+    return replace(token, rule=Length(first, last, _plus(fields), _unit(fields["unit"]) if "unit" in fields else 1))
+
+
+def _algorithm(node: Node, fields: dict[str, Node]) -> str:
+    if "algorithm" not in fields:
+        node.fail(f"name the checksum with 'algorithm:' and one of {checksums.NAMES}")
+    name = fields["algorithm"].text().lower()
+    try:
+        checksums.checksum_named(name)
+    except KeyError:
+        fields["algorithm"].choice(checksums.CHECKSUMS)  # which fails, and suggests a name
+    return name
+
+
+def _unit(node: Node) -> int:
+    if node.text() == "characters":
+        return CHARACTERS
+    if not node.text().isdecimal():
+        node.fail("expected the unit's size in bytes, such as 4, or 'characters'")
+    return node.integer(1, 1 << 16)
 
 
 def _plus(fields: dict[str, Node]) -> int:

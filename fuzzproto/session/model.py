@@ -10,10 +10,12 @@ from fuzzproto.session.addresses import AddressForm
 from fuzzproto.session.derived import Checksum as Checksum
 from fuzzproto.session.derived import Count as Count
 from fuzzproto.session.derived import Length as Length
+from fuzzproto.session.derived import Padding as Padding
 from fuzzproto.session.derived import Span as Span
 from fuzzproto.session.numbers import Codec
 
 FIRST_UNNAMED_ID = 1_000_000  # for tokens that a session file gives no id
+TYPED_FORMATS = ("protobuf", "msgpack", "cbor", "ber", "xml", "json")
 
 
 class Side(StrEnum):
@@ -57,6 +59,7 @@ class Kind(StrEnum):
     LENGTH = "length"
     COUNT = "count"
     CHECKSUM = "checksum"
+    PADDING = "padding"
     ECHO = "echo"
     COUNTER = "counter"
     PORT = "port"
@@ -104,7 +107,10 @@ Rule = Span | Echo | CounterRule | Calculated | Port | Address
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    """A leaf holds its recorded bytes in `data`. With a `rule` it is derived: computed again when it is sent."""
+    """A leaf holds its recorded bytes in `data`. With a `rule` it is derived: computed again when it is sent.
+
+    A group with an `encoding` has its plain form in `children`, and its recorded bytes in `data`.
+    """
 
     id: int
     kind: Kind
@@ -118,16 +124,18 @@ class Token:
     dictionary: tuple[bytes, ...] = ()
     wrapped: bool = False  # a group that is held and mutated as plain text, and that a plugin then encodes
     grammar: str = ""  # the grammar rule that generates replacements for it
+    encoding: str = ""
+    typed: str = ""  # the self-describing format of which it is one whole value, which may take another type
 
     @property
     def is_text(self) -> bool:
-        if self.children:
+        if self.children and not self.encoding:
             return all(child.is_text for child in self.children)
         if isinstance(self.rule, Address):
             return self.rule.form.is_text
-        if self.kind is Kind.ECHO and not self.codec:
+        if self.encoding or (self.kind is Kind.ECHO and not self.codec):
             return self.data.isascii() and self.data.decode().isprintable()
-        return self.codec.is_text if self.codec else self.kind is not Kind.BLOB
+        return self.codec.is_text if self.codec else self.kind not in (Kind.BLOB, Kind.PADDING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,8 +233,17 @@ def leaves(tokens: Iterable[Token]) -> list[Token]:
     return [token for token in walk(tokens) if not token.children]
 
 
+def sent_leaves(tokens: Iterable[Token]) -> Iterator[Token]:
+    """The tokens whose bytes are sent, one after the other. An encoded group is one of them."""
+    for token in tokens:
+        if token.children and not token.encoding:
+            yield from sent_leaves(token.children)
+        else:
+            yield token
+
+
 def joined(tokens: Iterable[Token]) -> bytes:
-    return b"".join([token.data for token in walk(tokens)])
+    return b"".join([token.data for token in sent_leaves(tokens)])
 
 
 def needs_plugin(sessions: Iterable[Session]) -> bool:

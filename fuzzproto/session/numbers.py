@@ -1,46 +1,70 @@
 """The ways in which protocols write a number. Standalone scripts embed this file."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal, cast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, cast
 
-Form = Literal["be", "le", "varint", "ber", "decimal", "hex", "HEX", "comma"]
+Form = Literal["be", "le", "bcd", "varint", "ber", "quic", "lenenc", "coap", "decimal", "hex", "HEX", "comma"]
+Decoded = tuple[int, int] | None  # a number and the offset after it
 
-NAMES = "u8, u16be, u16le, u24be, u24le, u32be, u32le, u64be, u64le, varint, ber, decimal, hex, HEX or comma"
-_FIXED_NAME = re.compile(r"u(16|24|32|40|48|56|64)(be|le)")
-_VARIABLE_NAME = re.compile(r"(varint|ber|decimal|hex|HEX|comma)(?::([1-9][0-9]?))?")
+NAMES = (
+    "u8, u16be, u16le, u24be, u24le, u32be, u32le, u64be, u64le, bits:01xxxxxx, "
+    "bcd, varint, ber, quic, lenenc, coap, decimal, hex, HEX or comma"
+)
+_FIXED_NAME = re.compile(r"u([1-9][0-9]{1,2})(be|le)")
+_BITS_NAME = re.compile(r"bits(-le)?:([01]*x+[01]*)")
+_FORM_NAME = re.compile(r"([A-Za-z-]+)(?::([0-9]{1,5}))?")
 _DECIMAL_DIGITS = re.compile(rb"[0-9]{1,40}")
-_HEX_DIGITS = re.compile(rb"[0-9a-fA-F]{1,40}")
+_HEX_DIGITS = re.compile(rb"[0-9a-fA-F]{1,128}")
 _TWO_BYTES = re.compile(rb"([0-9]{1,3}),([0-9]{1,3})")
 _TEXT_FORMATS = {"decimal": b"%0*d", "hex": b"%0*x", "HEX": b"%0*X"}
+_WIDEST = 128
 
 
 @dataclass(frozen=True, slots=True)
 class Codec:
     """Reads and writes numbers in one form.
 
-    `width` is the exact size of a `be` or `le` number, and the least size of the others.
+    `width` is the exact size of a `be`, `le` or `bcd` number, and the least size of the others.
     Padded text is read as exactly `width` digits, since what follows may start with a digit too.
-    `comma` is a high and a low byte in decimal, as in "4,1" for 1025.
     """
 
     form: Form
     width: int = 1
+    mask: int = 0  # the adjacent bits of a `be` or `le` field that hold the number, if not all do
+    rest: int = 0  # what shares the field with the number: the other bits, or the delta of a CoAP option
+
+    def __repr__(self) -> str:
+        shared = f", mask={self.mask:#x}, rest={self.rest:#x}" if self.mask or self.rest else ""
+        return f"Codec(form={self.form!r}, width={self.width}{shared})"
 
     @staticmethod
     def named(name: str) -> "Codec | None":
         if name == "u8":
             return U8
-        if fixed := _FIXED_NAME.fullmatch(name):
+        if (fixed := _FIXED_NAME.fullmatch(name)) and int(fixed[1]) % 8 == 0:
             return Codec(cast(Form, fixed[2]), int(fixed[1]) // 8)
-        if variable := _VARIABLE_NAME.fullmatch(name):
-            return Codec(cast(Form, variable[1]), int(variable[2] or 1))
-        return None
+        if (bits := _BITS_NAME.fullmatch(name)) and len(bits[2]) % 8 == 0:
+            mask, rest = (int(bits[2].translate(table), 2) for table in ({49: "0", 120: "1"}, {120: "0"}))
+            return Codec("le" if bits[1] else "be", len(bits[2]) // 8, mask, rest)
+        if not (named := _FORM_NAME.fullmatch(name)) or named[1] not in _FORMS:
+            return None
+        form = cast(Form, named[1])
+        if form == "coap":
+            return Codec(form, rest=int(named[2] or 0))
+        return Codec(form, int(named[2] or 1)) if 0 < int(named[2] or 1) <= _WIDEST else None
 
     @property
     def name(self) -> str:
+        if self.mask:
+            places = reversed(range(8 * self.width))
+            pattern = "".join("x" if self.mask >> at & 1 else str(self.rest >> at & 1) for at in places)
+            return f"bits{'-le' if self.form == 'le' else ''}:{pattern}"
         if self.is_fixed:
             return "u8" if self.width == 1 else f"u{self.width * 8}{self.form}"
+        if self.form == "coap":
+            return f"coap:{self.rest}"
         return self.form if self.width == 1 else f"{self.form}:{self.width}"
 
     @property
@@ -53,57 +77,27 @@ class Codec:
 
     @property
     def largest(self) -> int | None:
-        return (1 << 8 * self.width) - 1 if self.is_fixed else None
+        if self.is_fixed:
+            return self.mask // (self.mask & -self.mask) if self.mask else (1 << 8 * self.width) - 1
+        return int("99" * self.width) if self.form == "bcd" else _LARGEST_COAP if self.form == "coap" else None
 
     def encode(self, value: int) -> bytes:
         """A value that does not fit wraps around, as it would in C."""
-        form = self.form
+        form, mask = self.form, self.mask
         if form == "be" or form == "le":
-            return (value % (1 << 8 * self.width)).to_bytes(self.width, "big" if form == "be" else "little")
-        if form in _TEXT_FORMATS:
-            return _TEXT_FORMATS[form] % (self.width, value)
-        if form == "comma":
-            return b"%d,%d" % divmod(value, 256)
-        if value < 0:
-            value %= 1 << 64
-        if form == "varint":
-            size = max(self.width, -(-value.bit_length() // 7))
-            return bytes((value >> 7 * at & 0x7F) | (0x80 if at < size - 1 else 0) for at in range(size))
-        if value < 0x80 and self.width == 1:
-            return bytes([value])
-        size = max(self.width - 1, -(-value.bit_length() // 8))
-        return bytes([0x80 | size]) + value.to_bytes(size, "big")
+            value = value * (mask & -mask) & mask | self.rest if mask else value % (1 << 8 * self.width)
+            return value.to_bytes(self.width, "big" if form == "be" else "little")
+        return _FORMS[form].write(self, value)
 
-    def decode(self, data: bytes, at: int = 0) -> tuple[int, int] | None:
+    def decode(self, data: bytes, at: int = 0) -> Decoded:
         """Returns the number at an offset and the offset after it, or None if no whole number is there."""
-        form = self.form
+        form, mask = self.form, self.mask
         if form == "be" or form == "le":
-            end = at + self.width
-            return (
-                (int.from_bytes(data[at:end], "big" if form == "be" else "little"), end) if end <= len(data) else None
-            )
-        if form in _TEXT_FORMATS:
-            digits = (_DECIMAL_DIGITS if form == "decimal" else _HEX_DIGITS).match(
-                data, at, at + self.width if self.width > 1 else len(data)
-            )
-            whole = digits and len(digits[0]) >= self.width
-            return (int(digits[0], 10 if form == "decimal" else 16), digits.end()) if digits and whole else None
-        if form == "comma":
-            pair = _TWO_BYTES.match(data, at)
-            return (int(pair[1]) * 256 + int(pair[2]), pair.end()) if pair else None
-        if form == "varint":
-            value = 0
-            for index, byte in enumerate(data[at : at + 10]):
-                value |= (byte & 0x7F) << 7 * index
-                if byte < 0x80:
-                    return value, at + index + 1
-            return None
-        if at >= len(data):
-            return None
-        if data[at] < 0x80:
-            return data[at], at + 1
-        size = data[at] & 0x7F
-        return Codec("be", size).decode(data, at + 1) if 0 < size <= 8 else None
+            if (end := at + self.width) > len(data):
+                return None
+            value = int.from_bytes(data[at:end], "big" if form == "be" else "little")
+            return ((value & mask) // (mask & -mask) if mask else value), end
+        return _FORMS[form].read(self, data, at) if at < len(data) else None
 
     def shifted(self, data: bytes, delta: int) -> bytes:
         """Adds `delta` to the number in `data`. Bytes that hold no number are returned unchanged."""
@@ -111,9 +105,145 @@ class Codec:
         return self.encode(decoded[0] + delta) if decoded else data
 
     def matching(self, written: bytes, value: int) -> "Codec":
-        """The codec that keeps the padding with which `value` was written."""
-        return self if self.encode(value) == written else Codec(self.form, len(written))
+        """The codec that keeps the padding with which `value` was written, or whatever shares its field."""
+        if self.encode(value) == written:
+            return self
+        if self.mask:
+            return replace(self, rest=int.from_bytes(written, "big" if self.form == "be" else "little") & ~self.mask)
+        if self.form == "coap":
+            return replace(self, rest=(_coap_nibble(written[0] >> 4, written, 1) or (0,))[0])
+        return replace(self, width=len(written))
 
 
+class _NumberForm(NamedTuple):
+    write: Callable[[Codec, int], bytes]
+    read: Callable[[Codec, bytes, int], Decoded]
+
+
+def _write_digits(codec: Codec, value: int) -> bytes:
+    return _TEXT_FORMATS[codec.form] % (codec.width, value)
+
+
+def _read_digits(codec: Codec, data: bytes, at: int) -> Decoded:
+    pattern, base = (_DECIMAL_DIGITS, 10) if codec.form == "decimal" else (_HEX_DIGITS, 16)
+    digits = pattern.match(data, at, at + codec.width if codec.width > 1 else len(data))
+    return (int(digits[0], base), digits.end()) if digits and len(digits[0]) >= codec.width else None
+
+
+def _write_comma(codec: Codec, value: int) -> bytes:
+    """A high and a low byte in decimal, as in "4,1" for 1025."""
+    return b"%d,%d" % divmod(value, 256)
+
+
+def _read_comma(codec: Codec, data: bytes, at: int) -> Decoded:
+    pair = _TWO_BYTES.match(data, at)
+    return (int(pair[1]) * 256 + int(pair[2]), pair.end()) if pair else None
+
+
+def _write_bcd(codec: Codec, value: int) -> bytes:
+    return bytes.fromhex(f"{value % 100**codec.width:0{2 * codec.width}}")
+
+
+def _read_bcd(codec: Codec, data: bytes, at: int) -> Decoded:
+    digits = data[at : at + codec.width].hex()
+    return (int(digits), at + codec.width) if digits.isdecimal() and len(digits) == 2 * codec.width else None
+
+
+def _write_varint(codec: Codec, value: int) -> bytes:
+    value = value % (1 << 64) if value < 0 else value
+    size = max(codec.width, -(-value.bit_length() // 7))
+    return bytes((value >> 7 * at & 0x7F) | (0x80 if at < size - 1 else 0) for at in range(size))
+
+
+def _read_varint(codec: Codec, data: bytes, at: int) -> Decoded:
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
+    return None
+
+
+def _write_ber(codec: Codec, value: int) -> bytes:
+    value = value % (1 << 64) if value < 0 else value
+    if value < 0x80 and codec.width == 1:
+        return bytes([value])
+    size = max(codec.width - 1, -(-value.bit_length() // 8))
+    return bytes([0x80 | size]) + value.to_bytes(size, "big")
+
+
+def _read_ber(codec: Codec, data: bytes, at: int) -> Decoded:
+    if data[at] < 0x80:
+        return data[at], at + 1
+    size = data[at] & 0x7F
+    return Codec("be", size).decode(data, at + 1) if 0 < size <= 8 else None
+
+
+def _write_quic(codec: Codec, value: int) -> bytes:
+    """RFC 9000, section 16: the first two bits give the size."""
+    value %= 1 << 62
+    power = next((power for power in range(3) if 1 << power >= codec.width and not value >> (8 << power) - 2), 3)
+    return (power << (8 << power) - 2 | value).to_bytes(1 << power, "big")
+
+
+def _read_quic(codec: Codec, data: bytes, at: int) -> Decoded:
+    size = 1 << (data[at] >> 6)
+    return Codec("be", size, (1 << 8 * size - 2) - 1).decode(data, at)
+
+
+_LENENC_SIZES = {0xFC: 2, 0xFD: 3, 0xFE: 8}
+
+
+def _write_lenenc(codec: Codec, value: int) -> bytes:
+    """MySQL's length-encoded integer."""
+    value %= 1 << 64
+    if value < 0xFB and codec.width == 1:
+        return bytes([value])
+    fitting = (mark for mark, size in _LENENC_SIZES.items() if size + 1 >= codec.width and not value >> 8 * size)
+    mark = next(fitting, 0xFE)
+    return bytes([mark]) + value.to_bytes(_LENENC_SIZES[mark], "little")
+
+
+def _read_lenenc(codec: Codec, data: bytes, at: int) -> Decoded:
+    if data[at] in _LENENC_SIZES:
+        return Codec("le", _LENENC_SIZES[data[at]]).decode(data, at + 1)
+    return (data[at], at + 1) if data[at] < 0xFB else None
+
+
+_LARGEST_COAP = 269 + 0xFFFF
+
+
+def _write_coap(codec: Codec, value: int) -> bytes:
+    """RFC 7252, section 3.1: a nibble for the option's delta, one for its length, and then their extensions."""
+    nibbles, extensions = 0, b""
+    for number in (codec.rest % (_LARGEST_COAP + 1), value % (_LARGEST_COAP + 1)):
+        nibbles = nibbles << 4 | (number if number < 13 else 13 if number < 269 else 14)
+        if number >= 13:
+            extensions += bytes([number - 13]) if number < 269 else (number - 269).to_bytes(2, "big")
+    return bytes([nibbles]) + extensions
+
+
+def _read_coap(codec: Codec, data: bytes, at: int) -> Decoded:
+    delta = _coap_nibble(data[at] >> 4, data, at + 1)
+    return delta and _coap_nibble(data[at] & 0xF, data, delta[1])
+
+
+def _coap_nibble(nibble: int, data: bytes, at: int) -> Decoded:
+    if nibble < 13:
+        return nibble, at
+    extension = Codec("be", nibble - 12).decode(data, at) if nibble < 15 else None
+    return extension and (extension[0] + (13 if nibble == 13 else 269), extension[1])
+
+
+_FORMS = {
+    **dict.fromkeys(_TEXT_FORMATS, _NumberForm(_write_digits, _read_digits)),
+    "comma": _NumberForm(_write_comma, _read_comma),
+    "bcd": _NumberForm(_write_bcd, _read_bcd),
+    "varint": _NumberForm(_write_varint, _read_varint),
+    "ber": _NumberForm(_write_ber, _read_ber),
+    "quic": _NumberForm(_write_quic, _read_quic),
+    "lenenc": _NumberForm(_write_lenenc, _read_lenenc),
+    "coap": _NumberForm(_write_coap, _read_coap),
+}
 U8 = Codec("be")
 DECIMAL = Codec("decimal")

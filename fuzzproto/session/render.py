@@ -1,14 +1,15 @@
 """Turns a leg and its edits into bytes, computing derived tokens from the inside out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
-from fuzzproto.session.checksums import CHECKSUMS
-from fuzzproto.session.derived import Computed, compute_fields, inside_out
+from fuzzproto.session.checksums import checksum_named
+from fuzzproto.session.derived import Computed, Encoded, compute_fields, inside_out
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat
+from fuzzproto.session.encodings import decoded, encoding_named
 from fuzzproto.session.model import (
     Address,
     Calculated,
@@ -24,15 +25,26 @@ from fuzzproto.session.model import (
     Token,
     walk,
 )
-from fuzzproto.session.numbers import Codec
+from fuzzproto.session.numbers import U8
 
 LiveValues = Mapping[Any, bytes]  # by the rule that takes it: an Echo, a Port or an Address
+
+
+class Layer(NamedTuple):
+    """The leaves that make up a leg, or the plain form of one of its encoded groups."""
+
+    holder: int  # the id of that group, or WHOLE_LEG
+    start: int
+    end: int
 
 
 class FlatMessage:
     """A leg flattened once into a list of leaves, so that rendering a case is a list copy and a join.
 
     Tokens are named by their ids. A leaf's index in `leaves` is called `at`, and `pieces` holds each leaf's bytes.
+
+    An encoded group is one derived leaf. The leaves of its plain form make a layer of their own, behind the `sent`
+    leaves of the leg itself. So their offsets lie beyond the end of `recorded`, in `expanded`.
     """
 
     def __init__(self, leg: Leg) -> None:
@@ -42,39 +54,90 @@ class FlatMessage:
         self.spans: dict[int, tuple[int, int]] = {}  # token id -> its range of leaves
         self.parents: dict[int, Token] = {}
         self._flatten(Token(WHOLE_LEG, Kind.GROUP, children=leg.tokens))
+        self.sent = len(self.leaves)
+        self.layers = {WHOLE_LEG: Layer(WHOLE_LEG, 0, self.sent)}  # by holder
+        for leaf in self.leaves:  # the list grows meanwhile
+            if leaf.encoding:
+                start = len(self.leaves)
+                self._flatten_children(leaf)
+                self.layers[leaf.id] = Layer(leaf.id, start, len(self.leaves))
         self.pieces = [leaf.data for leaf in self.leaves]
         self.offsets = [0, *accumulate(map(len, self.pieces))]
-        self.recorded = b"".join(self.pieces)
+        self.expanded = b"".join(self.pieces)
+        self.recorded = self.expanded[: self.offsets[self.sent]]
         self.echoes = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Echo)]
         self.endpoints = [(at, leaf) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, Port | Address)]
         self._takes_live_values = bool(self.echoes or self.endpoints)
         self.counters = [(at, leaf.rule) for at, leaf in enumerate(self.leaves) if isinstance(leaf.rule, CounterRule)]
         self.computed = inside_out(
-            self._computed(at, leaf.rule, leaf.codec)
+            self._computed(at, leaf)
             for at, leaf in enumerate(self.leaves)
-            if leaf.codec and isinstance(leaf.rule, Span)
+            if leaf.encoding or isinstance(leaf.rule, Span)
         )
         self.elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
-        # Edits are applied in the order of how many leaves they reach. So an edit of a group comes after the edits
-        # inside it, and an edit of a derived token after those of the tokens that it covers.
-        self.reach = {token: end - start for token, (start, end) in self.spans.items()}
-        for item in self.computed:
-            self.reach[self.leaves[item.at].id] = max(item.end, item.at + 1) - min(item.start, item.at)
 
     def _flatten(self, token: Token) -> None:
         start = len(self.leaves)
-        for child in token.children:
-            self.parents[child.id] = token
-            self._flatten(child)
-        if not token.children:
+        if token.children and not token.encoding:
+            self._flatten_children(token)
+        else:
             self.leaves.append(token)
         self.tokens[token.id] = token
         self.spans[token.id] = (start, len(self.leaves))
 
-    def _computed(self, at: int, rule: Span, codec: Codec) -> Computed:
+    def _flatten_children(self, token: Token) -> None:
+        for child in token.children:
+            self.parents[child.id] = token
+            self._flatten(child)
+
+    def _computed(self, at: int, leaf: Token) -> Computed:
+        if not isinstance(rule := leaf.rule, Span):
+            _, start, end = self.layers[leaf.id]
+            return Computed(at, start, end, Encoded(start, end - 1), encode=_encoder(leaf))
         (start, _), (_, end) = self.spans[rule.first], self.spans[rule.last]
-        checksum = CHECKSUMS[rule.algorithm].compute if isinstance(rule, Checksum) else None
-        return Computed(at, start, end, rule, codec, checksum)
+        checksum = checksum_named(rule.algorithm).compute if isinstance(rule, Checksum) else None
+        return Computed(at, start, end, rule, leaf.codec or U8, checksum)
+
+    @cached_property
+    def reach(self) -> dict[int, int]:
+        """Edits are applied in this order: the last layer first, and within it by how many leaves they reach.
+
+        So an edit of a group comes after the edits inside it, and an edit of a derived token after those of the tokens
+        that it covers.
+        """
+        reach = {token: end - start for token, (start, end) in self.spans.items()}
+        for item in self.computed:
+            start, end = self.seen_from(item.at, item.start, item.end)
+            reach[self.leaves[item.at].id] = max(end, item.at + 1) - min(start, item.at)
+        if len(self.layers) == 1:
+            return reach
+        return {
+            token: reach[token] - self.layer_of(at).start * len(self.leaves) for token, (at, _) in self.spans.items()
+        }
+
+    def layer_of(self, at: int) -> Layer:
+        token = self.leaves[at]
+        while token.id in self.parents and not (token := self.parents[token.id]).encoding:
+            pass
+        return self.layers[token.id]
+
+    def seen_from(self, at: int, start: int, end: int) -> tuple[int, int]:
+        """A range of leaves, or else the encoded group that holds it in the layer of leaf `at`, if there is one."""
+        own = self.layer_of(at) if len(self.layers) > 1 else self.layers[WHOLE_LEG]
+        while start >= own.end:
+            start, end = self.spans[self.layer_of(start).holder]
+        return start, end
+
+    def covering(self, token: int) -> list[Computed]:
+        """What has to be computed again when the token changes its size, innermost first."""
+        places = [self.spans[token][0]]
+        while places[-1] >= self.sent:
+            places.append(self.spans[self.layer_of(places[-1]).holder][0])
+        return [
+            item
+            for item in self.computed
+            if not isinstance(item.rule, Count) and any(item.start <= at < item.end for at in places)
+        ]
 
     @cached_property
     def named(self) -> dict[str, Token]:
@@ -95,7 +158,7 @@ class FlatMessage:
         return b"".join(self.pieces[start:end])
 
     def extent(self, token: int) -> tuple[int, int]:
-        """The token's range of bytes in the recording."""
+        """The token's range of bytes in `expanded`."""
         start, end = self.spans[token]
         return self.offsets[start], self.offsets[end]
 
@@ -134,7 +197,7 @@ class FlatMessage:
             ((token, change),), whole = edits, self.recorded
             start, end = self.extent(token)
             return b"".join((whole[:start], change.apply(whole[start:end], self.tokens[token].codec), whole[end:]))
-        return b"".join(self.resolve(edits, echoed, counter_offset, values))
+        return b"".join(self.resolve(edits, echoed, counter_offset, values)[: self.sent])
 
     def resolve(
         self,
@@ -201,6 +264,13 @@ class Rendering:
             compute_fields(self.pieces, self._unpinned, self._flat.elements, self._copies)
 
 
+def _encoder(group: Token) -> Callable[[bytes], bytes]:
+    """A group that holds what it held in the recording is sent as it was, whichever way its encoder chose."""
+    recorded_plain = cache(lambda: decoded(group.encoding, group.data) if group.data else None)
+    encode = lru_cache(maxsize=1)(encoding_named(group.encoding).encode)  # each pass asks for it again
+    return lambda plain: group.data if plain == recorded_plain() else encode(plain)
+
+
 def _stays_derived(item: Computed, start: int, end: int) -> bool:
     """An edit of the leaves from `start` to `end` pins the derived tokens among them, or that cover only some."""
     if start <= item.at < end:
@@ -209,7 +279,7 @@ def _stays_derived(item: Computed, start: int, end: int) -> bool:
 
 
 def with_derived_values(leg: Leg) -> Leg:
-    """The leg with the data of each length, count and checksum filled in."""
+    """The leg with the data of each length, count, checksum, padding and encoded group filled in."""
     flat = FlatMessage(leg)
     if not flat.computed:
         return leg
@@ -217,8 +287,8 @@ def with_derived_values(leg: Leg) -> Leg:
 
     def filled(token: Token) -> Token:
         if token.children:
-            return replace(token, children=tuple(map(filled, token.children)))
-        return replace(token, data=pieces[flat.spans[token.id][0]]) if token.rule else token
+            token = replace(token, children=tuple(map(filled, token.children)))
+        return replace(token, data=pieces[flat.spans[token.id][0]]) if token.rule or token.encoding else token
 
     return replace(leg, tokens=tuple(map(filled, leg.tokens)))
 

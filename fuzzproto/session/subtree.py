@@ -17,7 +17,7 @@ class SubtreeEdit(Splice):
 
     @staticmethod
     def of(tree: Token, mutations: tuple[Edit, ...] = (), trims: tuple[Edit, ...] = ()) -> "SubtreeEdit":
-        data = b"".join(flattened(tree).resolve(mutations + trims))
+        data = flattened(tree).render(mutations + trims)
         return SubtreeEdit(data, len(data), tree=tree, mutations=mutations, trims=trims)
 
 

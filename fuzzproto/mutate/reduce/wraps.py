@@ -26,9 +26,9 @@ def wraps_of(flat: FlatMessage, move: Move) -> list[Wrap]:
     if not move.edits or not flat.computed:
         return []
     pieces, wraps = flat.resolve(move.changes), []
-    for at, start, end, rule, codec, _ in flat.computed:
+    for at, start, end, rule, codec, *_ in flat.computed:
         if isinstance(rule, Length):
-            value = sum(map(len, pieces[start:end])) + rule.plus
+            value = rule.value(pieces[start:end])
         elif isinstance(rule, Count):
             value = sum(_copies(move, element) for element in flat.elements[at]) + rule.plus
         else:
