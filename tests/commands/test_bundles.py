@@ -12,6 +12,7 @@ from fuzzproto.session.model import TransportType
 from helpers import LEDGER_TALK as TALK
 from helpers import among_harmless, eventually, fuzz, fuzzproto, is_listening, processes_in, session_file
 from invented import Protocol
+from invented.harness import server_command
 from peers import CAPTURES
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -125,25 +126,23 @@ def test_a_script_does_not_vouch_for_a_server_that_its_command_did_not_start(led
 
 
 def with_ticket_and_checksum(wanted):
-    protocols = ((seed, Protocol(seed)) for seed in range(100))
-    return [seed for seed, protocol in protocols if protocol.checksum and protocol.ticket_size][:wanted]
+    protocols = map(Protocol, range(40))
+    return [each.seed for each in protocols if each.frame.checksum and each.ticket_size and not each.is_udp][:wanted]
 
 
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=[LONG] * (at > 0)) for at, seed in enumerate(with_ticket_and_checksum(10))]
 )
 def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
-    protocol, turns = Protocol(seed), []
-    ticket = protocol.ticket()
-    for number in range(3):
-        turns += [b">" + protocol.request(number, ticket, protocol.values()), b"<" + protocol.reply(number, ticket)]
-    command = [*BARE_PYTHON, str(Path(__file__).parents[1] / "targets/invented_server.py"), str(seed), "{port}"]
+    protocol = Protocol(seed)
+    turns, command = protocol.conversation(), server_command(protocol)
     (finding,) = fuzz(session_file(*turns), "--findings", 1, "--time", 60, "--", *command, status=1)["findings"]
     assert "crashes from" in finding["cause"]
 
     assert standalone(1, *command)[0] == 1
     assert "SIGABRT" in fuzzproto("replay", "run/findings/1/session.yaml", "--", *command, status=1).stdout
     shown = json.loads(fuzzproto("show", "run/findings/1/traffic.pcap", "--json").stdout)["sessions"][0]["legs"]
-    assert [leg["from"] for leg in shown] == ["client", "server"] * 2 + ["client"] and len(shown[-1]["hex"]) > 200
+    assert [leg["from"] for leg in shown] == ["client", "server"] * protocol.planted[0] + ["client"]
+    assert len(shown[-1]["hex"]) // 2 >= len(turns[2 * protocol.planted[0]][1:]) + 40
     written = Path("run/findings/1/report.md").read_text()
     assert "crashes from" in written and "python3 repro.py tcp://" in written

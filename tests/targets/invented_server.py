@@ -1,23 +1,14 @@
-"""Speaks an invented protocol, and aborts on a long value in a valid third request. usage: SEED PORT"""
+"""Speaks an invented protocol, and aborts when one value of one valid request has grown. usage: SEED PORT [rich]"""
 
-import os
-import socket
+import site
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from invented import Protocol, Refused
+from invented import Protocol
+from invented.server import serve
 
-protocol = Protocol(int(sys.argv[1]))
-protocol.random.seed()
-
-with socket.create_server(("127.0.0.1", int(sys.argv[2]))) as listener:
-    while True:
-        with listener.accept()[0] as connection, suppress(OSError, Refused, IndexError, ValueError):
-            ticket = protocol.ticket()
-            for number in range(3):
-                values = protocol.parse(connection.recv(65536), number, ticket)
-                if number == 2 and any(len(value) > 100 for value in values):
-                    os.abort()
-                connection.sendall(protocol.reply(number, ticket))
+is_rich = sys.argv[3:] == ["rich"]
+if is_rich and sys.flags.no_site:
+    site.main()  # for cobs, msgpack and cbor2
+serve(Protocol(int(sys.argv[1]), is_rich), int(sys.argv[2]))
