@@ -148,6 +148,7 @@ def _tokenized(
         yield from (item.source for item in chosen if isinstance(item.source, Session))
         return
     from fuzzproto.infer.dissect import dissect
+    from fuzzproto.infer.dissector_hints import hinted
     from fuzzproto.infer.layouts.refine import refined
     from fuzzproto.infer.tokenize import Tokenizer
 
@@ -170,7 +171,7 @@ def _tokenized(
         elif known := model(service):
             yield refined(source, known, lambda flow: tokenizer(service).session(flow))  # noqa: B023
         else:
-            yield tokenizer(service).session(source, hints)
+            yield hinted(tokenizer(service).session(source), hints)
 
 
 def _raw_tokenizer(flows: Sequence[Flow]) -> Callable[[Flow], Session]:

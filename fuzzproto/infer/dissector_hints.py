@@ -5,14 +5,14 @@ Inference still runs inside the fields that it does not split.
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzproto.infer.content_parser import ContentParser
+from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.text_tokens import is_text_message
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.model import Kind, Length
+from fuzzproto.session.model import Kind, Leg, Length, Session
 from fuzzproto.session.numbers import DECIMAL, U8, Codec
 
 _NAMED_AS_LENGTH = re.compile(r"(len|length|size|bytes?_?(cnt|count))(_\w+)?$")
@@ -39,24 +39,17 @@ def hinted_lengths(data: bytes, hints: Sequence[Hint]) -> list[FieldRange]:
     return [length for hint, codec in numbers if (length := _length(hint, codec, hints, cuts))]
 
 
-def apply_hints(parser: ContentParser, hints: Sequence[Hint]) -> bool:
-    """Splits the message at the hints. Text only gets their names, and False is returned: its hints are too coarse."""
-    field_map, data = parser.field_map, parser.field_map.data
+def hinted(session: Session, hints: Mapping[bytes, Sequence[Hint]]) -> Session:
+    return replace(session, legs=tuple(with_hints(leg, hints.get(leg.data, ())) for leg in session.legs))
+
+
+def with_hints(leg: Leg, hints: Sequence[Hint]) -> Leg:
+    if not hints:
+        return leg
+    field_map = FieldMap.of(leg)
     for hint in sorted(hints, key=lambda hint: hint.start - hint.end):
         field_map.name(hint.start, hint.end, hint.name)
-    if is_text_message(data):
-        return False
-    cuts = _cuts(data, hints)
-    for hint, codec in _numbers(data, hints, cuts):
-        if hint.end - hint.start <= 4:
-            field_map.claim(FieldRange(hint.start, hint.end, Kind.NUMBER, codec))
-    for hint in hints:
-        field_map.group(hint.start, hint.end)
-    for start, end in pairwise(cuts):
-        field_map.cut(start)
-        if field_map.is_free(start, end):
-            parser.parse_field(start, end)
-    return True
+    return replace(leg, tokens=field_map.build())
 
 
 def _cuts(data: bytes, hints: Sequence[Hint]) -> list[int]:

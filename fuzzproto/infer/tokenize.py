@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,7 +10,6 @@ from fuzzproto.capture.flow import Flow
 from fuzzproto.infer.binary_lengths import SEARCH_LIMIT
 from fuzzproto.infer.content_parser import ContentParser
 from fuzzproto.infer.counters import claim_counters
-from fuzzproto.infer.dissector_hints import Hint, apply_hints, hinted_lengths
 from fuzzproto.infer.echo_tokens import build_with_echoes, reserve_echo
 from fuzzproto.infer.echoes import find_repetitions
 from fuzzproto.infer.field_map import FieldMap
@@ -19,8 +18,6 @@ from fuzzproto.session.model import Leg, Session, Side
 
 _SEARCHED_PER_FLOW = 20_000  # bytes from each side; past that, binary data gets no search for inner lengths
 _RELATED_LEGS = 200
-
-Hints = Mapping[bytes, Sequence[Hint]]  # by message
 
 
 class Tokenizer:
@@ -38,15 +35,13 @@ class Tokenizer:
                     turn.data[start:end],
                 )
 
-    def session(self, flow: Flow, hints: Hints | None = None) -> Session:
+    def session(self, flow: Flow) -> Session:
         """Tokenizes a flow, surest guesses first: framing and checksums, counters and echoes, then the contents."""
         messages = list(self.messages(flow))
         senders = [leg.sender for leg, _ in messages]
         field_maps = [FieldMap(data) for _, data in messages]
-        known = [(hints or {}).get(field_map.data, ()) for field_map in field_maps]
         contents = [
-            _claim_envelope(*each)
-            for each in zip(field_maps, map(self._profiles.__getitem__, senders), known, strict=True)
+            _claim_envelope(*each) for each in zip(field_maps, map(self._profiles.__getitem__, senders), strict=True)
         ]
         starts = [start for start, _ in contents]
         for side, profile in self._profiles.items():
@@ -58,13 +53,12 @@ class Tokenizer:
             match for match in find_repetitions(field_maps[:_RELATED_LEGS], senders) if reserve_echo(field_maps, match)
         ]
         searched = dict.fromkeys(Side, 0)
-        for field_map, sender, content, fields in zip(field_maps, senders, contents, known, strict=True):
+        for field_map, sender, content in zip(field_maps, senders, contents, strict=True):
             profile = self._profiles[sender]
             parser = ContentParser(
                 field_map, profile.encoding if searched[sender] < _SEARCHED_PER_FLOW else None, profile.labels
             )
-            if not (fields and apply_hints(parser, fields)):
-                parser.parse_message(*content)
+            parser.parse_message(*content)
             searched[sender] += min(len(field_map.data), SEARCH_LIMIT)
         legs = (
             replace(leg, tokens=tokens)
@@ -73,11 +67,11 @@ class Tokenizer:
         return Session(flow.transport, tuple(legs), flow.client, flow.server)
 
 
-def _claim_envelope(field_map: FieldMap, profile: ProtocolProfile, hints: Sequence[Hint]) -> tuple[int, int]:
+def _claim_envelope(field_map: FieldMap, profile: ProtocolProfile) -> tuple[int, int]:
     """Claims the message's lengths and checksum, and returns the range of its contents."""
     envelope, start, end = profile.envelope(field_map.data)
-    for field in (*hinted_lengths(field_map.data, hints), *envelope):
+    for field in envelope:
         field_map.claim(field)
-    for at in profile.header_cuts if start and not hints else ():
+    for at in profile.header_cuts if start else ():
         field_map.cut(at)
     return start, end
