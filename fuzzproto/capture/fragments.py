@@ -4,7 +4,7 @@ import struct
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import checksum_named
 
 
 @dataclass(slots=True)
@@ -58,4 +58,4 @@ def unfragmented(header: bytes, protocol: int, payload: bytes) -> bytes:
         return header[:4] + struct.pack("!HB", len(payload), protocol) + header[7:40] + payload
     header = header[: (header[0] & 0xF) * 4]
     front = header[:2] + struct.pack("!H2s2xBB", len(header) + len(payload), header[4:6], header[8], protocol)
-    return front + CHECKSUMS["internet"].compute(front + header[12:]).to_bytes(2) + header[12:] + payload
+    return front + checksum_named("internet").compute(front + header[12:]).to_bytes(2) + header[12:] + payload

@@ -7,14 +7,14 @@ import time
 from typing import BinaryIO
 
 from fuzzproto.capture.tls_mark import tls_mark
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.model import Side, TransportType, host_of, port_of
 
 ETHERNET, RAW_IP = 1, 101
 LARGEST_SEGMENT = 65000
 _SYN, _ACK, _PUSH, _FIN = 0x02, 0x10, 0x18, 0x11
 _STAND_IN_MACS = {Side.CLIENT: b"\2\0\0\0\0\2", Side.SERVER: b"\2\0\0\0\0\1"}
-_checksum = CHECKSUMS["internet"].compute
+_checksum = checksum_named("internet").compute
 
 
 def link_type_of(transport: TransportType) -> int:

@@ -5,10 +5,11 @@ from functools import cache
 from typing import NamedTuple
 
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.checksums import INFERRED_CHECKSUMS
+from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksum_named
 from fuzzproto.session.model import Checksum, Kind
 from fuzzproto.session.numbers import U8, Codec
 
+INFERRED_CHECKSUMS = {name: checksum_named(name) for name in COMMON_CHECKSUMS}
 _BINARY = {1: (U8,), 2: (Codec("be", 2), Codec("le", 2)), 4: (Codec("be", 4), Codec("le", 4))}
 _TEXT = {width: (Codec("hex", 2 * width), Codec("HEX", 2 * width)) for width in _BINARY}
 _TEXT[1] += (Codec("decimal", 3),)  # type: ignore[assignment]

@@ -3,7 +3,7 @@
 Standalone scripts embed this file, so it may use only the standard library of Python 3.10.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -88,14 +88,18 @@ def inside_out(fields: Iterable[Computed]) -> list[Computed]:
     """Sorts fields into the order of computing.
 
     The plain form of a group stands behind all that holds it, so the last layer goes first. Within a layer, the encoded
-    groups go first and the checksums last, and otherwise the inner fields go before the outer ones.
+    groups go first and the checksums last, and otherwise the inner fields go before the outer ones. A checksum
+    goes after the checksums that it covers.
     """
     fields = list(fields)
     layers = sorted(field.start for field in fields if isinstance(field.rule, Encoded))
+    sums = sorted(field.at for field in fields if isinstance(field.rule, Checksum))
 
-    def rank(field: Computed) -> tuple[int, bool, bool, int]:
+    def rank(field: Computed) -> tuple[int, bool, int, int]:
         at, start, end, rule, *_ = field
-        return -bisect_right(layers, at), not isinstance(rule, Encoded), isinstance(rule, Checksum), end - start
+        others = bisect_left(sums, end) - bisect_left(sums, start) - (start <= at < end)
+        depth = 1 + others if isinstance(rule, Checksum) else 0
+        return -bisect_right(layers, at), not isinstance(rule, Encoded), depth, end - start
 
     return sorted(fields, key=rank)
 

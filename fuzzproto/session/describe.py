@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzproto.session.case import Case, Delivery, Move, Moves
+from fuzzproto.session.checksums import describe_checksum
 from fuzzproto.session.derived import CHARACTERS
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
 from fuzzproto.session.model import (
@@ -42,8 +43,7 @@ def describe_rule(rule: Rule) -> str:
     else:
         covered = f"token {rule.first}" if rule.first == rule.last else f"tokens {rule.first}-{rule.last}"
         if isinstance(rule, Checksum):
-            is_crc = rule.algorithm.startswith("crc")
-            return f"{'CRC-' + rule.algorithm[3:].upper() if is_crc else rule.algorithm + ' checksum'} of {covered}"
+            return f"{describe_checksum(rule.algorithm)} of {covered}"
         if isinstance(rule, Padding):
             return f"padding of {covered} to a multiple of {rule.alignment}"
         source = f"count of {covered}" if isinstance(rule, Count) else f"length of {covered}{_unit(rule.unit)}"

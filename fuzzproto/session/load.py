@@ -1,5 +1,6 @@
 """Reads a session file. docs/reference/session-file.md describes the format."""
 
+import difflib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -257,12 +258,12 @@ def _span(token: Token, node: Node, fields: dict[str, Node]) -> Token:
 
 def _algorithm(node: Node, fields: dict[str, Node]) -> str:
     if "algorithm" not in fields:
-        node.fail(f"name the checksum with 'algorithm:' and one of {checksums.NAMES}")
+        node.fail(f"name the checksum with 'algorithm:', such as {checksums.EXAMPLES}")
     name = fields["algorithm"].text().lower()
-    try:
-        checksums.checksum_named(name)
-    except KeyError:
-        fields["algorithm"].choice(checksums.CHECKSUMS)  # which fails, and suggests a name
+    if not checksums.is_checksum(name):
+        close = difflib.get_close_matches(name[:40], checksums.CHECKSUM_NAMES, 1) if ":" not in name else []
+        advice = f"did you mean '{close[0]}'?" if close else f"write one like {checksums.EXAMPLES}"
+        fields["algorithm"].fail(f"unknown checksum '{name[:80]}'; {advice}")
     return name
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count, groupby
 from typing import NamedTuple
 
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.derived import Computed
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
 from fuzzproto.session.model import Address, Calculated, Checksum, Echo, Kind, Length, Port, Token
@@ -132,7 +132,10 @@ def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed])
             codec.encode(0) if other is piece and isinstance(rule, Checksum) else other.token.data
             for other in pieces[first : last + 1]
         ]
-        if isinstance(rule, Checksum) and codec.encode(CHECKSUMS[rule.algorithm].compute(b"".join(span))) == token.data:
+        if (
+            isinstance(rule, Checksum)
+            and codec.encode(checksum_named(rule.algorithm).compute(b"".join(span))) == token.data
+        ):
             return replace(token, rule=replace(rule, first=first, last=last))
         plus = decoded[0] - sum(map(len, span))
         if isinstance(rule, Length) and codec.encode(decoded[0]) == token.data and abs(plus) <= 2**32:

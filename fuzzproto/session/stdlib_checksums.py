@@ -1,8 +1,11 @@
 """The checksums that need only the standard library. Standalone scripts embed this file."""
 
+import hashlib
+import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import accumulate
 from operator import xor
 from typing import NamedTuple
 
@@ -33,9 +36,31 @@ def _after_ip_header(packet: bytes) -> int:
 
 def _fletcher(data: bytes, at: int) -> int:
     """ISO 8473: the two bytes at this offset that bring both of Fletcher's sums to zero."""
-    plain, weighted = sum(data), sum(byte * (len(data) - index) for index, byte in enumerate(data))
+    plain, weighted = sum(data), sum(accumulate(data))
     first = ((len(data) - at - 1) * plain - weighted) % 255 or 255
     return first << 8 | ((-plain - first) % 255 or 255)
+
+
+def _words(data: bytes, order: str) -> tuple[int, ...]:
+    """The 16-bit words, in the byte order ">" or "<". A zero completes the last one."""
+    return struct.unpack_from(f"{order}{(len(data) + 1) // 2}H", data + b"\0")
+
+
+def _running_sums(values: Sequence[int], bits: int, modulus: int) -> int:
+    """Fletcher's checksum: the sum of the values in the low half, and the sum of all running sums in the high half."""
+    return sum(accumulate(values)) % modulus << bits | sum(values) % modulus
+
+
+def unkeyed_hash(name: str, size: int) -> Callable[[bytes], int]:
+    """Returns the first bytes of a hash, as a big-endian number."""
+    function = getattr(hashlib, name.removeprefix("double-"))
+
+    def compute(data: bytes) -> int:
+        if name.startswith("double-"):
+            data = function(data, usedforsecurity=False).digest()
+        return int.from_bytes(function(data, usedforsecurity=False).digest()[:size], "big")
+
+    return compute
 
 
 def crc(width: int, poly: int, init: int, reflected: bool, xorout: int) -> Callable[[bytes], int]:
@@ -65,6 +90,19 @@ SUMS = {
     "sum8-inverted": Algorithm(1, lambda data: ~sum(data) & 0xFF),
     "sum16": Algorithm(2, lambda data: sum(data) & 0xFFFF),
     "sum32": Algorithm(4, lambda data: sum(data) & 0xFFFFFFFF),
+    "fletcher16": Algorithm(2, lambda data: _running_sums(data, 8, 255)),
+    "fletcher16-mod256": Algorithm(2, lambda data: _running_sums(data, 8, 256)),
+    "fletcher16-check-bytes": Algorithm(2, lambda data: _fletcher(data + b"\0\0", len(data))),
+    "fletcher32-le": Algorithm(4, lambda data: _running_sums(_words(data, "<"), 16, 65535)),
+    "fletcher32-be": Algorithm(4, lambda data: _running_sums(_words(data, ">"), 16, 65535)),
+    "xor8-inverted": Algorithm(1, lambda data: reduce(xor, data, 0xFF)),
+    "xor16": Algorithm(2, lambda data: reduce(xor, _words(data, ">"), 0)),
+    "sum16-negated": Algorithm(2, lambda data: -sum(data) & 0xFFFF),
+    "sum16-inverted": Algorithm(2, lambda data: ~sum(data) & 0xFFFF),
+    "sum16-words-be": Algorithm(2, lambda data: sum(_words(data, ">")) & 0xFFFF),
+    "sum16-words-le": Algorithm(2, lambda data: sum(_words(data, "<")) & 0xFFFF),
+    "sum16-words-be-negated": Algorithm(2, lambda data: -sum(_words(data, ">")) & 0xFFFF),
+    "sum16-words-le-negated": Algorithm(2, lambda data: -sum(_words(data, "<")) & 0xFFFF),
 }
 # These leave out a part of what they cover, so they are tried only on the packets of a raw capture.
 PACKET_SUMS = {

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from fuzzproto.mutate.plan import Plan, PlanSettings
 from fuzzproto.mutate.sites import Seeds
 from fuzzproto.report.bundle import runtime
+from fuzzproto.report.bundle.checksum_source import checksum_source
 from fuzzproto.report.bundle.script import (
     _CLIENT_MODULES,
     _COMMON_MODULES,
@@ -20,8 +21,8 @@ from fuzzproto.report.bundle.script import (
     _TRANSPORT_CODE,
     _modules_for,
 )
-from fuzzproto.report.bundle.script_steps import _checksum, _StepWriter
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.report.bundle.script_steps import _StepWriter
+from fuzzproto.session.checksums import CHECKSUM_NAMES, checksum_named
 from fuzzproto.session.materialize import materialize
 from fuzzproto.session.model import Echo, Leg, Side, joined
 from fuzzproto.session.render import FlatMessage
@@ -66,10 +67,12 @@ def test_edits_materialized_in_tokens_or_a_script_give_the_same_bytes(number):
             assert sent_by_script(tokens, {}) == expected
 
 
-@pytest.mark.parametrize("name", CHECKSUMS)
+@pytest.mark.parametrize(
+    "name", [*CHECKSUM_NAMES, "double-sha256-32", "crc24:poly=5d6dcb:init=12:reflected", "crc8:poly=6"]
+)
 def test_every_checksum_can_be_computed_without_a_library(name):
     data = bytes(range(255, 0, -3))
-    assert evaluated(_checksum(name))(data) == CHECKSUMS[name].compute(data)
+    assert evaluated(checksum_source(name))(data) == checksum_named(name).compute(data)
 
 
 @given(st.binary(max_size=200), st.integers(0, 10**6))

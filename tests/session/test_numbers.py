@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.numbers import Codec
 
 
@@ -58,8 +58,8 @@ def test_a_partial_number_is_none(name, data):
     ],
 )
 def test_published_check_values(name, check):
-    assert CHECKSUMS[name].compute(b"123456789") == check
+    assert checksum_named(name).compute(b"123456789") == check
 
 
 def test_internet_checksum_of_rfc_1071():
-    assert CHECKSUMS["internet"].compute(bytes.fromhex("0001f203f4f5f6f7")) == 0xFFFF - 0xDDF2
+    assert checksum_named("internet").compute(bytes.fromhex("0001f203f4f5f6f7")) == 0xFFFF - 0xDDF2

@@ -10,7 +10,7 @@ import construct
 
 from fuzzproto.infer.layouts.construct_trace import ParseNode, trace_parse
 from fuzzproto.infer.layouts.parts import Part, tiled
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.numbers import Codec
 
 _LISTS = (construct.Array, construct.GreedyRange, construct.RepeatUntil)
@@ -121,7 +121,7 @@ class _PartBuilder:
             return bytes(layout.checksumfield.build(layout.hashfunc(content)))
 
         def is_same(name: str) -> bool:
-            return CHECKSUMS[name].compute(_SAMPLE) in (
+            return checksum_named(name).compute(_SAMPLE) in (
                 int.from_bytes(digest(_SAMPLE), order) for order in ("big", "little")
             )
 

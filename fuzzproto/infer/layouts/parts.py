@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from fuzzproto.session.checksums import INFERRED_CHECKSUMS
+from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksums_of_width
 from fuzzproto.session.model import Calculated, Checksum, Count, Kind, Length, Span, Token
 from fuzzproto.session.numbers import DECIMAL, Codec
 
@@ -53,15 +53,16 @@ class Part:
         if elements and not self.rule and (value := self.value(data)) is not None:
             self.rule, self.covers = Count(0, 0, value - len(elements)), elements
 
-    def check(self, covers: Sequence["Part"], data: bytes, also: Callable[[str], bool] = bool) -> None:
+    def check(self, covers: Sequence["Part"], data: bytes, also: Callable[[str], bool] | None = None) -> None:
         """Makes this the checksum of those parts, if a known algorithm gives its value and `also` accepts that one."""
-        if self.rule or not covers or self.end - self.start not in (1, 2, 4):
+        if self.rule or not covers or self.start == self.end:
             return
         size = self.end - self.start
+        also = also or (lambda name: size > 1 or name in COMMON_CHECKSUMS)  # one byte often matches by chance
         covered = (data[: self.start] + bytes(size) + data[self.end :])[covers[0].start : covers[-1].end]
-        for name, (width, compute) in INFERRED_CHECKSUMS.items():
+        for name, (_, compute) in checksums_of_width(size).items():
             for codec in [self.codec] if self.codec else [Codec("be", size), Codec("le", size)]:
-                if width == size and codec.encode(compute(covered)) == data[self.start : self.end] and also(name):
+                if codec.encode(compute(covered)) == data[self.start : self.end] and also(name):
                     self.rule, self.covers, self.codec = Checksum(0, 0, name), covers, codec
                     return
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fuzzproto.infer.layouts.parts import Part
 from fuzzproto.infer.raw.protocols import CHECKSUM_ALGORITHMS, IP_HEADERS
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.model import Checksum
 from fuzzproto.session.numbers import Codec
 
@@ -71,7 +71,7 @@ def _find_checksum(field: Part, layers: Sequence[Part], at: int, data: bytes) ->
     if layers[0].name in IP_HEADERS:
         candidates = [*candidates, ("internet-pseudo-header", layers)] if at else [("internet", layers[:1])]
     for algorithm, span in candidates:
-        value = CHECKSUMS[algorithm].compute(zeroed[span[0].start : span[-1].end])
+        value = checksum_named(algorithm).compute(zeroed[span[0].start : span[-1].end])
         if value == field.value(data) or name in IP_HEADERS:
             field.rule, field.covers, field.codec = Checksum(0, 0, algorithm), span, Codec("be", 2)
             return

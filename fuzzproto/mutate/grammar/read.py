@@ -25,7 +25,7 @@ from fuzzproto.mutate.grammar.rules import (
     RuleReference,
     Terminal,
 )
-from fuzzproto.session.checksums import CHECKSUMS
+from fuzzproto.session.checksums import is_checksum
 from fuzzproto.session.model import Kind
 from fuzzproto.session.numbers import NAMES, Codec
 
@@ -188,7 +188,7 @@ class _AbnfReader:
                 rule.frozen = True
             case "length" | "count", [source, *form] if len(form) < 2:
                 rule.derived = DerivedRule(Kind(word), source.lower(), self._codec(line, *form or [_format_of(body)]))
-            case "checksum", [source, algorithm, form] if algorithm in CHECKSUMS:
+            case "checksum", [source, algorithm, form] if is_checksum(algorithm):
                 rule.derived = DerivedRule(Kind.CHECKSUM, source.lower(), self._codec(line, form), algorithm)
             case _:
                 self.fail(

@@ -38,7 +38,7 @@ _DOCSTRING = re.compile(r'\A""".*?"""\n', re.DOTALL)
 # The modules that a script embeds only if its conversation uses one of these names.
 _OPTIONAL_MODULES = {
     numbers: {"Codec"},
-    stdlib_checksums: {"SUMS", "PACKET_SUMS", "crc"},
+    stdlib_checksums: {"SUMS", "PACKET_SUMS", "crc", "unkeyed_hash"},
     derived: {"Repaired"},
     locator: {"FieldLocator"},
     addresses: {"AddressForm"},

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-import anycrc
-
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.reply import Reply
+from fuzzproto.report.bundle.checksum_source import checksum_source
 from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves, peer_tls_starts
 from fuzzproto.report.bundle.runtime_verdict import KnownFailure
-from fuzzproto.session import stdlib_checksums
 from fuzzproto.session.case import Delivery, Moves
 from fuzzproto.session.locator import FieldLocator, LocatorField
 from fuzzproto.session.model import Address, ChannelAction, Checksum, Echo, Port, Span, Token
@@ -102,7 +100,7 @@ class _StepWriter:
             return f"Host({rule.side is self._recording.side}, AddressForm({rule.form.value!r}))"
         assert isinstance(rule, Span)
         over_parts = replace(rule, first=index[rule.first], last=index[rule.last])
-        function = f", {_checksum(rule.algorithm)}" if isinstance(rule, Checksum) else ""
+        function = f", {checksum_source(rule.algorithm)}" if isinstance(rule, Checksum) else ""
         return f"Repaired({token.data!r}, {over_parts!r}, {token.codec!r}{function})"
 
 
@@ -157,11 +155,3 @@ def _period(data: bytes) -> int:
 
 def _bytes(data: bytes) -> str:
     return f"{data[:period]!r} * {len(data) // period}" if (period := _period(data)) else repr(data)
-
-
-def _checksum(name: str) -> str:
-    for table in ("SUMS", "PACKET_SUMS"):
-        if name in getattr(stdlib_checksums, table):
-            return f"{table}[{name!r}].compute"
-    model = anycrc.models[name.upper()]
-    return f"crc({model.width}, {model.poly:#x}, {model.init:#x}, {bool(model.refin)}, {model.xorout:#x})"
