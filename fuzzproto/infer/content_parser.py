@@ -10,6 +10,7 @@ from fuzzproto.infer.length_scoring import EncodingProfile, LengthFormat, SizedE
 from fuzzproto.infer.text_lengths import body_length, prefixed_values
 from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.infer.typed.claim import claim_typed
 from fuzzproto.session.model import Count, Kind, Length
 from fuzzproto.session.numbers import U8, Codec
 
@@ -45,6 +46,8 @@ class ContentParser:
         (self if end - start > _SHORT_FIELD else replace(self, encoding=None))._parse_value(start, end)
 
     def _parse(self, start: int, end: int, anchored: bool = True) -> None:
+        if self.encoding and claim_typed(self.field_map, start, end, self.parse_field, is_message=self.depth == 0):
+            return
         data = self.field_map.data
         stop = text_end(data, start, end)
         if stop == end and self.encoding and end - start > 0x20 and data[start] == end - start - 1:

@@ -111,6 +111,17 @@ class FieldMap:
         self._put(field)
         return True
 
+    def replace(self, old: FieldRange, new: FieldRange) -> None:
+        """Puts a field in the place of a leaf that ends where it does, unless that would break another claim."""
+        rules = (leaf.rule for leaf in self.leaves.values() if leaf is not old and isinstance(leaf.rule, Span))
+        if new.start != old.start and any(new.start < at < new.end for rule in rules for at in (rule.first, rule.last)):
+            return
+        if self.is_free(new.start, old.start) and (not isinstance(new.rule, Span) or self._can_cut(new.rule.last)):
+            del self.leaves[old.bounds]
+            self._use[old.start : old.end] = bytes(old.end - old.start)
+            self._cuts.difference_update(range(new.start + 1, new.end))
+            self._put(new)
+
     def release(self, start: int, end: int) -> bool:
         """Frees a range of a tokenized leg for a new claim.
 
@@ -206,6 +217,9 @@ class FieldMap:
         }
         by_range |= {leaf.bounds: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
         by_range |= self.leaves
+        for group in self._groups:  # a leaf or an earlier group may have the bounds of a typed value
+            if group.typed and group.bounds in by_range:
+                by_range[group.bounds] = by_range[group.bounds]._replace(typed=group.typed)
         for bounds in self._names.keys() & by_range.keys():
             by_range[bounds] = by_range[bounds]._replace(name=self._names[bounds])
         fields, layers = [*by_range.values(), *self._empty_padding.values()], dict(self.layers)

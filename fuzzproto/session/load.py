@@ -282,13 +282,13 @@ def _plus(fields: dict[str, Node]) -> int:
 def _entry(token: Token, node: Node) -> bytes:
     """A dictionary's entries are written as the token's own value is."""
     if token.codec and not token.codec.is_text:
-        return token.codec.encode(node.integer(0, token.codec.largest or 2**70))
+        return token.codec.encode(node.integer(token.codec.least, token.codec.largest or 2**71))
     return node.utf8() if token.is_text else node.hex()
 
 
 def _number(token: Token, value: Node, codec: Codec) -> Token:
     if not codec.is_text:
-        return replace(token, codec=codec, data=codec.encode(value.integer(0, codec.largest or 2**70)))
+        return replace(token, codec=codec, data=codec.encode(value.integer(codec.least, codec.largest or 2**71)))
     digits = value.utf8()
     decoded = Codec(codec.form).decode(digits)
     if not decoded or decoded[1] != len(digits):

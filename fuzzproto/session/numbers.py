@@ -5,12 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, cast
 
-Form = Literal["be", "le", "bcd", "varint", "ber", "quic", "lenenc", "coap", "decimal", "hex", "HEX", "comma"]
+Form = (
+    Literal["be", "le", "bcd", "varint", "ber", "ber-int", "quic", "lenenc", "coap", "decimal", "hex", "HEX", "comma"]
+    | Literal["cbor", "cbor-bytes", "cbor-text", "cbor-array", "cbor-map"]
+    | Literal["msgpack", "msgpack-signed", "msgpack-str", "msgpack-bin", "msgpack-ext", "msgpack-array", "msgpack-map"]
+)
 Decoded = tuple[int, int] | None  # a number and the offset after it
 
 NAMES = (
     "u8, u16be, u16le, u24be, u24le, u32be, u32le, u64be, u64le, bits:01xxxxxx, "
-    "bcd, varint, ber, quic, lenenc, coap, decimal, hex, HEX or comma"
+    "bcd, varint, ber, ber-int, cbor, cbor-text, msgpack, msgpack-str, quic, lenenc, coap, decimal, hex, HEX or comma"
 )
 _FIXED_NAME = re.compile(r"u([1-9][0-9]{1,2})(be|le)")
 _BITS_NAME = re.compile(r"bits(-le)?:([01]*x+[01]*)")
@@ -79,7 +83,11 @@ class Codec:
     def largest(self) -> int | None:
         if self.is_fixed:
             return self.mask // (self.mask & -self.mask) if self.mask else (1 << 8 * self.width) - 1
-        return int("99" * self.width) if self.form == "bcd" else _LARGEST_COAP if self.form == "coap" else None
+        return int("99" * self.width) if self.form == "bcd" else _FORMS[self.form].largest
+
+    @property
+    def least(self) -> int:
+        return 0 if self.is_fixed else _FORMS[self.form].least
 
     def encode(self, value: int) -> bytes:
         """A value that does not fit wraps around, as it would in C."""
@@ -118,6 +126,8 @@ class Codec:
 class _NumberForm(NamedTuple):
     write: Callable[[Codec, int], bytes]
     read: Callable[[Codec, bytes, int], Decoded]
+    largest: int | None = None
+    least: int = 0
 
 
 def _write_digits(codec: Codec, value: int) -> bytes:
@@ -179,6 +189,16 @@ def _read_ber(codec: Codec, data: bytes, at: int) -> Decoded:
     return Codec("be", size).decode(data, at + 1) if 0 < size <= 8 else None
 
 
+def _write_ber_integer(codec: Codec, value: int) -> bytes:
+    size = (value if value >= 0 else ~value).bit_length() // 8 + 1
+    return value.to_bytes(max(codec.width, size), "big", signed=True)
+
+
+def _read_ber_integer(codec: Codec, data: bytes, at: int) -> Decoded:
+    """Its size is in a length of its own, so it takes all the bytes."""
+    return int.from_bytes(data[at:], "big", signed=True), len(data)
+
+
 def _write_quic(codec: Codec, value: int) -> bytes:
     """RFC 9000, section 16: the first two bits give the size."""
     value %= 1 << 62
@@ -235,6 +255,57 @@ def _coap_nibble(nibble: int, data: bytes, at: int) -> Decoded:
     return extension and (extension[0] + (13 if nibble == 13 else 269), extension[1])
 
 
+class _Head(NamedTuple):
+    """One way to write a number behind a type: as `size` bytes after `mark`, or else added to `mark` itself."""
+
+    mark: int
+    size: int
+    values: range  # if they count down, the bytes hold their complement
+
+
+def _heads(mark: int, sizes: tuple[int, ...], signed: bool = False) -> list[_Head]:
+    """Consecutive marks for numbers of these sizes."""
+    limits = [(size, 1 << 8 * size - signed) for size in sizes]
+    return [_Head(mark + at, size, range(-top * signed, top)) for at, (size, top) in enumerate(limits)]
+
+
+def _cbor_heads(major_type: int) -> list[_Head]:
+    """RFC 8949, section 3. Type 1 counts down from -1."""
+    heads = [_Head(major_type << 5, 0, range(24)), *_heads(major_type << 5 | 24, (1, 2, 4, 8))]
+    return [head._replace(values=range(-1, ~head.values.stop, -1)) for head in heads] if major_type == 1 else heads
+
+
+def _headed_form(*heads: _Head) -> _NumberForm:
+    """A number is written with the first head that holds it, so the shortest must come first."""
+    least = min(min(head.values[0], head.values[-1]) for head in heads)
+    largest = max(head.values[-1] for head in heads)
+    by_mark = {head.mark + at: head for head in heads for at in range(1 if head.size else len(head.values))}
+
+    def write(codec: Codec, value: int) -> bytes:
+        value = value if least <= value <= largest else value % (largest + 1)
+        fitting = [head for head in heads if value in head.values]
+        mark, size, values = next((head for head in fitting if head.size + 1 >= codec.width), fitting[-1])
+        if not size:
+            return bytes([mark + values.index(value)])
+        return bytes([mark]) + (value % (1 << 8 * size) if values.step > 0 else ~value).to_bytes(size, "big")
+
+    def read(codec: Codec, data: bytes, at: int) -> Decoded:
+        head = by_mark.get(data[at])
+        if not head or (end := at + 1 + head.size) > len(data):
+            return None
+        if not head.size:
+            return head.values[data[at] - head.mark], end
+        if head.values.step < 0:
+            return ~int.from_bytes(data[at + 1 : end], "big"), end
+        return int.from_bytes(data[at + 1 : end], "big", signed=head.values.start < 0), end
+
+    return _NumberForm(write, read, largest, least)
+
+
+_MSGPACK_SMALL = _Head(0, 0, range(128)), _Head(0xE0, 0, range(-32, 0))
+_MSGPACK_SIGNED = _heads(0xD0, (1, 2, 4, 8), signed=True)
+_MSGPACK_FIXED_EXT = [_Head(0xD4 + power, 0, range(1 << power, (1 << power) + 1)) for power in range(5)]
+
 _FORMS = {
     **dict.fromkeys(_TEXT_FORMATS, _NumberForm(_write_digits, _read_digits)),
     "comma": _NumberForm(_write_comma, _read_comma),
@@ -243,7 +314,20 @@ _FORMS = {
     "ber": _NumberForm(_write_ber, _read_ber),
     "quic": _NumberForm(_write_quic, _read_quic),
     "lenenc": _NumberForm(_write_lenenc, _read_lenenc),
-    "coap": _NumberForm(_write_coap, _read_coap),
+    "coap": _NumberForm(_write_coap, _read_coap, _LARGEST_COAP),
+    "ber-int": _NumberForm(_write_ber_integer, _read_ber_integer, least=-(2**71)),
+    "cbor": _headed_form(*_cbor_heads(0), *_cbor_heads(1)),
+    "cbor-bytes": _headed_form(*_cbor_heads(2)),
+    "cbor-text": _headed_form(*_cbor_heads(3)),
+    "cbor-array": _headed_form(*_cbor_heads(4)),
+    "cbor-map": _headed_form(*_cbor_heads(5)),
+    "msgpack": _headed_form(*_MSGPACK_SMALL, *_heads(0xCC, (1, 2, 4, 8)), *_MSGPACK_SIGNED),
+    "msgpack-signed": _headed_form(*_MSGPACK_SIGNED),
+    "msgpack-str": _headed_form(_Head(0xA0, 0, range(32)), *_heads(0xD9, (1, 2, 4))),
+    "msgpack-bin": _headed_form(*_heads(0xC4, (1, 2, 4))),
+    "msgpack-ext": _headed_form(*_MSGPACK_FIXED_EXT, *_heads(0xC7, (1, 2, 4))),
+    "msgpack-array": _headed_form(_Head(0x90, 0, range(16)), *_heads(0xDC, (2, 4))),
+    "msgpack-map": _headed_form(_Head(0x80, 0, range(16)), *_heads(0xDE, (2, 4))),
 }
 U8 = Codec("be")
 DECIMAL = Codec("decimal")

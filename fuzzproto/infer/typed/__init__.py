@@ -1,0 +1,1 @@
+"""Self-describing formats, whose values carry their own types and sizes."""
