@@ -21,6 +21,7 @@ from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapp
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
 
+_FULLY_SEARCHED = 4  # services; more than these share the same amount of work
 _SAMPLED = 200  # conversations, to recognise a model by
 
 
@@ -156,7 +157,8 @@ def _tokenized(
     for item in among:
         if isinstance(item.source, Flow):
             services.setdefault(item.service, []).append(item.source)
-    tokenizer = cache(lambda service: Tokenizer(services[service]))
+    effort = min(1.0, _FULLY_SEARCHED / len({service for service, _ in flows}))
+    tokenizer = cache(lambda service: Tokenizer(services[service], effort))
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
     flows = [(service, flow) for service, flow in flows if not flow.transport.is_raw]
     model = cache(lambda service: dissectors and _with_layouts(dissectors, services[service]))

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 
 from fuzzproto.capture.flow import Flow
 from fuzzproto.infer.binary_lengths import learn_encoding
-from fuzzproto.infer.checksums import ChecksumSpec, find_checksum
+from fuzzproto.infer.checksums import ChecksumSpec, learn_checksums
 from fuzzproto.infer.framing import Framing, find_framing
 from fuzzproto.infer.length_scoring import EncodingProfile
 from fuzzproto.infer.terminators import find_terminator, split_turn
@@ -30,6 +30,7 @@ class ProtocolProfile:
     terminator: bytes | None = None
     labels: frozenset[bytes] = frozenset()  # of lengths in text
     checksum: ChecksumSpec | None = None
+    header_checksum: ChecksumSpec | None = None
     suffix: int = 0  # how many bytes end every message alike
     header_cuts: tuple[int, ...] = ()
     encoding: EncodingProfile = field(default_factory=EncodingProfile)
@@ -55,10 +56,13 @@ class ProtocolProfile:
             start, end = max(length.end, length.rule.first), min(end, length.rule.last)
         if checksum and not trailer and 0 <= checksum.start - start <= 8:
             start = checksum.end
-        return list(filter(None, (length, checksum))), start, max(start, end)
+        header = self.header_checksum.field(message) if self.header_checksum else None
+        if header and self.header_checksum:
+            start = max(start, header.end, self.header_checksum.header_end)
+        return list(filter(None, (length, checksum, header))), start, max(start, end)
 
 
-def learn_profiles(flows: Sequence[Flow]) -> dict[Side, ProtocolProfile]:
+def learn_profiles(flows: Sequence[Flow], effort: float = 1.0) -> dict[Side, ProtocolProfile]:
     datagrams = flows[0].transport.has_datagrams
     seen = list(islice((turn for flow in flows for turn in flow.turns if turn.data and not turn.missing), _TURNS_SEEN))
     turns = {side: _sample([turn.data for turn in seen if turn.sender is side]) for side in Side}
@@ -68,8 +72,8 @@ def learn_profiles(flows: Sequence[Flow]) -> dict[Side, ProtocolProfile]:
     messages = {
         side: _sample([part for turn in turns[side] for part in _messages_in(turn, profiles[side])]) for side in Side
     }
-    checksum = find_checksum([*messages[Side.CLIENT], *messages[Side.SERVER]], _length_offsets(shared))
-    profiles = {side: _with_checksum_and_constants(profiles[side], messages[side], checksum) for side in Side}
+    checksums = learn_checksums(messages, {side: _length_offsets(profiles[side].framing) for side in Side}, effort)
+    profiles = {side: _with_checksum_and_constants(profiles[side], messages[side], *checksums[side]) for side in Side}
     payloads = [payload for side in Side for payload in _binary_payloads(messages[side], profiles[side])]
     encoding = learn_encoding(
         _sample(payloads, _ENCODING_SAMPLE),
@@ -103,18 +107,17 @@ def _length_offsets(framing: Framing | None) -> range:
 
 
 def _with_checksum_and_constants(
-    profile: ProtocolProfile, messages: list[bytes], shared: ChecksumSpec | None
+    profile: ProtocolProfile, messages: list[bytes], checksum: ChecksumSpec | None, of_header: ChecksumSpec | None
 ) -> ProtocolProfile:
-    fits = shared and sum(bool(shared.field(message)) for message in messages) * 2 > len(messages)
-    checksum = shared if fits else find_checksum(messages, _length_offsets(profile.framing))
+    profile = replace(profile, checksum=checksum, header_checksum=of_header)
     if len(messages) < 2:
-        return replace(profile, checksum=checksum)
+        return profile
     suffix = sum(len({message[-size:] for message in messages}) == 1 for size in range(1, _LONGEST_TERMINATOR + 1))
     # In the header, a magic number stays the same and a type does not.
     header = profile.framing.offset if profile.framing and len(messages) > 2 else 0
     constant = [len({message[at : at + 1] for message in messages}) == 1 for at in range(header)]
     cuts = tuple(at for at in range(1, header) if all(constant[:at]) and not constant[at])
-    return replace(profile, checksum=checksum, suffix=suffix, header_cuts=cuts)
+    return replace(profile, suffix=suffix, header_cuts=cuts)
 
 
 def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[bytes]:

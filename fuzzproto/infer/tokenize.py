@@ -21,8 +21,9 @@ _RELATED_LEGS = 200
 
 
 class Tokenizer:
-    def __init__(self, flows: Sequence[Flow]) -> None:
-        self._profiles = learn_profiles(flows)
+    def __init__(self, flows: Sequence[Flow], effort: float = 1.0) -> None:
+        """An `effort` below 1 shortens the searches, for a capture with many services."""
+        self._profiles = learn_profiles(flows, effort)
 
     def messages(self, flow: Flow) -> Iterator[tuple[Leg, bytes]]:
         """Each message, with a leg that still lacks its tokens."""

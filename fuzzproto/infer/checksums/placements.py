@@ -1,0 +1,135 @@
+"""The guesses that the search for a checksum makes: where it stands, what it covers, and which algorithms to try."""
+
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from fuzzproto.session.numbers import U8, Codec
+
+FURTHEST_START = 16
+LONGEST_TERMINATOR = 2
+_LONGEST_SEPARATOR = 4
+_FURTHEST_OFFSET = 24
+_LONGEST_HEADER = 32
+_LONGEST_MAGIC = 4
+_CRC_WIDTHS = (4, 2, 1, 3)
+_WIDTHS = (*_CRC_WIDTHS, 8, 16, 32, 20, 12, 10, 6, 28, 48, 64)
+
+
+class Family(Enum):
+    COMMON = auto()
+    RARE = auto()
+    UNKNOWN_CRC = auto()
+
+
+class Slot(NamedTuple):
+    """A place for a checksum of `width` bytes. `offset` counts from the end if it is negative."""
+
+    offset: int
+    width: int
+    codecs: tuple[Codec, ...]  # all of one size
+
+    @property
+    def size(self) -> int:
+        return self.codecs[0].width
+
+    @property
+    def is_text(self) -> bool:
+        return self.codecs[0].is_text
+
+
+class Coverage(NamedTuple):
+    """As in ChecksumSpec."""
+
+    start: int
+    end_gap: int = 0
+    header_end: int = 0
+
+
+class GuessSet(NamedTuple):
+    slots: tuple[Slot, ...]
+    coverages: Callable[[Slot], Iterator[Coverage]]
+    family: Family
+    cost: int  # the bits of evidence that go on the number of guesses, in this set and the likelier ones
+
+
+def binary_codecs(width: int) -> tuple[Codec, ...]:
+    return (U8,) if width == 1 else (Codec("be", width), Codec("le", width)) if width <= 8 else (Codec("be", width),)
+
+
+def _forms(width: int) -> Iterator[tuple[Codec, ...]]:
+    yield binary_codecs(width)
+    yield Codec("hex", 2 * width), Codec("HEX", 2 * width)
+    if width == 1:
+        yield (Codec("decimal", 3),)
+
+
+def _before_trailer(slot: Slot, starts: range = range(FURTHEST_START)) -> Iterator[Coverage]:
+    separators = range(_LONGEST_SEPARATOR + 1 if slot.is_text else 1)
+    return (Coverage(start, separator - slot.offset) for start in starts for separator in separators)
+
+
+def _behind_long_header(slot: Slot) -> Iterator[Coverage]:
+    return _before_trailer(slot, range(FURTHEST_START, _LONGEST_HEADER + 5))
+
+
+def _rest_or_all(slot: Slot, end_gap: int = 0) -> Iterator[Coverage]:
+    yield from (Coverage(slot.offset + slot.size, end_gap), Coverage(0, end_gap))
+
+
+def _most_of_message(slot: Slot) -> Iterator[Coverage]:
+    """Without a magic number, or without more of the header."""
+    after = slot.offset + slot.size
+    return map(Coverage, (*range(1, min(slot.offset, _LONGEST_MAGIC) + 1), *range(after + 1, after + 9)))
+
+
+def _up_to_terminator(slot: Slot) -> Iterator[Coverage]:
+    return (coverage for size in range(1, LONGEST_TERMINATOR + 1) for coverage in _rest_or_all(slot, size))
+
+
+def _header_before(slot: Slot) -> Iterator[Coverage]:
+    return (Coverage(start, 0, slot.offset) for start in range(min(slot.offset - 1, _LONGEST_MAGIC + 1)))
+
+
+def _header_around(slot: Slot) -> Iterator[Coverage]:
+    """The header includes its checksum, as in IPv4."""
+    after = slot.offset + slot.size
+    return (
+        Coverage(0, 0, end)
+        for end in range(after, min(after + 12, _LONGEST_HEADER) + 1)
+        if end == after or end % 4 == 0
+    )
+
+
+_PLACES = [(width, codecs) for width in _WIDTHS for codecs in _forms(width)]
+_TRAILERS = tuple(
+    Slot(-codecs[0].width - terminator, width, codecs)
+    for terminator in range(LONGEST_TERMINATOR + 1)
+    for width, codecs in _PLACES
+)
+_HEADERS = tuple(Slot(offset, *place) for offset in range(_FURTHEST_OFFSET) for place in _PLACES)
+_SHORT = tuple(Slot(offset, *place) for offset in range(_LONGEST_HEADER) for place in _PLACES if place[0] <= 8)
+
+COMMON_COST = 14
+# Each list goes from likelier to less likely. A search ends after the first list that explains every message.
+BODY_GUESSES = (
+    [
+        GuessSet(_TRAILERS, _before_trailer, Family.COMMON, COMMON_COST),
+        GuessSet(_TRAILERS, _before_trailer, Family.RARE, 16),
+    ],
+    [
+        GuessSet(_HEADERS, _rest_or_all, Family.COMMON, COMMON_COST),
+        GuessSet(_HEADERS, _most_of_message, Family.COMMON, COMMON_COST),
+    ],
+    [GuessSet(_TRAILERS, _behind_long_header, Family.COMMON, 17)],
+    [GuessSet(_HEADERS, _rest_or_all, Family.RARE, 17)],
+    [GuessSet(_TRAILERS, _before_trailer, Family.UNKNOWN_CRC, 10)],
+    [GuessSet(_HEADERS, _up_to_terminator, Family.COMMON, 18)],
+    [GuessSet(_HEADERS, _rest_or_all, Family.UNKNOWN_CRC, 11)],
+    [GuessSet(_HEADERS, _most_of_message, Family.RARE, 19), GuessSet(_TRAILERS, _behind_long_header, Family.RARE, 19)],
+)
+HEADER_GUESSES = (
+    [GuessSet(_SHORT, _header_before, Family.COMMON, 13), GuessSet(_SHORT, _header_around, Family.COMMON, 16)],
+    [GuessSet(_SHORT, _header_before, Family.RARE, 17)],
+    [GuessSet(_SHORT, _header_before, Family.UNKNOWN_CRC, 11)],
+)

@@ -1,0 +1,50 @@
+"""Where a checksum stands in the messages of a service, and what it covers."""
+
+from typing import NamedTuple
+
+from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.session.checksums import checksum_named
+from fuzzproto.session.model import Checksum, Kind
+from fuzzproto.session.numbers import Codec
+
+
+class ChecksumSpec(NamedTuple):
+    """A checksum at `offset`, which counts from the end if it is negative.
+
+    It covers the bytes from `start` up to `end_gap` bytes before the end of the message. If it covers only a header,
+    they go up to `header_end` instead.
+    """
+
+    algorithm: str
+    codec: Codec
+    offset: int
+    start: int
+    end_gap: int = 0
+    header_end: int = 0
+
+    def field(self, message: bytes) -> FieldRange | None:
+        """The message's checksum field, or None if the checksum does not match."""
+        at, covered = self._at(message), self.covered(message)
+        after = at + self.codec.width
+        if covered is None or self.codec.encode(checksum_named(self.algorithm).compute(covered)) != message[at:after]:
+            return None
+        rule = Checksum(self.start, self.start + len(covered), self.algorithm)
+        return FieldRange(at, after, Kind.CHECKSUM, self.codec, rule)
+
+    def covered(self, message: bytes) -> bytes | None:
+        """The bytes that the checksum is computed from, or None if the message is too short."""
+        at, end = self._at(message), self.header_end or len(message) - self.end_gap
+        after = at + self.codec.width
+        if at < 0 or after > len(message) or not self.start <= end <= len(message):
+            return None
+        if self.start < after and at < end:
+            message = message[:at] + self.codec.encode(0) + message[after:]
+        return message[self.start : end]
+
+    def written(self, message: bytes) -> bytes:
+        """The bytes in the checksum's place."""
+        at = self._at(message)
+        return message[at : at + self.codec.width] if at >= 0 else b""
+
+    def _at(self, message: bytes) -> int:
+        return self.offset + len(message) if self.offset < 0 else self.offset
