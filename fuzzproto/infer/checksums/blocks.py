@@ -44,6 +44,8 @@ def find_block_checksums(messages: Sequence[bytes], effort: float = 1.0) -> Bloc
     budget = WorkBudget(effort * _WORK)
     for family in (Family.COMMON, Family.RARE):
         for example in messages[::-1][: 2 if family is Family.COMMON else 1]:
+            if not budget.spend(20 * len(messages)):
+                return None
             for slot in _trailers(messages):
                 for name, codec, last in _last_blocks(example, slot, family, messages, budget):
                     for spec in _extended(example, name, codec, last, -slot.offset - slot.width, budget):

@@ -35,6 +35,11 @@ class HeaderColumns:
             if len(values) <= few or is_length or is_narrow or rises:
                 self._ordinary.add(at)
 
+    def is_amid_text(self, slot: Slot) -> bool:
+        """Whether a binary slot in the header, and the bytes around it, are text in every message."""
+        around = range(max(0, slot.offset - 2), min(slot.offset + slot.size + 2, _INSPECTED))
+        return slot.offset >= 0 and not slot.is_text and self._text.issuperset(around)
+
     def is_likely_slot(self, slot: Slot) -> bool:
         after = slot.offset + slot.size
         if slot.offset < 0:

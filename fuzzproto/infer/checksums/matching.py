@@ -42,6 +42,7 @@ class ChecksumMatcher:
         middle = min(len(self._all) // 2, sum(len(message) < _SHORT_EXAMPLE for message in self._all))
         self._examples = self._all[middle:][:2] if example is None else [example]
         self._columns = HeaderColumns(self._sample)
+        self._slots: dict[int, list[tuple[Slot, bool]]] = {}  # by id, since a table is slow to hash
         self._values: dict[tuple[int, int, bool], tuple[int, bool]] = {}
         # Solving has a budget of its own, so that neither kind of search can crowd out the other.
         self.budget, self._solving = WorkBudget(work * (1 - _SOLVING_SHARE)), WorkBudget(work * _SOLVING_SHARE)
@@ -52,17 +53,11 @@ class ChecksumMatcher:
         budget = self._solving if is_solving else self.budget
         # A message without a checksum could be the example, so the likeliest guesses get a second one.
         examples = self._examples[: 2 if is_likely and guesses.cost <= COMMON_COST else 1]
-        longest = max(map(len, examples), default=0)
-        for slot in guesses.slots:
-            if not budget.spend(1):
+        for slot, is_likely_slot in self._plausible(guesses.slots):
+            if (is_likely and not is_likely_slot) or (slot.width > 4 and guesses.family is not Family.RARE):
+                continue
+            if not budget.spend(3):
                 return
-            if max(-slot.offset, slot.offset + slot.size) > longest or (
-                slot.width > 4 and guesses.family is not Family.RARE
-            ):
-                continue
-            is_likely_slot = self._columns.is_likely_slot(slot)
-            if is_likely and not is_likely_slot:
-                continue
             count, is_random = (1, True) if self._is_open and not is_solving else self._inspect(slot, is_header)
             if 8 * slot.width * (count - 2 if is_solving else count) < least_bits:
                 continue
@@ -77,11 +72,23 @@ class ChecksumMatcher:
                     return
                 yield from self._solved(slot, place) if is_solving else self._known(slot, place, known, examples)
 
+    def _plausible(self, slots: tuple[Slot, ...]) -> list[tuple[Slot, bool]]:
+        """The slots that the examples have room for, each with whether it is a likely one."""
+        if id(slots) not in self._slots:
+            is_affordable = self.budget.spend(len(slots) * 2)
+            self._slots[id(slots)] = [
+                (slot, self._columns.is_likely_slot(slot))
+                for slot in (slots if is_affordable else ())
+                if any(slot.fits(example) for example in self._examples)
+                and (self._is_open or not self._columns.is_amid_text(slot))
+            ]
+        return self._slots[id(slots)]
+
     def _inspect(self, slot: Slot, is_header: bool) -> tuple[int, bool]:
         """How many distinct checksums a slot may hold, and whether they look random."""
         key = slot.offset, slot.size, slot.is_text
         if key not in self._values:
-            self.budget.spend(4 + len(self._sample) / 2)
+            self.budget.spend(15 + len(self._all if is_header else self._sample) / 2)
             # A header often stays the same, so all messages are needed to see it change.
             values = values_in(slot, self._all if is_header else self._sample)
             if not values or (is_text(values) and slot.width > 1):
@@ -119,7 +126,7 @@ class ChecksumMatcher:
         for codec in slot.codecs[: 1 if slot.is_text else None]:
             samples = [(covered, (codec.decode(place.written(message)) or (0,))[0]) for covered, message in chosen]
             for reflected in (False, True):
-                if not self._solving.spend(30 + 1.2 * size + size**2 / 1500):
+                if not self._solving.spend(40 + 1.3 * size + size**2 / 1500):
                     return
                 for solution in solve_crc(samples, 8 * slot.width, reflected):
                     spec = place._replace(algorithm=solution.crc.name, codec=codec)

@@ -1,5 +1,6 @@
 """The guesses that the search for a checksum makes: where it stands, what it covers, and which algorithms to try."""
 
+import string
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -12,8 +13,8 @@ _LONGEST_SEPARATOR = 4
 _FURTHEST_OFFSET = 24
 _LONGEST_HEADER = 32
 _LONGEST_MAGIC = 4
-_CRC_WIDTHS = (4, 2, 1, 3)
-_WIDTHS = (*_CRC_WIDTHS, 8, 16, 32, 20, 12, 10, 6, 28, 48, 64)
+_HEX_DIGITS = string.hexdigits.encode()
+_WIDTHS = (4, 2, 1, 3, 8, 16, 32, 20, 12, 10, 6, 28, 48, 64)
 
 
 class Family(Enum):
@@ -36,6 +37,12 @@ class Slot(NamedTuple):
     @property
     def is_text(self) -> bool:
         return self.codecs[0].is_text
+
+    def fits(self, message: bytes) -> bool:
+        """Whether the message has room for it, and digits there if it is text."""
+        codec = self.codecs[0]
+        written = message[self.offset : self.offset + codec.width or None]
+        return len(written) == codec.width and (codec.is_fixed or not written.strip(_HEX_DIGITS))
 
 
 class Coverage(NamedTuple):

@@ -14,9 +14,10 @@ from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksum_named
 from fuzzproto.session.model import Side
 
 # In the units of WorkBudget.
-_BODY_WORK = 80_000
-_HEADER_WORK = 25_000
+_BODY_WORK = 70_000
+_HEADER_WORK = 22_000
 _SIDE_SHARE = 0.2  # of the work on both sides together, for each side alone
+_LEAST_WORK = 700  # less would not get through the likeliest guesses
 _LIVE_WORK = 80_000
 _LIVE_OTHERS = 12
 
@@ -66,6 +67,8 @@ def find_header_checksum(
 def _best(
     messages: Sequence[bytes], taken: range, work: float, is_header: bool, body: ChecksumSpec | None = None
 ) -> ChecksumSpec | None:
+    if work < _LEAST_WORK:
+        return None
     matcher = ChecksumMatcher(messages, work)
     best, best_rank = None, (0, 0, False, False, 0, 0)
     for is_likely, step in product((True, False), HEADER_GUESSES if is_header else BODY_GUESSES):
@@ -94,7 +97,7 @@ def _fitting(spec: ChecksumSpec, messages: Sequence[bytes], budget: WorkBudget) 
     """The messages that a checksum fits, or none if they are too few."""
     fitting, (_, per_byte) = [], work_of(spec.algorithm)
     for seen, message in enumerate(messages, 1):
-        budget.spend(6 + per_byte * len(message))
+        budget.spend(10 + per_byte * len(message))
         if spec.field(message):
             fitting.append(message)
         elif len(fitting) + len(messages) - seen < LEAST_SHARE * len(messages):

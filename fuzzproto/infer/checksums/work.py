@@ -42,7 +42,7 @@ def algorithm_set(family: Family, width: int, only_sums: bool) -> AlgorithmSet:
         if (name in COMMON_CHECKSUMS) == (family is Family.COMMON) and (is_sum(name) or not only_sums)
     }
     costs = [work_of(name) for name in functions]
-    return AlgorithmSet(functions, 6 + sum(fixed for fixed, _ in costs), sum(per_byte for _, per_byte in costs))
+    return AlgorithmSet(functions, 18 + sum(fixed for fixed, _ in costs), sum(per_byte for _, per_byte in costs))
 
 
 def work_of(algorithm: str) -> tuple[float, float]:
@@ -51,4 +51,4 @@ def work_of(algorithm: str) -> tuple[float, float]:
         return 2, 1 / 25
     if hash_and_size(algorithm):
         return 3, 1 / 200
-    return (1.5, 1 / 120) if is_sum(algorithm) else (0.7, 1 / 1000)
+    return (1.5, 1 / 120) if is_sum(algorithm) else (0.8, 1 / 1000)
