@@ -16,7 +16,7 @@ from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.report import tables
 from fuzzproto.report.coverage_summary import describe_coverage, describe_sink_field, describe_solver, describe_trend
 from fuzzproto.report.run_text import leg_table, news_text, state_table
-from fuzzproto.session.model import Calculated, Session, Side, Token, leaves
+from fuzzproto.session.model import Calculated, Session, Side, Token, walk
 from fuzzproto.session.text import counted, duration
 from fuzzproto.store.folder import PAGE
 from fuzzproto.store.records import Run
@@ -48,6 +48,8 @@ def _feedback(start: Started) -> str:
 
 
 def _sort_of(derived: Token) -> str:
+    if derived.encoding:
+        return "encoded group"
     return "computed value" if isinstance(derived.rule, Calculated) else derived.kind
 
 
@@ -92,7 +94,7 @@ class Display:
 
     def _tell_calibration(self, start: Started) -> None:
         sent = (start.sessions[session].legs[leg] for session, leg in start.legs)
-        if kinds := Counter(_sort_of(leaf) for leg in sent for leaf in leaves(leg.tokens) if leaf.rule):
+        if kinds := Counter(_sort_of(leaf) for leg in sent for leaf in walk(leg.tokens) if leaf.rule or leaf.encoding):
             listed = ", ".join(counted(number, kind) for kind, number in kinds.most_common())
             listed = listed.replace("echos", "echoes").replace("addresss", "addresses")
             seen = f" The target was seen to check {start.confirmed} of them." if start.confirmed else ""

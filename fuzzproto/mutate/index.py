@@ -22,7 +22,8 @@ class MessageFields:
         self._room = min(room, _MOST_GROWTH)
         self.sites = {site.token: site for site in message_site.sites}
         # In wire order. Changing one of them leaves every derived token to be repaired.
-        self.plain = [self.sites[leaf.id] for leaf in flat.leaves if leaf.id in self.sites and not leaf.rule]
+        plain = (leaf.id for leaf in flat.leaves if not leaf.rule and not leaf.encoding)
+        self.plain = [self.sites[token] for token in plain if token in self.sites]
         self.values = [site for site in self.plain if site.info.kind is not Kind.DELIMITER]
 
     @cached_property

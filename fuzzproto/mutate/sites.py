@@ -1,10 +1,13 @@
 """The sessions under test, as the messages and fields that can be mutated."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from fuzzproto.session.case import Case, Move, Moves, clean_moves
+from fuzzproto.session.derived import Computed
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat
+from fuzzproto.session.encodings import encoding_named
 from fuzzproto.session.model import Kind, Length, Session, Side, Token, walk
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import FlatMessage
@@ -12,6 +15,7 @@ from fuzzproto.session.render import FlatMessage
 LARGEST_DATAGRAM = 65507
 LARGEST_GROWTH = 1 << 21
 FOLLOWING_LEGS = 16  # legs played after the last mutated one, so that a long recording does not slow every case
+_SAMPLE = 768
 
 
 class FieldInfo(NamedTuple):
@@ -116,15 +120,7 @@ def _room(size: int, datagrams: bool, largest: int | None) -> int:
 
 def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> tuple[FieldSite, ...]:
     room = _room(len(flat.recorded), datagrams, largest)
-    spare = [
-        (
-            item.start,
-            item.end,
-            item.codec.largest - sum(map(len, flat.pieces[item.start : item.end])) - item.rule.plus,
-        )
-        for item in flat.computed
-        if isinstance(item.rule, Length) and item.codec.largest
-    ]
+    limits = [item for item in flat.computed if isinstance(item.rule, Length) and item.codec.largest]
     weights = _weights(flat)
     sites = []
     for number, token in flat.tokens.items():
@@ -143,10 +139,10 @@ def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> 
             token.codec,
             is_text=token.is_text,
             is_leg=number == WHOLE_LEG,
-            holds_derived=bool(token.children) and any(leaf.rule for leaf in inside),
+            holds_derived=bool(token.children) and any(map(_is_derived, inside)),
             tail=tail,
-            room=room,
-            fit=min([room, *(left for low, high, left in spare if low <= start and end <= high)]),
+            room=int(room / _expansion(flat, start, 0)),
+            fit=_fit(flat, limits, start, end, room),
             dictionary=token.dictionary,
             name=token.name,
             encoding=token.encoding,
@@ -155,6 +151,35 @@ def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> 
         sites.append(FieldSite(number, info, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
     return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
+
+
+def _is_derived(leaf: Token) -> bool:
+    """Text in an encoding is replaced like other text, since its decoder is one more parser."""
+    return bool(leaf.rule or (leaf.encoding and not leaf.is_text))
+
+
+def _fit(flat: FlatMessage, limits: Sequence[Computed], start: int, end: int, room: int) -> int:
+    fit = int(room / _expansion(flat, start, 0))
+    for item in limits:
+        low, high = flat.seen_from(item.start, start, end) if start >= flat.sent else (start, end)
+        if item.start <= low and high <= item.end and isinstance(rule := item.rule, Length):
+            spare = ((item.codec.largest or 0) - rule.value(flat.pieces[item.start : item.end])) * (rule.unit or 1)
+            fit = min(fit, int(spare / _expansion(flat, start, item.start)))
+    return fit
+
+
+def _expansion(flat: FlatMessage, at: int, outer: int) -> float:
+    """How many bytes a letter at one leaf takes in the layer of another."""
+    factor = 1.0
+    while at >= flat.sent and (layer := flat.layer_of(at)).start > outer:
+        factor *= _letter_size(flat.tokens[layer.holder].encoding)
+        at, _ = flat.spans[layer.holder]
+    return factor
+
+
+@cache
+def _letter_size(encoding: str) -> float:
+    return max(1.0, len(encoding_named(encoding).encode(b"A" * _SAMPLE)) / _SAMPLE)
 
 
 def _is_alias(flat: FlatMessage, token: Token) -> bool:

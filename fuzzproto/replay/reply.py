@@ -1,12 +1,12 @@
 """What to expect after a leg: how to tell that the answer is whole, and that it is the usual one."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from fuzzproto.session.encodings import BitLayout
 from fuzzproto.session.locator import FieldLocator
-from fuzzproto.session.make_locator import locator_of
+from fuzzproto.session.make_locator import locator_of, plain_locator_of
 from fuzzproto.session.message_end import Extent, framed_extent
 from fuzzproto.session.model import Echo, Kind, Token
 from fuzzproto.session.render import FlatMessage
@@ -37,6 +37,7 @@ class Reply:
     channel: int = 0
     header: int = 0  # the size of a raw packet's IP header, which says nothing of the verdict
     ports: Mapping[Echo, Token] = field(default_factory=dict)  # those of the echoes that announce a channel's port
+    plain: tuple[int, FieldLocator] | None = None  # where an encoded group starts that holds part of the verdict
     _ends: dict[bytes, int | None] = field(default_factory=dict, init=False, compare=False)  # of recent answers
 
     @staticmethod
@@ -49,7 +50,11 @@ class Reply:
         framed = tuple(extents) if len(extents) == len(legs) else ()
         places = {echo: locator_of(dict(legs)[echo.leg], echo.token) for echo in (*echoes, *ports)}
         packets = len(legs) if datagrams else 0
-        return Reply(tuple(legs), example, packets, framed, places, channel=channel, ports=ports).like([example])
+        _, first = legs[0]
+        group = _opening_group(first)
+        plain = (first.extent(group)[0], plain_locator_of(first, group)) if group is not None else None
+        reply = Reply(tuple(legs), example, packets, framed, places, channel=channel, ports=ports, plain=plain)
+        return reply.like([example])
 
     @property
     def first_leg(self) -> int:
@@ -67,10 +72,10 @@ class Reply:
 
     def ignoring(self, samples: Sequence[bytes]) -> "Reply":
         """Leaves out of the verdict the bytes in which these samples differ."""
-        example = self.example
+        example, samples = self._decoded(self.example), list(map(self._decoded, samples))
         varying = {at for at in range(_LONGEST_HEAD) if len({sample[at : at + 1] for sample in samples}) > 1}
         varying |= self._fresh_offsets()
-        if self.is_text and (word := _TEXT_HEAD.match(example)):
+        if _TEXT.match(example) and (word := _TEXT_HEAD.match(example)):
             stable = example[: min([word.end(), *varying])]
             verdict = tuple(range(len(stable if len(stable) == word.end() else _WORD_AT_END.sub(b"", stable))))
         else:
@@ -81,13 +86,27 @@ class Reply:
     def _fitting(self, example: bytes) -> tuple[Extent, ...]:
         return self.extents if self.extents and _framed_end(self.extents, example) == len(example) else ()
 
+    def _decoded(self, data: bytes) -> bytes:
+        """The start of a message, as it is compared."""
+        if not self.plain:
+            return data
+        start, locator = self.plain
+        return data[:start] + (locator.find(data) or b"")
+
     def _fresh_offsets(self) -> set[int]:
-        """Where the start of the answer holds derived tokens, or values that we echo."""
+        """Where the start of the answer holds derived or encoded tokens, or values that we echo."""
         leg, flat = self.legs[0]
-        first = bisect_left(flat.offsets, self.header)
-        tokens = [leaf.id for leaf in flat.leaves[first : first + _BINARY_HEAD] if leaf.rule]
-        tokens += [echo.token for echo in self.echoes if echo.leg == leg]
-        return {at for token in tokens for at in range(*flat.extent(token))}
+        echoed = {at for echo in self.echoes if echo.leg == leg for at in range(*flat.spans[echo.token])}
+        shown = list(range(flat.sent))
+        if (group := _opening_group(flat)) is not None:
+            shown[flat.spans[group][0] :] = range(flat.layers[group].start, flat.layers[group].end)
+        fresh, offset = set[int](), 0
+        for at in shown:
+            leaf = flat.leaves[at]
+            if at in echoed or leaf.rule or (leaf.encoding and not BitLayout.named(leaf.encoding)):
+                fresh.update(range(offset, min(offset + len(leaf.data), self.header + _LONGEST_HEAD)))
+            offset += len(leaf.data)
+        return fresh
 
     def end(self, data: bytes, packets: int) -> int | None:
         """Where the answer ends, if all of it is here."""
@@ -112,9 +131,11 @@ class Reply:
 
     def resembles(self, data: bytes, request: bytes = b"") -> bool:
         """A byte that only repeats the request's, such as an id, is no sign of rejection."""
+        if self.plain:
+            data, request = self._decoded(data), self._decoded(request)
         if data.startswith(self.head):
             return True
-        example, size = self.example, len(data)
+        example, size = self.head, len(data)
         for at in self.verdict:
             if at >= size or (data[at] != example[at] and data[at : at + 1] != request[at : at + 1]):
                 return False
@@ -132,6 +153,12 @@ class Reply:
                     values[echo] = value
             start = start + len(flat.recorded) if end is None else end
         return values
+
+
+def _opening_group(flat: FlatMessage) -> int | None:
+    """An encoded group that starts among the bytes that are compared."""
+    near = (leaf for leaf, at in zip(flat.leaves[: flat.sent], flat.offsets, strict=False) if at < _BINARY_HEAD)
+    return next((leaf.id for leaf in near if leaf.encoding and not BitLayout.named(leaf.encoding)), None)
 
 
 def _framed_end(extents: Sequence[Extent], data: bytes) -> int | None:

@@ -1,7 +1,7 @@
 """The JSON that `show` and `report` print. Scripts depend on it: keys may be added, never changed."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from fuzzproto.report.comparison import Comparison
 from fuzzproto.report.coverage_summary import by_state, discovery_trend
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.describe import describe_rule
-from fuzzproto.session.model import Leg, Session, leaves
+from fuzzproto.session.model import Kind, Leg, Session, Token, joined, sent_leaves
 from fuzzproto.store.records import Run
 from fuzzproto.triage.finding import FindingRecord
 
@@ -29,15 +29,28 @@ def session_json(number: int, group: int, session: Session) -> dict[str, Any]:
     }
 
 
-def _leg(leg: Leg) -> dict[str, Any]:
-    tokens, offset = [], 0
-    for leaf in leaves(leg.tokens):
-        tokens.append({"id": leaf.id, "offset": offset, "size": len(leaf.data), "kind": leaf.kind})
+def _tokens(tokens: Iterable[Token]) -> list[dict[str, Any]]:
+    """An encoded group is one token, and has the tokens of its plain form inside it."""
+    listed: list[dict[str, Any]] = []
+    offset = 0
+    for leaf in sent_leaves(tokens):
+        listed.append({"id": leaf.id, "offset": offset, "size": len(leaf.data), "kind": leaf.kind})
         if leaf.name:
-            tokens[-1]["name"] = leaf.name
+            listed[-1]["name"] = leaf.name
         if leaf.rule:
-            tokens[-1]["derived"] = describe_rule(leaf.rule)
+            listed[-1]["derived"] = describe_rule(leaf.rule)
+        if leaf.encoding:
+            plain = {"hex": joined(leaf.children).hex(), "tokens": _tokens(leaf.children)}
+            listed[-1] |= {
+                "kind": Kind.STRING if leaf.is_text else Kind.BLOB,
+                "encoding": leaf.encoding,
+                "plain": plain,
+            }
         offset += len(leaf.data)
+    return listed
+
+
+def _leg(leg: Leg) -> dict[str, Any]:
     return {
         "from": leg.sender,
         "src": leg.src,
@@ -45,7 +58,7 @@ def _leg(leg: Leg) -> dict[str, Any]:
         "frame": leg.frame,
         "missing": leg.missing,
         "hex": leg.data.hex(),
-        "tokens": tokens,
+        "tokens": _tokens(leg.tokens),
     } | ({"channel": leg.channel + 1, "action": leg.action} if leg.channel or leg.action else {})
 
 

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from fuzzproto.session.case import Move
 from fuzzproto.session.describe import describe_delivery
+from fuzzproto.session.edits import WHOLE_LEG
+from fuzzproto.session.encodings import family_of
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.store.records import Run
 from fuzzproto.triage.finding import FindingRecord
@@ -46,15 +48,24 @@ def marked_legs(finding: FindingRecord, run: Run) -> list[MarkedLeg]:
 def _stretches(flat: FlatMessage, move: Move) -> Iterator[Stretch]:
     pieces, ends = flat.resolve(move.changes), dict(sorted(flat.spans[edit.token] for edit in move.edits))
     omitted = {at for token in move.omitted for at in range(*flat.spans[token])}
-    at = 0
-    while at < len(pieces):
-        end = ends.get(at, at + 1)
-        old, new = b"".join(flat.pieces[at:end]), b"".join(pieces[at:end])
-        if at in ends:
-            yield from _difference(old, new)
-        elif at not in omitted:
-            yield Stretch("plain" if new == old else "repaired", new)
-        at = end
+
+    def layer(holder: int) -> Iterator[Stretch]:
+        _, at, last = flat.layers[holder]
+        while at < last:
+            end, leaf = ends.get(at, at + 1), flat.leaves[at]
+            old, new = b"".join(flat.pieces[at:end]), b"".join(pieces[at:end])
+            if at in ends:
+                yield from _difference(old, new)
+            elif at in omitted:
+                pass
+            elif leaf.encoding and new != old:  # the encoded bytes would not show what was changed
+                yield Stretch("repaired", f"{family_of(leaf.encoding)}(".encode())
+                yield from (*layer(leaf.id), Stretch("repaired", b")"))
+            else:
+                yield Stretch("plain" if new == old else "repaired", new)
+            at = end
+
+    return layer(WHOLE_LEG)
 
 
 def _difference(old: bytes, new: bytes) -> Iterator[Stretch]:

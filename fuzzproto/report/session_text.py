@@ -6,7 +6,8 @@ from rich.text import Text
 
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.session.describe import describe_leg, describe_rule
-from fuzzproto.session.model import Kind, Leg, Session, Side, Token, leaves, walk
+from fuzzproto.session.encodings import family_of
+from fuzzproto.session.model import Kind, Leg, Session, Side, Token, leaves, sent_leaves, walk
 from fuzzproto.session.text import counted, escaped, harmless
 
 _STYLES = {
@@ -23,6 +24,7 @@ _STYLES = {
     Kind.PORT: "bold green",
     Kind.ADDRESS: "bold blue",
 }
+_ENCODING_STYLE = "bold"
 _BYTES_SHOWN = 1000
 _REMARKS_SHOWN = 12
 _INDENT = "    "
@@ -89,6 +91,8 @@ def conversation(session: Session) -> Iterator[Text]:
 def _remarks(token: Token) -> Iterator[str]:
     if token.rule:
         yield describe_rule(token.rule)
+    if token.encoding:
+        yield f"encoded as {harmless(token.encoding)}"
     if token.wrapped:
         yield "wrapped by a plugin"
     if token.grammar:
@@ -112,14 +116,22 @@ def leg_heading(number: int, leg: Leg) -> Text:
 
 
 def _tokens(leg: Leg) -> Text:
-    """Text stands as it is, and binary tokens in hex between angle brackets."""
+    """Text stands as it is, binary tokens in hex between angle brackets, and an encoded group in its plain form."""
     text, room = Text(), _BYTES_SHOWN
-    for leaf in leaves(leg.tokens):
-        if room <= 0:
-            break
-        if text.plain.endswith("\\n"):
-            text.append("\n" + _INDENT)
-        data = leaf.data[:room]
-        text.append(escaped(data) if leaf.is_text else f"<{data.hex(' ')}>", _STYLES[leaf.kind])
-        room -= len(leaf.data)
-    return text.append(" ...", "dim") if len(leg.data) > _BYTES_SHOWN else text
+
+    def add(tokens: Sequence[Token]) -> None:
+        nonlocal room
+        for leaf in sent_leaves(tokens):
+            if room > 0 and text.plain.endswith("\\n"):
+                text.append("\n" + _INDENT)
+            if room > 0 and leaf.encoding:
+                text.append(f"{family_of(leaf.encoding)}(", _ENCODING_STYLE)
+                add(leaf.children)
+                text.append(")", _ENCODING_STYLE)
+                continue
+            if room > 0 and (data := leaf.data[:room]):
+                text.append(escaped(data) if leaf.is_text else f"<{data.hex(' ')}>", _STYLES[leaf.kind])
+            room -= len(leaf.data)
+
+    add(leg.tokens)
+    return text.append(" ...", "dim") if room < 0 else text

@@ -12,4 +12,5 @@ def _decode_cobs(data: bytes) -> bytes:
         raise ValueError(error) from None
 
 
-COBS = Encoding(cobs.encode, _decode_cobs)
+def cobs_encoding() -> Encoding:
+    return Encoding(cobs.encode, _decode_cobs)

@@ -6,6 +6,7 @@ from fuzzproto.session.case import Case, Delivery, Move, Moves
 from fuzzproto.session.checksums import describe_checksum
 from fuzzproto.session.derived import CHARACTERS
 from fuzzproto.session.edits import WHOLE_LEG, Change, Repeat, Shift, Splice
+from fuzzproto.session.encodings import family_of
 from fuzzproto.session.model import (
     FIRST_UNNAMED_ID,
     Address,
@@ -155,7 +156,7 @@ def describe_token(flat: FlatMessage, token: int) -> str:
 def token_name(flat: FlatMessage, token: int) -> str:
     number = f" {token}" if token < FIRST_UNNAMED_ID else ""
     own = flat.tokens[token]
-    return f"{own.name or (f'{own.encoding.split()[0]} group' if own.encoding else own.kind)}{number}"
+    return f"{own.name or (f'{family_of(own.encoding)} group' if own.encoding else own.kind)}{number}"
 
 
 def _generated(subtree: SubtreeEdit) -> str:

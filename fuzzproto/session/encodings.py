@@ -5,13 +5,14 @@ from functools import cache
 from typing import NamedTuple
 
 from fuzzproto.session.checksums import checksum_named
-from fuzzproto.session.cobs_encoding import COBS
+from fuzzproto.session.cobs_encoding import cobs_encoding
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.stdlib_encodings import ENCODINGS, Encoding, bit_fields, block_checksums
 
 NAMES = ", ".join([*ENCODINGS, "cobs", "'blocks 16 crc16-dnp u16le'", "or 'bits 1 3 4'"])
 _BLOCKS = re.compile(r"blocks +([1-9][0-9]{0,5}) +(\S+) +(\S+)")
 _BITS = re.compile(r"bits(-le)?((?: +[1-9][0-9]?){1,64})")
+_FRAME_CONTENTS = {"hdlc": rb"[^\x7e]*", "slip": rb"[^\xc0]*", "cobs": rb"[^\0]*", "dle": rb"(?:[^\x10]|\x10\x10)*"}
 
 
 class BlockLayout(NamedTuple):
@@ -57,7 +58,17 @@ def encoding_named(name: str) -> Encoding:
         return block_checksums(blocks.size, checksum_named(blocks.algorithm).compute, blocks.codec)
     if bits := BitLayout.named(name):
         return bit_fields(bits.widths, bits.order)
-    return COBS if name == "cobs" else ENCODINGS[name]
+    return cobs_encoding() if name == "cobs" else ENCODINGS[name]
+
+
+def family_of(name: str) -> str:
+    """The name without its variant or parameters."""
+    return re.split(r"url|[- ]", name.lower())[0]
+
+
+def frame_content(name: str) -> bytes | None:
+    """For byte stuffing, a pattern that matches up to the end of a frame."""
+    return _FRAME_CONTENTS.get(family_of(name))
 
 
 def decoded(name: str, data: bytes) -> bytes | None:

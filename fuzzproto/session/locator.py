@@ -1,6 +1,7 @@
 """Finds a value in a live message, even if it has moved or changed its size. Standalone scripts embed this file."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fuzzproto.session.numbers import Codec
@@ -17,6 +18,9 @@ class LocatorField(NamedTuple):
     ending: Ending
     codec: Codec | None = None
     covers: tuple[int, int, int] | None = None
+    unit: int = 1
+    pads: tuple[int, int] | None = None  # if it is padding: the first field that it pads, and the alignment
+    pattern: bytes = b""  # that matches all of it
 
 
 class TlvElement(NamedTuple):
@@ -29,6 +33,14 @@ class TlvElement(NamedTuple):
     overhead: int  # what the length counts besides the value
 
 
+class PlainForm(NamedTuple):
+    """How to decode an encoded group, and what to find in it."""
+
+    encoding: str
+    decode: Callable[[bytes], bytes]
+    locator: "FieldLocator"
+
+
 class FieldLocator(NamedTuple):
     """Finds text by its label, an element by its type, and any other value by reading the fields before it."""
 
@@ -39,8 +51,18 @@ class FieldLocator(NamedTuple):
     first: int = 0  # the value runs from this field to the last
     element: TlvElement | None = None
     pattern: bytes = b""  # for a value that is known by its own form, which is the pattern's group
+    plain: PlainForm | None = None
 
     def find(self, live: bytes) -> bytes | None:
+        value = self._find_as_sent(live)
+        if value is None or not self.plain:
+            return value
+        try:
+            return self.plain.locator.find(self.plain.decode(value))
+        except ValueError:
+            return None
+
+    def _find_as_sent(self, live: bytes) -> bytes | None:
         if self.pattern:
             found = re.search(self.pattern, live)
             return found[1] if found else None
@@ -64,14 +86,18 @@ class FieldLocator(NamedTuple):
         """The offset of each field. Where a length says that a field ends, that overrides its recorded size."""
         ends: dict[int, tuple[int, int]] = {}  # the field after a span -> the span's first field, and its live size
         starts = [0]
-        for following, (ending, codec, covers) in enumerate(self.fields, 1):
+        for following, (ending, codec, covers, unit, pads, pattern) in enumerate(self.fields, 1):
             decoded = codec.decode(live, starts[-1]) if codec else None
             if decoded and covers:
                 first, after, plus = covers
-                ends.setdefault(after, (first, decoded[0] - plus))
+                ends.setdefault(after, (first, (decoded[0] - plus) * unit))
             if following in ends:
                 first, size = ends[following]
                 starts.append(starts[first] + size)
+            elif pads:
+                starts.append(starts[-1] + (starts[pads[0]] - starts[-1]) % pads[1])
+            elif pattern and (content := re.compile(pattern).match(live, starts[-1])):
+                starts.append(content.end())
             else:
                 starts.append(decoded[1] if decoded else _end(ending, live, starts[-1]))
         return starts

@@ -1,6 +1,7 @@
 """Applies edits to a leg's tokens for good, so that a finding can be written as a session file or a script.
 
-The result is a flat list that renders to the same bytes. A derived token stays derived wherever it still can be.
+The result is a flat list, apart from encoded groups, that renders to the same bytes.
+A derived token stays derived wherever it still can be.
 """
 
 from bisect import bisect_right
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.derived import Computed
 from fuzzproto.session.edits import WHOLE_LEG, Change, Edit, Repeat, Shift, Splice
-from fuzzproto.session.model import Address, Calculated, Checksum, Echo, Kind, Length, Port, Token
+from fuzzproto.session.model import Address, Calculated, Checksum, Echo, Kind, Length, Padding, Port, Token
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
@@ -46,13 +47,26 @@ def materialize(
     for done, (token, change) in enumerate(ordered):
         start, end = flat.spans[token]
         refresh(done, range(start, end))
-        pieces = [piece for cell in cells[start:end] for piece in cell] or [_Piece(literal(b""), start)]
-        cells[start:end] = [_changed(pieces, change, flat.tokens[token].codec), *([] for _ in range(start + 1, end))]
+        edited = [piece for cell in cells[start:end] for piece in cell] or [_Piece(literal(b""), start)]
+        cells[start:end] = [_changed(edited, change, flat.tokens[token].codec), *([] for _ in range(start + 1, end))]
     refresh(len(ordered), range(len(cells)))
-    pieces = [piece for cell in cells for piece in cell if piece.token.data] or [_Piece(literal(b""), 0)]
+    pieces: list[_Piece] = []
+    layers: dict[int, range] = {}  # of the pieces, by the recorded leaf that holds them
+    for holder, start, end in flat.layers.values():
+        origin = flat.spans[holder][0] if start else WHOLE_LEG
+        if not start or any(piece.token.encoding for piece in pieces if piece.origin == origin):
+            own = [piece for cell in cells[start:end] for piece in cell if piece.token.data]
+            layers[origin] = range(len(pieces), len(pieces) + max(1, len(own)))
+            pieces += own or [_Piece(literal(b""), start)]
     computed = {item.at: item for item in flat.computed}
     new_leaves = [replace(_related(piece, pieces, computed), id=at) for at, piece in enumerate(pieces)]
-    return _regrouped(flat, new_leaves, pieces, count(len(new_leaves))) if for_plugins else tuple(new_leaves)
+    for at in reversed(range(len(pieces))):
+        if new_leaves[at].encoding:
+            new_leaves[at] = replace(
+                new_leaves[at], children=tuple(new_leaves[each] for each in layers[pieces[at].origin])
+            )
+    sent = len(layers[WHOLE_LEG])
+    return _regrouped(flat, new_leaves[:sent], pieces, count(len(pieces))) if for_plugins else tuple(new_leaves[:sent])
 
 
 def _regrouped(
@@ -60,7 +74,7 @@ def _regrouped(
 ) -> tuple[Token, ...]:
     def inside(token: Token, indexes: list[int]) -> list[Token]:
         """The tokens for a run of pieces that came from this token."""
-        ends = [flat.spans[child.id][1] for child in token.children]
+        ends = [flat.spans[child.id][1] for child in token.children if not token.encoding]
         runs = groupby(indexes, key=lambda at: bisect_right(ends, pieces[at].origin))
         own = (
             [each for child, run in runs for each in inside(token.children[child], list(run))]
@@ -91,6 +105,7 @@ def _changed(pieces: list[_Piece], change: Change, codec: Codec | None) -> list[
             near = head[-1] if head else first
             return [*head, *(near._replace(token=literal(new)) for new in (pattern * whole, pattern[:rest])), *tail]
         case Repeat(times) if any(piece.token.rule for piece in pieces) and times * len(pieces) <= _MOST_PIECES:
+            pieces = [each._replace(token=literal(each.token.data)) if each.token.encoding else each for each in pieces]
             return [piece._replace(copy=(*piece.copy, copy)) for copy in range(times) for piece in pieces]
         case Shift(delta) if len(pieces) == 1 and first.token.rule and codec and first.token.kind is not Kind.PORT:
             rule = first.token.rule
@@ -119,13 +134,17 @@ def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed])
     """
     token, rule = piece.token, piece.token.rule
     if rule is None or isinstance(rule, Echo | Calculated | Port | Address):
-        return token
+        return replace(token, typed="")
     item, depth = computed.get(piece.origin), len(piece.copy)
     covered = [
         at
         for at, other in enumerate(pieces)
         if item and item.start <= other.origin < item.end and (not depth or other.copy[-depth:] == piece.copy)
     ]
+    if covered and isinstance(rule, Padding):
+        others = [other.token.data for other in pieces[covered[0] : covered[-1] + 1] if other is not piece]
+        if rule.value(others) == token.data:
+            return replace(token, rule=replace(rule, first=covered[0], last=covered[-1]))
     if covered and token.codec and (decoded := token.codec.decode(token.data)):
         first, last, codec = covered[0], covered[-1], token.codec
         span = [
@@ -137,7 +156,8 @@ def _related(piece: _Piece, pieces: list[_Piece], computed: dict[int, Computed])
             and codec.encode(checksum_named(rule.algorithm).compute(b"".join(span))) == token.data
         ):
             return replace(token, rule=replace(rule, first=first, last=last))
-        plus = decoded[0] - sum(map(len, span))
-        if isinstance(rule, Length) and codec.encode(decoded[0]) == token.data and abs(plus) <= 2**32:
-            return replace(token, rule=Length(first, last, plus))
+        if isinstance(rule, Length) and codec.encode(decoded[0]) == token.data:
+            plus = rule.plus + decoded[0] - rule.value(span)
+            if abs(plus) <= 2**32:
+                return replace(token, rule=Length(first, last, plus, rule.unit))
     return replace(literal(token.data), name=token.name)

@@ -1,9 +1,11 @@
 """Turns a leg and its edits into bytes, computing derived tokens from the inside out."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fuzzproto.session.checksums import checksum_named
@@ -61,6 +63,7 @@ class FlatMessage:
                 start = len(self.leaves)
                 self._flatten_children(leaf)
                 self.layers[leaf.id] = Layer(leaf.id, start, len(self.leaves))
+        self._layer_list = list(self.layers.values())
         self.pieces = [leaf.data for leaf in self.leaves]
         self.offsets = [0, *accumulate(map(len, self.pieces))]
         self.expanded = b"".join(self.pieces)
@@ -116,14 +119,11 @@ class FlatMessage:
         }
 
     def layer_of(self, at: int) -> Layer:
-        token = self.leaves[at]
-        while token.id in self.parents and not (token := self.parents[token.id]).encoding:
-            pass
-        return self.layers[token.id]
+        return self._layer_list[bisect_right(self._layer_list, at, key=attrgetter("start")) - 1]
 
     def seen_from(self, at: int, start: int, end: int) -> tuple[int, int]:
         """A range of leaves, or else the encoded group that holds it in the layer of leaf `at`, if there is one."""
-        own = self.layer_of(at) if len(self.layers) > 1 else self.layers[WHOLE_LEG]
+        own = self.layer_of(at)
         while start >= own.end:
             start, end = self.spans[self.layer_of(start).holder]
         return start, end

@@ -33,11 +33,12 @@ class SymbolicInput(NamedTuple):
 def symbolic_input_of(fields: MessageFields, move: Move, data: bytes, pieces: Sequence[bytes]) -> SymbolicInput:
     """`pieces` are the bytes of each leaf before plugins ran. What plugins changed or added counts as computed."""
     flat, values, computed, start = fields.flat, {}, set(range(len(data))), 0
+    leaves, pieces = flat.leaves[: flat.sent], pieces[: flat.sent]
     added = len(data) - sum(map(len, pieces))
     edited = flat.in_order([edit for edit in move.changes if flat.tokens[edit.token].children])
     groups = {flat.spans[edit.token][0]: edit.token for edit in edited}  # their bytes stand in their first leaf
-    last = max((at for at, leaf in enumerate(flat.leaves) if leaf.kind is not Kind.DELIMITER), default=-1)
-    for at, (leaf, piece) in enumerate(zip(flat.leaves, pieces, strict=True)):
+    last = max((at for at, leaf in enumerate(leaves) if leaf.kind is not Kind.DELIMITER), default=-1)
+    for at, (leaf, piece) in enumerate(zip(leaves, pieces, strict=True)):
         token = flat.tokens[groups.get(at, leaf.id)]
         found = next(
             (offset for offset in (start, start + added) if offset >= 0 and data.startswith(piece, offset)), None

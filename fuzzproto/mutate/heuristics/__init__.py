@@ -1,6 +1,6 @@
 """Every heuristic by name, likeliest first."""
 
-from fuzzproto.mutate.heuristics import integers, overflows, sequence, strings, syntax, timing
+from fuzzproto.mutate.heuristics import encodings, integers, overflows, sequence, strings, syntax, timing
 from fuzzproto.mutate.heuristics.base import Heuristic
 
 _ALL: tuple[Heuristic, ...] = (
@@ -22,6 +22,7 @@ _ALL: tuple[Heuristic, ...] = (
     syntax.BIT_FLIP,
     syntax.RANDOM_BYTES,
     integers.WRONG_CHECKSUM,
+    encodings.BROKEN_ENCODING,
     sequence.DROP_LEG,
     sequence.SWAP_LEGS,
     sequence.REPEAT_LEG,

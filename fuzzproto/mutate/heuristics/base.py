@@ -9,7 +9,7 @@ from fuzzproto.session.case import Moves
 from fuzzproto.session.edits import Change
 from fuzzproto.session.model import Kind
 
-_DERIVED_NUMBERS = (Kind.LENGTH, Kind.COUNT, Kind.CHECKSUM)
+_NO_VALUES = (Kind.DELIMITER, Kind.LENGTH, Kind.COUNT, Kind.CHECKSUM, Kind.PADDING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def is_value(info: FieldInfo) -> bool:
     if info.kind is Kind.GROUP:
         is_field = info.is_text and not info.is_leg and not info.holds_derived
         return is_field and not info.data.endswith((b"\n", b"\r"))
-    return info.kind is not Kind.DELIMITER and info.kind not in _DERIVED_NUMBERS
+    return info.kind not in _NO_VALUES
 
 
 def is_open_value(info: FieldInfo) -> bool:

@@ -15,7 +15,7 @@ _LEAVES_TRIED = 6
 def on_a_leaf(flat: FlatMessage, edit: Edit) -> Iterator[Edit]:
     """The same change to just one token of a group."""
     change, (first, last) = edit.change, flat.spans[edit.token]
-    if not flat.tokens[edit.token].children or not isinstance(change, Splice):
+    if not flat.tokens[edit.token].children or flat.tokens[edit.token].encoding or not isinstance(change, Splice):
         return
     leaves = flat.leaves[first:last]
     if change.start is not None and change.end is not None and change.start >= 0:

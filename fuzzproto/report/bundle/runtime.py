@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from fuzzproto.session.derived import Computed, Span, compute_fields, inside_out
+from fuzzproto.session.derived import Computed, Encoded, Span, compute_fields, inside_out
 from fuzzproto.session.locator import FieldLocator
 from fuzzproto.session.numbers import Codec
+from fuzzproto.session.stdlib_encodings import Encoding
 
 
 class Echoed(NamedTuple):
@@ -21,7 +22,7 @@ class Echoed(NamedTuple):
 
 
 class Repaired(NamedTuple):
-    """A length or checksum, which is computed afresh. The rule's `first` and `last` count the parts from 0."""
+    """A length, checksum or padding, which is computed afresh. The rule's `first` and `last` count the parts from 0."""
 
     recorded: bytes
     rule: Span
@@ -29,7 +30,19 @@ class Repaired(NamedTuple):
     checksum: Callable[[bytes], int] | None = None
 
 
-Part = bytes | Echoed | Repaired | Callable[["ScriptPeer"], bytes]
+class Encode(NamedTuple):
+    """A group that is sent in an encoding. Its plain form stands in the parts behind those that are sent."""
+
+    plain: Encoded
+    encoding: Encoding
+    recorded: bytes = b""  # if the encoder would write other bytes for the same content
+
+    def encode(self, plain: bytes) -> bytes:
+        is_unchanged = self.recorded and self.encoding.decode(self.recorded) == plain
+        return self.recorded if is_unchanged else self.encoding.encode(plain)
+
+
+Part = bytes | Echoed | Repaired | Encode | Callable[["ScriptPeer"], bytes]
 
 
 class Send(NamedTuple):
@@ -60,15 +73,18 @@ def assemble(parts: Sequence[Part], peer: "ScriptPeer") -> bytes:
     for at, part in enumerate(parts):
         if isinstance(part, Echoed) and part.name in taken:
             pieces.append(part.codec.shifted(taken[part.name], part.plus) if part.codec else taken[part.name])
-        elif isinstance(part, Echoed | Repaired):
+        elif isinstance(part, Echoed | Repaired | Encode):
             pieces.append(part.recorded)
         else:
             pieces.append(part if isinstance(part, bytes) else part(peer))
         if isinstance(part, Repaired):
             fields.append(Computed(at, part.rule.first, part.rule.last + 1, part.rule, part.codec, part.checksum))
+        elif isinstance(part, Encode):
+            fields.append(Computed(at, part.plain.first, part.plain.last + 1, part.plain, encode=part.encode))
     if fields:  # other scripts leave this code out
         compute_fields(pieces, inside_out(fields), elements={}, copies={})
-    return b"".join(pieces)
+    sent = min((part.plain.first for part in parts if isinstance(part, Encode)), default=None)
+    return b"".join(pieces[:sent])
 
 
 class ScriptPeer:

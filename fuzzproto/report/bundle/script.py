@@ -23,7 +23,7 @@ from fuzzproto.report.bundle import (
 from fuzzproto.report.bundle.known_failure import known_failure
 from fuzzproto.report.bundle.script_steps import short_repr, steps
 from fuzzproto.report.finding_text import SCRIPT_URLS, cause_of, scheme_of
-from fuzzproto.session import addresses, derived, locator, numbers, stdlib_checksums
+from fuzzproto.session import addresses, cobs_encoding, derived, locator, numbers, stdlib_checksums, stdlib_encodings
 from fuzzproto.session.case import Case, Moves
 from fuzzproto.session.model import Side, recorded_tls
 from fuzzproto.session.text import harmless
@@ -37,9 +37,11 @@ _IMPORT = re.compile(r"^(?:from \S+ )?import .*\n", re.MULTILINE)
 _DOCSTRING = re.compile(r'\A""".*?"""\n', re.DOTALL)
 # The modules that a script embeds only if its conversation uses one of these names.
 _OPTIONAL_MODULES = {
-    numbers: {"Codec"},
+    numbers: {"Codec", "Encode", "PlainForm"},
     stdlib_checksums: {"SUMS", "PACKET_SUMS", "crc", "unkeyed_hash"},
-    derived: {"Repaired"},
+    stdlib_encodings: {"Encode", "PlainForm"},
+    cobs_encoding: {"cobs_encoding"},
+    derived: {"Repaired", "Encode"},
     locator: {"FieldLocator"},
     addresses: {"AddressForm"},
     runtime_channels: {"Use", "Close", "StartTls", "Follow", "OwnPort", "Host"},
@@ -75,6 +77,7 @@ _TRANSPORT_CODE = {
         "Linux, Python 3.10 or later, and the ip command for {interface}.",
     ),
 }
+_NEEDS_COBS = "\n# Its byte stuffing also needs the package cobs."
 _LIBRARY_IMPORT = """
 try:
     {}except ImportError as missing:  # a traceback's exit status would say that the failure came back
@@ -153,7 +156,7 @@ def script(finding: FindingRecord, run: Run, recording: Recording) -> str:
     return _TEMPLATE.format(
         signature=_comment(f"{finding.kind}: {finding.signature}"),
         cause=_comment(cause_of(finding, run)),
-        needs=transport.needs,
+        needs=transport.needs + _NEEDS_COBS if cobs_encoding.__name__ in modules else transport.needs,
         usage=usage,
         imports=_import_block(imports),
         rounds=body,

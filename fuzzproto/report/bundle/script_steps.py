@@ -11,8 +11,11 @@ from fuzzproto.report.bundle.checksum_source import checksum_source
 from fuzzproto.report.bundle.moves import MaterializedMove, materialized_moves, peer_tls_starts
 from fuzzproto.report.bundle.runtime_verdict import KnownFailure
 from fuzzproto.session.case import Delivery, Moves
-from fuzzproto.session.locator import FieldLocator, LocatorField
-from fuzzproto.session.model import Address, ChannelAction, Checksum, Echo, Port, Span, Token
+from fuzzproto.session.derived import Encoded
+from fuzzproto.session.encodings import BitLayout, BlockLayout, encoding_named
+from fuzzproto.session.locator import FieldLocator, LocatorField, PlainForm
+from fuzzproto.session.model import Address, ChannelAction, Checksum, Echo, Port, Span, Token, joined, walk
+from fuzzproto.session.numbers import U8
 
 _SPELLED_OUT = 24
 _ACTIONS = {ChannelAction.CLOSE: "Close()", ChannelAction.START_TLS: "StartTls()"}
@@ -70,11 +73,14 @@ class _StepWriter:
         }
         yield f"Use({channel}{''.join(f', {name}={value}' for name, value in given.items() if value)})"
 
-    def _parts(self, session: int, tokens: tuple[Token, ...]) -> list[str]:
-        """Plain tokens are joined, except at the ends of a derived token's range."""
-        spans = [token.rule for token in tokens if isinstance(token.rule, Span)]
-        starts = {0, *(span.first for span in spans), *(span.last + 1 for span in spans)}
-        starts |= {token.id + after for token in tokens if token.rule or _period(token.data) for after in (0, 1)}
+    def _parts(self, session: int, sent: tuple[Token, ...]) -> list[str]:
+        """Plain tokens are joined, except at the ends of a derived token's range, or of an encoded group's."""
+        tokens = sorted(walk(sent), key=lambda token: token.id)
+        ranges = [(token.rule.first, token.rule.last) for token in tokens if isinstance(token.rule, Span)]
+        ranges += [(token.children[0].id, token.children[-1].id) for token in tokens if token.encoding]
+        starts = {0, *(first for first, _ in ranges), *(last + 1 for _, last in ranges)}
+        apart = (token for token in tokens if token.rule or token.encoding or _period(token.data))
+        starts |= {token.id + after for token in apart for after in (0, 1)}
         groups: list[list[Token]] = []
         index = {}
         for token in tokens:
@@ -83,13 +89,17 @@ class _StepWriter:
             groups[-1].append(token)
             index[token.id] = len(groups) - 1
         return [
-            self._derived(session, group[0], index) if group[0].rule else _bytes(b"".join(each.data for each in group))
-            for group in groups
+            self._derived(session, first, index) if first.rule or first.encoding else _bytes(joined([first, *rest]))
+            for first, *rest in groups
         ]
 
     def _derived(self, session: int, token: Token, index: dict[int, int]) -> str:
         """`index` gives the part that holds each token."""
         rule = token.rule
+        if token.encoding:
+            plain = Encoded(index[token.children[0].id], index[token.children[-1].id])
+            is_usual = encoding_named(token.encoding).encode(joined(token.children)) == token.data
+            return f"Encode({plain!r}, {_encoding(token.encoding)}{'' if is_usual else f', {token.data!r}'})"
         if isinstance(rule, Echo):
             addition = f", {rule.plus}, {token.codec!r}" if rule.plus else ""
             return f"Echoed({_name(rule)!r}, {token.data!r}{addition})"
@@ -101,11 +111,13 @@ class _StepWriter:
         assert isinstance(rule, Span)
         over_parts = replace(rule, first=index[rule.first], last=index[rule.last])
         function = f", {checksum_source(rule.algorithm)}" if isinstance(rule, Checksum) else ""
-        return f"Repaired({token.data!r}, {over_parts!r}, {token.codec!r}{function})"
+        return f"Repaired({token.data!r}, {over_parts!r}, {token.codec or U8!r}{function})"
 
 
 def short_repr(value: object) -> str:
     """Like repr, without the fields that have their defaults."""
+    if isinstance(value, PlainForm):
+        return f"PlainForm({value.encoding!r}, {_encoding(value.encoding)}.decode, {short_repr(value.locator)})"
     if isinstance(value, FieldLocator | LocatorField | KnownFailure):
         given = (
             f"{name}={short_repr(item)}"
@@ -114,6 +126,14 @@ def short_repr(value: object) -> str:
         )
         return f"{type(value).__name__}({', '.join(given)})"
     return f"({''.join(f'{short_repr(item)}, ' for item in value)})" if type(value) is tuple else repr(value)
+
+
+def _encoding(name: str) -> str:
+    if blocks := BlockLayout.named(name):
+        return f"block_checksums({blocks.size}, {checksum_source(blocks.algorithm)}, {blocks.codec!r})"
+    if bits := BitLayout.named(name):
+        return f"bit_fields({bits.widths}, {bits.order!r})"
+    return "cobs_encoding()" if name == "cobs" else f"ENCODINGS[{name!r}]"
 
 
 def _name(echo: Echo) -> str:

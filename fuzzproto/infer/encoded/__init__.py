@@ -1,0 +1,1 @@
+"""Finds the parts of messages that are encoded, compressed or stuffed."""

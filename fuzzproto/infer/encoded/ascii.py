@@ -1,0 +1,79 @@
+"""Finds bytes that are written as text: base64, hex and percent-encoding."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
+from fuzzproto.session.encodings import decoded, encoding_named
+
+_DIGITS = re.compile(rb"[A-Za-z0-9+/_-]{6,}+={0,2}")
+_HEX_DIGITS = re.compile(rb"[0-9a-f]{8,}+|[0-9A-F]{8,}+")
+_ESCAPED = re.compile(rb"(?<![\w.~+*%-])[\w.~+*-]*+(?:%[0-9A-Fa-f]{2}[\w.~+*-]*+)++")
+_SEPARATOR = re.compile(rb"[/_-]")
+_COMPRESSED = (b"\x1f\x8b\x08", b"\x78\x01", b"\x78\x9c", b"\x78\xda")
+_MOST_RUNS = 200
+_NEIGHBOURS = 4  # bytes of a binary message that may happen to be digits too, on each side
+_LEAST_BITS = 13.0
+_PADDING_BITS = 6.0
+
+
+def ascii_regions(data: bytes, least_bits: float = _LEAST_BITS) -> Iterator[Region]:
+    """A name or a random id is valid base64 or hex too, so what it decodes to has to look like a message."""
+    for run in islice(_ESCAPED.finditer(data) if b"%" in data else (), _MOST_RUNS):
+        yield _percent(data, *run.span())
+    for run in islice(_DIGITS.finditer(data), _MOST_RUNS):
+        if run[0].islower() and run[0].isalpha() and not _HEX_DIGITS.fullmatch(run[0]):  # the commonest case
+            continue
+        scored = [(_evidence(data, region), region) for region in _readings(data, *run.span())]
+        if scored and (best := max(scored))[0] >= least_bits:
+            yield best[1]
+
+
+def _percent(data: bytes, start: int, end: int) -> Region:
+    first_escape, last_escape = data.index(b"%", start), data.rindex(b"%", start, end)
+    places = (place for place in _places(data, start, end) if place[0] <= first_escape and last_escape + 3 <= place[1])
+    start, end = next((place for place in places if prefix_codec(data, place[0], place[1] - place[0])), (start, end))
+    name = "percent-plus" if b"+" in data[start:end] else "percent"
+    return Region(start, end, name, encoding_named(name).decode(data[start:end]))
+
+
+def _places(data: bytes, start: int, end: int) -> list[tuple[int, int]]:
+    """A run in text is bounded by its delimiters. In binary data it may have taken in a length or a type."""
+    around = data[max(0, start - 2) : start] + data[end : end + 2]
+    slack = range(1 if around.isascii() and around.translate(None, b"\r\n\t").decode().isprintable() else _NEIGHBOURS + 1)
+    return [(start + left, end - right) for left in slack for right in slack if start + left < end - right - 3]
+
+
+def _readings(data: bytes, start: int, end: int) -> Iterator[Region]:
+    for digits in _HEX_DIGITS.finditer(data, start, end):
+        is_whole_word = not (data[start : digits.start()][-1:] + data[digits.end() : end][:1]).isalnum()
+        for first, last in _places(data, start, end):
+            if digits.start() <= first and last <= digits.end():
+                yield from _canonical(data, first, last, ("hex", "HEX"))
+        if is_whole_word:
+            yield from _canonical(data, *digits.span(), ("hex", "HEX"))
+    parts = [(mark.end(), end) for mark in _SEPARATOR.finditer(data, start, min(end, start + 64))]  # as in a path
+    for first, last in (*_places(data, start, end), *parts[-_NEIGHBOURS:]):
+        family = "base64url" if b"-" in data[first:last] or b"_" in data[first:last] else "base64"
+        yield from _canonical(data, first, last, (family, f"{family}-unpadded"))
+
+
+def _canonical(data: bytes, start: int, end: int, names: tuple[str, str]) -> Iterator[Region]:
+    if plain := decoded(names[0], data[start:end]):
+        fitting = (name for name in names if encoding_named(name).encode(plain) == data[start:end])
+        yield from islice((Region(start, end, name, plain) for name in fitting), 1)
+
+
+def _evidence(data: bytes, region: Region) -> float:
+    start, end, encoding, plain = region
+    written = data[start:end]
+    if plain.startswith(_COMPRESSED) and len(plain) > 8:
+        return 4 * _LEAST_BITS + PREFIX_BITS * bool(prefix_codec(data, start, end - start)) + len(plain) / 100
+    bits = plainness(plain) + PREFIX_BITS * bool(prefix_codec(data, start, end - start))
+    if encoding in ("hex", "HEX"):
+        return bits - len(plain) * (1.5 if written.isdigit() else 0) if len(set(written)) > 2 else -100
+    if written.endswith(b"="):
+        return bits + _PADDING_BITS
+    lower = sum(map(written[:64].count, b"abcdefghijklmnopqrstuvwxyz")) / len(written[:64])
+    return bits if 0.1 < lower < 0.8 else -100  # otherwise it is a word

@@ -1,0 +1,58 @@
+"""Finds gzip, zlib and deflate streams."""
+
+import re
+import zlib
+from collections.abc import Iterator
+
+from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
+from fuzzproto.session.stdlib_encodings import WINDOW_BITS, expand
+
+_ZLIB_HEADERS = (bytes([first, second]) for first in range(0x08, 0x80, 0x10) for second in range(256))
+_HEADER = re.compile(
+    b"|".join([b"\x1f\x8b\x08", *(re.escape(pair) for pair in _ZLIB_HEADERS if int.from_bytes(pair) % 31 == 0)])
+)
+_MOST_ATTEMPTS = 64
+_DEFLATE_SEARCHED = 256  # bytes into a message, or into its body
+_LEAST_BITS = 22.0
+_EXACT_BITS = 8.0  # for a stream that zlib would write in just this way
+_STORED = 0  # the type of a block
+
+
+def compressed_regions(data: bytes, limit: int) -> Iterator[Region]:
+    """These streams end with a checksum, so no further evidence is needed. Together they hold up to `limit` bytes."""
+    at = 0
+    for _ in range(_MOST_ATTEMPTS):
+        if not (header := _HEADER.search(data, at)):
+            return
+        at = header.start() + 1
+        if region := _region(data, header.start(), "gzip" if len(header[0]) == 3 else "zlib", limit):
+            at, limit = region.end, limit - len(region.plain)
+            yield region
+
+
+def deflate_regions(data: bytes, limit: int) -> Iterator[Region]:
+    """Raw deflate has no header or checksum, and one in a hundred random strings is a valid stream."""
+    body = data.find(b"\r\n\r\n") + 4
+    end = 0
+    for start in dict.fromkeys([*range(min(len(data), _DEFLATE_SEARCHED)), body]):
+        is_possible = start >= end and start < len(data) and (data[start] & 1 or start in (0, body))  # the last block
+        if is_possible and (region := _region(data, start, "deflate", limit)) and _is_convincing(data, region):
+            end, limit = region.end, limit - len(region.plain)
+            yield region
+
+
+def _region(data: bytes, start: int, encoding: str, limit: int) -> Region | None:
+    try:
+        plain, size = expand(data[start:], WINDOW_BITS[encoding], limit)
+    except ValueError:
+        return None
+    return Region(start, start + size, encoding, plain) if plain else None
+
+
+def _is_convincing(data: bytes, region: Region) -> bool:
+    start, end, _, plain = region
+    if data[start] >> 1 & 3 == _STORED:  # its size is given twice
+        return True
+    bits = plainness(plain[: end - start]) - 0.5 * min(len(plain), end - start)  # random codes give mostly ASCII
+    bits += PREFIX_BITS * (end == len(data) or bool(prefix_codec(data, start, end - start)))
+    return bits + _EXACT_BITS * (zlib.compress(plain, wbits=-15) == data[start:end]) >= _LEAST_BITS
