@@ -32,6 +32,10 @@ class RepeatedValue(NamedTuple):
     def moved(self, start: int, end: int) -> "RepeatedValue":
         return self._replace(start=start, end=end, at=self.at + start - self.start)
 
+    def within(self, leg: int, offset: int, source: int, source_offset: int) -> "RepeatedValue":
+        """For a value that was found between two layers, which begin at these offsets of their legs."""
+        return RepeatedValue(leg, self.start + offset, self.end + offset, source, self.at + source_offset, self.plus)
+
     @property
     def origin(self) -> tuple[int, int]:
         return self.at, self.at + self.end - self.start
@@ -153,11 +157,9 @@ def _common_parts(repeated: Sequence[RepeatedValue]) -> Iterator[RepeatedValue]:
 def _trimmed(match: RepeatedValue, data: bytes) -> RepeatedValue:
     """Trims a match to the value itself: drops a length prefix, or small bytes around a value of a usual size."""
     start, end = match.start, match.end
-    for first in range(start + 1, min(start + 6, end - 3)):
+    for first in range(start + 1, min(start + 6, end - 3)) if end - start not in (8, 16, 32) else ():
         size = data[first - 1]
-        is_option = (
-            first - start <= 2 and size in _ROUND_SIZES and size < end - first and end - start not in (8, 16, 32)
-        )
+        is_option = first - start <= 2 and size in _ROUND_SIZES and size < end - first
         if (size == end - first or is_option) and all(byte < 0x20 for byte in data[start + 1 : first - 1]):
             return match.moved(first, first + size)
     for lead, trail in ((0, 0), (1, 0), (0, 1), (1, 1)):

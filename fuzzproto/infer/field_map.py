@@ -66,6 +66,10 @@ class FieldMap:
         """
         if not plain.data or not self.claim(FieldRange(start, end, Kind.GROUP, encoding=encoding)):
             return None
+        return self.attach((start, end), plain)
+
+    def attach(self, group: Bounds, plain: "FieldMap") -> Bounds:
+        """Appends the plain form of an encoded group that is already claimed."""
         by = len(self.data)
 
         def moved(bounds: Bounds) -> Bounds:
@@ -78,12 +82,19 @@ class FieldMap:
         self.leaves |= {moved(bounds): leaf.shifted(by) for bounds, leaf in plain.leaves.items()}
         self._empty_padding |= {at + by: padding.shifted(by) for at, padding in plain._empty_padding.items()}
         self._names |= {moved(bounds): name for bounds, name in plain._names.items()}
-        self.layers[start, end] = moved((0, plain.size))
+        self.layers[group] = moved((0, plain.size))
         self.layers |= {moved(holder): moved(bounds) for holder, bounds in plain.layers.items()}
-        return self.layers[start, end]
+        return self.layers[group]
 
     def is_free(self, start: int, end: int) -> bool:
         return _CLAIMED not in self._use[start:end]
+
+    def masked(self, filler: bytes) -> bytes:
+        """The data, with this byte in the place of each claimed one."""
+        data = bytearray(self.data)
+        for start, end in self.leaves:
+            data[start:end] = filler * (end - start)
+        return bytes(data)
 
     def claims(self, start: int, end: int) -> list[tuple[int, int]]:
         """The bounds of the claimed leaves within a range."""

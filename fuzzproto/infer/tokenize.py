@@ -12,23 +12,25 @@ from fuzzproto.infer.content_parser import ContentParser
 from fuzzproto.infer.counters import claim_counters
 from fuzzproto.infer.echo_tokens import build_with_echoes, reserve_echo
 from fuzzproto.infer.echoes import find_repetitions
-from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.service_traits import ProtocolProfile, learn_profiles
+from fuzzproto.infer.layers import LayerMap, LayerTraits
+from fuzzproto.infer.text_tokens import MOST_TEXT
 from fuzzproto.session.model import Leg, Session, Side
 
 _SEARCHED_PER_FLOW = 20_000  # bytes from each side; past that, binary data gets no search for inner lengths
-_RELATED_LEGS = 200
+_RELATED_LAYERS = 200
+_MOST_PLAIN = 200_000  # decoded bytes of a service that are divided into tokens
 
 
 class Tokenizer:
     def __init__(self, flows: Sequence[Flow], effort: float = 1.0) -> None:
         """An `effort` below 1 shortens the searches, for a capture with many services."""
-        self._profiles = learn_profiles(flows, effort)
+        self._traits = LayerTraits(flows, effort)
+        self._plain_parsed = 0
 
     def messages(self, flow: Flow) -> Iterator[tuple[Leg, bytes]]:
         """Each message, with a leg that still lacks its tokens."""
         for turn in flow.turns:
-            ends = [len(turn.data)] if turn.missing or flow.is_framed else self._profiles[turn.sender].split(turn.data)
+            ends = [len(turn.data)] if turn.missing or flow.is_framed else self._traits.split(turn.data, turn.sender)
             for start, end in pairwise([0, *ends]):
                 _, frame = turn.frames[bisect_right(turn.frames, (start, math.inf)) - 1]
                 yield (
@@ -37,42 +39,41 @@ class Tokenizer:
                 )
 
     def session(self, flow: Flow) -> Session:
-        """Tokenizes a flow, surest guesses first: framing and checksums, counters and echoes, then the contents."""
-        messages = list(self.messages(flow))
-        senders = [leg.sender for leg, _ in messages]
-        field_maps = [FieldMap(data) for _, data in messages]
-        contents = [
-            _claim_envelope(*each) for each in zip(field_maps, map(self._profiles.__getitem__, senders), strict=True)
-        ]
-        starts = [start for start, _ in contents]
-        for side, profile in self._profiles.items():
-            own = [number for number, sender in enumerate(senders) if sender is side]
-            claim_counters(
-                [field_maps[number] for number in own], [starts[number] for number in own], profile.encoding.order
-            )
-        reserved = [
-            match for match in find_repetitions(field_maps[:_RELATED_LEGS], senders) if reserve_echo(field_maps, match)
-        ]
+        """Tokenizes a flow, surest guesses first: encodings and envelopes, counters and echoes, then the contents."""
+        legs, messages = [], []
+        for leg, data in self.messages(flow):
+            legs.append(leg)
+            messages.append(self._traits.layers(data, leg.sender))
+        layers = [layer for message in messages for layer in message.walk()]
+        _claim_counters(layers)
+        field_maps = [layer.field_map for layer in layers]
+        repeated = find_repetitions(field_maps[:_RELATED_LAYERS], [layer.sender for layer in layers])
+        reserved = [match for match in repeated if reserve_echo(field_maps, match)]
+        self._parse_contents(messages)
+        places = [(leg, offset) for leg, message in enumerate(messages) for offset in message.attach_inner_layers()]
+        echoes = [match.within(*places[match.leg], *places[match.source]) for match in reserved]
+        tokens = build_with_echoes([message.field_map for message in messages], echoes)
+        finished = (replace(leg, tokens=own) for leg, own in zip(legs, tokens, strict=True))
+        return Session(flow.transport, tuple(finished), flow.client, flow.server)
+
+    def _parse_contents(self, messages: Sequence[LayerMap]) -> None:
         searched = dict.fromkeys(Side, 0)
-        for field_map, sender, content in zip(field_maps, senders, contents, strict=True):
-            profile = self._profiles[sender]
-            parser = ContentParser(
-                field_map, profile.encoding if searched[sender] < _SEARCHED_PER_FLOW else None, profile.labels
-            )
-            parser.parse_message(*content)
-            searched[sender] += min(len(field_map.data), SEARCH_LIMIT)
-        legs = (
-            replace(leg, tokens=tokens)
-            for (leg, _), tokens in zip(messages, build_with_echoes(field_maps, reserved), strict=True)
-        )
-        return Session(flow.transport, tuple(legs), flow.client, flow.server)
+        for message in messages:
+            for layer in message.walk():
+                size, profile = len(layer.field_map.data), layer.profile
+                if layer is not message:
+                    self._plain_parsed += min(size, MOST_TEXT)
+                    if self._plain_parsed > _MOST_PLAIN:
+                        continue
+                encoding = profile.encoding if searched[layer.sender] < _SEARCHED_PER_FLOW else None
+                ContentParser(layer.field_map, encoding, profile.labels).parse_message(*layer.contents)
+                searched[layer.sender] += min(size, SEARCH_LIMIT)
 
 
-def _claim_envelope(field_map: FieldMap, profile: ProtocolProfile) -> tuple[int, int]:
-    """Claims the message's lengths and checksum, and returns the range of its contents."""
-    envelope, start, end = profile.envelope(field_map.data)
-    for field in envelope:
-        field_map.claim(field)
-    for at in profile.header_cuts if start else ():
-        field_map.cut(at)
-    return start, end
+def _claim_counters(layers: Sequence[LayerMap]) -> None:
+    alike: dict[tuple[LayerTraits, Side], list[LayerMap]] = {}
+    for layer in layers:
+        alike.setdefault((layer.traits, layer.sender), []).append(layer)
+    for own in alike.values():
+        starts = [start for start, _ in (layer.contents for layer in own)]
+        claim_counters([layer.field_map for layer in own], starts, own[0].profile.encoding.order)

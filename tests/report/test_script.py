@@ -41,6 +41,7 @@ PLAN = Plan(Seeds([FRAME], Side.CLIENT, True), PlanSettings(seed=1))
 BY_NAME = [*_CLIENT_MODULES, *_SERVER_MODULES, *(name for code in _TRANSPORT_CODE.values() for name in code.modules)]
 EMBEDDED = [*_OPTIONAL_MODULES, *_COMMON_MODULES, *map(import_module, BY_NAME)]
 LIBRARIES = {
+    "fuzzproto.session.cobs_encoding": {"cobs"},
     "fuzzproto.transport.dtls_layer": {"OpenSSL", "OpenSSL._util"},
     "fuzzproto.transport.serial_line": {"serial"},
 }

@@ -1,32 +1,37 @@
 """Finds bytes that are written as text: base64, hex and percent-encoding."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from fuzzproto.infer.encoded.compressed import is_compressed
 from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
-from fuzzproto.session.encodings import decoded, encoding_named
+from fuzzproto.infer.text_tokens import text_end
+from fuzzproto.session.encodings import decoded, encoding_named, family_of
 
 _DIGITS = re.compile(rb"[A-Za-z0-9+/_-]{6,}+={0,2}")
 _HEX_DIGITS = re.compile(rb"[0-9a-f]{8,}+|[0-9A-F]{8,}+")
 _ESCAPED = re.compile(rb"(?<![\w.~+*%-])[\w.~+*-]*+(?:%[0-9A-Fa-f]{2}[\w.~+*-]*+)++")
 _SEPARATOR = re.compile(rb"[/_-]")
-_COMPRESSED = (b"\x1f\x8b\x08", b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 _MOST_RUNS = 200
 _NEIGHBOURS = 4  # bytes of a binary message that may happen to be digits too, on each side
 _LEAST_BITS = 13.0
 _PADDING_BITS = 6.0
 
 
-def ascii_regions(data: bytes, least_bits: float = _LEAST_BITS) -> Iterator[Region]:
-    """A name or a random id is valid base64 or hex too, so what it decodes to has to look like a message."""
+def ascii_regions(data: bytes, familiar: Sequence[str] = ()) -> Iterator[Region]:
+    """A name or a random id is valid base64 or hex too, so what it decodes to has to look like a message.
+
+    In an encoding that is `familiar` from other messages, it is enough that a length stands in front.
+    """
     for run in islice(_ESCAPED.finditer(data) if b"%" in data else (), _MOST_RUNS):
         yield _percent(data, *run.span())
     for run in islice(_DIGITS.finditer(data), _MOST_RUNS):
         if run[0].islower() and run[0].isalpha() and not _HEX_DIGITS.fullmatch(run[0]):  # the commonest case
             continue
-        scored = [(_evidence(data, region), region) for region in _readings(data, *run.span())]
-        if scored and (best := max(scored))[0] >= least_bits:
+        readings = (_in_variant(data, region, familiar) for region in _readings(data, *run.span()))
+        scored = [(_evidence(data, region, familiar), region) for region in readings]
+        if scored and (best := max(scored))[0] >= _LEAST_BITS:
             yield best[1]
 
 
@@ -41,7 +46,8 @@ def _percent(data: bytes, start: int, end: int) -> Region:
 def _places(data: bytes, start: int, end: int) -> list[tuple[int, int]]:
     """A run in text is bounded by its delimiters. In binary data it may have taken in a length or a type."""
     around = data[max(0, start - 2) : start] + data[end : end + 2]
-    slack = range(1 if around.isascii() and around.translate(None, b"\r\n\t").decode().isprintable() else _NEIGHBOURS + 1)
+    is_in_text = text_end(around, 0, len(around)) == len(around)
+    slack = range(1 if is_in_text else _NEIGHBOURS + 1)
     return [(start + left, end - right) for left in slack for right in slack if start + left < end - right - 3]
 
 
@@ -65,12 +71,21 @@ def _canonical(data: bytes, start: int, end: int, names: tuple[str, str]) -> Ite
         yield from islice((Region(start, end, name, plain) for name in fitting), 1)
 
 
-def _evidence(data: bytes, region: Region) -> float:
+def _in_variant(data: bytes, region: Region, familiar: Sequence[str]) -> Region:
+    """A short value often fits several variants of an encoding."""
+    alike = (name for name in familiar if family_of(name) == family_of(region.encoding))
+    fitting = (name for name in alike if encoding_named(name).encode(region.plain) == data[region.start : region.end])
+    return region._replace(encoding=next(fitting, region.encoding))
+
+
+def _evidence(data: bytes, region: Region, familiar: Sequence[str]) -> float:
     start, end, encoding, plain = region
-    written = data[start:end]
-    if plain.startswith(_COMPRESSED) and len(plain) > 8:
-        return 4 * _LEAST_BITS + PREFIX_BITS * bool(prefix_codec(data, start, end - start)) + len(plain) / 100
-    bits = plainness(plain) + PREFIX_BITS * bool(prefix_codec(data, start, end - start))
+    written, is_counted = data[start:end], bool(prefix_codec(data, start, end - start))
+    if is_compressed(plain):
+        return 4 * _LEAST_BITS + len(plain)
+    bits = plainness(plain) + PREFIX_BITS * is_counted
+    if is_counted and encoding in familiar:
+        return max(bits, 0) + _LEAST_BITS
     if encoding in ("hex", "HEX"):
         return bits - len(plain) * (1.5 if written.isdigit() else 0) if len(set(written)) > 2 else -100
     if written.endswith(b"="):

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 
 from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
-from fuzzproto.session.stdlib_encodings import WINDOW_BITS, expand
+from fuzzproto.session.stdlib_encodings import LARGEST_EXPANSION, WINDOW_BITS, expand
 
 _ZLIB_HEADERS = (bytes([first, second]) for first in range(0x08, 0x80, 0x10) for second in range(256))
 _HEADER = re.compile(
@@ -13,7 +13,8 @@ _HEADER = re.compile(
 )
 _MOST_ATTEMPTS = 64
 _DEFLATE_SEARCHED = 256  # bytes into a message, or into its body
-_LEAST_BITS = 22.0
+_MOST_RATIO = 200  # of all that a message expands to, against its own size
+_LEAST_BITS, _FAMILIAR_BITS = 22.0, 14.0
 _EXACT_BITS = 8.0  # for a stream that zlib would write in just this way
 _STORED = 0  # the type of a block
 
@@ -25,20 +26,36 @@ def compressed_regions(data: bytes, limit: int) -> Iterator[Region]:
         if not (header := _HEADER.search(data, at)):
             return
         at = header.start() + 1
-        if region := _region(data, header.start(), "gzip" if len(header[0]) == 3 else "zlib", limit):
+        if region := _region(data, header.start(), _announced(header), limit):
             at, limit = region.end, limit - len(region.plain)
             yield region
 
 
-def deflate_regions(data: bytes, limit: int) -> Iterator[Region]:
+def is_compressed(data: bytes) -> bool:
+    """Whether all of the data is one compressed stream."""
+    header = _HEADER.match(data)
+    region = _region(data, 0, _announced(header) if header else "deflate", expansion_limit(data))
+    return bool(region and region.end == len(data) and (header or _evidence(data, region) >= _FAMILIAR_BITS))
+
+
+def deflate_regions(data: bytes, limit: int, is_familiar: bool = False) -> Iterator[Region]:
     """Raw deflate has no header or checksum, and one in a hundred random strings is a valid stream."""
+    least = _FAMILIAR_BITS if is_familiar else _LEAST_BITS
     body = data.find(b"\r\n\r\n") + 4
     end = 0
     for start in dict.fromkeys([*range(min(len(data), _DEFLATE_SEARCHED)), body]):
         is_possible = start >= end and start < len(data) and (data[start] & 1 or start in (0, body))  # the last block
-        if is_possible and (region := _region(data, start, "deflate", limit)) and _is_convincing(data, region):
+        if is_possible and (region := _region(data, start, "deflate", limit)) and _evidence(data, region) >= least:
             end, limit = region.end, limit - len(region.plain)
             yield region
+
+
+def expansion_limit(message: bytes) -> int:
+    return min(LARGEST_EXPANSION, _MOST_RATIO * len(message))
+
+
+def _announced(header: re.Match[bytes]) -> str:
+    return "gzip" if len(header[0]) == 3 else "zlib"
 
 
 def _region(data: bytes, start: int, encoding: str, limit: int) -> Region | None:
@@ -49,10 +66,10 @@ def _region(data: bytes, start: int, encoding: str, limit: int) -> Region | None
     return Region(start, start + size, encoding, plain) if plain else None
 
 
-def _is_convincing(data: bytes, region: Region) -> bool:
+def _evidence(data: bytes, region: Region) -> float:
     start, end, _, plain = region
     if data[start] >> 1 & 3 == _STORED:  # its size is given twice
-        return True
-    bits = plainness(plain[: end - start]) - 0.5 * min(len(plain), end - start)  # random codes give mostly ASCII
+        return _LEAST_BITS
+    bits = max(0, plainness(plain[: end - start]) - 0.5 * min(len(plain), end - start))  # random codes give ASCII
     bits += PREFIX_BITS * (end == len(data) or bool(prefix_codec(data, start, end - start)))
-    return bits + _EXACT_BITS * (zlib.compress(plain, wbits=-15) == data[start:end]) >= _LEAST_BITS
+    return bits + _EXACT_BITS * (len(plain) > 3 and zlib.compress(plain, wbits=-15) == data[start:end])

@@ -20,14 +20,14 @@ class Region(NamedTuple):
 
 
 def _bits_by_byte(*shares: tuple[bytes, float]) -> list[float]:
-    """How much likelier each byte is in a model than at random. The model shares its probability among sets of bytes."""
+    """How much likelier each byte is in a model than at random. The model gives each set of bytes a probability."""
     return [
         math.log2(256 * sum(share / len(members) for members, share in shares if byte in members) + 0.01)
         for byte in range(256)
     ]
 
 
-_TEXT = _bits_by_byte((_LOWER, 0.62), (_UPPER + _DIGITS, 0.18), (b" \0-:./\",", 0.12), (_PRINTABLE, 0.08))
+_TEXT = _bits_by_byte((_LOWER, 0.62), (_UPPER + _DIGITS, 0.18), (b' \0-:./",', 0.12), (_PRINTABLE, 0.08))
 _BINARY = _bits_by_byte(
     (b"\0", 0.14), (bytes(range(1, 17)), 0.16), (_LOWER, 0.3), (_PRINTABLE, 0.1), (bytes(range(256)), 0.3)
 )

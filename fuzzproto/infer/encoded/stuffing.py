@@ -75,7 +75,10 @@ def _candidates(turns: Sequence[bytes]) -> Iterator[Stuffing]:
         is_marked_twice = opener and closer and encoding != "cobs"  # zeros are everywhere
         for header in range(_LONGEST_HEADER + 1 if is_marked_twice else 1):
             if sum(turn.startswith(opener, header) for turn in turns) >= _LEAST_SHARE * len(turns):
-                yield from (Stuffing(encoding, opener, closer, header, size) for size in _TRAILERS[: 4 if is_marked_twice else 1])
+                yield from (
+                    Stuffing(encoding, opener, closer, header, size)
+                    for size in _TRAILERS[: 4 if is_marked_twice else 1]
+                )
 
 
 def _evidence(stuffing: Stuffing, turns: Sequence[bytes]) -> float:

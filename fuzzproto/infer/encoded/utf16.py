@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice, product
 
-from fuzzproto.infer.encoded.region import Region, plainness, prefix_codec
+from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.encodings import decoded
 from fuzzproto.session.model import Kind, Length
@@ -12,25 +12,28 @@ from fuzzproto.session.model import Kind, Length
 _RUN = re.compile(rb"(?:[\t\r\n -~\xc0-\xfe]\0){3,}")
 _MOST_RUNS = 200
 _LEAST_BITS = 5.0
-_FURTHEST = 32  # characters outside Latin-1 that are looked for on either side of a run
+_FURTHEST = 16  # characters outside Latin-1 that are looked for on either side of a run
 
 
 def utf16_regions(data: bytes) -> Iterator[Region]:
     taken = 0
     for run in islice(_RUN.finditer(data), _MOST_RUNS):
         start, end = run.span()
-        if start < taken or plainness(run[0][::2]) < _LEAST_BITS - 3:
+        if start < taken or plainness(run[0][::2]) < _LEAST_BITS - PREFIX_BITS:
             continue
         # Shifted by a byte, text in one order is text in the other, so only its ends tell them apart.
-        guesses = [("utf-16le", start, end), ("utf-16be", start - 1, end + 1), ("utf-16be", start - 1, end - 1)]
-        guesses += [("utf-16be", start + 1, end + 1)]
-        region = _counted(data, start, end, taken) or max(
-            (region for name, first, last in guesses if (region := _text(data, name, first, last, taken))),
-            key=lambda region: plainness(region.plain),
-        )
-        if plainness(region.plain) >= _LEAST_BITS - 3 * bool(character_length(data, region)):
-            taken = region.end
-            yield region
+        places = [(start, end), (start - 1, end + 1), (start - 1, end - 1), (start + 1, end + 1)]
+        scored = [
+            (_evidence(region.plain) + bonus, region)
+            for bonus, own in ((0.0, places), (2 * PREFIX_BITS, _counted_places(data, start, end)))
+            for first, last in own
+            if first >= taken
+            and (region := _text(data, "utf-16be" if (first - start) % 2 else "utf-16le", first, last))
+        ]
+        bits, best = max(scored, key=lambda each: each[0])
+        if bits >= _LEAST_BITS:
+            taken = best.end
+            yield best
 
 
 def character_length(data: bytes, region: Region) -> FieldRange | None:
@@ -42,20 +45,23 @@ def character_length(data: bytes, region: Region) -> FieldRange | None:
     return None
 
 
-def _counted(data: bytes, start: int, end: int, floor: int) -> Region | None:
-    """The text around a run whose size stands in front of it. That number may look like a character itself."""
-    found = []
-    for first, unit in product(range(max(floor, start - _FURTHEST, 1), start + 3), (1, 2)):
-        for size in {data[first - 1] * unit, *(data[first - back] * unit for back in (2, 4) if back <= first)}:
-            name = "utf-16be" if (first - start) % 2 else "utf-16le"
+def _counted_places(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The ranges around a run whose size stands in front of them. That number may look like a character itself."""
+    for first, unit in product(range(max(1, start - 2 * _FURTHEST), start + 3), (1, 2)):
+        for size in {data[first - back] * unit for back in (1, 2, 4) if back <= first}:
             last = first + size - 2 * (data[first + size - 2 : first + size] == b"\0\0")
-            is_around = end - 3 <= last <= end + 2 * _FURTHEST and prefix_codec(data, first, size // unit)
-            if is_around and (region := _text(data, name, first, last, floor)):
-                found.append(region)
-    return max(found, key=lambda region: plainness(region.plain.decode().encode("ascii", "ignore")), default=None)
+            if end - 3 <= last <= end + 2 * _FURTHEST and prefix_codec(data, first, size // unit):
+                yield first, last
 
 
-def _text(data: bytes, name: str, start: int, end: int, floor: int) -> Region | None:
-    plain = decoded(name, data[start:end]) if floor <= start < end <= len(data) else None
+def _text(data: bytes, name: str, start: int, end: int) -> Region | None:
+    plain = decoded(name, data[start:end]) if start < end <= len(data) else None
     is_text = plain and plain.translate(None, b"\t\r\n").decode().isprintable()
     return Region(start, end, name, plain) if plain and is_text else None
+
+
+def _evidence(plain: bytes) -> float:
+    """Most pairs of random bytes are a character of some large script, but few are a letter of an alphabet."""
+    foreign = [char for char in plain.decode() if not char.isascii()]
+    ascii_part = plain.decode().encode("ascii", "ignore")
+    return plainness(ascii_part) + sum(1 if char.isalpha() and char < "\u0700" else -4 for char in foreign)
