@@ -11,12 +11,14 @@ from fuzzproto.infer.text_lengths import body_length, prefixed_values
 from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.infer.typed.claim import claim_typed
+from fuzzproto.infer.typed.detect import TypedProfile
 from fuzzproto.session.model import Count, Kind, Length
 from fuzzproto.session.numbers import U8, Codec
 
 _MAX_DEPTH = 8
 _MOST_STRINGS = 100
 _SHORT_FIELD = 4
+_NO_FORMATS = TypedProfile()
 _PRINTABLE_RUN = re.compile(rb"[\w/{\[<][\x20-\x7e]{3}[\t\r\n\x20-\x7e]*")
 _WORDS = re.compile(
     rb"[a-z]{4}|[A-Z]{4}|[0-9]{4}|[a-z]{3}[ ./=:]"
@@ -31,6 +33,7 @@ class ContentParser:
     encoding: EncodingProfile | None  # None skips the costly search for lengths in binary data
     labels: Container[bytes] = ()
     depth: int = 0
+    typed: TypedProfile = _NO_FORMATS
 
     def parse_message(self, start: int, end: int) -> None:
         """Parses a whole message. `start` and `end` enclose its contents, between the envelope's header and trailer."""
@@ -46,7 +49,7 @@ class ContentParser:
         (self if end - start > _SHORT_FIELD else replace(self, encoding=None))._parse_value(start, end)
 
     def _parse(self, start: int, end: int, anchored: bool = True) -> None:
-        if self.encoding and claim_typed(self.field_map, start, end, self.parse_field, is_message=self.depth == 0):
+        if self.encoding and claim_typed(self.field_map, start, end, self.parse_field, self.depth == 0, self.typed):
             return
         data = self.field_map.data
         stop = text_end(data, start, end)

@@ -210,16 +210,16 @@ class FieldMap:
     def build(self) -> tuple[Token, ...]:
         groups = nested([group for group in self._groups if self._can_cut(group.start) and self._can_cut(group.end)])
         cuts = self._cuts.union(*(group.bounds for group in groups))
+        typed = {group.bounds: group.typed for group in self._groups if group.typed}
         by_range = {
             group.bounds: group
             for group in groups
-            if group.bounds != (0, self.size) or group.origin or group.name or group.typed
+            if group.bounds != (0, self.size) or group.origin or group.name or group.bounds in typed
         }
         by_range |= {leaf.bounds: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
         by_range |= self.leaves
-        for group in self._groups:  # a leaf or an earlier group may have the bounds of a typed value
-            if group.typed and group.bounds in by_range:
-                by_range[group.bounds] = by_range[group.bounds]._replace(typed=group.typed)
+        for bounds in typed.keys() & by_range.keys():  # a leaf or an earlier group may have a typed value's bounds
+            by_range[bounds] = by_range[bounds]._replace(typed=typed[bounds])
         for bounds in self._names.keys() & by_range.keys():
             by_range[bounds] = by_range[bounds]._replace(name=self._names[bounds])
         fields, layers = [*by_range.values(), *self._empty_padding.values()], dict(self.layers)

@@ -13,12 +13,16 @@ from fuzzproto.infer.terminators import find_terminator, split_turn
 from fuzzproto.infer.text_lengths import body_length, label_before
 from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.infer.typed.ber import BER
+from fuzzproto.infer.typed.detect import TypedProfile, learn_bare_format, learn_formats
 from fuzzproto.session.model import Length, Side
+from fuzzproto.session.numbers import Codec
 
 _TURNS_SEEN = 2000
 _SAMPLE = 24
 _ENCODING_SAMPLE = 12
 _LONGEST_TERMINATOR = 2
+_BER_FRAMING = Framing(1, Codec("ber"), 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class ProtocolProfile:
     suffix: int = 0  # how many bytes end every message alike
     header_cuts: tuple[int, ...] = ()
     encoding: EncodingProfile = field(default_factory=EncodingProfile)
+    typed: TypedProfile = field(default_factory=TypedProfile)
 
     def split(self, data: bytes) -> list[int]:
         """The end of each message in a turn. What no rule explains stays one message."""
@@ -74,7 +79,9 @@ def learn_profiles(flows: Sequence[Flow], effort: float = 1.0) -> dict[Side, Pro
     }
     checksums = learn_checksums(messages, {side: _length_offsets(profiles[side].framing) for side in Side}, effort)
     profiles = {side: _with_checksum_and_constants(profiles[side], messages[side], *checksums[side]) for side in Side}
-    payloads = [payload for side in Side for payload in _binary_payloads(messages[side], profiles[side])]
+    profiles = _with_formats(profiles, messages)
+    untyped = [side for side in Side if not profiles[side].typed.usual]
+    payloads = [payload for side in untyped for payload in _binary_payloads(messages[side], profiles[side])]
     encoding = learn_encoding(
         _sample(payloads, _ENCODING_SAMPLE),
         shared.codec.form if shared and shared.codec.is_fixed and shared.codec.width > 1 else None,
@@ -91,6 +98,9 @@ def _sample(items: Sequence[bytes], most: int = _SAMPLE) -> list[bytes]:
 
 
 def _splitting_profile(turns: list[bytes], datagrams: bool, shared: Framing | None) -> ProtocolProfile:
+    if typed := learn_bare_format(turns):  # then any other framing or terminator fits only by chance
+        is_framed = typed.usual is BER and all(_BER_FRAMING.split(turn)[-1:] == [len(turn)] for turn in turns)
+        return ProtocolProfile(datagrams, _BER_FRAMING if is_framed else None, typed=typed)
     fits = shared and sum(bool(shared.split(turn, 1)) for turn in turns) * 2 > len(turns)
     framing = shared if fits else find_framing(turns, datagrams)
     bodies = ((turn, body_length(turn, 0, len(turn))) for turn in turns)
@@ -118,6 +128,23 @@ def _with_checksum_and_constants(
     constant = [len({message[at : at + 1] for message in messages}) == 1 for at in range(header)]
     cuts = tuple(at for at in range(1, header) if all(constant[:at]) and not constant[at])
     return replace(profile, suffix=suffix, header_cuts=cuts)
+
+
+def _with_formats(
+    profiles: dict[Side, ProtocolProfile], messages: dict[Side, list[bytes]]
+) -> dict[Side, ProtocolProfile]:
+    """Typed values that end alike are still no trailer, so a side with a usual format has no suffix."""
+    whole = {side: replace(profiles[side], suffix=0) for side in Side}
+    payloads = {side: list(_binary_payloads(messages[side], whole[side])) for side in Side}
+    shared = learn_formats(_sample([*payloads[Side.CLIENT], *payloads[Side.SERVER]]))
+
+    def completed(side: Side) -> ProtocolProfile:
+        if whole[side].typed.usual:
+            return whole[side]
+        typed = shared if shared.usual else learn_formats(payloads[side])
+        return replace(whole[side] if typed.usual else profiles[side], typed=typed)
+
+    return {side: completed(side) for side in Side}
 
 
 def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[bytes]:

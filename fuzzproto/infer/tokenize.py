@@ -57,7 +57,10 @@ class Tokenizer:
         for field_map, sender, content in zip(field_maps, senders, contents, strict=True):
             profile = self._profiles[sender]
             parser = ContentParser(
-                field_map, profile.encoding if searched[sender] < _SEARCHED_PER_FLOW else None, profile.labels
+                field_map,
+                profile.encoding if searched[sender] < _SEARCHED_PER_FLOW else None,
+                profile.labels,
+                typed=profile.typed,
             )
             parser.parse_message(*content)
             searched[sender] += min(len(field_map.data), SEARCH_LIMIT)

@@ -30,6 +30,7 @@ class FieldInfo(NamedTuple):
     name: str
     encoding: str = ""  # of a group, whose `data` is then its encoded bytes
     typed: str = ""
+    is_outermost: bool = False  # a typed value that no other value of its format holds
 
 
 class FieldSite(NamedTuple):
@@ -151,10 +152,18 @@ def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> 
             name=token.name,
             encoding=token.encoding,
             typed=token.typed,
+            is_outermost=_is_outermost(flat, token),
         )
         sites.append(FieldSite(number, info, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
     return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
+
+
+def _is_outermost(flat: FlatMessage, token: Token) -> bool:
+    holder = flat.parents.get(token.id) if token.typed else None
+    while holder and holder.typed != token.typed:
+        holder = flat.parents.get(holder.id)
+    return bool(token.typed) and not holder
 
 
 def _is_alias(flat: FlatMessage, token: Token) -> bool:

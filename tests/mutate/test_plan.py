@@ -114,7 +114,11 @@ def test_sessions_are_spliced():
 
 def test_every_leg_and_heuristic_comes_early():
     early = list(islice(plan([LOGIN, BINARY]).cases(), 60))
-    assert {case.heuristic for case in early} == {*HEURISTICS, "size-sweep"} - {"dictionary", "plain-before-tls"}
+    assert {case.heuristic for case in early} == {*HEURISTICS, "size-sweep"} - {
+        "dictionary",
+        "plain-before-tls",
+        "change-type",
+    }
     assert {(case.session, case.leg) for case in early[:10]} == {(0, 0), (0, 2), (0, 4), (1, 0)}
 
 

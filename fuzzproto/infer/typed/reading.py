@@ -12,7 +12,7 @@ from fuzzproto.session.numbers import Codec
 
 MOST_VALUES = 1000  # in one range; what follows them stays unsplit
 DEEPEST = 20
-_HOPELESS = -12  # bits
+HOPELESS = -12  # bits
 
 
 class NotInFormatError(Exception):
@@ -30,6 +30,7 @@ class Reading:
     format: str
     values_left: int = MOST_VALUES
     bits: float = 0
+    previous_key: int = 0  # in a format whose values have keys in a usual order
     leaves: list[FieldRange] = field(default_factory=list)
     groups: list[tuple[int, int, str]] = field(default_factory=list)  # each with its `typed`
     strings: list[Bounds] = field(default_factory=list)  # text and bytes, on which the format has no more to say
@@ -42,7 +43,7 @@ class Reading:
         """Counts one more value, with its evidence."""
         self.values_left -= 1
         self.bits += bits
-        if self.bits < _HOPELESS:
+        if self.bits < HOPELESS:
             raise NotInFormatError
 
     def is_text(self, start: int, end: int) -> bool:

@@ -1,6 +1,6 @@
 """Every heuristic by name, likeliest first."""
 
-from fuzzproto.mutate.heuristics import integers, overflows, sequence, strings, syntax, timing
+from fuzzproto.mutate.heuristics import integers, overflows, sequence, strings, syntax, timing, type_changes
 from fuzzproto.mutate.heuristics.base import Heuristic
 
 _ALL: tuple[Heuristic, ...] = (
@@ -8,6 +8,7 @@ _ALL: tuple[Heuristic, ...] = (
     overflows.LONG_RUN,
     integers.INTEGER,
     integers.WRONG_LENGTH,
+    type_changes.CHANGE_TYPE,
     strings.FORMAT_STRING,
     strings.EMPTY,
     overflows.EXACT_SIZE,

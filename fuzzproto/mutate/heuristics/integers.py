@@ -36,6 +36,7 @@ _NOT_INTEGERS = (
     b"--1",
 )
 _FLOATS = (float("nan"), float("inf"), float("-inf"), 3.4e38)
+_TYPED_FORMS = ("ber-int", "cbor", "msgpack")  # with these, every value stays well-formed
 _STEPS = (1, -1, 2, -2, 4, -4, 8, 16, 256)
 
 
@@ -44,6 +45,8 @@ def _limits(codec: Codec) -> tuple[Change, ...]:
     values = [codec.encode(limit) for limit in _LIMITS if codec.largest is None or abs(limit) <= codec.largest]
     if codec.is_text:
         values += _NOT_INTEGERS
+    elif codec.form.startswith(_TYPED_FORMS):
+        values += [codec.encode(limit) for limit in (codec.largest or 2**1024, codec.least)]
     elif not codec.is_fixed:
         values += [b"\x80", b"\xff" * 4, b"\xff" * 12 + b"\x01", b"\x84\xff\xff\xff\xff", b"\x88" + b"\xff" * 8]
     elif codec.width in (4, 8):
