@@ -66,7 +66,8 @@ class Tokenizer:
                     if self._plain_parsed > _MOST_PLAIN:
                         continue
                 encoding = profile.encoding if searched[layer.sender] < _SEARCHED_PER_FLOW else None
-                ContentParser(layer.field_map, encoding, profile.labels).parse_message(*layer.contents)
+                parser = ContentParser(layer.field_map, encoding, profile.labels, typed=profile.typed)
+                parser.parse_message(*layer.contents)
                 searched[layer.sender] += min(size, SEARCH_LIMIT)
 
 

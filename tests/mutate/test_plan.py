@@ -118,6 +118,7 @@ def test_every_leg_and_heuristic_comes_early():
         "dictionary",
         "plain-before-tls",
         "broken-encoding",
+        "change-type",
     }
     assert {(case.session, case.leg) for case in early[:10]} == {(0, 0), (0, 2), (0, 4), (1, 0)}
 
