@@ -1,25 +1,29 @@
 """When a clean session diverges, looks for the echoes that would repair it, and for those that break it."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from fuzzproto.calibrate.dry_run import DryRunResult, divergences, dry_run, has_died, slowest_wait
 from fuzzproto.execute.servers.context import PlayOptions, ServerContext
-from fuzzproto.infer.echo_tokens import add_echoes
+from fuzzproto.infer.echo_tokens import force_echoes
 from fuzzproto.infer.echoes import RepeatedValue
-from fuzzproto.infer.live_echoes import changed_ranges, uses_of
+from fuzzproto.infer.live_echoes import ChangingValue, changed_ranges, changing_values
 from fuzzproto.infer.revise import with_tokens
+from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
-from fuzzproto.session.model import Echo, Leg, Session, leaves, underived
+from fuzzproto.session.make_locator import plain_locator_of
+from fuzzproto.session.model import Echo, Leg, Session, Token, joined, leaves, underived
+from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import quoted
 from fuzzproto.transport.player_connection import Timing
 
 _SECONDS = 5.0  # after which no further revision is tried
-_MOST_ROUNDS = 6
-_MOST_TRIALS = 6  # in a round
+_MOST_ROUNDS = 12
+_MOST_TRIALS = 16  # in a round
 
 
 class EchoRepair(NamedTuple):
@@ -38,65 +42,95 @@ def repair_echoes(
         return EchoRepair(recording, first, changes)
     brisk = replace(timing, reply=context.settings.timeout or max(0.2, 10 * slowest_wait([first])))
 
+    # Waiting for the target to become idle is far quicker than a timeout, if it gives the same answers.
+    options = PlayOptions(brisk, idle_means_silence=context.local_process is not None, thorough=True)
+    if options.idle_means_silence and dry_run(context, recording, session, options).answered != first.answered:
+        options = PlayOptions(brisk, thorough=True)
+
     def play(candidate: Recording) -> tuple[list[DryRunResult], int]:
-        results = [dry_run(context, candidate, session, PlayOptions(brisk, thorough=True)) for _ in range(2)]
-        return results, len(divergences(candidate.replies[session], results[0], results))
+        results = [dry_run(context, candidate, session, options) for _ in range(2)]
+        return results, max(len(divergences(candidate.replies[session], result, results)) for result in results)
 
     results, fewest = play(recording)
     for _ in range(_MOST_ROUNDS):
-        for legs, change in islice(_revisions(recording, session, results), _MOST_TRIALS if fewest else 0):
-            if time.monotonic() > deadline:
-                return EchoRepair(recording, first, changes)
+        revisions = islice(_revisions(recording, session, results), _MOST_TRIALS if fewest else 0)
+        for legs, change in takewhile(lambda _: time.monotonic() < deadline, revisions):
             candidate = recording.with_legs(session, legs)
             trial, left = play(candidate)
             if left < fewest:
-                recording, results, fewest, first = candidate, trial, left, trial[0]
+                recording, results, fewest = candidate, trial, left
                 changes.append(change)
                 break
         else:
             break
+    if changes:
+        first = dry_run(context, recording, session, PlayOptions(brisk, thorough=True))
     return EchoRepair(recording, first, changes)
 
 
 def _revisions(
     recording: Recording, number: int, results: Sequence[DryRunResult]
 ) -> Iterator[tuple[tuple[Leg, ...], str]]:
+    """Likeliest first. The legs that the target already accepts stay as they are."""
     session = recording.sessions[number]
-    values = [uses for uses in _changing_values(recording, number, results) if add_echoes(session.legs, uses)]
-    choices = [[uses] for uses in values]
-    if len(values) > 1:  # all at once first, since a request may need two of them before it gets any further
-        choices.insert(0, values)
+    diverging = {each.leg for result in results for each in divergences(recording.replies[number], result, results)}
+    answered = (asked for asked, reply in recording.replies[number].items() if reply.first_leg < min(diverging))
+    accepted = max(answered, default=GREETING)
+    values = list(_changing_values(recording, number, results))
+    choices = [[value.uses] for value in values]
+    if len(likely := [value.uses for value in values if value.is_likely]) > 1:
+        choices.insert(0, likely)  # a request may need two of them before it gets any further
+    choices += [[[rival]] for value in values for rival in value.rivals if accepted < rival.leg < min(diverging)]
     for chosen in choices:
-        if legs := add_echoes(session.legs, [use for uses in chosen for use in uses]):
-            yield legs, "; ".join(_describe(session, uses) for uses in chosen)
+        uses = [use for uses in chosen for use in uses if use.leg > accepted]
+        legs = force_echoes(_without_uses(session.legs, uses), uses) if uses else None
+        if legs and legs != session.legs:
+            yield legs, "; ".join(_describe(recording.flat_legs[number], uses) for uses in chosen)
     ours = (session.legs[leg] for leg in session.sent_by(recording.side))
     for echo in dict.fromkeys(leaf.rule for leg in ours for leaf in leaves(leg.tokens) if isinstance(leaf.rule, Echo)):
         yield _without(session, echo), f"token {echo.token} of leg {echo.leg + 1} is not to be echoed"
 
 
+def _without_uses(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> list[Leg]:
+    """Takes away the echoes of these values that these legs have so far."""
+    changed = list(legs)
+    for use in uses:
+        source = FlatMessage(legs[use.source])
+        tokens = {source.leaves[source.leaf_at(at)].id for at in range(*use.origin)}
+        old = {Echo(use.source, token) for token in tokens}
+        changed[use.leg] = with_tokens(changed[use.leg], partial(_underived_if_among, old))
+    return changed
+
+
+def _underived_if_among(echoes: Container[Echo], token: Token) -> Token:
+    return underived(token) if isinstance(token.rule, Echo) and token.rule in echoes and not token.frozen else token
+
+
 def _without(session: Session, echo: Echo) -> tuple[Leg, ...]:
-    return tuple(
-        with_tokens(leg, lambda token: underived(token) if token.rule == echo and not token.frozen else token)
-        for leg in session.legs
-    )
+    return tuple(with_tokens(leg, partial(_underived_if_among, [echo])) for leg in session.legs)
 
 
-def _changing_values(
-    recording: Recording, session: int, results: Sequence[DryRunResult]
-) -> Iterator[list[RepeatedValue]]:
-    """For each value that is new in every reply, the places in which the recording repeats it."""
-    messages = [flat.recorded for flat in recording.flat_legs[session]]
+def _changing_values(recording: Recording, session: int, results: Sequence[DryRunResult]) -> Iterator[ChangingValue]:
+    flats = recording.flat_legs[session]
     for asked, reply in recording.replies[session].items():
         later = [move.leg for move in recording.clean[session] if move.leg > asked]
-        for start, end in changed_ranges(reply.example, [result.answer(asked) for result in results]):
-            for source, _ in reply.legs:  # a reply may consist of several legs
-                if 0 <= start < len(messages[source]):
-                    yield from filter(None, uses_of(messages, source, start, min(end, len(messages[source])), later))
-                start, end = start - len(messages[source]), end - len(messages[source])
+        live = [result.answer(asked) for result in results]
+        changed = changed_ranges(reply.example, live)
+        for source, flat in reply.legs if changed else ():  # a reply may consist of several legs
+            for layer in flat.layers.values():
+                own = changed
+                if layer.start:
+                    locator = plain_locator_of(flat, layer.holder)
+                    plain = [locator.find(each) or b"" for each in live]
+                    own = changed_ranges(joined(flat.tokens[layer.holder].children), plain)
+                yield from changing_values(flats, source, layer, own, later)
+            size = len(flat.recorded)
+            changed = [(max(0, start - size), end - size) for start, end in changed if end > size]
+            live = [each[size:] for each in live]
 
 
-def _describe(session: Session, uses: Sequence[RepeatedValue]) -> str:
+def _describe(flats: Sequence[FlatMessage], uses: Sequence[RepeatedValue]) -> str:
     source = uses[0].source
-    value = quoted(session.legs[source].data[slice(*uses[0].origin)], 24)
+    value = quoted(flats[source].expanded[slice(*uses[0].origin)], 24)
     legs = ", ".join(dict.fromkeys(str(use.leg + 1) for use in uses))
     return f"{value} in leg {source + 1} changes, and is echoed in leg {legs}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fuzzproto.calibrate.alternatives import with_alternatives
 from fuzzproto.calibrate.client import calibrate_client, external_client_profile
-from fuzzproto.calibrate.experiments import validate_inference
+from fuzzproto.calibrate.experiments.run import validate_inference
 from fuzzproto.calibrate.result import Calibration
 from fuzzproto.calibrate.server import calibrate_server
 from fuzzproto.execute.clients.context import ClientContext

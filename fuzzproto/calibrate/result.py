@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fuzzproto.calibrate.experiments.search import RelationSearch
+from fuzzproto.calibrate.experiments.trial import Trial
 from fuzzproto.execute.profile import Profile
 from fuzzproto.oracles.failure import Failure
 from fuzzproto.session.case import Case
+
+
+class UnfinishedSearch(NamedTuple):
+    search: RelationSearch
+    trial: Trial  # whose result it is waiting for
 
 
 class Calibration(NamedTuple):
@@ -13,3 +20,4 @@ class Calibration(NamedTuple):
     changes: Sequence[str] = ()  # to the sessions, in words
     confirmed: int = 0  # how many derived tokens the target was seen to check
     failures: Sequence[tuple[Case, Failure]] = ()  # trials that the target did not survive
+    unfinished: UnfinishedSearch | None = None

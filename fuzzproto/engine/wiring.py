@@ -48,6 +48,7 @@ from fuzzproto.process.affinity import CpuAffinity
 from fuzzproto.process.holdings import holdings
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.stages.base import QueueStage, Stage, StageContext
+from fuzzproto.stages.late_experiments import LateExperimentStage
 from fuzzproto.stages.registry import RunStages, make_stages
 from fuzzproto.store.records import Ending
 from fuzzproto.triage.backoff import CrashBackoff
@@ -76,9 +77,8 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
         context.plan.cases(resume.planned + job.shard.number, job.shard.workers) if job.engine_seed is None else ()
     )
     retries = QueueStage()  # the cases that a lock-out has kept from their mutation
-    stages = make_stages(
-        context, feedbacks, planned, job.inherited, [retries, *extra(context)], executor.plays_on_demand
-    )
+    others = [retries, *_late_experiments(target, context, channel.note), *extra(context)]
+    stages = make_stages(context, feedbacks, planned, job.inherited, others, executor.plays_on_demand)
     if stages.shared:
         stages.shared.take(resume.corpus)
 
@@ -155,6 +155,14 @@ def _stage_context(job: FuzzJob, target: PreparedTarget) -> StageContext:
         Random(random_seed),
         is_guided=job.mutates_corpus and instrumentation.feedback is not FeedbackKind.NONE,
     )
+
+
+def _late_experiments(target: PreparedTarget, context: StageContext, note: Callable[[str], None]) -> list[Stage]:
+    """Without feedback, a run plays its plan and nothing else."""
+    if not (unfinished := target.calibration.unfinished) or not context.is_guided:
+        return []
+    stage = LateExperimentStage(context, unfinished, target.executor.profile.recording, note)
+    return [stage, stage.repaired]
 
 
 def _feedbacks(kind: FeedbackKind, target: PreparedTarget) -> list[Feedback]:

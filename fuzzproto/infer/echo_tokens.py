@@ -7,6 +7,7 @@ from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.session.lost_echoes import without_lost_echoes
 from fuzzproto.session.model import Echo, Kind, Leg, Side, Token, walk
 from fuzzproto.session.render import FlatMessage
 
@@ -47,11 +48,25 @@ def add_echoes(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> tuple[Leg,
     return tuple(changed) if all(echo.token in ids[echo.leg] for echo in echoes) else None
 
 
+def force_echoes(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> tuple[Leg, ...] | None:
+    """Like `add_echoes`, but whatever else was guessed about those bytes gives way."""
+    changed = list(legs)
+    places = [(use.source, *use.origin) for use in uses] + [(use.leg, use.start, use.end) for use in uses]
+    for number, start, end in dict.fromkeys(places):
+        field_map = FieldMap.of(changed[number])
+        if not field_map.force(FieldRange(start, end, _kind_of(field_map.data, start, end))):
+            return None
+        changed[number] = replace(changed[number], tokens=field_map.build())
+    return add_echoes([replace(leg, tokens=without_lost_echoes(leg.tokens, changed)) for leg in changed], uses)
+
+
 def _isolate(field_map: FieldMap, start: int, end: int) -> bool:
     if leaf := field_map.leaves.get((start, end)):
         return not leaf.rule and not (leaf.origin and leaf.origin.frozen)
-    is_text = text_end(field_map.data, start, end) == end and field_map.data[start:end].isascii() and end - start > 4
-    is_text = is_text or text_end(field_map.data, max(0, start - 2), end) == end
-    return field_map.release(start, end) and field_map.claim(
-        FieldRange(start, end, Kind.STRING if is_text else Kind.BLOB)
-    )
+    kind = _kind_of(field_map.data, start, end)
+    return field_map.release(start, end) and field_map.claim(FieldRange(start, end, kind))
+
+
+def _kind_of(data: bytes, start: int, end: int) -> Kind:
+    is_long_text = text_end(data, start, end) == end and data[start:end].isascii() and end - start > 4
+    return Kind.STRING if is_long_text or text_end(data, max(0, start - 2), end) == end else Kind.BLOB

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from fuzzproto.infer.text_tokens import atoms, text_groups
 from fuzzproto.infer.token_tree import Bounds, FieldRange, build_tree, nested
-from fuzzproto.session.model import Kind, Leg, Length, Padding, Span, Token, walk
+from fuzzproto.session.model import Address, Calculated, Kind, Leg, Length, Padding, Port, Span, Token, walk
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
 
@@ -151,6 +151,42 @@ class FieldMap:
             is_text = leaf.origin and leaf.origin.is_text
             self._use[leaf.start : leaf.end] = bytes([_TEXT if is_text else _FREE]) * (leaf.end - leaf.start)
         self._cuts.difference_update(range(start + 1, end))
+        return True
+
+    def force(self, field: FieldRange) -> bool:
+        """Makes a field of a tokenized leg a leaf, in the place of the guesses that conflict with it.
+
+        Returns False if one of those is more than a guess.
+        """
+        bounds = (field.rule.first, field.rule.last) if isinstance(field.rule, Span) else ()
+        if any(field.start < at < field.end for at in bounds):
+            return False
+
+        def is_in_the_way(leaf: FieldRange) -> bool:
+            ends = (leaf.rule.first, leaf.rule.last) if isinstance(leaf.rule, Span) else ()
+            return (
+                (leaf.start < field.end and field.start < leaf.end)
+                or any(leaf.start < at < leaf.end for at in bounds)
+                or any(field.start < at < field.end for at in ends)
+            )
+
+        conflicts = list(filter(is_in_the_way, self.leaves.values()))
+        for leaf in conflicts:
+            is_inside = field.start <= leaf.start and leaf.end <= field.end
+            is_sure = isinstance(leaf.rule, Calculated | Port | Address) or (leaf.encoding and not is_inside)
+            if is_sure or (leaf.origin and leaf.origin.frozen):
+                return False
+        for leaf in conflicts:
+            del self.leaves[leaf.bounds]
+            is_text = leaf.origin and leaf.origin.is_text
+            self._use[leaf.start : leaf.end] = bytes([_TEXT if is_text else _FREE]) * (leaf.end - leaf.start)
+            if leaf.bounds == field.bounds and not (leaf.encoding or field.encoding):
+                field = field._replace(origin=leaf.origin, name=leaf.name)
+        for at, padding in list(self._empty_padding.items()):
+            if is_in_the_way(padding) or field.bounds == padding.bounds:
+                del self._empty_padding[at]
+        self._cuts.difference_update(range(field.start + 1, field.end))
+        self._put(field)
         return True
 
     def carve(self, start: int, end: int, name: str, as_leaf: bool) -> None:

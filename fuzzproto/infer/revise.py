@@ -1,16 +1,10 @@
 """Rewrites the tokens of a leg that is already tokenized, for instance after an experiment on the live target."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
 from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.model import Echo, Kind, Leg, Length, Span, Token, joined, underived, walk
-from fuzzproto.session.numbers import U8, Codec
-from fuzzproto.session.render import FlatMessage
-
-_CODECS = (*(Codec(form, width) for width in (4, 2) for form in ("be", "le")), U8)
-_FURTHEST = 64  # bytes between a length and the token that it may cover
+from fuzzproto.session.model import Echo, Kind, Leg, Span, Token, joined, underived, walk
 
 
 def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
@@ -36,7 +30,7 @@ def with_echoes_moved(leg: Leg, places: Mapping[int, int]) -> Leg:
 def with_leaf(leg: Leg, start: int, end: int) -> Leg:
     """Makes one leaf of a range, whatever was taken to be there."""
     field_map = FieldMap.of(leg)
-    if (start, end) in field_map.leaves:
+    if (leaf := field_map.leaves.get((start, end))) and not leaf.encoding:
         return leg
     field_map.carve(start, end, "", as_leaf=True)
     return replace(leg, tokens=field_map.build())
@@ -59,24 +53,3 @@ def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
         return replace(leaf, rule=replace(rule, first=first, last=last))
 
     return with_tokens(replace(leg, tokens=tuple(map(join, leg.tokens))), repointed)
-
-
-def with_missed_length(leg: Leg, token: int) -> Iterator[Leg]:
-    """Yields the leg with one more length field: one variant for each number before the token that could count it."""
-    flat = FlatMessage(leg)
-    data, (start, end) = flat.recorded, flat.extent(token)
-    ends = {offset for offset in flat.offsets if offset >= end}
-    for after in range(start, max(0, start - _FURTHEST), -1):
-        for codec in _CODECS:
-            at = after - codec.width
-            value = (codec.decode(data, at) or (0,))[0] if at >= 0 else 0
-
-            first = after if after + value in ends else 0
-            if value and (first or value in ends):
-                field_map = FieldMap.of(leg)
-                last = first + value
-                if field_map.release(at, after) and field_map.claim(
-                    FieldRange(at, after, Kind.LENGTH, codec, Length(first, last))
-                ):
-                    yield replace(leg, tokens=field_map.build())
-                    break

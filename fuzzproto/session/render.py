@@ -1,7 +1,7 @@
 """Turns a leg and its edits into bytes, computing derived tokens from the inside out."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate
@@ -120,6 +120,18 @@ class FlatMessage:
 
     def layer_of(self, at: int) -> Layer:
         return self._layer_list[bisect_right(self._layer_list, at, key=attrgetter("start")) - 1]
+
+    def leaf_at(self, offset: int) -> int:
+        """The leaf that holds this byte of `expanded`."""
+        return min(bisect_right(self.offsets, offset), len(self.leaves)) - 1
+
+    def places_of(self, offset: int) -> Iterator[tuple[Layer, tuple[int, int]]]:
+        """A byte of `expanded` in its own layer, and then the encoded group that holds it in each outer one."""
+        layer = self.layer_of(self.leaf_at(offset))
+        yield layer, (offset, offset + 1)
+        while layer.start:
+            group, layer = layer.holder, self.layer_of(self.spans[layer.holder][0])
+            yield layer, self.extent(group)
 
     def seen_from(self, at: int, start: int, end: int) -> tuple[int, int]:
         """A range of leaves, or else the encoded group that holds it in the layer of leaf `at`, if there is one."""

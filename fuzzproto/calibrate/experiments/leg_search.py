@@ -1,0 +1,313 @@
+"""Finds the reading of one leg with which the target accepts its values at other sizes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from fuzzproto.calibrate.experiments.probes import WORD, altered, grown, is_frozen, layer_growth, shrunk, test_points
+from fuzzproto.calibrate.experiments.trial import Experiment, Trial, TrialResult
+from fuzzproto.infer.checksums import possible_checksums
+from fuzzproto.infer.rivals.encodings import with_value_decoded, with_value_undecoded
+from fuzzproto.infer.rivals.lengths import LengthKnowledge, length_revisions
+from fuzzproto.infer.rivals.padding import padding_revisions
+from fuzzproto.infer.rivals.revision import Revision, cheapest_sets, removal, revised
+from fuzzproto.infer.token_tree import Bounds, FieldRange
+from fuzzproto.session.case import Move
+from fuzzproto.session.edits import Edit, Repeat, replace
+from fuzzproto.session.encodings import family_of
+from fuzzproto.session.model import Count, Kind, Leg, Length, Span, Token
+from fuzzproto.session.render import FlatMessage
+
+_LARGER_GROWTH = (6 * WORD, 17 * WORD, 38 * WORD)  # past 63, 127 and 255, where the formats of numbers part ways
+_MOST_FORMATS = 12  # rivals for one of those
+_MOST_REVISIONS = 16  # of one leg
+_MOST_CHECKSUMS = 4
+_SETS_PER_TRIAL = 8  # most sets of revisions are ruled out without one
+_GUESSED_BOUNDS = ("base64", "hex", "percent", "utf")
+
+
+class Reading(NamedTuple):
+    leg: Leg
+    flat: FlatMessage
+
+    @staticmethod
+    def of(leg: Leg) -> "Reading":
+        return Reading(leg, FlatMessage(leg))
+
+
+class LegSearch:
+    """`reading` is always the best so far. Values are named by an offset within them, which a revision leaves alone."""
+
+    def __init__(self, move: Move, leg: Leg, knowledge: LengthKnowledge, settled: set[tuple[object, ...]]) -> None:
+        """`settled` is shared by all legs: the rows of number formats that have been tried with larger values."""
+        self.move, self.reading = move, Reading.of(leg)
+        self.confirmed: set[Bounds] = set()  # the derived tokens that the target was seen to check
+        self.refused: list[int] = []  # values that may change, but that no reading has let grow
+        self._knowledge, self._settled = knowledge, settled
+        self._visited: set[int] = set()
+        self._observed: dict[int, list[Bounds]] = {}
+        self._free: dict[Bounds, bool] = {}  # whether the target takes any number there
+        self._tried: set[tuple[object, ...]] = set()
+        self._revisions = 0
+        self._has_free_value = False
+
+    @property
+    def _flat(self) -> FlatMessage:
+        return self.reading.flat
+
+    def check(self, most_trials: int) -> Experiment[None]:
+        """Tests the values that are still untested or refused. The search for each gets this many further trials."""
+        self._visited.difference_update(self.refused)
+        self.refused = []
+        while self._revisions < _MOST_REVISIONS:
+            point = next((point for point in test_points(self._flat) if point not in self._visited), None)
+            if point is None:
+                break
+            self._visited.add(point)
+            yield from self._check_value(point, most_trials)
+
+    def check_echoes_and_counts(self) -> Experiment[None]:
+        flat = self._flat
+        for echo in (flat.leaves[at] for at, _ in flat.echoes if not is_frozen(flat, flat.leaves[at].id)):
+            if not (yield from self._accepts(self.reading, Edit(echo.id, replace(echo.data)))):
+                self.confirmed.add(flat.extent(echo.id))
+        for count in (flat.leaves[item.at] for item in flat.computed if isinstance(item.rule, Count)):
+            assert isinstance(count.rule, Count)
+            if self._flat is flat and not is_frozen(flat, count.rule.last):
+                yield from self._check_count(count, count.rule.last)
+
+    def look_for_checksum(self, others: Sequence[bytes]) -> Experiment[bool]:
+        """If the target lets no byte of any value change, the recording may have been too short to show a checksum."""
+        points = test_points(self._flat)
+        if self._has_free_value or not points:
+            return False
+        for layer, _ in self._flat.places_of(points[0]):
+            start, end = self._flat.offsets[layer.start], self._flat.offsets[layer.end]
+            for field in islice(possible_checksums(self._flat.expanded[start:end], others), _MOST_CHECKSUMS):
+                rival = self._rival([field.shifted(start)], points[0])
+                if rival and (yield from self._accepts(rival, altered(rival.flat, points[0]))):
+                    self._adopt(rival, starts_over=True)
+                    return True
+        return False
+
+    def _check_value(self, point: int, most_trials: int) -> Experiment[None]:
+        result = yield self._trial(self.reading, grown(self._flat, point, 1))
+        if result is TrialResult.REFUSED and not (yield from self._grows(self.reading, point, WORD)):
+            if not (yield from self._accepts(self.reading, altered(self._flat, point))):
+                yield from self._find_encoding(point, only="deflate")  # otherwise it is a keyword, or the like
+                return
+            self._has_free_value = True
+            if not (yield from self._find_lengths(point, most_trials)):
+                self.refused.append(point)
+                return
+            if point not in self._visited:  # the layers have changed
+                return
+            result = yield self._trial(self.reading, grown(self._flat, point, 1))
+        self._has_free_value = True
+        if result is TrialResult.FAILED:
+            return
+        yield from self._confirm(point)
+        if result is TrialResult.REFUSED:
+            if (yield from self._find_encoding(point)):
+                return
+            yield from self._find_padding(point, most_trials)
+        yield from self._check_formats(point)
+
+    def _confirm(self, point: int) -> Experiment[None]:
+        """Sees which repairs the target needs, by leaving out each."""
+        flat, growth = self._flat, grown(self._flat, point, WORD)
+        derived = [flat.leaves[item.at] for item in flat.covering(growth.token) if isinstance(item.rule, Span)]
+        ignored = []
+        for token in derived:
+            if token.kind is Kind.PADDING or flat.extent(token.id) in self.confirmed:
+                continue
+            if (yield from self._accepts(self.reading, growth, Edit(token.id, replace(token.data)))):
+                ignored.append(token)
+            else:
+                self.confirmed.add(flat.extent(token.id))
+                self._knowledge.add_length(flat, token.id)
+        lengths = [flat.extent(token.id) for token in derived if token.kind is Kind.LENGTH]
+        if not ignored:
+            self._observed[point] = lengths
+        # One byte fits by chance now and then. Repairing it would change another value along with this one.
+        doubtful = (token for token in ignored if len(token.data) == 1 and not (token.name or token.frozen))
+        for token in doubtful if self.confirmed.intersection(lengths) else ():
+            is_free = yield from self._accepts(self.reading, Edit(token.id, replace(b"\xf7")))
+            if is_free and (rival := self._rival([removal(0, flat.extent(token.id)).field], point)):
+                self._adopt(rival)
+                return
+
+    def _check_count(self, count: Token, element: int) -> Experiment[None]:
+        bounds, unrepaired = self._flat.extent(count.id), Edit(count.id, replace(count.data))
+        is_accepted = yield from self._accepts(self.reading, Edit(element, Repeat(2)))
+        is_ignored = yield from self._accepts(self.reading, Edit(element, Repeat(2)), unrepaired)
+        if is_accepted and not is_ignored:
+            self.confirmed.add(bounds)
+        elif is_ignored and not is_accepted and not count.frozen:
+            is_wrong = yield from self._accepts(self.reading, Edit(element, Repeat(0)), unrepaired)
+            if is_wrong and (leg := revised(self.reading.leg, [removal(0, bounds).field])):
+                self._adopt(Reading.of(leg))
+
+    def _find_lengths(self, point: int, most_trials: int) -> Experiment[bool]:
+        if rival := (yield from self._search(self.reading, point, WORD, most_trials)):
+            self._adopt(rival)
+            return True
+        holder = self._flat.tokens[self._flat.layer_of(self._flat.leaf_at(point)).holder]
+        if family_of(holder.encoding) not in _GUESSED_BOUNDS:
+            return False
+        start, end = self._flat.extent(holder.id)
+        base, point = Reading.of(with_value_undecoded(self.reading.leg, holder.id)), (start + end) // 2
+        observed, self._observed = self._observed, {}
+        if (yield from self._grows(base, point, WORD)):
+            rival = base
+        elif not (rival := (yield from self._search(base, point, WORD, most_trials))):
+            self._observed = observed
+            return False
+        self._adopt(rival, starts_over=True)
+        return True
+
+    def _check_formats(self, point: int) -> Experiment[None]:
+        """Formats that write a small number alike differ on a large one."""
+        for size in _LARGER_GROWTH:
+            lengths = self._lengths_around(point)
+            codecs = [self._flat.tokens[token].codec for token in lengths.values()]
+            formats = (*codecs, len(self._knowledge.formats))  # whatever is learned calls for another try
+            if all(codec and codec.is_text for codec in codecs) or (size, *formats) in self._settled:
+                continue
+            result = yield self._trial(self.reading, grown(self._flat, point, size))
+            if result is TrialResult.REFUSED:
+                rival = yield from self._search(self.reading, point, size, _MOST_FORMATS, only=list(lengths))
+                if not rival:  # the value may have a limit, or the length no room
+                    self._settled.update((larger, *formats) for larger in _LARGER_GROWTH if larger >= size)
+                    return
+                self._adopt(rival)
+                for token in self._lengths_around(point).values():
+                    self._knowledge.add_length(self._flat, token)
+            elif result is TrialResult.FAILED:
+                self._settled.update((larger, *formats) for larger in _LARGER_GROWTH if larger >= size)
+                return
+            else:
+                self._settled.add((size, *formats))
+
+    def _search(
+        self, base: Reading, point: int, size: int, most_trials: int, only: Sequence[Bounds] | None = None
+    ) -> Experiment[Reading | None]:
+        """Tries sets of other lengths. With `only`, it tries other formats for just these."""
+        growth = layer_growth(base.flat, point, grown(base.flat, point, size))
+        revisions = length_revisions(base.flat, point, growth, self._observed, self._knowledge, only)
+        for chosen in self._untried(base, point, size, revisions, most_trials):
+            if len(chosen) > 1 and only is None and not (yield from self._are_checked(base, chosen)):
+                continue
+            if not (rival := self._rival([each.field for each in chosen], point, base)):
+                continue
+            result = yield self._trial(rival, grown(rival.flat, point, size))
+            # Only a large value is likelier to have done the harm than a wrong length is.
+            if result is TrialResult.FAILED and only is not None:
+                return rival
+            if result is TrialResult.ACCEPTED and (yield from self._holds(base, rival, chosen, point, size)):
+                return rival
+            if (most_trials := most_trials - 1) <= 0:
+                break
+        return None
+
+    def _untried(
+        self, base: Reading, point: int, size: int, revisions: Sequence[Revision], most_trials: int
+    ) -> Iterator[list[Revision]]:
+        context = (point, size, *(item.at for item in base.flat.computed), self._revisions)
+        useful = [each for each in revisions if not (each.field.rule and self._free.get(each.field.bounds))]
+        keyed = ((chosen, (*context, frozenset(each.field for each in chosen))) for chosen in cheapest_sets(useful))
+        for chosen, key in islice(
+            (each for each in keyed if each[1] not in self._tried), _SETS_PER_TRIAL * most_trials
+        ):
+            self._tried.add(key)
+            yield chosen
+
+    def _are_checked(self, base: Reading, chosen: Iterable[Revision]) -> Experiment[bool]:
+        """A number that may be anything is no length that the target needs. One trial rules out all sets with it."""
+        for field in (each.field for each in chosen if each.field.rule):
+            if field.bounds not in self._free and (
+                leg := revised(base.leg, [field._replace(kind=Kind.NUMBER, rule=None)])
+            ):
+                probe = Reading.of(leg)
+                number = probe.flat.leaves[probe.flat.leaf_at(field.start)]
+                other = field.codec.shifted(number.data, WORD) if field.codec else b""
+                self._free[field.bounds] = yield from self._accepts(probe, Edit(number.id, replace(other)))
+            if self._free.setdefault(field.bounds, True):
+                return False
+        return True
+
+    def _holds(
+        self, base: Reading, rival: Reading, chosen: Sequence[Revision], point: int, size: int
+    ) -> Experiment[bool]:
+        """One accepted message may be luck, or a target that ignores what follows a value."""
+        if (yield self._trial(rival, grown(rival.flat, point, size + WORD))) is TrialResult.REFUSED:
+            return False
+        if (yield from self._accepts(base, grown(base.flat, point, size))):
+            return False
+        if all(each.field.rule for each in chosen):
+            return True
+        for edit in shrunk(rival.flat, point):
+            if (yield from self._accepts(rival, edit)):
+                return True
+        return False
+
+    def _find_encoding(self, point: int, only: str = "") -> Experiment[bool]:
+        for leg, (start, _) in with_value_decoded(self.reading.leg, point):
+            rival = Reading.of(leg)
+            group = rival.flat.leaves[rival.flat.leaf_at(start)]
+            inner = rival.flat.offsets[rival.flat.layers[group.id].start]
+            if only not in ("", group.encoding) or not (yield from self._grows(rival, inner, WORD)):
+                continue
+            for size in (1, 2) if not only else ():
+                if not (yield from self._grows(rival, inner, size)):
+                    break
+            else:
+                self._adopt(rival, starts_over=True)
+                return True
+        return False
+
+    def _find_padding(self, point: int, most_trials: int) -> Experiment[None]:
+        """The value grows by whole words only. An inner and an outer padding may both be missing."""
+        alignment = WORD
+        while alignment > 2 and (yield from self._grows(self.reading, point, alignment // 2)):
+            alignment //= 2
+        for alignment in (alignment, *(other for other in (4, 2, WORD) if other != alignment)):  # noqa: B020
+            revisions = padding_revisions(self._flat, point, alignment)
+            for chosen in islice(cheapest_sets(revisions), max(len(revisions), most_trials)):
+                if not (rival := self._rival([each.field for each in chosen], point)):
+                    continue
+                for size in range(1, WORD):
+                    if not (yield from self._grows(rival, point, size)):
+                        break
+                else:
+                    self._adopt(rival)
+                    return
+
+    def _lengths_around(self, point: int) -> dict[Bounds, int]:
+        flat = self._flat
+        around = flat.covering(flat.leaves[flat.leaf_at(point)].id)
+        tokens = (flat.leaves[item.at] for item in around if isinstance(item.rule, Length))
+        return {flat.extent(token.id): token.id for token in tokens if not token.frozen}
+
+    def _rival(self, fields: Sequence[FieldRange], point: int, base: Reading | None = None) -> Reading | None:
+        """None also if the offset would no longer be in a plain value."""
+        leg = revised((base or self.reading).leg, fields)
+        rival = Reading.of(leg) if leg else None
+        return rival if rival and not rival.flat.leaves[rival.flat.leaf_at(point)].rule else None
+
+    def _adopt(self, rival: Reading, starts_over: bool = False) -> None:
+        """Offsets mean something else once the layers have changed."""
+        if starts_over:
+            self._visited, self._observed, self._free, self.refused = set(), {}, {}, []
+            self.confirmed = {bounds for bounds in self.confirmed if bounds[1] <= len(rival.flat.recorded)}
+        self.reading = rival
+        self._revisions += 1
+
+    def _grows(self, reading: Reading, point: int, size: int) -> Experiment[bool]:
+        return self._accepts(reading, grown(reading.flat, point, size))
+
+    def _accepts(self, reading: Reading, *edits: Edit) -> Experiment[bool]:
+        return (yield self._trial(reading, *edits)) is TrialResult.ACCEPTED
+
+    def _trial(self, reading: Reading, *edits: Edit) -> Trial:
+        return Trial(self.move, reading.leg, edits)

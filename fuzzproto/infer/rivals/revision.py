@@ -1,0 +1,60 @@
+"""A change to the relations of a tokenized leg."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.token_tree import Bounds, FieldRange
+from fuzzproto.session.model import Kind, Leg, Length
+from fuzzproto.session.render import FlatMessage
+
+
+class Revision(NamedTuple):
+    """A field that takes the place of whatever was read there. Without a rule, it only takes a relation away."""
+
+    cost: float  # roughly in bits, how unlikely it is
+    field: FieldRange
+
+
+def removal(cost: float, bounds: Bounds) -> Revision:
+    return Revision(cost, FieldRange(*bounds, Kind.BLOB))
+
+
+def revised(leg: Leg, fields: Sequence[FieldRange]) -> Leg | None:
+    """None if a field cannot be put in, or the leg would no longer give its recorded bytes."""
+    field_map = FieldMap.of(leg)
+    for field in fields:
+        if not field.rule and (leaf := field_map.leaves.get(field.bounds)) and leaf.codec:
+            field = leaf._replace(kind=Kind.NUMBER, rule=None)
+        if not field_map.force(field):
+            return None
+        if isinstance(field.rule, Length) and field.rule.first == field.end:
+            field_map.group(field.start, field.rule.last)
+            field_map.group(field.end, field.rule.last)
+    changed = replace(leg, tokens=field_map.build())
+    flat = FlatMessage(changed)
+    return changed if flat.resolve() == flat.pieces else None
+
+
+def cheapest_sets(revisions: Sequence[Revision]) -> Iterator[list[Revision]]:
+    """Every set of revisions that do not overlap, in the order of its total cost."""
+    ordered = sorted(revisions, key=lambda revision: revision.cost)
+    heap: list[tuple[float, tuple[int, ...]]] = [(first.cost, (0,)) for first in ordered[:1]]
+    while heap:
+        cost, chosen = heapq.heappop(heap)
+        members, following = [ordered[at] for at in chosen], chosen[-1] + 1
+        is_possible = not any(overlap(one.field.bounds, other.field.bounds) for one, other in combinations(members, 2))
+        if following < len(ordered):
+            step = ordered[following].cost
+            heapq.heappush(heap, (cost - members[-1].cost + step, (*chosen[:-1], following)))
+            if is_possible:
+                heapq.heappush(heap, (cost + step, (*chosen, following)))
+        if is_possible:
+            yield members
+
+
+def overlap(one: Bounds, other: Bounds) -> bool:
+    return one[0] < other[1] and other[0] < one[1]
