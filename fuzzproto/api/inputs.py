@@ -33,11 +33,22 @@ class InputOptions:
     grammar: str | None = None
     rule_weights: Mapping[str, float] = field(default_factory=dict)
     keylog: str | None = None
+    decode_as: str | None = None  # a model, or one of tshark's protocols
+
+    def chosen_model(self, transport: TransportType) -> str | None:
+        """The model that `decode_as` names, if that is for this transport."""
+        name = self.decode_as
+        is_model = name and name in self.extensions.model_names()
+        return name if name and is_model and self.extensions.model(name).transport == transport else None
 
     @staticmethod
     def of(settings: Settings, side: Side = Side.CLIENT) -> "InputOptions":
         if settings.flow and settings.port:
             raise JobError("give either --flow or --port, not both")
+        if settings.decode_as is not None and settings.no_dissect:
+            raise JobError("give either --decode-as or --no-dissect, not both")
+        if settings.decode_as == "":
+            raise JobError("--decode-as needs the name of a protocol, such as mqtt")
         service = None
         if port := settings.port:
             service = Service(port.number, TransportType(port.transport) if port.transport else None)
@@ -51,6 +62,7 @@ class InputOptions:
             settings.grammar,
             weights,
             settings.keylog,
+            settings.decode_as,
         )
 
 

@@ -11,6 +11,7 @@ from typing import BinaryIO, Protocol
 
 from fuzzproto.api.export import create_private
 from fuzzproto.api.inputs import Conversation, InputOptions
+from fuzzproto.api.protocol_readers import check_decode_as
 from fuzzproto.api.proxy_log import ProxyLog
 from fuzzproto.api.related import all_ties
 from fuzzproto.api.seeds import joined_sessions
@@ -22,7 +23,7 @@ from fuzzproto.capture.write import PcapFile
 from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 from fuzzproto.session.dump import dump_sessions
-from fuzzproto.session.model import Side
+from fuzzproto.session.model import Side, TransportType
 from fuzzproto.transport.base import Transport
 from fuzzproto.transport.ether import Ether
 from fuzzproto.transport.ip import IpTransport
@@ -44,9 +45,10 @@ class RecordingDisplay(Protocol):
 TrafficSource = Callable[[BinaryIO, Flag, RecordingDisplay], None]
 
 
-def record(source: TrafficSource, out: Path, dissect: bool, display: RecordingDisplay) -> int:
+def record(source: TrafficSource, out: Path, options: InputOptions, display: RecordingDisplay) -> int:
     """Writes a pcap or a session file, by the name's ending. Returns the number of conversations."""
     is_capture = out.suffix.lower() in _CAPTURE_SUFFIXES
+    check_decode_as(options, (TransportType.TCP, TransportType.UDP))
     with create_private(out) as file, _until_interrupted() as stop:
         memory = BytesIO()
         try:
@@ -71,7 +73,11 @@ def record(source: TrafficSource, out: Path, dissect: bool, display: RecordingDi
         if len({item.service for item in services}) > 1:
             display.note("the recording holds several services; choose one with --port when you use it")
         if not is_capture:
-            sessions = joined_sessions(services, found + empty, ties, InputOptions(dissect=dissect), display.note)
+            try:
+                sessions = list(joined_sessions(services, found + empty, ties, options, display.note))
+            except JobError as error:  # a recording is worth more than its --decode-as
+                display.note(str(error))
+                sessions = list(joined_sessions(services, found + empty, ties, InputOptions(), display.note))
             file.write(dump_sessions(sessions).encode())
     return len(found)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from fuzzproto.api.grammars import is_grammar, with_grammar
 from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, is_model, read_input
+from fuzzproto.api.protocol_readers import SAMPLED_FLOWS, ProtocolReaders
 from fuzzproto.api.related import chosen_with_ties, members
 from fuzzproto.api.sampling import MOST_FLOWS, sample
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
-from fuzzproto.extend.model import Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.channels.groups import FlowTies
@@ -22,7 +22,6 @@ from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
 
 _FULLY_SEARCHED = 4  # services; more than these share the same amount of work
-_SAMPLED = 200  # conversations, to recognise a model by
 
 
 class Inputs(NamedTuple):
@@ -67,7 +66,7 @@ def joined_sessions(
     spoken = [item for item in needed.values() if not item.is_empty]
     teaching = [among[number] for number in sorted(among) if not among[number].is_empty]
     sessions = {number: Session(item.source.transport, ()) for number, item in needed.items()}
-    sessions |= zip((item.number for item in spoken), sessions_of(spoken, teaching, options, note), strict=True)
+    sessions |= zip((item.number for item in spoken), sessions_of(spoken, teaching, options, note, chosen), strict=True)
     for group in groups:
         flows = {number: source for number in group if isinstance(source := needed[number].source, Flow)}
         parts = {number: TokenizedFlow(flow, sessions[number]) for number, flow in flows.items()}
@@ -93,8 +92,15 @@ def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inp
         note(warning)
     named = model = next((name for name in names if is_model(name, extensions)), None)
     is_plain_text = extensions.including(sessions[0].plugins, names[0]).unwraps and not sessions[0].legs[0].name
-    if not model and options.dissect and not is_plain_text and not sessions[0].transport.is_raw:
-        model = extensions.recognised([session.legs[0].data for session in sessions[:_SAMPLED]])
+    model = model or options.chosen_model(sessions[0].transport)
+    if (
+        not model
+        and not options.decode_as
+        and options.dissect
+        and not is_plain_text
+        and not sessions[0].transport.is_raw
+    ):
+        model = extensions.recognised([session.legs[0].data for session in sessions[:SAMPLED_FLOWS]])
     if side is Side.SERVER and not any(leg.name for session in sessions for leg in session.legs):
         from fuzzproto.infer.reflected_ids import with_reflected_ids
 
@@ -108,9 +114,16 @@ def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inp
 
 
 def sessions_of(
-    chosen: Sequence[Conversation], among: Sequence[Conversation], options: InputOptions, note: Notify
+    chosen: Sequence[Conversation],
+    among: Sequence[Conversation],
+    options: InputOptions,
+    note: Notify,
+    meant: Sequence[Conversation] = (),
 ) -> Iterator[Session]:
-    """A session file's own plugins run only when it is played."""
+    """A session file's own plugins run only when it is played.
+
+    `meant` are those that the user chose, if the others only came with them.
+    """
     extensions, sources = options.extensions, [item.source for item in chosen]
     if isinstance(first := chosen[0].source, Session) and (chosen[0].is_modelled or extensions.plugins()):
         extensions = extensions.including(first.plugins, "the input")
@@ -118,8 +131,8 @@ def sessions_of(
         plain = {item.number: _unwrapped(item, extensions, options.side) for item in among}
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
     plugins, labels = extensions.plugins(), extensions.labels()
-    dissectors = extensions if options.dissect and not extensions.unwraps else None
-    for source, session in zip(sources, _tokenized(chosen, among, dissectors, note), strict=True):
+    readers = ProtocolReaders(replace(options, extensions=extensions), {item.service for item in meant or chosen})
+    for source, session in zip(sources, _tokenized(chosen, among, readers, note), strict=True):
         if plugins:
             chain = PluginPipeline(plugins, options.side, _port(chosen[0]))
             session = replace(marked(session, chain, options.side), plugins=labels)
@@ -142,14 +155,15 @@ def _unwrapped(item: Conversation, extensions: Extensions, side: Side) -> Conver
 
 
 def _tokenized(
-    chosen: Sequence[Conversation], among: Sequence[Conversation], dissectors: Extensions | None, note: Notify
+    chosen: Sequence[Conversation], among: Sequence[Conversation], readers: ProtocolReaders, note: Notify
 ) -> Iterator[Session]:
     """With what all the conversations of their service have to teach."""
-    if not (flows := [(item.service, item.source) for item in chosen if isinstance(item.source, Flow)]):
+    flows = [item for item in chosen if isinstance(item.source, Flow)]
+    readers.check(flows)
+    if not flows:
         yield from (item.source for item in chosen if isinstance(item.source, Session))
         return
-    from fuzzproto.infer.dissect import dissect
-    from fuzzproto.infer.dissector_hints import hinted
+    from fuzzproto.infer.dissector_hints import SessionHinter
     from fuzzproto.infer.layouts.refine import refined
     from fuzzproto.infer.tokenize import Tokenizer
 
@@ -157,13 +171,12 @@ def _tokenized(
     for item in among:
         if isinstance(item.source, Flow):
             services.setdefault(item.service, []).append(item.source)
-    effort = min(1.0, _FULLY_SEARCHED / len({service for service, _ in flows}))
+    effort = min(1.0, _FULLY_SEARCHED / len({item.service for item in flows}))
     tokenizer = cache(lambda service: Tokenizer(services[service], effort))
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
-    flows = [(service, flow) for service, flow in flows if not flow.transport.is_raw]
-    model = cache(lambda service: dissectors and _with_layouts(dissectors, services[service]))
-    unknown = [(service, flow) for service, flow in flows if dissectors and not model(service)]
-    hints = dissect(((flow, tokenizer(service).messages(flow)) for service, flow in unknown), note) if unknown else {}
+    model = cache(lambda service: readers.model(service, services[service]))
+    unknown = [item for item in flows if not item.source.transport.is_raw and not model(item.service)]
+    hinter = SessionHinter(readers.hints(unknown, tokenizer, note))
     for item in chosen:
         service, source = item.service, item.source
         if isinstance(source, Session):
@@ -173,16 +186,10 @@ def _tokenized(
         elif known := model(service):
             yield refined(source, known, lambda flow: tokenizer(service).session(flow))  # noqa: B023
         else:
-            yield hinted(tokenizer(service).session(source), hints)
+            yield hinter.hinted(tokenizer(service).session(source))
 
 
 def _raw_tokenizer(flows: Sequence[Flow]) -> Callable[[Flow], Session]:
     from fuzzproto.infer.raw.sessions import RawTokenizer  # scapy takes a while to import
 
     return RawTokenizer(flows).session
-
-
-def _with_layouts(extensions: Extensions, flows: Sequence[Flow]) -> Model | None:
-    name = extensions.recognised([flow.turns[0].data for flow in flows[:_SAMPLED]])
-    model = extensions.model(name) if name else None
-    return model if model and type(model).layout is not Model.layout else None

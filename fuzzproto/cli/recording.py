@@ -1,5 +1,6 @@
 """The record command."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -37,6 +38,7 @@ def record(
         fuzzproto record --interface eth0 --filter 'port 502' --out plc.pcap
     """
     from fuzzproto.api import record as recorder
+    from fuzzproto.api.inputs import InputOptions
     from fuzzproto.cli import console
     from fuzzproto.session.text import counted, quoted
 
@@ -50,12 +52,11 @@ def record(
         def note(self, text: str) -> None:
             console.warn(text)
 
-    if interface and not (listen or listen_cert or settings != Settings(no_dissect=settings.no_dissect)):
+    reading = InputOptions.of(settings)
+    if interface and not (listen or listen_cert or replace(settings, no_dissect=False, decode_as=None) != Settings()):
         source = recorder.from_interface(interface, bpf)
     elif listen and settings.target and not (interface or bpf):
         source = recorder.through_proxy(listen, settings, listen_cert)
     else:
         raise JobError("give either --listen and --target for a proxy, or --interface and perhaps --filter")
-    console.say(
-        f"Wrote {counted(recorder.record(source, out, not settings.no_dissect, Shown()), 'conversation')} to {out}."
-    )
+    console.say(f"Wrote {counted(recorder.record(source, out, reading, Shown()), 'conversation')} to {out}.")

@@ -20,6 +20,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     INPUT is a capture (pcap or pcapng), a HAR file, a session file, a model, a grammar, or - for standard input.
     """
     from fuzzproto.api.inputs import InputOptions, by_number, read_input
+    from fuzzproto.api.protocol_readers import check_decode_as
     from fuzzproto.api.related import chosen_with_ties, group_numbers
     from fuzzproto.api.seeds import joined_sessions, sessions_of
     from fuzzproto.cli import console
@@ -34,14 +35,15 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     sessions = sessions_of(chosen, found, input_options, console.warn)
     groups = group_numbers(found)
     if as_json:
-        sys.stdout.write('{"sessions": [')
         for item, session in zip(chosen, sessions, strict=True):  # never all of a large capture's tokens in memory
             sys.stdout.write(
-                ("\n" if item is chosen[0] else ",\n")
+                ('{"sessions": [\n' if item is chosen[0] else ",\n")
                 + json.dumps(session_json(item.number, groups[item.number], session))
             )
         sys.stdout.write("\n]}\n")
         return
+    if len(set(groups.values())) > 1 and len(chosen) > 1:  # nothing will be dissected
+        check_decode_as(input_options, {item.source.transport for item in chosen})
     console.show(flow_table(((item.number, item.source) for item in chosen), console.console().width))
     console.show(group_lines({item.number: groups[item.number] for item in chosen}))
     if len(chosen) == 1:

@@ -47,6 +47,11 @@ class Settings:
     no_dissect: bool = setting(
         _FLAG, (*_CHOOSE_FLOWS, "show", "record"), "Find tokens by inference alone, without tshark or a model."
     )
+    decode_as: str | None = setting(
+        Option(ValueType.TEXT, "PROTOCOL"),
+        (*_CHOOSE_FLOWS, "show", "record"),
+        "Read the flows as this protocol, whatever their port: a model, or a name that tshark knows.",
+    )
     keylog: str | None = setting(
         _EXISTING_FILE,
         (*_CHOOSE_FLOWS, "show", "analyze", API, CAMPAIGN),

@@ -1,91 +1,215 @@
-"""Applies a Wireshark dissector's fields to a message.
+"""Adds what a Wireshark dissector knows to messages that inference has already tokenized.
 
-Inference still runs inside the fields that it does not split.
+A dissector may be coarse or silent about much of a message. So an inferred field goes only where the dissector reads
+its bytes as something else.
 """
 
-import re
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import accumulate
 
 from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.text_tokens import is_text_message
-from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.model import Kind, Leg, Length, Session
-from fuzzproto.session.numbers import DECIMAL, U8, Codec
+from fuzzproto.infer.hinted_fields import HintedBits, HintedFields
+from fuzzproto.infer.pdml import Hint, HintType
+from fuzzproto.infer.text_tokens import is_text_message, text_end
+from fuzzproto.infer.token_tree import Bounds, FieldRange
+from fuzzproto.session.encodings import encoding_named
+from fuzzproto.session.model import Count, Echo, Kind, Leg, Length, Session, Token, sent_leaves, walk
 
-_NAMED_AS_LENGTH = re.compile(r"(len|length|size|bytes?_?(cnt|count))(_\w+)?$")
-_NAMED_AS_LIMIT = re.compile(r"max|limit|window|bits|prefix|mask|udp_payload|key_length|attr")
-_FURTHEST_VALUE = 32  # bytes between a length and the field that it measures
-
-
-class Hint(NamedTuple):
-    """A field as a dissector reports it. `value` is set if it is a number."""
-
-    start: int
-    end: int
-    name: str
-    value: int | None
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        return self.start, self.end
+_WIDEST_NUMBER = 4  # wider ones are mostly ids and times, which are better mutated as bytes
+_WIDEST_TAG = 4  # of an element, in front of its length
 
 
-def hinted_lengths(data: bytes, hints: Sequence[Hint]) -> list[FieldRange]:
-    cuts = _cuts(data, hints)
-    numbers = _numbers(data, hints, cuts) if not is_text_message(data) else ()
-    return [length for hint, codec in numbers if (length := _length(hint, codec, hints, cuts))]
+class SessionHinter:
+    """Applies hints to sessions. A message that is repeated with the same tokens is worked on once."""
+
+    def __init__(self, hints: Mapping[bytes, Sequence[Hint]]) -> None:
+        self._hints = hints
+        self._tokens = lru_cache(maxsize=1024)(self._hinted_tokens)
+
+    def hinted(self, session: Session) -> Session:
+        if not any(self._hints.values()):
+            return session
+        sources: dict[int, set[int]] = {}
+        for token in (token for leg in session.legs for token in walk(leg.tokens)):
+            if isinstance(token.rule, Echo):
+                sources.setdefault(token.rule.leg, set()).add(token.rule.token)
+        legs = tuple(
+            replace(leg, tokens=self._tokens(Leg(leg.sender, leg.tokens), frozenset(sources.get(number, ()))))
+            if self._hints.get(leg.data)
+            else leg
+            for number, leg in enumerate(session.legs)
+        )
+        return session if _loses_framing(session.legs, legs) else replace(session, legs=legs)
+
+    def _hinted_tokens(self, leg: Leg, echoed: frozenset[int]) -> tuple[Token, ...]:
+        return with_hints(leg, self._hints[leg.data], echoed).tokens
 
 
-def hinted(session: Session, hints: Mapping[bytes, Sequence[Hint]]) -> Session:
-    return replace(session, legs=tuple(with_hints(leg, hints.get(leg.data, ())) for leg in session.legs))
+def _loses_framing(before: Sequence[Leg], after: Sequence[Leg]) -> bool:
+    """A number that follows the size of different messages is their length. A dissector that denies it is wrong."""
+    sizes: dict[tuple[int, int], set[int]] = {}
+    for old, new in zip(before, after, strict=True):
+        if old is not new and (first := next(_lengths(old), None)):
+            start, end, value = first
+            if not any(other_start < end and start < other_end for other_start, other_end, _ in _lengths(new)):
+                sizes.setdefault((start, len(old.data) - value), set()).add(value)
+    return any(len(values) > 1 for values in sizes.values())
 
 
-def with_hints(leg: Leg, hints: Sequence[Hint]) -> Leg:
+def _lengths(leg: Leg) -> Iterator[tuple[int, int, int]]:
+    """The bounds and the value of each length."""
+    start = 0
+    for leaf in sent_leaves(leg.tokens):
+        if isinstance(leaf.rule, Length) and leaf.codec:
+            yield start, start + len(leaf.data), (leaf.codec.decode(leaf.data) or (0,))[0] * leaf.rule.unit
+        start += len(leaf.data)
+
+
+def with_hints(leg: Leg, hints: Sequence[Hint], echoed: Collection[int] = ()) -> Leg:
+    """The tokens that are `echoed` stay as they are. Text only gets names, since its hints are coarser than words."""
     if not hints:
         return leg
-    field_map = FieldMap.of(leg)
-    for hint in sorted(hints, key=lambda hint: hint.start - hint.end):
-        field_map.name(hint.start, hint.end, hint.name)
+    field_map, data = FieldMap.of(leg), leg.data
+    if not is_text_message(data):
+        _HintMerge(field_map, HintedFields(data, hints), echoed).apply(hints)
+    for hint in hints:  # the outer ones come first
+        if not hint.bits or hint.bounds not in field_map.layers:
+            field_map.name(hint.start, hint.end, hint.name)
     return replace(leg, tokens=field_map.build())
 
 
-def _cuts(data: bytes, hints: Sequence[Hint]) -> list[int]:
-    return sorted({0, len(data), *(at for hint in hints for at in hint.bounds)})
+class _HintMerge:
+    """Takes back the inferred fields that hints may improve on, and then claims both kinds, the surest first."""
+
+    def __init__(self, field_map: FieldMap, hinted: HintedFields, echoed: Collection[int]) -> None:
+        self._map, self._hinted, self._echoed = field_map, hinted, echoed
+        self._fields = [field for field in field_map.fields() if field.start < field_map.size]
+        self._typed = bytearray(field_map.size)  # a self-describing format needs no dissector
+        for field in self._fields:
+            if field.origin and field.origin.typed:
+                self._typed[field.start : field.end] = b"\1" * (field.end - field.start)
+        open_to_doubt = [field for field in self._fields if field.rule and not self._is_certain(field)]
+        self._wrong = [field for field in open_to_doubt if self._is_contradicted(field)]
+        self._doubted = {field.bounds: field for field in open_to_doubt if self._is_doubted(field)}
+        self._doubted |= {field.bounds: field for field in self._wrong}
+        spans = [(field, field.rule) for field in self._wrong if isinstance(field.rule, Length)]
+        self._wrong_groups = {
+            (start, rule.last)
+            for field, rule in spans
+            for start in (rule.first, *range(field.start - _WIDEST_TAG, field.end))
+        }
+        self._wrong_cuts = {at for field in self._wrong for at in field.bounds}.union(*self._wrong_groups)
+
+    def apply(self, hints: Sequence[Hint]) -> None:
+        field_map, hinted = self._map, self._hinted
+        counted = [self._elements(field.rule) for field in self._fields if isinstance(field.rule, Count)]
+        field_map.retain(self._stays)
+        for field in hinted.lengths():
+            if field_map.claim(field):
+                field_map.name(*field.bounds, field.name)
+        for field in self._doubted.values():
+            if field not in self._wrong:
+                field_map.claim(field)
+        for bits in hinted.bit_fields():
+            self._claim_bits(bits)
+        self._claim_values()
+        for at in hinted.cuts:
+            field_map.cut(at)
+        self._restore_leaves()
+        for bounds in (bounds for elements in counted for bounds in elements):
+            field_map.group(*bounds)
+        for hint in hints:
+            is_leaf = hint.bounds in hinted.scalars
+            if not (is_leaf or self._is_typed(*hint.bounds) or any(_regroups(hint.bounds, each) for each in counted)):
+                field_map.group(*hint.bounds)
+
+    def _is_typed(self, start: int, end: int) -> bool:
+        return start < end and bool(self._typed[start] and self._typed[end - 1])
+
+    def _is_certain(self, field: FieldRange) -> bool:
+        token = field.origin
+        if not token or field.start >= self._map.size or token.id in self._echoed or token.frozen or field.encoding:
+            return True
+        return self._is_typed(*field.bounds) or not isinstance(field.rule, Length | Count | None)
+
+    def _is_contradicted(self, field: FieldRange) -> bool:
+        """Whether the dissector reads a length's or a count's bytes as something else."""
+        hinted, rule = self._hinted, field.rule
+        assert isinstance(rule, Length | Count)
+        for start, end in hinted.within(*field.bounds):
+            if hinted.is_amount((start, end)) and ((start, end) in hinted.scalars or (start, end) == field.bounds):
+                continue
+            if (start, end) in hinted.scalars or field.start < start or end < field.end:
+                return True
+            is_text = any(hint.type is HintType.TEXT for hint in hinted.leaves[start, end])
+            if is_text and not (field.codec and field.codec.is_text):
+                return True
+            if start < field.start and field.end < end < rule.last:  # it would measure past the field that holds it
+                return True
+        return False
+
+    def _is_doubted(self, field: FieldRange) -> bool:
+        """Whether it should give way to a length that the dissector has in the same place."""
+        hinted, rule = self._hinted, field.rule
+        assert isinstance(rule, Length | Count)
+        if hinted.splits_scalar(rule.first) or hinted.splits_scalar(rule.last):
+            return True
+        return any(bounds != field.bounds and bounds in hinted.scalars for bounds in hinted.within(*field.bounds))
+
+    def _stays(self, field: FieldRange) -> bool:
+        if self._is_certain(field):
+            return True
+        if field.kind is Kind.GROUP:
+            return field.bounds not in self._wrong_groups and not self._crosses_leaf(*field.bounds)
+        return bool(field.rule) and field.bounds not in self._doubted
+
+    def _crosses_leaf(self, start: int, end: int) -> bool:
+        edges = (*self._hinted.within(start, start + 1), *self._hinted.within(end - 1, end))
+        return any(first < start < last < end or start < first < end < last for first, last in edges)
+
+    def _claim_bits(self, bits: HintedBits) -> None:
+        start, end = bits.bounds
+        if not self._map.is_free(start, end):
+            return
+        plain = FieldMap(encoding_named(bits.layout.name).decode(self._map.data[start:end]))
+        codecs = bits.layout.codecs
+        for at, codec, name in zip(accumulate((codec.width for codec in codecs), initial=0), codecs, bits.names):  # noqa: B905
+            plain.claim(FieldRange(at, at + codec.width, Kind.NUMBER, codec, name=name))
+        self._map.embed(start, end, bits.layout.name, plain)
+
+    def _claim_values(self) -> None:
+        for (start, end), hint in self._hinted.scalars.items():
+            codec = self._hinted.codecs.get(hint) if end - start <= _WIDEST_NUMBER else None
+            self._map.claim(FieldRange(start, end, Kind.NUMBER if codec else Kind.BLOB, codec))
+
+    def _restore_leaves(self) -> None:
+        """Brings back the plain leaves that the hints leave room for, and finds the text in the dissector's own."""
+        field_map, data = self._map, self._map.data
+        for field in self._fields:
+            if field.kind is Kind.BLOB:
+                for at in set(field.bounds) - self._wrong_cuts:
+                    field_map.cut(at)
+            elif field.kind is not Kind.GROUP and not field.rule and field.start < field.end:
+                field_map.claim(field)
+        for (start, end), hints in self._hinted.leaves.items():
+            is_text = any(hint.type is HintType.TEXT for hint in hints) and text_end(data, start, end) == end
+            if is_text and next(field_map.free_ranges(start, end), None):
+                field_map.mark_text(start, end)
+
+    def _elements(self, rule: Count) -> list[Bounds]:
+        inside = (field.bounds for field in self._fields if rule.first <= field.start < field.end <= rule.last)
+        elements: list[Bounds] = []
+        for start, end in sorted(set(inside) - {(rule.first, rule.last)}, key=lambda each: (each[0], -each[1])):
+            if not elements or start >= elements[-1][1]:
+                elements.append((start, end))
+        return elements or [(rule.first, rule.last)]
 
 
-def _numbers(data: bytes, hints: Sequence[Hint], cuts: list[int]) -> list[tuple[Hint, Codec]]:
-    leaves = (hint for hint in hints if _is_leaf(hint, cuts))
-    return [(hint, codec) for hint in leaves if (codec := _codec(data[hint.start : hint.end], hint.value))]
-
-
-def _is_leaf(hint: Hint, cuts: list[int]) -> bool:
-    return cuts[bisect_left(cuts, hint.start) + 1] == hint.end
-
-
-def _codec(written: bytes, value: int | None) -> Codec | None:
-    if value is None or len(written) > 8:
-        return None
-    fixed = (U8,) if len(written) == 1 else (Codec("be", len(written)), Codec("le", len(written)))
-    variable = (codec.matching(written, value) for codec in (Codec("varint"), Codec("ber"), DECIMAL))
-    return next((codec for codec in (*fixed, *variable) if codec.encode(value) == written), None)
-
-
-def _length(hint: Hint, codec: Codec, hints: Sequence[Hint], cuts: list[int]) -> FieldRange | None:
-    """Finds what a length field counts. A dissector does not say, so this goes by its other fields' boundaries."""
-    leaf_name = hint.name.rpartition(".")[2].lower()
-    if hint.value is None or not _NAMED_AS_LENGTH.search(leaf_name) or _NAMED_AS_LIMIT.search(leaf_name):
-        return None
-    size, bounds = hint.value, set(cuts)
-    fitting = [other.start for other in hints if other.end - other.start == size and other.bounds != hint.bounds]
-    starts = [*fitting, 0] if size == cuts[-1] else fitting
-    holding = [start for start in starts if start <= hint.start and hint.end <= start + size]
-    later = sorted(start for start in fitting if hint.end <= start <= hint.end + _FURTHEST_VALUE)
-    following = [hint.end] if hint.end + size in bounds else []
-    tail = cuts[-1] - size
-    to_the_end = [tail] if 0 <= tail <= hint.end + _FURTHEST_VALUE and tail in bounds else []
-    exact = [start for start in later if start == hint.end]
-    start = next(iter([*exact, *holding, *following, *later, *to_the_end]), None)
-    return None if start is None else FieldRange(hint.start, hint.end, Kind.LENGTH, codec, Length(start, start + size))
+def _regroups(group: Bounds, elements: Sequence[Bounds]) -> bool:
+    """Whether a group would hold only some of the elements that a count counts."""
+    (start, end), first, last = group, elements[0][0], elements[-1][1]
+    if end <= first or last <= start or (start <= first and last <= end):
+        return False
+    return not any(own_start <= start and end <= own_end for own_start, own_end in elements)

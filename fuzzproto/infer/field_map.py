@@ -1,6 +1,6 @@
 """A message during inference: which ranges of its bytes are which fields. In the end it becomes a tree of tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -152,6 +152,20 @@ class FieldMap:
             self._use[leaf.start : leaf.end] = bytes([_TEXT if is_text else _FREE]) * (leaf.end - leaf.start)
         self._cuts.difference_update(range(start + 1, end))
         return True
+
+    def fields(self) -> list[FieldRange]:
+        return [*self._groups, *self.leaves.values()]
+
+    def retain(self, stays: Callable[[FieldRange], bool]) -> None:
+        """Removes the other fields of a tokenized leg, and their boundaries."""
+        leaves, self.leaves = [*self.leaves.values(), *self._empty_padding.values()], {}
+        self._groups = list(filter(stays, self._groups))
+        self._use, self._cuts = bytearray(len(self.data)), {0, self.size, len(self.data)}
+        for leaf in leaves:
+            if leaf.origin and stays(leaf):
+                self._put(leaf)
+            elif leaf.origin and leaf.origin.is_text:
+                self._use[leaf.start : leaf.end] = bytes([_TEXT]) * (leaf.end - leaf.start)
 
     def carve(self, start: int, end: int, name: str, as_leaf: bool) -> None:
         """Forces a range of a tokenized leg to become one named token, and removes the fields that conflict with it."""
