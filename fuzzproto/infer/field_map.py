@@ -23,6 +23,7 @@ class FieldMap:
         self.data, self.size = data, len(data)
         self.leaves: dict[Bounds, FieldRange] = {}
         self.layers: dict[Bounds, Bounds] = {}  # for each encoded group, where its plain form stands
+        self.typed: dict[Bounds, str] = {}  # the format of each typed value, which may become a group or a leaf
         self._groups: list[FieldRange] = []
         self._empty_padding: dict[int, FieldRange] = {}
         self._use = bytearray(len(data))
@@ -81,6 +82,7 @@ class FieldMap:
         self._groups += [group.shifted(by) for group in plain._groups]
         self.leaves |= {moved(bounds): leaf.shifted(by) for bounds, leaf in plain.leaves.items()}
         self._empty_padding |= {at + by: padding.shifted(by) for at, padding in plain._empty_padding.items()}
+        self.typed |= {moved(bounds): name for bounds, name in plain.typed.items()}
         self._names |= {moved(bounds): name for bounds, name in plain._names.items()}
         self.layers[group] = moved((0, plain.size))
         self.layers |= {moved(holder): moved(bounds) for holder, bounds in plain.layers.items()}
@@ -202,7 +204,9 @@ class FieldMap:
 
         Of two that cross, the earlier is kept, and one that ends inside a claimed leaf is dropped.
         """
-        self._groups.append(FieldRange(start, end, Kind.GROUP, typed=typed))
+        self._groups.append(FieldRange(start, end, Kind.GROUP))
+        if typed:
+            self.typed[start, end] = typed
 
     def name(self, start: int, end: int, name: str) -> None:
         """Names the token that has exactly this range, if the finished tree has one."""
@@ -235,16 +239,15 @@ class FieldMap:
     def build(self) -> tuple[Token, ...]:
         groups = nested([group for group in self._groups if self._can_cut(group.start) and self._can_cut(group.end)])
         cuts = self._cuts.union(*(group.bounds for group in groups))
-        typed = {group.bounds: group.typed for group in self._groups if group.typed}
         by_range = {
             group.bounds: group
             for group in groups
-            if group.bounds != (0, self.size) or group.origin or group.name or group.bounds in typed
+            if group.bounds != (0, self.size) or group.origin or group.name or group.bounds in self.typed
         }
         by_range |= {leaf.bounds: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
         by_range |= self.leaves
-        for bounds in typed.keys() & by_range.keys():  # a leaf or an earlier group may have a typed value's bounds
-            by_range[bounds] = by_range[bounds]._replace(typed=typed[bounds])
+        for bounds in self.typed.keys() & by_range.keys():
+            by_range[bounds] = by_range[bounds]._replace(typed=self.typed[bounds])
         for bounds in self._names.keys() & by_range.keys():
             by_range[bounds] = by_range[bounds]._replace(name=self._names[bounds])
         fields, layers = [*by_range.values(), *self._empty_padding.values()], dict(self.layers)

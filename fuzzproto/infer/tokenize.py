@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from fuzzproto.capture.flow import Flow
 from fuzzproto.infer.binary_lengths import SEARCH_LIMIT
@@ -14,6 +14,7 @@ from fuzzproto.infer.echo_tokens import build_with_echoes, reserve_echo
 from fuzzproto.infer.echoes import find_repetitions
 from fuzzproto.infer.layers import LayerMap, LayerTraits
 from fuzzproto.infer.text_tokens import MOST_TEXT
+from fuzzproto.infer.typed.claim import claim_heads
 from fuzzproto.session.model import Leg, Session, Side
 
 _SEARCHED_PER_FLOW = 20_000  # bytes from each side; past that, binary data gets no search for inner lengths
@@ -46,6 +47,9 @@ class Tokenizer:
             messages.append(self._traits.layers(data, leg.sender))
         layers = [layer for message in messages for layer in message.walk()]
         _claim_counters(layers)
+        for layer, size in zip(layers, accumulate(layer.field_map.size for layer in layers), strict=True):
+            if size <= _SEARCHED_PER_FLOW:
+                claim_heads(layer.field_map, *layer.contents, layer.profile.typed)
         field_maps = [layer.field_map for layer in layers]
         repeated = find_repetitions(field_maps[:_RELATED_LAYERS], [layer.sender for layer in layers])
         reserved = [match for match in repeated if reserve_echo(field_maps, match)]

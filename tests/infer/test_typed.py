@@ -219,6 +219,24 @@ def test_values_behind_a_header_and_before_a_trailer():
     assert grown(leg_of(b"\2\xf0\x80" + BER + b"\xee\xdd"), b"red")[3:-2] == grown(leg_of(BER), b"red")
 
 
+def test_each_large_ber_value_of_a_list_is_found():
+    def listed(name):
+        values = (tlv(0x30, BER * 12, tlv(0x0C, each)) for each in (b"one", name, b"three"))
+        return b"\xfe" * 50 + b"".join(len(value).to_bytes(3) + value for value in values)
+
+    assert grown(leg_of(listed(b"two")), b"two") == listed(b"two" + b"x" * 300)
+
+
+def test_an_echo_holds_no_head():
+    def message(operation, ticket):
+        return tlv(0x30, tlv(2, b"\1"), tlv(operation, tlv(4, b"dc=ex"), tlv(0x30, tlv(4, ticket))))
+
+    ticket = bytes.fromhex("9fe2c4a1b7d3e8f5")
+    leg = session(b"<" + message(0x61, ticket), b">" + message(0x62, ticket)).legs[1]
+    assert ticket in [leaf.data for leaf in leaves(leg.tokens) if leaf.kind is Kind.ECHO]
+    assert ber_values(grown(leg, b"dc=ex"))[1:] == [b"dc=ex" + b"x" * 300, ticket]
+
+
 def test_formats_nest_in_each_other():
     def message(text):
         inner = tlv(0x30, tlv(2, b"\1"), tlv(3, b"\0", tlv(0x30, tlv(4, msgpack.packb(RECORD | {"user": text})))))

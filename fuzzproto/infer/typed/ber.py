@@ -91,4 +91,5 @@ def _tag_bits(reading: Reading, tag: int, start: int, end: int) -> float:
     return 3 if tag == _OCTET_STRING else -3
 
 
+LARGE_SEQUENCE = re.compile(rb"\x30(?:\x81[\x80-\xff]|\x82[^\0])")
 BER = BinaryFormat("ber", _read, re.compile(rb"[\x30\x31\x60-\x7f\xa0-\xbf]"), is_row=True)

@@ -4,13 +4,24 @@ from collections.abc import Callable, Iterator
 
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.infer.typed.detect import TypedProfile, TypedRange, find_typed_range
+from fuzzproto.infer.typed.detect import TypedProfile, TypedRange, find_embedded, find_typed_range
 from fuzzproto.infer.typed.json import json_values
 from fuzzproto.infer.typed.xml import claim_xml
 from fuzzproto.session.model import Kind, Length
 from fuzzproto.session.numbers import U8, Codec
 
+_WIDEST_LENGTH = 4
 _HEADER_LENGTHS = (*(Codec(form, width) for width in (4, 3, 2) for form in ("be", "le")), Codec("varint"), U8)
+
+
+def claim_heads(field_map: FieldMap, start: int, end: int, profile: TypedProfile) -> None:
+    """Claims only the types and sizes in a message, so that an echo that is found next holds nothing but a value."""
+    if not profile.usual or not (match := find_typed_range(field_map.data, start, end, profile, is_message=True)):
+        return
+    ends = {first: last for first, last, _ in reversed(match.reading.groups)}  # of the innermost
+    for leaf in match.reading.leaves:
+        if (leaf.rule or ends.get(leaf.start, 0) > leaf.end) and not field_map.claim(leaf):
+            _correct_claim(field_map, leaf)
 
 
 def claim_typed(
@@ -23,26 +34,38 @@ def claim_typed(
 ) -> bool:
     """Claims a range that holds typed values, with at most a short header and trailer. Returns whether it did.
 
-    `parse_field` is given the strings inside. JSON only has its values marked, and is left to be split as text.
+    `parse_field` is given the strings inside. Values that are only a part of the range are claimed too, and so are
+    those of JSON, but the range is then left to the caller.
     """
     if claim_xml(field_map, start, end):
         return True
-    match = find_typed_range(field_map.data, start, end, profile, is_message)
-    if not match:
-        for value in json_values(field_map.data, start, end):
-            field_map.group(*value, typed="json")
-        return False
+    if match := find_typed_range(field_map.data, start, end, profile, is_message):
+        _claim_values(field_map, match, start, end, parse_field)
+        for bounds in (*field_map.free_ranges(start, match.start), *field_map.free_ranges(match.end, end)):
+            parse_field(*bounds)
+        return True
+    for part in find_embedded(field_map.data, start, end):
+        _claim_values(field_map, part, max(start, part.start - _WIDEST_LENGTH), part.end, parse_field)
+    for value in json_values(field_map.data, start, end):
+        field_map.group(*value, typed="json")
+    return False
+
+
+def _claim_values(
+    field_map: FieldMap, match: TypedRange, start: int, end: int, parse_field: Callable[[int, int], None]
+) -> None:
+    for length in _header_lengths(field_map.data, start, match, end):
+        field_map.claim(length)
+    if (match.start, match.end) in field_map.typed:
+        return  # it was found as a part of a larger range
     for leaf in match.reading.leaves:
         if not field_map.claim(leaf):
             _correct_claim(field_map, leaf)
     for group in match.reading.groups:
         field_map.group(*group)
-    for length in _header_lengths(field_map.data, start, match, end):
-        field_map.claim(length)
-    for first, last in (*match.reading.strings, *field_map.free_ranges(start, match.start), (match.end, end)):
+    for first, last in match.reading.strings:
         if first < last:
             parse_field(first, last)
-    return True
 
 
 def _correct_claim(field_map: FieldMap, leaf: FieldRange) -> None:

@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from fuzzproto.infer.text_tokens import text_end
-from fuzzproto.infer.typed.ber import BER
+from fuzzproto.infer.typed.ber import BER, LARGE_SEQUENCE
 from fuzzproto.infer.typed.cbor import CBOR
 from fuzzproto.infer.typed.msgpack import MSGPACK
 from fuzzproto.infer.typed.protobuf import PROTOBUF
@@ -88,6 +88,21 @@ def find_typed_range(data: bytes, start: int, end: int, profile: TypedProfile, i
         if found and (not best or (found.start, -found.bits) < (best.start, -best.bits)):
             best, last = found, found.start
     return best
+
+
+def find_embedded(data: bytes, start: int, end: int) -> Iterator[TypedRange]:
+    """Large BER values anywhere in a range, such as a chain of certificates. No other format is distinct enough."""
+    values_left = MOST_VALUES
+    while values_left > 0 and (head := LARGE_SEQUENCE.search(data, start, end)):
+        reading = Reading(data, BER.name, values_left)
+        try:
+            stop = BER.read(reading, head.start(), end, 0)
+        except NotInFormatError:
+            stop = None
+        start, values_left = head.start() + 1, reading.values_left - 1
+        if stop and reading.bits >= 2 * _CONVINCING:
+            yield TypedRange(head.start(), stop, reading.bits, reading)
+            start = stop
 
 
 def _convinces(found: TypedRange, offset: int) -> bool:
