@@ -188,3 +188,10 @@ def test_ranges_that_fit_equally_are_all_offered():
     assert next(possible_checksums(message, [])).rule == Checksum(0, 6, "crc32")
     rules = [field.rule for field in possible_checksums(b"\0\0text" + sealed("crc16-xmodem", b"text"), [])]
     assert {Checksum(start, 6, "crc16-xmodem") for start in range(3)} <= set(rules)
+
+
+def test_a_range_that_starts_behind_a_length_of_varying_size():
+    values = [word * times for word, times in zip(WORDS, (1, 9, 2, 10, 7, 3), strict=True)]
+    messages = [b"%d:%s" % (len(value), value) + sealed("crc16-modbus", value) for value in values]
+    spec = find_checksum(messages)
+    assert [spec.field(message).rule.first for message in messages] == [2, 4, 2, 4, 4, 3]

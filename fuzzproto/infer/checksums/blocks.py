@@ -1,11 +1,13 @@
 """Finds a checksum after each block of a fixed size, as in DNP3 and wireless M-Bus."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from fuzzproto.infer.checksums.evidence import LEAST_SHARE, is_text, looks_random, values_in
 from fuzzproto.infer.checksums.matching import LARGEST_MESSAGE
 from fuzzproto.infer.checksums.placements import LONGEST_TERMINATOR, Family, Slot, binary_codecs
+from fuzzproto.infer.checksums.spec import ChecksumSpec
 from fuzzproto.infer.checksums.work import WorkBudget, algorithm_set, work_of
 from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.encodings import BlockLayout, decoded
@@ -15,7 +17,7 @@ _SMALLEST_BLOCK = 4
 _LARGEST_BLOCK = 256
 _LONGEST_HEADER = 64
 _LEAST_BITS = 40  # about 24 go on the number of guesses
-_LEAST_INNER_BITS = 16  # from the blocks before the last, without which it is an ordinary checksum
+_LEAST_INNER_BITS = 16  # beyond what one ordinary checksum would explain
 _WORK = 30_000
 
 
@@ -109,9 +111,12 @@ def _is_convincing(spec: BlockSpec, messages: Sequence[bytes]) -> bool:
         ):
             return False
     rows = [spec.checksums(message) for message in fitting]
-    bits, inner_bits = (
-        8 * codec.width * len({value for row in rows for value in row[:stop] if any(value)}) for stop in (None, -1)
+    # Under some algorithms a block with its checksum gives zero, and then the last block adds nothing to the others.
+    as_one = ChecksumSpec(
+        spec.layout.algorithm, codec, -spec.end_gap - codec.width, spec.start, spec.end_gap + codec.width
     )
+    inner = [row[:-1] if as_one.field(message) else row for row, message in zip(rows, fitting, strict=True)]
+    bits, inner_bits = (8 * codec.width * len(set(filter(any, chain(*each)))) for each in (rows, inner))
     if bits < _LEAST_BITS or inner_bits < _LEAST_INNER_BITS:
         return False
     # A header and a shorter body, each with a checksum, look like a whole block and a last one.

@@ -11,6 +11,7 @@ FURTHEST_START = 16
 LONGEST_TERMINATOR = 2
 _LONGEST_SEPARATOR = 4
 _FURTHEST_OFFSET = 24
+_SHORT_HEADER = 12
 _LONGEST_HEADER = 32
 _LONGEST_MAGIC = 4
 _HEX_DIGITS = string.hexdigits.encode()
@@ -115,7 +116,10 @@ _TRAILERS = tuple(
     for width, codecs in _PLACES
 )
 _HEADERS = tuple(Slot(offset, *place) for offset in range(_FURTHEST_OFFSET) for place in _PLACES)
-_SHORT = tuple(Slot(offset, *place) for offset in range(_LONGEST_HEADER) for place in _PLACES if place[0] <= 8)
+_NEAR, _FAR = (
+    tuple(Slot(offset, *place) for offset in offsets for place in _PLACES if place[0] <= 8)
+    for offsets in (range(_SHORT_HEADER), range(_SHORT_HEADER, _LONGEST_HEADER))
+)
 
 COMMON_COST = 14
 # Each list goes from likelier to less likely. A search ends after the first list that explains every message.
@@ -135,8 +139,12 @@ BODY_GUESSES = (
     [GuessSet(_HEADERS, _rest_or_all, Family.UNKNOWN_CRC, 11)],
     [GuessSet(_HEADERS, _most_of_message, Family.RARE, 19), GuessSet(_TRAILERS, _behind_long_header, Family.RARE, 19)],
 )
-HEADER_GUESSES = (
-    [GuessSet(_SHORT, _header_before, Family.COMMON, 13), GuessSet(_SHORT, _header_around, Family.COMMON, 16)],
-    [GuessSet(_SHORT, _header_before, Family.RARE, 17)],
-    [GuessSet(_SHORT, _header_before, Family.UNKNOWN_CRC, 11)],
+HEADER_GUESSES = tuple(
+    step
+    for slots in (_NEAR, _FAR)
+    for step in (
+        [GuessSet(slots, _header_before, Family.COMMON, 13), GuessSet(slots, _header_around, Family.COMMON, 16)],
+        [GuessSet(slots, _header_before, Family.RARE, 17)],
+        [GuessSet(slots, _header_before, Family.UNKNOWN_CRC, 11)],
+    )
 )

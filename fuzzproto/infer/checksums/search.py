@@ -11,7 +11,7 @@ from fuzzproto.infer.checksums.spec import ChecksumSpec
 from fuzzproto.infer.checksums.work import WorkBudget, work_of
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksum_named
-from fuzzproto.session.model import Side
+from fuzzproto.session.model import Checksum, Side
 
 # In the units of WorkBudget.
 _BODY_WORK = 70_000
@@ -20,6 +20,8 @@ _SIDE_SHARE = 0.2  # of the work on both sides together, for each side alone
 _LEAST_WORK = 700  # less would not get through the likeliest guesses
 _LIVE_WORK = 80_000
 _LIVE_OTHERS = 12
+_SLACK = 2
+_SLACK_BITS = 3  # of each message's evidence, which go on choosing its start
 
 
 class SideChecksums(NamedTuple):
@@ -74,13 +76,15 @@ def _best(
     for is_likely, step in product((True, False), HEADER_GUESSES if is_header else BODY_GUESSES):
         for guesses in step:
             least_bits = guesses.cost + MARGIN
-            for spec, solved_bits, is_conventional in matcher.matches(guesses, is_likely, least_bits, is_header):
-                if _conflicts(spec, taken) or not (fitting := _fitting(spec, messages, matcher.budget)):
+            for exact, solved_bits, is_conventional in matcher.matches(guesses, is_likely, least_bits, is_header):
+                spec, fitting = _with_any_slack(exact, messages, matcher.budget)
+                if not fitting or _conflicts(spec, taken):
                     continue
                 if body and all(_overlap(spec.field(message), body.field(message)) for message in fitting):
                     continue
                 is_expected = body.algorithm == spec.algorithm if body else guesses.cost == COMMON_COST
                 bits = solved_bits or (evidence if is_expected else cautious_evidence)(spec, fitting)
+                bits -= _SLACK_BITS * len(fitting) if spec.slack else 0
                 # A part of a wide sum is a narrow sum. Where bytes add up to zero, any of them could be the sum: take
                 # the last, or else the one that varies most.
                 is_last = spec.offset < 0 or spec.offset == spec.header_end > 0
@@ -93,11 +97,26 @@ def _best(
     return best
 
 
+def _with_any_slack(
+    spec: ChecksumSpec, messages: Sequence[bytes], budget: WorkBudget
+) -> tuple[ChecksumSpec, list[bytes]]:
+    """Lets a trailer's range start a little earlier or later if more messages then fit. Returns those too."""
+    fitting = _fitting(spec, messages, budget)
+    if spec.offset < 0 < spec.start and len(fitting) < len(messages):
+        loose = spec._replace(slack=_SLACK)
+        more = sorted(_fitting(loose, messages, budget), key=len)
+        starts = [field.rule.first for field in map(loose.field, more) if field and isinstance(field.rule, Checksum)]
+        # Only a longer message has a longer length.
+        if len(more) > len(fitting) and starts == sorted(starts):
+            return loose, more
+    return spec, fitting
+
+
 def _fitting(spec: ChecksumSpec, messages: Sequence[bytes], budget: WorkBudget) -> list[bytes]:
     """The messages that a checksum fits, or none if they are too few."""
     fitting, (_, per_byte) = [], work_of(spec.algorithm)
     for seen, message in enumerate(messages, 1):
-        budget.spend(10 + per_byte * len(message))
+        budget.spend((10 + per_byte * len(message)) * (1 + 2 * spec.slack))
         if spec.field(message):
             fitting.append(message)
         elif len(fitting) + len(messages) - seen < LEAST_SHARE * len(messages):

@@ -12,7 +12,7 @@ class ChecksumSpec(NamedTuple):
     """A checksum at `offset`, which counts from the end if it is negative.
 
     It covers the bytes from `start` up to `end_gap` bytes before the end of the message. If it covers only a header,
-    they go up to `header_end` instead.
+    they go up to `header_end` instead. Behind a length whose own size varies, the start may be off by up to `slack`.
     """
 
     algorithm: str
@@ -21,9 +21,14 @@ class ChecksumSpec(NamedTuple):
     start: int
     end_gap: int = 0
     header_end: int = 0
+    slack: int = 0
 
     def field(self, message: bytes) -> FieldRange | None:
         """The message's checksum field, or None if the checksum does not match."""
+        if self.slack:
+            shifts = sorted(range(-min(self.slack, self.start), self.slack + 1), key=abs)
+            fields = (self._replace(start=self.start + shift, slack=0).field(message) for shift in shifts)
+            return next(filter(None, fields), None)
         at, covered = self._at(message), self.covered(message)
         after = at + self.codec.width
         if covered is None or self.codec.encode(checksum_named(self.algorithm).compute(covered)) != message[at:after]:
