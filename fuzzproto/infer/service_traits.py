@@ -15,7 +15,7 @@ from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.infer.typed.ber import BER
 from fuzzproto.infer.typed.detect import TypedProfile, learn_bare_format, learn_formats
-from fuzzproto.session.model import Length, Side
+from fuzzproto.session.model import Checksum, Length, Side
 from fuzzproto.session.numbers import Codec
 
 _TURNS_SEEN = 2000
@@ -62,8 +62,8 @@ class ProtocolProfile:
         if checksum and not trailer and 0 <= checksum.start - start <= 8:
             start = checksum.end
         header = self.header_checksum.field(message) if self.header_checksum else None
-        if header and self.header_checksum:
-            start = max(start, header.end, self.header_checksum.header_end)
+        if header and isinstance(header.rule, Checksum):
+            start = max(start, header.end, header.rule.last)
         return list(filter(None, (length, checksum, header))), start, max(start, end)
 
 

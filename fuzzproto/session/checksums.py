@@ -20,6 +20,7 @@ COMMON_CHECKSUMS = tuple(_COMMON.split())
 VERSION_1_CHECKSUMS = frozenset(COMMON_CHECKSUMS)  # those that a session file of version 1 may name
 HASH_SIZES = {"md5": 16, "sha1": 20, "sha256": 32, "double-sha256": 32, "sha512": 64, "sha224": 28, "sha384": 48}
 _CATALOGUE = {name.lower(): model for name, model in anycrc.models.items() if model.width in (8, 16, 24, 32, 64)}
+_ZLIB_CRC = "crc32-iso-hdlc"  # which goes by "crc32"
 CHECKSUM_NAMES = tuple(dict.fromkeys([*COMMON_CHECKSUMS, *SUMS, *_CATALOGUE, *HASH_SIZES, *PACKET_SUMS]))
 EXAMPLES = "crc32, crc16-modbus, sum8, fletcher16, sha256-32 or crc16:poly=1021:init=ffff:xorout=0:reflected"
 
@@ -39,6 +40,8 @@ class CrcParameters(NamedTuple):
 
     @property
     def name(self) -> str:
+        if listed := next((name for name in _CATALOGUE if CrcParameters.named(name) == self), None):
+            return "crc32" if listed == _ZLIB_CRC else listed
         numbers = f"poly={self.poly:x}:init={self.init:x}:xorout={self.xorout:x}"
         return f"crc{self.bits}:{numbers}{':reflected' if self.reflected else ''}"
 
@@ -93,7 +96,7 @@ def checksums_of_width(width: int) -> dict[str, Algorithm]:
     hashes = (name if size == width else f"{name}-{8 * width}" for name, size in HASH_SIZES.items() if size >= width)
     names = [
         *(name for name, algorithm in SUMS.items() if algorithm.width == width),
-        *(name for name, model in _CATALOGUE.items() if model.width == 8 * width and name != "crc32-iso-hdlc"),
+        *(name for name, model in _CATALOGUE.items() if model.width == 8 * width and name != _ZLIB_CRC),
         *(name for name in hashes if not name.startswith(("sha224-", "sha384-"))),
     ]
     order = {name: at for at, name in enumerate(COMMON_CHECKSUMS)}

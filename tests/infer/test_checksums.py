@@ -195,3 +195,12 @@ def test_a_range_that_starts_behind_a_length_of_varying_size():
     messages = [b"%d:%s" % (len(value), value) + sealed("crc16-modbus", value) for value in values]
     spec = find_checksum(messages)
     assert [spec.field(message).rule.first for message in messages] == [2, 4, 2, 4, 4, 3]
+
+
+def test_blocks_behind_a_header_of_varying_size():
+    values = [word * times for word, times in zip(WORDS, (1, 9, 2, 10, 7, 3), strict=True)]
+    parts = ([b"#%d:" % len(value), *(value[at : at + 16] for at in range(0, len(value), 16))] for value in values)
+    messages = [b"".join(part + sealed("crc16-modbus", part) for part in each) for each in parts]
+    blocks, of_header = find_block_checksums(messages), find_header_checksum(messages)
+    assert [blocks.region(message)[0] for message in messages] == [5, 7, 5, 7, 7, 6]
+    assert [of_header.field(message).end for message in messages] == [5, 7, 5, 7, 7, 6]

@@ -1,13 +1,12 @@
 """Finds a checksum after each block of a fixed size, as in DNP3 and wireless M-Bus."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fuzzproto.infer.checksums.evidence import LEAST_SHARE, is_text, looks_random, values_in
 from fuzzproto.infer.checksums.matching import LARGEST_MESSAGE
 from fuzzproto.infer.checksums.placements import LONGEST_TERMINATOR, Family, Slot, binary_codecs
-from fuzzproto.infer.checksums.spec import ChecksumSpec
+from fuzzproto.infer.checksums.spec import SLACK, SLACK_BITS, ChecksumSpec, shifts
 from fuzzproto.infer.checksums.work import WorkBudget, algorithm_set, work_of
 from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.encodings import BlockLayout, decoded
@@ -22,22 +21,20 @@ _WORK = 30_000
 
 
 class BlockSpec(NamedTuple):
-    """The blocks go from `start` up to `end_gap` bytes before the end of the message."""
+    """The blocks go from `start`, give or take `slack`, up to `end_gap` bytes before the end of the message."""
 
     layout: BlockLayout
     start: int
     end_gap: int = 0
+    slack: int = 0
 
     def region(self, message: bytes) -> tuple[int, int, BlockLayout] | None:
         """The range that the blocks fill, or None if the message has none or a checksum does not match."""
         end = len(message) - self.end_gap
-        is_valid = self.start < end and decoded(self.layout.name, message[self.start : end])
-        return (self.start, end, self.layout) if is_valid else None
-
-    def checksums(self, message: bytes) -> list[bytes]:
-        width, blocks = self.layout.codec.width, message[self.start : len(message) - self.end_gap]
-        step = self.layout.size + width
-        return [blocks[at : at + step][-width:] for at in range(0, len(blocks), step)]
+        for start in (self.start + shift for shift in shifts(self.slack)):
+            if 0 <= start < end and decoded(self.layout.name, message[start:end]):
+                return start, end, self.layout
+        return None
 
 
 def find_block_checksums(messages: Sequence[bytes], effort: float = 1.0) -> BlockSpec | None:
@@ -51,8 +48,8 @@ def find_block_checksums(messages: Sequence[bytes], effort: float = 1.0) -> Bloc
             for slot in _trailers(messages):
                 for name, codec, last in _last_blocks(example, slot, family, messages, budget):
                     for spec in _extended(example, name, codec, last, -slot.offset - slot.width, budget):
-                        if budget.spend(sum(map(len, messages)) / 4) and _is_convincing(spec, messages):
-                            return spec
+                        if budget.spend(sum(map(len, messages))) and (found := _confirmed(spec, messages)):
+                            return found
     return None
 
 
@@ -101,31 +98,52 @@ def _extended(example: bytes, name: str, codec: Codec, last: int, gap: int, budg
                 yield BlockSpec(BlockLayout(size, name, codec), first, gap)
 
 
-def _is_convincing(spec: BlockSpec, messages: Sequence[bytes]) -> bool:
-    size, _, codec = spec.layout
-    lengths = {message: len(message) - spec.start - spec.end_gap for message in messages}
-    fitting = [message for message in messages if spec.region(message)]
-    for least in (0, size + codec.width):  # most messages must fit, and so must most of those with several blocks
-        if sum(lengths[message] > least for message in fitting) < LEAST_SHARE * sum(
-            n > least for n in lengths.values()
-        ):
-            return False
-    rows = [spec.checksums(message) for message in fitting]
-    # Under some algorithms a block with its checksum gives zero, and then the last block adds nothing to the others.
-    as_one = ChecksumSpec(
-        spec.layout.algorithm, codec, -spec.end_gap - codec.width, spec.start, spec.end_gap + codec.width
+def _confirmed(spec: BlockSpec, messages: Sequence[bytes]) -> BlockSpec | None:
+    """The spec if the evidence is enough for it. It gets slack if more messages then fit."""
+    loose = spec._replace(slack=SLACK)
+    exact, near = (
+        {message: region[0] for message in messages if (region := each.region(message))} for each in (spec, loose)
     )
-    inner = [row[:-1] if as_one.field(message) else row for row, message in zip(rows, fitting, strict=True)]
-    bits, inner_bits = (8 * codec.width * len(set(filter(any, chain(*each)))) for each in (rows, inner))
-    if bits < _LEAST_BITS or inner_bits < _LEAST_INNER_BITS:
+    # Only a longer message has a longer length.
+    if (
+        len(near) > len(exact)
+        and list(near.values()) == sorted(near.values())
+        and _is_convincing(loose, near, messages)
+    ):
+        return loose
+    return spec if _is_convincing(spec, exact, messages) else None
+
+
+def _is_convincing(spec: BlockSpec, starts: Mapping[bytes, int], messages: Sequence[bytes]) -> bool:
+    """`starts` holds the messages that fit, each with the start of its blocks."""
+    size, name, codec = spec.layout
+    step, trailer = size + codec.width, spec.end_gap + codec.width
+    for least in (0, step):  # most messages must fit, and so must most of those with several blocks
+        longer = [message for message in messages if len(message) - spec.start - spec.end_gap > least]
+        if sum(message in starts for message in longer) < LEAST_SHARE * len(longer):
+            return False
+    values: set[bytes] = set()
+    inner: set[bytes] = set()
+    lengths = []
+    for message, start in starts.items():
+        blocks = message[start : len(message) - spec.end_gap]
+        own = [blocks[at : at + step][-codec.width :] for at in range(0, len(blocks), step)]
+        values.update(filter(any, own))
+        # Under some algorithms a block with its checksum gives zero, and then the last block adds no evidence.
+        fits_as_one = ChecksumSpec(name, codec, -trailer, start, trailer).field(message)
+        inner.update(filter(any, own[:-1] if fits_as_one else own))
+        lengths.append(len(blocks))
+    bits = 8 * codec.width * len(values) - (SLACK_BITS * len(starts) if spec.slack else 0)
+    if bits < _LEAST_BITS or 8 * codec.width * len(inner) < _LEAST_INNER_BITS:
         return False
     # A header and a shorter body, each with a checksum, look like a whole block and a last one.
-    is_short_or_long = any(lengths[message] < size + codec.width for message in fitting) or max(map(len, rows)) > 2
-    return is_short_or_long or all(_follows_checksum(spec, message) for message in fitting)
+    if min(lengths) < step or max(lengths) > 2 * step:
+        return True
+    return all(_follows_checksum(spec.layout, message, start) for message, start in starts.items())
 
 
-def _follows_checksum(spec: BlockSpec, message: bytes) -> bool:
+def _follows_checksum(layout: BlockLayout, message: bytes, start: int) -> bool:
     """Whether a header with the same kind of checksum precedes the blocks."""
-    _, name, codec = spec.layout
-    at, compute = spec.start - codec.width, checksum_named(name).compute
-    return any(codec.encode(compute(message[start:at])) == message[at : spec.start] for start in range(min(at, 5)))
+    at = start - layout.codec.width
+    headers = (ChecksumSpec(layout.algorithm, layout.codec, at, first, 0, at) for first in range(min(at, 5)))
+    return any(header.field(message) for header in headers)

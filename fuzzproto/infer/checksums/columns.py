@@ -56,7 +56,7 @@ class HeaderColumns:
             return False
         if start <= _SHORT_MAGIC or start == slot.offset + slot.size:
             return True
-        return start - 1 in self._ordinary or self._starts_text(start)
+        return start - 1 in self._ordinary or start in self._ordinary or self._starts_text(start)
 
     def _is_constant(self, start: int, end: int | None) -> bool:
         return len({message[start:end] for message in self._messages}) <= max(1, len(self._messages) // 3)

@@ -54,6 +54,8 @@ class ChecksumMatcher:
         # A message without a checksum could be the example, so the likeliest guesses get a second one.
         examples = self._examples[: 2 if is_likely and guesses.cost <= COMMON_COST else 1]
         for slot, is_likely_slot in self._plausible(guesses.slots):
+            if self._is_open and is_likely_slot and slot.offset >= 0 and len(self._all) > 2:
+                is_likely_slot = self._inspect(slot, is_header)[1]
             if (is_likely and not is_likely_slot) or (slot.width > 4 and guesses.family is not Family.RARE):
                 continue
             if not budget.spend(3):

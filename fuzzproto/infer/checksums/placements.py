@@ -3,6 +3,7 @@
 import string
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from operator import itemgetter
 from typing import NamedTuple
 
 from fuzzproto.session.numbers import U8, Codec
@@ -14,6 +15,7 @@ _FURTHEST_OFFSET = 24
 _SHORT_HEADER = 12
 _LONGEST_HEADER = 32
 _LONGEST_MAGIC = 4
+_DELAY = 4.5  # steps
 _HEX_DIGITS = string.hexdigits.encode()
 _WIDTHS = (4, 2, 1, 3, 8, 16, 32, 20, 12, 10, 6, 28, 48, 64)
 
@@ -121,9 +123,18 @@ _NEAR, _FAR = (
     for offsets in (range(_SHORT_HEADER), range(_SHORT_HEADER, _LONGEST_HEADER))
 )
 
+
+def _scheduled(*steps: list[GuessSet]) -> list[tuple[bool, list[GuessSet]]]:
+    """Each step comes twice: for its likely placements, and some steps later for the others."""
+    turns = [
+        (at + _DELAY * (not is_likely), is_likely, step) for at, step in enumerate(steps) for is_likely in (True, False)
+    ]
+    return [(is_likely, step) for _, is_likely, step in sorted(turns, key=itemgetter(0))]
+
+
 COMMON_COST = 14
-# Each list goes from likelier to less likely. A search ends after the first list that explains every message.
-BODY_GUESSES = (
+# The steps go from likelier to less likely. A search ends after the first one that explains every message.
+BODY_GUESSES = _scheduled(
     [
         GuessSet(_TRAILERS, _before_trailer, Family.COMMON, COMMON_COST),
         GuessSet(_TRAILERS, _before_trailer, Family.RARE, 16),
@@ -139,12 +150,14 @@ BODY_GUESSES = (
     [GuessSet(_HEADERS, _rest_or_all, Family.UNKNOWN_CRC, 11)],
     [GuessSet(_HEADERS, _most_of_message, Family.RARE, 19), GuessSet(_TRAILERS, _behind_long_header, Family.RARE, 19)],
 )
-HEADER_GUESSES = tuple(
-    step
-    for slots in (_NEAR, _FAR)
-    for step in (
-        [GuessSet(slots, _header_before, Family.COMMON, 13), GuessSet(slots, _header_around, Family.COMMON, 16)],
-        [GuessSet(slots, _header_before, Family.RARE, 17)],
-        [GuessSet(slots, _header_before, Family.UNKNOWN_CRC, 11)],
+HEADER_GUESSES = _scheduled(
+    *(
+        step
+        for slots in (_NEAR, _FAR)
+        for step in (
+            [GuessSet(slots, _header_before, Family.COMMON, 13), GuessSet(slots, _header_around, Family.COMMON, 16)],
+            [GuessSet(slots, _header_before, Family.RARE, 17)],
+            [GuessSet(slots, _header_before, Family.UNKNOWN_CRC, 11)],
+        )
     )
 )

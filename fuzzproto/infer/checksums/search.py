@@ -1,17 +1,16 @@
 """Chooses among the checksums that fit a service's messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, product
 from typing import NamedTuple
 
 from fuzzproto.infer.checksums.evidence import LEAST_SHARE, MARGIN, cautious_evidence, evidence
 from fuzzproto.infer.checksums.matching import LARGEST_MESSAGE, ChecksumMatcher
 from fuzzproto.infer.checksums.placements import BODY_GUESSES, COMMON_COST, HEADER_GUESSES
-from fuzzproto.infer.checksums.spec import ChecksumSpec
+from fuzzproto.infer.checksums.spec import SLACK, SLACK_BITS, ChecksumSpec
 from fuzzproto.infer.checksums.work import WorkBudget, work_of
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksum_named
-from fuzzproto.session.model import Checksum, Side
+from fuzzproto.session.model import Side
 
 # In the units of WorkBudget.
 _BODY_WORK = 70_000
@@ -20,8 +19,6 @@ _SIDE_SHARE = 0.2  # of the work on both sides together, for each side alone
 _LEAST_WORK = 700  # less would not get through the likeliest guesses
 _LIVE_WORK = 80_000
 _LIVE_OTHERS = 12
-_SLACK = 2
-_SLACK_BITS = 3  # of each message's evidence, which go on choosing its start
 
 
 class SideChecksums(NamedTuple):
@@ -72,8 +69,9 @@ def _best(
     if work < _LEAST_WORK:
         return None
     matcher = ChecksumMatcher(messages, work)
-    best, best_rank = None, (0, 0, False, False, 0, 0)
-    for is_likely, step in product((True, False), HEADER_GUESSES if is_header else BODY_GUESSES):
+    best: ChecksumSpec | None = None
+    best_rank: tuple[int, ...] = (0,)
+    for is_likely, step in HEADER_GUESSES if is_header else BODY_GUESSES:
         for guesses in step:
             least_bits = guesses.cost + MARGIN
             for exact, solved_bits, is_conventional in matcher.matches(guesses, is_likely, least_bits, is_header):
@@ -84,12 +82,9 @@ def _best(
                     continue
                 is_expected = body.algorithm == spec.algorithm if body else guesses.cost == COMMON_COST
                 bits = solved_bits or (evidence if is_expected else cautious_evidence)(spec, fitting)
-                bits -= _SLACK_BITS * len(fitting) if spec.slack else 0
-                # A part of a wide sum is a narrow sum. Where bytes add up to zero, any of them could be the sum: take
-                # the last, or else the one that varies most.
-                is_last = spec.offset < 0 or spec.offset == spec.header_end > 0
+                bits -= SLACK_BITS * len(fitting) if spec.slack else 0
                 is_usual = is_conventional if solved_bits else spec.algorithm in COMMON_CHECKSUMS
-                rank = len(fitting), checksum_named(spec.algorithm).width, is_last, is_usual, bits, -spec.start
+                rank = _rank(spec, fitting, is_usual, bits)
                 if bits >= least_bits and rank > best_rank:
                     best, best_rank = spec, rank
         if best and best_rank[0] == len(messages) and not best.algorithm.startswith(("xor8", "sum8")):
@@ -97,17 +92,36 @@ def _best(
     return best
 
 
+def _rank(spec: ChecksumSpec, fitting: Sequence[bytes], is_usual: bool, bits: int) -> tuple[int, ...]:
+    """A part of a wide sum is a narrow sum, so the wider one wins.
+
+    Where bytes add up to zero, any of them could be the sum: take the last, or else the one that varies most.
+    """
+    width, is_last = checksum_named(spec.algorithm).width, spec.offset < 0 or spec.offset == spec.header_end > 0
+    varying = sum(len(set(column)) > 1 for column in zip(*map(spec.written, fitting), strict=True))
+    return (
+        len(fitting),
+        width,
+        is_last,
+        is_usual,
+        bits,
+        varying,
+        -spec.start,
+        spec.offset if spec.header_end and not is_last else 0,
+    )
+
+
 def _with_any_slack(
     spec: ChecksumSpec, messages: Sequence[bytes], budget: WorkBudget
 ) -> tuple[ChecksumSpec, list[bytes]]:
-    """Lets a trailer's range start a little earlier or later if more messages then fit. Returns those too."""
+    """Lets the header end a little earlier or later if more messages then fit. Returns those too."""
     fitting = _fitting(spec, messages, budget)
-    if spec.offset < 0 < spec.start and len(fitting) < len(messages):
-        loose = spec._replace(slack=_SLACK)
+    if (spec.offset < 0 < spec.start or spec.offset == spec.header_end > 0) and len(fitting) < len(messages):
+        loose = spec._replace(slack=SLACK)
         more = sorted(_fitting(loose, messages, budget), key=len)
-        starts = [field.rule.first for field in map(loose.field, more) if field and isinstance(field.rule, Checksum)]
+        ends = [exact.header_end or exact.start for exact in map(loose.exact, more) if exact]
         # Only a longer message has a longer length.
-        if len(more) > len(fitting) and starts == sorted(starts):
+        if len(more) > len(fitting) and ends == sorted(ends):
             return loose, more
     return spec, fitting
 
@@ -144,7 +158,7 @@ def possible_checksums(message: bytes, others: Sequence[bytes]) -> Iterator[Fiel
     ranks: dict[FieldRange, tuple[float, int, bool, bool]] = {}
     for steps, is_header, share in ((BODY_GUESSES, False, 0.75), (HEADER_GUESSES, True, 0.25)):
         matcher = ChecksumMatcher(messages, share * _LIVE_WORK, message)
-        for is_likely, guesses in product((True, False), chain(*steps)):
+        for is_likely, guesses in ((is_likely, guesses) for is_likely, step in steps for guesses in step):
             for spec, solved_bits, is_conventional in matcher.matches(guesses, is_likely, 1, is_header):
                 if not (field := spec.field(message)):
                     continue
