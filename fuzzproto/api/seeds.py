@@ -163,7 +163,7 @@ def _tokenized(
     if not flows:
         yield from (item.source for item in chosen if isinstance(item.source, Session))
         return
-    from fuzzproto.infer.dissector_hints import SessionHinter
+    from fuzzproto.infer.hinted_sessions import SessionHinter
     from fuzzproto.infer.layouts.refine import refined
     from fuzzproto.infer.tokenize import Tokenizer
 

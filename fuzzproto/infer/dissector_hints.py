@@ -4,9 +4,8 @@ A dissector may be coarse or silent about much of a message. So an inferred fiel
 its bytes as something else.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import accumulate
 
 from fuzzproto.infer.field_map import FieldMap
@@ -15,69 +14,38 @@ from fuzzproto.infer.pdml import Hint, HintType
 from fuzzproto.infer.text_tokens import is_text_message, text_end
 from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.encodings import encoding_named
-from fuzzproto.session.model import Count, Echo, Kind, Leg, Length, Session, Token, sent_leaves, walk
+from fuzzproto.session.model import Count, Kind, Leg, Length, Token
 
 _WIDEST_NUMBER = 4  # wider ones are mostly ids and times, which are better mutated as bytes
 _WIDEST_TAG = 4  # of an element, in front of its length
-
-
-class SessionHinter:
-    """Applies hints to sessions. A message that is repeated with the same tokens is worked on once."""
-
-    def __init__(self, hints: Mapping[bytes, Sequence[Hint]]) -> None:
-        self._hints = hints
-        self._tokens = lru_cache(maxsize=1024)(self._hinted_tokens)
-
-    def hinted(self, session: Session) -> Session:
-        if not any(self._hints.values()):
-            return session
-        sources: dict[int, set[int]] = {}
-        for token in (token for leg in session.legs for token in walk(leg.tokens)):
-            if isinstance(token.rule, Echo):
-                sources.setdefault(token.rule.leg, set()).add(token.rule.token)
-        legs = tuple(
-            replace(leg, tokens=self._tokens(Leg(leg.sender, leg.tokens), frozenset(sources.get(number, ()))))
-            if self._hints.get(leg.data)
-            else leg
-            for number, leg in enumerate(session.legs)
-        )
-        return session if _loses_framing(session.legs, legs) else replace(session, legs=legs)
-
-    def _hinted_tokens(self, leg: Leg, echoed: frozenset[int]) -> tuple[Token, ...]:
-        return with_hints(leg, self._hints[leg.data], echoed).tokens
-
-
-def _loses_framing(before: Sequence[Leg], after: Sequence[Leg]) -> bool:
-    """A number that follows the size of different messages is their length. A dissector that denies it is wrong."""
-    sizes: dict[tuple[int, int], set[int]] = {}
-    for old, new in zip(before, after, strict=True):
-        if old is not new and (first := next(_lengths(old), None)):
-            start, end, value = first
-            if not any(other_start < end and start < other_end for other_start, other_end, _ in _lengths(new)):
-                sizes.setdefault((start, len(old.data) - value), set()).add(value)
-    return any(len(values) > 1 for values in sizes.values())
-
-
-def _lengths(leg: Leg) -> Iterator[tuple[int, int, int]]:
-    """The bounds and the value of each length."""
-    start = 0
-    for leaf in sent_leaves(leg.tokens):
-        if isinstance(leaf.rule, Length) and leaf.codec:
-            yield start, start + len(leaf.data), (leaf.codec.decode(leaf.data) or (0,))[0] * leaf.rule.unit
-        start += len(leaf.data)
 
 
 def with_hints(leg: Leg, hints: Sequence[Hint], echoed: Collection[int] = ()) -> Leg:
     """The tokens that are `echoed` stay as they are. Text only gets names, since its hints are coarser than words."""
     if not hints:
         return leg
-    field_map, data = FieldMap.of(leg), leg.data
-    if not is_text_message(data):
-        _HintMerge(field_map, HintedFields(data, hints), echoed).apply(hints)
+    if is_text_message(data := leg.data):
+        names = {hint.bounds: hint.name for hint in reversed(hints) if hint.name}
+        return replace(leg, tokens=_named(leg.tokens, 0, names)[0])
+    field_map = FieldMap.of(leg)
+    _HintMerge(field_map, HintedFields(data, hints), echoed).apply(hints)
     for hint in hints:  # the outer ones come first
         if not hint.bits or hint.bounds not in field_map.layers:
             field_map.name(hint.start, hint.end, hint.name)
     return replace(leg, tokens=field_map.build())
+
+
+def _named(tokens: tuple[Token, ...], at: int, names: Mapping[Bounds, str]) -> tuple[tuple[Token, ...], int]:
+    """Returns the tokens with the names of their ranges, and the offset behind them."""
+    named, is_changed = [], False
+    for token in tokens:
+        is_leaf = token.encoding or not token.children
+        children, end = (token.children, at + len(token.data)) if is_leaf else _named(token.children, at, names)
+        if (name := names.get((at, end))) or children is not token.children:
+            token, is_changed = replace(token, children=children, name=name or token.name), True
+        named.append(token)
+        at = end
+    return tuple(named) if is_changed else tokens, at
 
 
 class _HintMerge:
@@ -100,6 +68,8 @@ class _HintMerge:
             for field, rule in spans
             for start in (rule.first, *range(field.start - _WIDEST_TAG, field.end))
         }
+        counters = (field for field in self._fields if field.kind is Kind.COUNTER)
+        self._counters = {field.bounds: whole for field in counters if (whole := self._whole_counter(field))}
         self._wrong_cuts = {at for field in self._wrong for at in field.bounds}.union(*self._wrong_groups)
 
     def apply(self, hints: Sequence[Hint]) -> None:
@@ -109,6 +79,8 @@ class _HintMerge:
         for field in hinted.lengths():
             if field_map.claim(field):
                 field_map.name(*field.bounds, field.name)
+        for field in self._counters.values():
+            field_map.claim(field)
         for field in self._doubted.values():
             if field not in self._wrong:
                 field_map.claim(field)
@@ -158,7 +130,27 @@ class _HintMerge:
             return True
         return any(bounds != field.bounds and bounds in hinted.scalars for bounds in hinted.within(*field.bounds))
 
+    def _whole_counter(self, field: FieldRange) -> FieldRange | None:
+        """Inference sees only the bytes that change. A dissector has the whole number, of which they are the lowest."""
+        bounds = next(self._hinted.within(*field.bounds), field.bounds)
+        codec = self._hinted.codecs.get(self._hinted.scalars[bounds]) if bounds in self._hinted.scalars else None
+        if not (codec and codec.is_fixed and field.origin) or field.origin.id in self._echoed:
+            return None
+        start, end = bounds
+        is_lowest = (
+            start < field.start and field.end == end if codec.form == "be" else start == field.start < field.end < end
+        )
+        others = (each for each in self._map.claims(start, end) if each != field.bounds)
+        if not is_lowest or self._is_typed(start, end) or not all(map(self._is_plain, others)):
+            return None
+        return FieldRange(start, end, Kind.COUNTER, codec, field.rule)
+
+    def _is_plain(self, bounds: Bounds) -> bool:
+        return not self._map.leaves[bounds].rule and not self._is_certain(self._map.leaves[bounds])
+
     def _stays(self, field: FieldRange) -> bool:
+        if field.kind is Kind.COUNTER and field.bounds in self._counters:
+            return False
         if self._is_certain(field):
             return True
         if field.kind is Kind.GROUP:

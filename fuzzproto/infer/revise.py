@@ -50,7 +50,9 @@ def as_one_leaf(leg: Leg, names: Container[str]) -> Leg:
         if token.name not in names or not token.children:
             return replace(token, children=tuple(map(join, token.children)))
         gone.update((inner.id, token.id) for inner in walk(token.children))
-        return replace(token, kind=Kind.STRING if token.is_text else Kind.BLOB, data=joined([token]), children=())
+        return replace(
+            token, kind=Kind.STRING if token.is_text else Kind.BLOB, data=joined([token]), children=(), encoding=""
+        )
 
     def repointed(leaf: Token) -> Token:
         if not isinstance(rule := leaf.rule, Span):

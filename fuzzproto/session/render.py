@@ -173,6 +173,11 @@ class FlatMessage:
                 parent = self.parents[leaf.id]
                 is_later = at and parent.name == leaf.name == self.leaves[at - 1].name and parent.children[0] != leaf
                 pieces[at] = b"" if is_later else values[leaf.name]
+        for holder, start, end in self.layers.values():  # a value is given as it is sent
+            group = self.tokens[holder]
+            if group.encoding and group.name in values:
+                plain = decoded(group.encoding, values[group.name])
+                pieces[start:end] = [values[group.name] if plain is None else plain] + [b""] * (end - start - 1)
         return pieces
 
     def in_order(self, edits: Sequence[Edit]) -> list[Edit]:

@@ -18,6 +18,9 @@ from construct import (
     Select,
     Sequence,
     Struct,
+    Switch,
+    Terminated,
+    this,
 )
 
 from . import wire
@@ -76,9 +79,28 @@ def _zero(name: str, size: int) -> Part:
     return number(0, size) if name in _NUMERIC_FIELDS else Const(bytes(size))
 
 
-_OPTION = Struct("option code" / NoneOf(Int8ub, (wire.PAD, wire.END)), "option" / Prefixed(Int8ub, GreedyBytes))
+def _recorded(name: str, size: int) -> Part:
+    if name == "chaddr":
+        return Select(Padded(size, Bytes(this.hlen)), Bytes(size))
+    return _NUMBERS[size] if name in _NUMERIC_FIELDS else Bytes(size)
+
+
+def _filled_with(element: Part) -> Part:
+    """Some senders put plain bytes where the standard has a list."""
+    return Select(Sequence(GreedyRange(element), Terminated), GreedyBytes)
+
+
+_SUBOPTION = Struct("suboption code" / Int8ub, "suboption" / Prefixed(Int8ub, GreedyBytes))
+_VALUES = {
+    wire.USER_CLASS: _filled_with("user class" / Prefixed(Int8ub, GreedyBytes)),  # RFC 3004
+    wire.RELAY_AGENT: _filled_with(_SUBOPTION),  # RFC 3046
+}
+_OPTION = Struct(
+    "option code" / NoneOf(Int8ub, (wire.PAD, wire.END)),
+    "option" / Prefixed(Int8ub, Switch(this["option code"], _VALUES, GreedyBytes)),
+)
 RECORDED = Struct(
-    *(name / (_NUMBERS[size] if name in _NUMERIC_FIELDS else Bytes(size)) for name, size in wire.HEADER.items()),
+    *(name / _recorded(name, size) for name, size in wire.HEADER.items()),
     "options" / GreedyRange(Select(_OPTION, "pad" / Const(wire.PAD, Int8ub))),
     "end" / Optional(Const(wire.END, Int8ub)),
 )

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 COOKIE = b"\x63\x82\x53\x63"
 PAD, REQUESTED, LEASE, OVERLOAD, TYPE, RENEWAL, END = 0, 50, 51, 52, 53, 58, 255
+USER_CLASS, RELAY_AGENT = 77, 82
 HEADER = {
     "op": 1,
     "htype": 1,

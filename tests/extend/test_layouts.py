@@ -1,10 +1,12 @@
 """A grown field must still parse with the definition that the tokens came from."""
 
+import base64
 import hashlib
 import zlib
 
 import construct as c
 import pytest
+from cobs import cobs
 from scapy import fields as f
 from scapy.contrib.mqtt import MQTT, MQTTPublish
 from scapy.layers.inet import ICMP, IP
@@ -15,7 +17,7 @@ from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.infer.layouts.conversations import model_sessions
 from fuzzproto.infer.layouts.digests import plugins_of
 from fuzzproto.infer.layouts.refine import refined
-from fuzzproto.session.edits import Edit, Repeat, append
+from fuzzproto.session.edits import Edit, Repeat, append, replace
 from fuzzproto.session.model import Kind, Side, leaves, walk
 from fuzzproto.session.render import FlatMessage
 from helpers import flow, session
@@ -193,3 +195,142 @@ def test_a_value_from_the_model_replaces_all_the_words_of_its_field():
     message = Message(sender="client", kind="a", layout=BODY, value={"kind": 1, "text": b"hello big world"})
     (made,) = model_sessions(model_of(message), Side.CLIENT)
     assert FlatMessage(made.legs[0]).render(values={"text": b"X"}) == b"\1\1X"
+
+
+def wrapped(decode, encode, inner=c.GreedyBytes):
+    return c.Prefixed(c.Int16ub, c.Transformed(inner, decode, None, encode, None))
+
+
+def adapted(inner, decode, encode):
+    return c.ExprAdapter(inner, lambda value, _: decode(value), lambda value, _: encode(value))
+
+
+def followed(*members):
+    """A wrong size spoils the last byte."""
+    return c.Struct(*members, "last" / c.Const(b"!"), c.Terminated)
+
+
+WORD = {"text": b"word"}
+NIBBLE_LENGTH = c.BitStruct("version" / c.Nibble, "n" / c.Nibble)
+
+
+@pytest.mark.parametrize(
+    ("layout", "value"),
+    [
+        (followed("x" / c.Prefixed(c.Int16ub, c.Compressed(BODY, "zlib"))), {"x": VALUE}),
+        (followed("x" / c.Prefixed(c.Int16ub, c.Compressed(BODY, "gzip", 1))), {"x": VALUE}),
+        (followed("x" / c.Prefixed(c.Int16ub, c.Compressed(c.Compressed(BODY, "zlib"), "hex"))), {"x": VALUE}),
+        (followed("x" / wrapped(base64.urlsafe_b64decode, base64.urlsafe_b64encode, BODY)), {"x": VALUE}),
+        (followed("text" / wrapped(cobs.decode, cobs.encode)), WORD),
+        (followed("text" / adapted(c.Prefixed(c.Byte, c.GreedyBytes), base64.b64decode, base64.b64encode)), WORD),
+        (followed("text" / adapted(c.CString("ascii"), bytes.fromhex, bytes.hex)), WORD),
+        (followed("text" / c.PascalString(c.Byte, "utf-16-le")), {"text": "word"}),
+        (followed("text" / c.PascalString(c.Byte, "utf16")), {"text": "word"}),
+        (followed("text" / c.CString("utf-16-be")), {"text": "word"}),
+        (followed("text" / c.PaddedString(40, "utf-16-le")), {"text": "word"}),
+        (followed("text" / c.PaddedString(20, "ascii")), {"text": "word"}),
+        (followed("text" / c.Aligned(4, c.Prefixed(c.Byte, c.GreedyBytes))), WORD),
+        (
+            followed(
+                "x" / c.AlignedStruct(4, "n" / c.Rebuild(c.Byte, c.len_(c.this.text)), "text" / c.Bytes(c.this.n))
+            ),
+            {"x": WORD},
+        ),
+        (followed("n" / c.Byte, "text" / c.Bytes(c.this.n * 4)), {"n": 1, **WORD}),
+        (followed("kind" / c.Byte, "n" / c.Byte, "text" / c.Bytes(c.this.n * 6 - 2)), {"n": 1, **VALUE}),
+        (followed("text" / c.Prefixed(adapted(c.Byte, lambda n: n * 4, lambda n: n // 4), c.GreedyBytes)), WORD),
+        (followed("head" / NIBBLE_LENGTH, "text" / c.Bytes(c.this.head.n)), {"head": {"version": 9, "n": 4}, **WORD}),
+        (
+            followed(
+                "head" / c.ByteSwapped(c.BitStruct("kind" / c.BitsInteger(5), "n" / c.BitsInteger(11))),
+                "text" / c.Bytes(c.this.head.n * 2),
+            ),
+            {"head": {"kind": 21, "n": 2}, **WORD},
+        ),
+        (
+            followed("raw" / c.Prefixed(c.Byte, c.GreedyBytes), "x" / c.RestreamData(c.this.raw, BODY)),
+            {"raw": b"\1\4word"},
+        ),
+        (
+            followed(
+                "raw" / c.Prefixed(c.Byte, c.GreedyBytes),
+                "x" / c.RestreamData(lambda this: base64.b64decode(this.raw), BODY),
+            ),
+            {"raw": base64.b64encode(b"\1\4word")},
+        ),
+        (followed("x" / c.RestreamData(c.Prefixed(c.Byte, c.GreedyBytes), BODY)), b"\6\1\4word!"),
+    ],
+)
+def test_construct_reads_a_field_that_grew_inside_its_wrappers(layout, value):
+    assert "wordsssssssss" in str(layout.parse(sent(layout, value)))
+
+
+def test_a_rebuilt_length_in_words_pads_what_it_counts():
+    layout = c.Struct("n" / c.Rebuild(c.Byte, c.len_(c.this.text) // 4), TEXT)
+    assert sent(layout, WORD) == b"\4wordsssssssss\0\0\0"
+
+
+def test_an_offset_follows_its_target_when_what_lies_before_it_grows():
+    layout = c.Struct(
+        "at" / c.Byte, "n" / c.Byte, "far" / c.Pointer(c.this.at, c.Bytes(c.this.n)), "text" / c.CString("ascii")
+    )
+    assert layout.parse(sent(layout, b"\7\3word\0end")).far == b"end"
+    assert layout.parse(sent(layout, b"\7\3word\0end", "far")).far == b"endsssssssss"
+
+
+@pytest.mark.parametrize("name", ["md5", "sha1", "sha256"])
+def test_a_hash_is_a_checksum_that_needs_no_plugin(name):
+    layout = summed(c.Bytes(hashlib.new(name).digest_size), lambda data: hashlib.new(name, data).digest())
+    (made,) = model_sessions(
+        model_of(Message(sender="client", kind="a", layout=layout, value={"body": {"value": VALUE}})), Side.CLIENT
+    )
+    assert leaves(made.legs[0].tokens)[-1].rule.algorithm == name
+
+
+@pytest.mark.parametrize("around", [lambda inner: inner, c.ByteSwapped])
+def test_a_construct_bit_field_changes_alone(around):
+    layout = around(c.BitStruct("urgent" / c.Flag, c.Padding(2), "kind" / c.BitsInteger(9), "rest" / c.Nibble))
+    value = {"urgent": True, "kind": 5, "rest": 3}
+    assert sent(layout, value, "kind", replace(b"\x01\xff")) == layout.build(value | {"kind": 511})
+
+
+def test_a_value_from_the_model_is_given_for_bit_fields_as_it_is_sent():
+    message = Message(sender="client", kind="a", layout=c.Struct("head" / NIBBLE_LENGTH), value=b"\x12")
+    (made,) = model_sessions(model_of(message), Side.CLIENT)
+    assert FlatMessage(made.legs[0]).render(values={"head": b"\x9a"}) == b"\x9a"
+
+
+def scapy_layer(*fields):
+    return type("Layer", (Packet,), {"fields_desc": [*fields, f.ByteField("last", 33)]})
+
+
+def sized(kind=f.StrLenField, unit=1):
+    return kind("text", "", length_from=lambda layer: layer.n * unit)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        scapy_layer(f.FieldLenField("n", None, length_of="text"), f.PadField(sized(), 4)),
+        scapy_layer(f.FieldLenField("n", None, length_of="text"), sized(f.StrLenFieldUtf16)),
+        scapy_layer(f.StrNullFieldUtf16("text", "")),
+        scapy_layer(f.BitField("kind", 5, 3), f.BitFieldLenField("n", None, 13, length_of="text"), sized()),
+        scapy_layer(f.BitFieldLenField("n", None, 4, length_of="text"), f.BitField("kind", 0xABC, 12), sized()),
+        scapy_layer(
+            f.BitField("kind", 5, 3, tot_size=-2),
+            f.BitFieldLenField("n", None, 13, length_of="text", end_tot_size=-2),
+            sized(),
+        ),
+        scapy_layer(f.FieldLenField("n", None, length_of="text", adjust=lambda _, size: size // 4), sized(unit=4)),
+    ],
+)
+def test_scapy_reads_a_field_that_grew_inside_its_wrappers(layer):
+    before, after = layer(text="word"), layer(sent(layer(text="word"), None))
+    text = after.text if isinstance(after.text, str) else after.text.decode()
+    assert (text.rstrip("\0"), after.last, bytes(after.payload)) == ("wordsssssssss", 33, b"")
+    assert after.fields.get("kind") == before.default_fields.get("kind")
+
+
+def test_a_scapy_flag_changes_alone_and_the_checksum_follows():
+    packet = IP(src="192.0.2.1", dst="192.0.2.2", frag=77)
+    assert sent(packet, None, "flags", replace(b"\2")) == bytes(IP(src="192.0.2.1", dst="192.0.2.2", frag=77, flags=2))

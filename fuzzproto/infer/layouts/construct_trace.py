@@ -23,6 +23,7 @@ class ParseNode:
     start: int
     end: int = 0
     children: list["ParseNode"] = field(default_factory=list)
+    value: Any = None
 
 
 def trace_parse(layout: Any, data: bytes) -> ParseNode:
@@ -122,7 +123,7 @@ class _TracedConstruct(construct.Subconstruct):  # type: ignore[misc]
                 self.subcon.parsed(value, context)
         finally:
             open_nodes.pop()
-        node.end = stream.tell()
+        node.end, node.value = stream.tell(), value
         open_nodes[-1].children.append(node)
         return value
 

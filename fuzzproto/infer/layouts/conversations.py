@@ -119,6 +119,11 @@ class _FieldSettings:
             around = [token for token in self._order[:at] if token.name == source and leaf in walk([token])]
             counted = next((token for token in (*around[::-1], *self._order[at:]) if token.name == source), None)
             counted = counted or self._fail(f"no field '{source}' holds or follows '{leaf.name}'")
+            if any(
+                token.encoding and leaf in walk([token]) and counted not in walk(token.children)
+                for token in self._order
+            ):
+                self._fail(f"'{leaf.name}' is a bit field or encoded, so only the layout can make it a length")
             size = len(joined([counted]))
             is_hex = leaf.data != DECIMAL.encode(size) and leaf.data == Codec("hex").encode(size)
             codec = Codec("hex") if is_hex else leaf.codec or self._fail(f"'{leaf.name}' is not a number")

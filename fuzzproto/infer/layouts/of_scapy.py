@@ -4,7 +4,8 @@ from typing import Any
 
 from scapy.packet import Packet
 
-from fuzzproto.infer.layouts.parts import Part, tiled
+from fuzzproto.infer.layouts.parts import PROBE_SIZE, Part, tiled, unit_of
+from fuzzproto.infer.layouts.scapy_fields import ScapyField, measure_header_words, read_fields
 from fuzzproto.session.numbers import Codec
 
 
@@ -15,39 +16,23 @@ def read(layout: Any, data: bytes) -> Part:
 
 def _layers(layer: Any, data: bytes, start: int, end: int) -> list[Part]:
     """A layer's fields, and then its payload as a group."""
-    own = _fields(layer, data, start, min(end, start + len(layer.original or data)))
-    parts = [part for _, part in own]
-    header_end = parts[-1].end if parts else start
-    if layer.payload and (inner := _layers(layer.payload, data, header_end, end)):
-        parts.append(inner[0] if len(inner) == 1 else Part(header_end, inner[-1].end, layer.payload.name, inner))
-    for definition, part in own:
-        _relate(layer, definition, part, own, data)
-    for definition, part in own:
-        if definition.default is None and part.codec:
-            _guess(part, parts, parts[len(own) :], data)
-    return parts
-
-
-def _fields(layer: Any, data: bytes, start: int, end: int) -> list[tuple[Any, Part]]:
-    own: list[tuple[Any, Part]] = []
-    rest: Any = data[start:end]
-    bits: list[str] = []
-    for definition in layer.fields_desc:
-        if not hasattr(definition, "getfield"):
-            raise TypeError("scapy's ASN.1 layers give no offsets; use a capture, whose BER is inferred")
-        rest, value = definition.getfield(layer, rest) if rest else (rest, None)
-        if isinstance(rest, tuple):  # it ends inside a byte, so it shares a token with the next
-            bits.append(definition.name)
-            continue
-        part = Part(start, end - len(rest), "+".join([*bits, definition.name]))
-        if bits or isinstance(value, int):
-            part.codec = _codec(definition, data[part.start : part.end], None if bits else value)
+    parts, fields = read_fields(layer, data, start, min(end, start + len(layer.original or data)))
+    for part, definition, value in (field for field in fields if not field.is_described):
+        if isinstance(value, int) or hasattr(value, "__int__"):
+            part.codec = _codec(definition, data[part.start : part.end], value if isinstance(value, int) else None)
         elif elements := _elements(definition, value, part, data):
             part.children = tiled(elements, part.start, part.end, part.name)
-        if part.start < part.end or value == b"":
-            own.append((definition, part))
-        start, bits = part.end, []
-    return own
+    header = Part(start, parts[-1].end if parts else start, "", parts)
+    payload = []
+    if layer.payload and (inner := _layers(layer.payload, data, header.end, end)):
+        payload = inner if len(inner) == 1 else [Part(header.end, inner[-1].end, layer.payload.name, inner)]
+    for number in (field for field in fields if field.part.codec):
+        for other in fields:
+            _relate(layer, number, other, header, data)
+    for part, definition, _ in fields:
+        if definition.default is None and part.codec:
+            _guess(part, header, payload, data)
+    return [*header.children, *payload]
 
 
 def _elements(definition: Any, value: Any, whole: Part, data: bytes) -> list[Part]:
@@ -79,38 +64,46 @@ def _codec(definition: Any, written: bytes, value: int | None) -> Codec | None:
     return next((codec for codec in codecs if value is None or codec.encode(value) == written), None)
 
 
-def _relate(layer: Any, definition: Any, part: Part, own: list[tuple[Any, Part]], data: bytes) -> None:
+def _relate(layer: Any, number: ScapyField, other: ScapyField, header: Part, data: bytes) -> None:
     """Finds lengths and counts. scapy declares them on the number (`length_of`) or on the field (`length_from`)."""
-    for other_definition, other in own:
-        adjust = getattr(definition, "adjust", lambda _, size: size)
-        is_counted = getattr(definition, "count_of", None) == other.name
-        is_measured = getattr(definition, "length_of", None) == other.name
-        is_plain = (is_counted or is_measured) and adjust(layer, 101) - adjust(layer, 100) == 1
-        if (is_plain and is_counted) or _follows(layer, other_definition, "count_from", part):
-            part.count(other.children, data)
-        elif is_plain or _follows(layer, other_definition, "length_from", part):
-            part.measure([other], data)
+    definition, name = number.definition, other.definition.name
+    if _slope(layer, other.definition, "count_from", number) == 1 or _unit(layer, definition, "count_of", name) == 1:
+        number.part.count(other.part.children, data)
+    elif unit := _slope(layer, other.definition, "length_from", number) or _unit(layer, definition, "length_of", name):
+        number.part.measure_in_units(other.part, header, data, unit)
 
 
-def _follows(layer: Any, definition: Any, attribute: str, number: Part) -> bool:
-    """Whether a field's size rises by one with this number."""
-    size, value = getattr(definition, attribute, None), layer.fields.get(number.name)
-    if not callable(size) or not isinstance(value, int) or not number.codec:
-        return False
-    before, layer.fields[number.name] = size(layer), value + 1
+def _unit(layer: Any, definition: Any, attribute: str, name: str) -> int:
+    """How much of the named field makes this number rise by one, or 0 if it does not describe that field."""
+    if getattr(definition, attribute, None) != name:
+        return 0
+    adjust = getattr(definition, "adjust", lambda _, size: size)
+    return unit_of(adjust(layer, 2 * PROBE_SIZE) - adjust(layer, PROBE_SIZE))
+
+
+def _slope(layer: Any, definition: Any, attribute: str, number: ScapyField) -> int:
+    """By how much a field's size rises with this number."""
+    size, name = getattr(definition, attribute, None), number.definition.name
+    if not callable(size) or not isinstance(value := layer.fields.get(name), int):
+        return 0
+    before, layer.fields[name] = size(layer), value + 1
     try:
-        return bool(size(layer) - before == 1)
+        return max(0, int(size(layer) - before))
     finally:
-        layer.fields[number.name] = value
+        layer.fields[name] = value
 
 
-def _guess(part: Part, layer: list[Part], payload: list[Part], data: bytes) -> None:
+def _guess(part: Part, header: Part, payload: list[Part], data: bytes) -> None:
     """scapy fills in a field without a default by code that cannot be inspected, so the usual ranges are tried."""
-    at = layer.index(part)
-    header = layer[: len(layer) - len(payload)]
-    spans = [span for span in (payload, layer[at + 1 :], layer, header, layer[:at]) if span]
-    for span in spans[:-1] if at else spans:
+    layer = [*header.children, *payload]
+    before, after = (
+        [each for each in layer if each.end <= part.start],
+        [each for each in layer if each.start >= part.end],
+    )
+    spans = [span for span in (payload, after, layer, header.children) if span]
+    for span in spans:
         if span[-1].end - span[0].start == part.value(data):
             part.measure(span, data)
-    for span in spans if part.value(data) else ():
+    measure_header_words(part, header, data)
+    for span in (*spans, before) if part.value(data) and not part.bits else ():
         part.check(span, data)

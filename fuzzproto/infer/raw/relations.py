@@ -5,9 +5,10 @@ says which of the usual ranges it covers.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fuzzproto.infer.layouts.parts import Part
+from fuzzproto.infer.layouts.scapy_fields import ScapyField, measure_header_words
 from fuzzproto.infer.raw.protocols import CHECKSUM_ALGORITHMS, IP_HEADERS
 from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.model import Checksum
@@ -16,26 +17,15 @@ from fuzzproto.session.numbers import Codec
 _CHECKSUM_NAMES = ("chksum", "cksum", "checksum")
 
 
-class DissectedField(NamedTuple):
-    part: Part
-    definition: Any = None
-    value: Any = None
-
-    @property
-    def is_length(self) -> bool:
-        name = self.definition.name.strip("_").lower() if self.definition else ""
-        return name in ("len", "length") or ("len" in name and self.definition.default is None)
-
-
 class DissectedLayer(NamedTuple):
     part: Part
-    fields: Sequence[DissectedField]
+    fields: Sequence[ScapyField]
 
 
 def relate(layers: Sequence[DissectedLayer], data: bytes) -> None:
     parts = [layer.part for layer in layers]
     for at, layer in enumerate(layers):
-        named = {field.definition.name: field.part for field in layer.fields if field.definition}
+        named = {field.definition.name: field.part for field in layer.fields}
         for field in (field for field in layer.fields if field.part.codec):
             measured = named.get(getattr(field.definition, "length_of", None))
             counted = named.get(getattr(field.definition, "count_of", None))
@@ -43,11 +33,18 @@ def relate(layers: Sequence[DissectedLayer], data: bytes) -> None:
                 field.part.count(counted.children, data)
             elif measured and _size([measured]) == field.value:
                 field.part.measure([measured], data)
-            elif measured or field.is_length:
+            elif measured or _is_length(field):
                 spans = _length_spans(field.part, parts, at)
                 field.part.measure(next((span for span in spans if span and _size(span) == field.value), ()), data)
             elif field.part.name in _CHECKSUM_NAMES and field.part.end - field.part.start == 2:
                 _find_checksum(field.part, parts, at, data)
+            elif field.definition.default is None:
+                measure_header_words(field.part, layer.part, data)
+
+
+def _is_length(field: ScapyField) -> bool:
+    name = field.part.name.lower()
+    return name in ("len", "length") or ("len" in name and field.definition.default is None)
 
 
 def _size(span: Sequence[Part]) -> int:
@@ -55,8 +52,7 @@ def _size(span: Sequence[Part]) -> int:
 
 
 def _length_spans(length: Part, layers: Sequence[Part], at: int) -> Iterator[Sequence[Part]]:
-    own = layers[at].children
-    following = own[own.index(length) + 1 :]
+    following = [part for part in layers[at].children if part.start >= length.end]
     for end in range(at + 1, len(layers) + 1):
         yield from (layers[at:end], layers[at + 1 : end], [*following, *layers[at + 1 : end]])
     yield layers  # as in a header that has been split in two
