@@ -188,3 +188,19 @@ def test_ranges_that_fit_equally_are_all_offered():
     assert next(possible_checksums(message, [])).rule == Checksum(0, 6, "crc32")
     rules = [field.rule for field in possible_checksums(b"\0\0text" + sealed("crc16-xmodem", b"text"), [])]
     assert {Checksum(start, 6, "crc16-xmodem") for start in range(3)} <= set(rules)
+
+
+def test_a_range_that_starts_behind_a_length_of_varying_size():
+    values = [word * times for word, times in zip(WORDS, (1, 9, 2, 10, 7, 3), strict=True)]
+    messages = [b"%d:%s" % (len(value), value) + sealed("crc16-modbus", value) for value in values]
+    spec = find_checksum(messages)
+    assert [spec.field(message).rule.first for message in messages] == [2, 4, 2, 4, 4, 3]
+
+
+def test_blocks_behind_a_header_of_varying_size():
+    values = [word * times for word, times in zip(WORDS, (1, 9, 2, 10, 7, 3), strict=True)]
+    parts = ([b"#%d:" % len(value), *(value[at : at + 16] for at in range(0, len(value), 16))] for value in values)
+    messages = [b"".join(part + sealed("crc16-modbus", part) for part in each) for each in parts]
+    blocks, of_header = find_block_checksums(messages), find_header_checksum(messages)
+    assert [blocks.region(message)[0] for message in messages] == [5, 7, 5, 7, 7, 6]
+    assert [of_header.field(message).end for message in messages] == [5, 7, 5, 7, 7, 6]

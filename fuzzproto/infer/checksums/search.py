@@ -1,13 +1,12 @@
 """Chooses among the checksums that fit a service's messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, product
 from typing import NamedTuple
 
 from fuzzproto.infer.checksums.evidence import LEAST_SHARE, MARGIN, cautious_evidence, evidence
 from fuzzproto.infer.checksums.matching import LARGEST_MESSAGE, ChecksumMatcher
 from fuzzproto.infer.checksums.placements import BODY_GUESSES, COMMON_COST, HEADER_GUESSES
-from fuzzproto.infer.checksums.spec import ChecksumSpec
+from fuzzproto.infer.checksums.spec import SLACK, SLACK_BITS, ChecksumSpec
 from fuzzproto.infer.checksums.work import WorkBudget, work_of
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksum_named
@@ -70,22 +69,22 @@ def _best(
     if work < _LEAST_WORK:
         return None
     matcher = ChecksumMatcher(messages, work)
-    best, best_rank = None, (0, 0, False, False, 0, 0)
-    for is_likely, step in product((True, False), HEADER_GUESSES if is_header else BODY_GUESSES):
+    best: ChecksumSpec | None = None
+    best_rank: tuple[int, ...] = (0,)
+    for is_likely, step in HEADER_GUESSES if is_header else BODY_GUESSES:
         for guesses in step:
             least_bits = guesses.cost + MARGIN
-            for spec, solved_bits, is_conventional in matcher.matches(guesses, is_likely, least_bits, is_header):
-                if _conflicts(spec, taken) or not (fitting := _fitting(spec, messages, matcher.budget)):
+            for exact, solved_bits, is_conventional in matcher.matches(guesses, is_likely, least_bits, is_header):
+                spec, fitting = _with_any_slack(exact, messages, matcher.budget)
+                if not fitting or _conflicts(spec, taken):
                     continue
                 if body and all(_overlap(spec.field(message), body.field(message)) for message in fitting):
                     continue
                 is_expected = body.algorithm == spec.algorithm if body else guesses.cost == COMMON_COST
                 bits = solved_bits or (evidence if is_expected else cautious_evidence)(spec, fitting)
-                # A part of a wide sum is a narrow sum. Where bytes add up to zero, any of them could be the sum: take
-                # the last, or else the one that varies most.
-                is_last = spec.offset < 0 or spec.offset == spec.header_end > 0
+                bits -= SLACK_BITS * len(fitting) if spec.slack else 0
                 is_usual = is_conventional if solved_bits else spec.algorithm in COMMON_CHECKSUMS
-                rank = len(fitting), checksum_named(spec.algorithm).width, is_last, is_usual, bits, -spec.start
+                rank = _rank(spec, fitting, is_usual, bits)
                 if bits >= least_bits and rank > best_rank:
                     best, best_rank = spec, rank
         if best and best_rank[0] == len(messages) and not best.algorithm.startswith(("xor8", "sum8")):
@@ -93,11 +92,45 @@ def _best(
     return best
 
 
+def _rank(spec: ChecksumSpec, fitting: Sequence[bytes], is_usual: bool, bits: int) -> tuple[int, ...]:
+    """A part of a wide sum is a narrow sum, so the wider one wins.
+
+    Where bytes add up to zero, any of them could be the sum: take the last, or else the one that varies most.
+    """
+    width, is_last = checksum_named(spec.algorithm).width, spec.offset < 0 or spec.offset == spec.header_end > 0
+    varying = sum(len(set(column)) > 1 for column in zip(*map(spec.written, fitting), strict=True))
+    return (
+        len(fitting),
+        width,
+        is_last,
+        is_usual,
+        bits,
+        varying,
+        -spec.start,
+        spec.offset if spec.header_end and not is_last else 0,
+    )
+
+
+def _with_any_slack(
+    spec: ChecksumSpec, messages: Sequence[bytes], budget: WorkBudget
+) -> tuple[ChecksumSpec, list[bytes]]:
+    """Lets the header end a little earlier or later if more messages then fit. Returns those too."""
+    fitting = _fitting(spec, messages, budget)
+    if (spec.offset < 0 < spec.start or spec.offset == spec.header_end > 0) and len(fitting) < len(messages):
+        loose = spec._replace(slack=SLACK)
+        more = sorted(_fitting(loose, messages, budget), key=len)
+        ends = [exact.header_end or exact.start for exact in map(loose.exact, more) if exact]
+        # Only a longer message has a longer length.
+        if len(more) > len(fitting) and ends == sorted(ends):
+            return loose, more
+    return spec, fitting
+
+
 def _fitting(spec: ChecksumSpec, messages: Sequence[bytes], budget: WorkBudget) -> list[bytes]:
     """The messages that a checksum fits, or none if they are too few."""
     fitting, (_, per_byte) = [], work_of(spec.algorithm)
     for seen, message in enumerate(messages, 1):
-        budget.spend(10 + per_byte * len(message))
+        budget.spend((10 + per_byte * len(message)) * (1 + 2 * spec.slack))
         if spec.field(message):
             fitting.append(message)
         elif len(fitting) + len(messages) - seen < LEAST_SHARE * len(messages):
@@ -125,7 +158,7 @@ def possible_checksums(message: bytes, others: Sequence[bytes]) -> Iterator[Fiel
     ranks: dict[FieldRange, tuple[float, int, bool, bool]] = {}
     for steps, is_header, share in ((BODY_GUESSES, False, 0.75), (HEADER_GUESSES, True, 0.25)):
         matcher = ChecksumMatcher(messages, share * _LIVE_WORK, message)
-        for is_likely, guesses in product((True, False), chain(*steps)):
+        for is_likely, guesses in ((is_likely, guesses) for is_likely, step in steps for guesses in step):
             for spec, solved_bits, is_conventional in matcher.matches(guesses, is_likely, 1, is_header):
                 if not (field := spec.field(message)):
                     continue
