@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.infer.checksums import find_block_checksums
-from fuzzproto.infer.encoded.ascii import ascii_regions
+from fuzzproto.infer.encoded.ascii import ascii_regions, counted_region
 from fuzzproto.infer.encoded.blocks import BlockFrames, header_fields
 from fuzzproto.infer.encoded.compressed import compressed_regions, deflate_regions, expansion_limit
 from fuzzproto.infer.encoded.region import Region
@@ -30,6 +30,7 @@ _DEEPEST = 6
 _MOST_REGIONS = 64  # of one kind in a message
 _SAMPLE = 40  # messages
 _TEXT_FAMILIES = ("base64", "hex", "percent")
+_LEAST_BODY_SHARE = 0.9
 _MASK = b"\xfe"
 
 
@@ -97,6 +98,21 @@ class LayerTraits:
         }
         return LayerMap(field_map, sender, self, contents, inner)
 
+    def decode_values(self, layer: LayerMap) -> Iterator[LayerMap]:
+        """Adds the layers of the values in a binary message, once its lengths are known."""
+        field_map, data = layer.field_map, layer.field_map.data
+        if self._depth >= _DEEPEST or is_text_message(data):
+            return
+        rules = (leaf.rule for leaf in field_map.leaves.values())
+        counted = [(rule.first, rule.last) for rule in rules if isinstance(rule, Length)]
+        regions = [*(counted_region(data, *bounds, self._familiar) for bounds in counted)]
+        for region in filter(None, chain(regions, ascii_regions(field_map.masked(_MASK), self._familiar))):
+            start, end, encoding, plain = region
+            field = FieldRange(start, end, Kind.GROUP, encoding=encoding)
+            if len(layer.inner) < _MOST_REGIONS and not self._is_issued(data, region) and field_map.claim(field):
+                layer.inner[start, end] = self._traits_within(family_of(encoding)).layers(plain, layer.sender)
+                yield layer.inner[start, end]
+
     def _claim(
         self, data: bytes, sender: Side, limit: int, familiar: Sequence[str] | None
     ) -> tuple[FieldMap, Bounds, list[Region]]:
@@ -127,11 +143,17 @@ class LayerTraits:
             envelope, start, end = profile.envelope(data)
         if regions and not all(field_map.is_free(*field.bounds) for field in envelope):  # read from encoded bytes
             start, end = 0, len(data)
+        lengths = [field for field in envelope if isinstance(field.rule, Length)]
         for field in envelope:
-            field_map.claim(field)
+            field_map.claim(field._replace(kind=Kind.NUMBER, rule=None) if field in lengths else field)
         rest = field_map.masked(_MASK)
         claim(utf16_regions(rest))
-        claim(region for region in ascii_regions(rest, familiar or ()) if not self._is_issued(data, region))
+        for length in (field for field in lengths if field.bounds in field_map.leaves):
+            field_map.replace(field_map.leaves[length.bounds], _around_regions(length, regions))
+        # In binary data a run of digits may take in its neighbours, so a mere value waits until the lengths are known.
+        least = 0 if familiar is None or is_text_message(data) else _LEAST_BODY_SHARE * (end - start)
+        bodies = (each for each in ascii_regions(rest, familiar or ()) if each.end - each.start >= least)
+        claim(region for region in bodies if not self._is_issued(data, region))
         for at in profile.header_cuts if start else ():
             field_map.cut(at)
         return field_map, (start, end), regions
@@ -181,6 +203,16 @@ class LayerTraits:
             return False
         written = data[region.start : region.end]
         return 0 <= self._said[Side.SERVER].find(written) < self._said[Side.CLIENT].find(written)
+
+
+def _around_regions(length: FieldRange, regions: Sequence[Region]) -> FieldRange:
+    """The zero that ends each text in UTF-16 may have been taken for a terminator that the length leaves out."""
+    rule = length.rule
+    assert isinstance(rule, Length)
+    for region in regions:
+        if region.start < rule.last < region.end and rule.unit == 1:
+            rule = replace(rule, last=region.end, plus=rule.plus - (region.end - rule.last))
+    return length._replace(rule=rule)
 
 
 def _point_lengths_at_plain_form(field_map: FieldMap, region: Bounds) -> None:

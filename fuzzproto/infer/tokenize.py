@@ -54,8 +54,12 @@ class Tokenizer:
         repeated = find_repetitions(field_maps[:_RELATED_LAYERS], [layer.sender for layer in layers])
         reserved = [match for match in repeated if reserve_echo(field_maps, match)]
         self._parse_contents(messages)
-        places = [(leg, offset) for leg, message in enumerate(messages) for offset in message.attach_inner_layers()]
-        echoes = [match.within(*places[match.leg], *places[match.source]) for match in reserved]
+        places = {
+            layer.field_map: (leg, offset)
+            for leg, message in enumerate(messages)
+            for layer, offset in zip(list(message.walk()), message.attach_inner_layers(), strict=True)
+        }
+        echoes = [match.within(*places[field_maps[match.leg]], *places[field_maps[match.source]]) for match in reserved]
         tokens = build_with_echoes([message.field_map for message in messages], echoes)
         finished = (replace(leg, tokens=own) for leg, own in zip(legs, tokens, strict=True))
         return Session(flow.transport, tuple(finished), flow.client, flow.server)
@@ -63,7 +67,8 @@ class Tokenizer:
     def _parse_contents(self, messages: Sequence[LayerMap]) -> None:
         searched = dict.fromkeys(Side, 0)
         for message in messages:
-            for layer in message.walk():
+            waiting = list(message.walk())
+            for layer in waiting:  # the list grows meanwhile
                 size, profile = len(layer.field_map.data), layer.profile
                 if layer is not message:
                     self._plain_parsed += min(size, MOST_TEXT)
@@ -73,6 +78,7 @@ class Tokenizer:
                 parser = ContentParser(layer.field_map, encoding, profile.labels, typed=profile.typed)
                 parser.parse_message(*layer.contents)
                 searched[layer.sender] += min(size, SEARCH_LIMIT)
+                waiting += [each for value in layer.traits.decode_values(layer) for each in value.walk()]
 
 
 def _claim_counters(layers: Sequence[LayerMap]) -> None:

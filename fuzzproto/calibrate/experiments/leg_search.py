@@ -1,7 +1,7 @@
 """Finds the reading of one leg with which the target accepts its values at other sizes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from fuzzproto.calibrate.experiments.probes import WORD, altered, grown, is_frozen, layer_growth, shrunk, test_points
@@ -10,7 +10,7 @@ from fuzzproto.infer.checksums import possible_checksums
 from fuzzproto.infer.rivals.encodings import with_value_decoded, with_value_undecoded
 from fuzzproto.infer.rivals.lengths import LengthKnowledge, length_revisions
 from fuzzproto.infer.rivals.padding import padding_revisions
-from fuzzproto.infer.rivals.revision import Revision, cheapest_sets, removal, revised
+from fuzzproto.infer.rivals.revision import Revision, cheapest_sets, removal, revised, uniform_sets
 from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import Edit, Repeat, replace
@@ -38,13 +38,16 @@ class Reading(NamedTuple):
 class LegSearch:
     """`reading` is always the best so far. Values are named by an offset within them, which a revision leaves alone."""
 
-    def __init__(self, move: Move, leg: Leg, knowledge: LengthKnowledge, settled: set[tuple[object, ...]]) -> None:
-        """`settled` is shared by all legs: the rows of number formats that have been tried with larger values."""
+    def __init__(
+        self, move: Move, leg: Leg, knowledge: LengthKnowledge, settled: dict[tuple[object, ...], bool]
+    ) -> None:
+        """`settled` is shared by all legs: whether certain formats have held for a larger value."""
         self.move, self.reading = move, Reading.of(leg)
         self.confirmed: set[Bounds] = set()  # the derived tokens that the target was seen to check
         self.refused: list[int] = []  # values that may change, but that no reading has let grow
         self._knowledge, self._settled = knowledge, settled
         self._visited: set[int] = set()
+        self._limited: list[int] = []  # values that may grow, but not by much
         self._observed: dict[int, list[Bounds]] = {}
         self._free: dict[Bounds, bool] = {}  # whether the target takes any number there
         self._tried: set[tuple[object, ...]] = set()
@@ -57,6 +60,9 @@ class LegSearch:
 
     def check(self, most_trials: int) -> Experiment[None]:
         """Tests the values that are still untested or refused. The search for each gets this many further trials."""
+        limited, self._limited = self._limited, []
+        for offset in limited:
+            yield from self._check_formats(offset)
         self._visited.difference_update(self.refused)
         self.refused = []
         while self._revisions < _MOST_REVISIONS:
@@ -85,7 +91,7 @@ class LegSearch:
             start, end = self._flat.offsets[layer.start], self._flat.offsets[layer.end]
             for field in islice(possible_checksums(self._flat.expanded[start:end], others), _MOST_CHECKSUMS):
                 rival = self._rival([field.shifted(start)], points[0])
-                if rival and (yield from self._accepts(rival, altered(rival.flat, points[0]))):
+                if rival and (yield from self._accepts(rival, next(altered(rival.flat, points[0])))):
                     self._adopt(rival, starts_over=True)
                     return True
         return False
@@ -93,7 +99,7 @@ class LegSearch:
     def _check_value(self, point: int, most_trials: int) -> Experiment[None]:
         result = yield self._trial(self.reading, grown(self._flat, point, 1))
         if result is TrialResult.REFUSED and not (yield from self._grows(self.reading, point, WORD)):
-            if not (yield from self._accepts(self.reading, altered(self._flat, point))):
+            if not (yield from self._may_change(point)):
                 yield from self._find_encoding(point, only="deflate")  # otherwise it is a keyword, or the like
                 return
             self._has_free_value = True
@@ -108,10 +114,20 @@ class LegSearch:
             return
         yield from self._confirm(point)
         if result is TrialResult.REFUSED:
-            if (yield from self._find_encoding(point)):
+            is_padded = yield from self._find_padding(point, most_trials)
+            if not is_padded and (yield from self._find_encoding(point)):
                 return
-            yield from self._find_padding(point, most_trials)
         yield from self._check_formats(point)
+
+    def _may_change(self, point: int) -> Experiment[bool]:
+        """Under compression, any change may need the repair that is missing, unless another value has grown."""
+        flat = self._flat
+        layer = flat.layer_of(flat.leaf_at(point))
+        alterations = list(altered(flat, point))
+        same_size = (edit for edit in alterations if not any(layer_growth(flat, point, edit).values()))
+        has_grown = any(flat.layer_of(flat.leaf_at(other)) == layer for other in self._observed)
+        edit = next(same_size, alterations[0] if has_grown else None)
+        return not edit or (yield from self._accepts(self.reading, edit))
 
     def _confirm(self, point: int) -> Experiment[None]:
         """Sees which repairs the target needs, by leaving out each."""
@@ -172,22 +188,26 @@ class LegSearch:
             lengths = self._lengths_around(point)
             codecs = [self._flat.tokens[token].codec for token in lengths.values()]
             formats = (*codecs, len(self._knowledge.formats))  # whatever is learned calls for another try
-            if all(codec and codec.is_text for codec in codecs) or (size, *formats) in self._settled:
+            if all(codec and codec.is_text for codec in codecs) or self._settled.get((size, *formats)):
                 continue
+            if (size, *formats) in self._settled:
+                self._limited.append(point)
+                return
             result = yield self._trial(self.reading, grown(self._flat, point, size))
             if result is TrialResult.REFUSED:
                 rival = yield from self._search(self.reading, point, size, _MOST_FORMATS, only=list(lengths))
                 if not rival:  # the value may have a limit, or the length no room
-                    self._settled.update((larger, *formats) for larger in _LARGER_GROWTH if larger >= size)
+                    self._settled[size, *formats] = False
+                    self._limited.append(point)
                     return
                 self._adopt(rival)
                 for token in self._lengths_around(point).values():
                     self._knowledge.add_length(self._flat, token)
             elif result is TrialResult.FAILED:
-                self._settled.update((larger, *formats) for larger in _LARGER_GROWTH if larger >= size)
+                self._settled[size, *formats] = False
                 return
             else:
-                self._settled.add((size, *formats))
+                self._settled[size, *formats] = True
 
     def _search(
         self, base: Reading, point: int, size: int, most_trials: int, only: Sequence[Bounds] | None = None
@@ -215,7 +235,8 @@ class LegSearch:
     ) -> Iterator[list[Revision]]:
         context = (point, size, *(item.at for item in base.flat.computed), self._revisions)
         useful = [each for each in revisions if not (each.field.rule and self._free.get(each.field.bounds))]
-        keyed = ((chosen, (*context, frozenset(each.field for each in chosen))) for chosen in cheapest_sets(useful))
+        sets = chain(uniform_sets(useful) if size > WORD else (), cheapest_sets(useful))
+        keyed = ((chosen, (*context, frozenset(each.field for each in chosen))) for chosen in sets)
         for chosen, key in islice(
             (each for each in keyed if each[1] not in self._tried), _SETS_PER_TRIAL * most_trials
         ):
@@ -266,7 +287,7 @@ class LegSearch:
                 return True
         return False
 
-    def _find_padding(self, point: int, most_trials: int) -> Experiment[None]:
+    def _find_padding(self, point: int, most_trials: int) -> Experiment[bool]:
         """The value grows by whole words only. An inner and an outer padding may both be missing."""
         alignment = WORD
         while alignment > 2 and (yield from self._grows(self.reading, point, alignment // 2)):
@@ -281,7 +302,8 @@ class LegSearch:
                         break
                 else:
                     self._adopt(rival)
-                    return
+                    return True
+        return False
 
     def _lengths_around(self, point: int) -> dict[Bounds, int]:
         flat = self._flat
@@ -298,7 +320,7 @@ class LegSearch:
     def _adopt(self, rival: Reading, starts_over: bool = False) -> None:
         """Offsets mean something else once the layers have changed."""
         if starts_over:
-            self._visited, self._observed, self._free, self.refused = set(), {}, {}, []
+            self._visited, self._observed, self._free, self.refused, self._limited = set(), {}, {}, [], []
             self.confirmed = {bounds for bounds in self.confirmed if bounds[1] <= len(rival.flat.recorded)}
         self.reading = rival
         self._revisions += 1

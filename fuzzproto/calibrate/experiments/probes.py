@@ -12,6 +12,7 @@ WORD = 8  # growth by a multiple of this needs no other padding, whatever the al
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz"
 _MOST_POINTS = 24
 _MOST_FILLERS = 48
+_MOST_ALTERATIONS = 8
 _TEXT_VALUES = 2  # that are tested among those with the same lengths around them
 _SEVERAL_VALUES = 8  # a blob of this size may hold more than one
 
@@ -96,12 +97,13 @@ def shrunk(flat: FlatMessage, point: int) -> Iterator[Edit]:
     return (Edit(leaf.id, Splice(b"", 0, 0, size)) for size in (1, 4, 2, WORD) if size < len(leaf.data))
 
 
-def altered(flat: FlatMessage, point: int) -> Edit:
-    """Changes one byte. A digit stays a digit, and a letter a letter, also in hex."""
+def altered(flat: FlatMessage, point: int) -> Iterator[Edit]:
+    """Changes of one byte, from this one on. A digit stays a digit, and a letter a letter, also in hex."""
     leaf, offset = _leaf_at(flat, point)
-    byte = leaf.data[offset : offset + 1]
-    other = bytes([byte[0] - 1 if byte.isalnum() and byte not in b"0aA" else byte[0] + 1 & 0xFF])
-    return Edit(leaf.id, overwrite(other, offset))
+    for at in range(offset, min(len(leaf.data), offset + _MOST_ALTERATIONS)):
+        byte = leaf.data[at : at + 1]
+        other = byte[0] - 1 if byte.isalnum() and byte not in b"0aA" else byte[0] + 1 & 0xFF
+        yield Edit(leaf.id, overwrite(bytes([other]), at))
 
 
 def _leaf_at(flat: FlatMessage, point: int) -> tuple[Token, int]:

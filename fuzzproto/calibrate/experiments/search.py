@@ -26,7 +26,7 @@ class RelationSearch:
         self.trials = self._run()
 
     def _run(self) -> Experiment[None]:
-        recording, settled = self._profile.recording, set[tuple[object, ...]]()
+        recording, settled = self._profile.recording, dict[tuple[object, ...], bool]()
         for move in self._testable_moves():
             leg = recording.sessions[move.session].legs[move.leg]
             self.current = LegSearch(move, leg, self._knowledge, settled)

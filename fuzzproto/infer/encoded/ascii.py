@@ -12,6 +12,7 @@ from fuzzproto.session.encodings import decoded, encoding_named, family_of
 _DIGITS = re.compile(rb"[A-Za-z0-9+/_-]{6,}+={0,2}")
 _HEX_DIGITS = re.compile(rb"[0-9a-f]{8,}+|[0-9A-F]{8,}+")
 _ESCAPED = re.compile(rb"(?<![\w.~+*%-])[\w.~+*-]*+(?:%[0-9A-Fa-f]{2}[\w.~+*-]*+)++")
+_WORDS = re.compile(rb"[A-Z]?[a-z_/-]+[0-9]*")
 _SEPARATOR = re.compile(rb"[/_-]")
 _MOST_RUNS = 200
 _NEIGHBOURS = 4  # bytes of a binary message that may happen to be digits too, on each side
@@ -30,15 +31,27 @@ def ascii_regions(data: bytes, familiar: Sequence[str] = ()) -> Iterator[Region]
         if run[0].islower() and run[0].isalpha() and not _HEX_DIGITS.fullmatch(run[0]):  # the commonest case
             continue
         readings = (_in_variant(data, region, familiar) for region in _readings(data, *run.span()))
-        scored = [(_evidence(data, region, familiar), region) for region in readings]
+        scored = [(_evidence(data, each, familiar, _is_counted(data, each)), each) for each in readings]
         if scored and (best := max(scored))[0] >= _LEAST_BITS:
             yield best[1]
 
 
+def counted_region(data: bytes, start: int, end: int, familiar: Sequence[str]) -> Region | None:
+    """For a value whose bounds are known from its length."""
+    if _ESCAPED.fullmatch(data[start:end]):
+        return _percent(data, start, end)
+    if not _DIGITS.fullmatch(data, start, end):
+        return None
+    readings = (*_canonical(data, start, end, ("hex", "HEX")), *_base64(data, start, end))
+    scored = [(_evidence(data, _in_variant(data, each, familiar), familiar, True), each) for each in readings]
+    return _in_variant(data, best[1], familiar) if scored and (best := max(scored))[0] >= _LEAST_BITS else None
+
+
+def _is_counted(data: bytes, region: Region) -> bool:
+    return bool(prefix_codec(data, region.start, region.end - region.start))
+
+
 def _percent(data: bytes, start: int, end: int) -> Region:
-    first_escape, last_escape = data.index(b"%", start), data.rindex(b"%", start, end)
-    places = (place for place in _places(data, start, end) if place[0] <= first_escape and last_escape + 3 <= place[1])
-    start, end = next((place for place in places if prefix_codec(data, place[0], place[1] - place[0])), (start, end))
     name = "percent-plus" if b"+" in data[start:end] else "percent"
     return Region(start, end, name, encoding_named(name).decode(data[start:end]))
 
@@ -61,8 +74,12 @@ def _readings(data: bytes, start: int, end: int) -> Iterator[Region]:
             yield from _canonical(data, *digits.span(), ("hex", "HEX"))
     parts = [(mark.end(), end) for mark in _SEPARATOR.finditer(data, start, min(end, start + 64))]  # as in a path
     for first, last in (*_places(data, start, end), *parts[-_NEIGHBOURS:]):
-        family = "base64url" if b"-" in data[first:last] or b"_" in data[first:last] else "base64"
-        yield from _canonical(data, first, last, (family, f"{family}-unpadded"))
+        yield from _base64(data, first, last)
+
+
+def _base64(data: bytes, start: int, end: int) -> Iterator[Region]:
+    family = "base64url" if b"-" in data[start:end] or b"_" in data[start:end] else "base64"
+    return _canonical(data, start, end, (family, f"{family}-unpadded"))
 
 
 def _canonical(data: bytes, start: int, end: int, names: tuple[str, str]) -> Iterator[Region]:
@@ -78,13 +95,13 @@ def _in_variant(data: bytes, region: Region, familiar: Sequence[str]) -> Region:
     return region._replace(encoding=next(fitting, region.encoding))
 
 
-def _evidence(data: bytes, region: Region, familiar: Sequence[str]) -> float:
+def _evidence(data: bytes, region: Region, familiar: Sequence[str], is_counted: bool) -> float:
     start, end, encoding, plain = region
-    written, is_counted = data[start:end], bool(prefix_codec(data, start, end - start))
+    written = data[start:end]
     if is_compressed(plain):
         return 4 * _LEAST_BITS + len(plain)
     bits = plainness(plain) + PREFIX_BITS * is_counted
-    if is_counted and encoding in familiar:
+    if is_counted and encoding in familiar and not _WORDS.fullmatch(written):
         return max(bits, 0) + _LEAST_BITS
     if encoding in ("hex", "HEX"):
         return bits - len(plain) * (1.5 if written.isdigit() else 0) if len(set(written)) > 2 else -100

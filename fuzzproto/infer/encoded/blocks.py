@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 from fuzzproto.capture.flow import Flow
-from fuzzproto.infer.checksums import BlockSpec
+from fuzzproto.infer.checksums import BlockSpec, ChecksumSpec
 from fuzzproto.infer.encoded.region import Region
 from fuzzproto.infer.service_traits import ProtocolProfile
 from fuzzproto.infer.token_tree import FieldRange
-from fuzzproto.session.encodings import decoded
+from fuzzproto.session.encodings import BlockLayout, decoded
 from fuzzproto.session.model import Checksum, Length
 
 
@@ -47,8 +48,13 @@ def header_fields(message: bytes, blocks: Region, profile: ProtocolProfile) -> I
             value, _ = field.codec.decode(message, field.start) or (0, 0)
             plus = rule.plus + value - rule.value([blocks.plain])
             yield field._replace(rule=replace(rule, first=blocks.start, last=blocks.end, plus=plus))
-        elif isinstance(rule, Checksum) and rule.last <= blocks.start:
-            yield field
+    layout = BlockLayout.named(blocks.encoding)
+    assert layout
+    _, algorithm, codec = layout
+    at = blocks.start - codec.width
+    own = (ChecksumSpec(algorithm, codec, at, start, header_end=at).field(message) for start in range(min(at, 5)))
+    others = (field for field in envelope if isinstance(field.rule, Checksum) and field.rule.last <= blocks.start)
+    yield from islice(filter(None, chain(own, others)), 1)
 
 
 def _opened(message: bytes, blocks: Region) -> bytes:

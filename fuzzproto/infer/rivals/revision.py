@@ -56,5 +56,16 @@ def cheapest_sets(revisions: Sequence[Revision]) -> Iterator[list[Revision]]:
             yield members
 
 
+def uniform_sets(revisions: Sequence[Revision]) -> Iterator[list[Revision]]:
+    """A protocol tends to write all its lengths alike, so these give several fields the same new format."""
+    by_form: dict[object, list[Revision]] = {}
+    for revision in sorted(revisions, key=lambda revision: revision.cost):
+        codec = revision.field.codec
+        alike = by_form.setdefault(codec and (codec.form, codec.is_fixed and codec.width), [])
+        if not any(overlap(revision.field.bounds, other.field.bounds) for other in alike):
+            alike.append(revision)
+    return (alike for alike in by_form.values() if len(alike) > 1)
+
+
 def overlap(one: Bounds, other: Bounds) -> bool:
     return one[0] < other[1] and other[0] < one[1]
