@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scapy.asn1.ber import BER_id_dec, BER_len_dec
 
+from conversations import derived, sessions_in, to_server
 from fuzzproto.mutate.heuristics import HEURISTICS
 from fuzzproto.mutate.sites import sites_of
 from fuzzproto.session.dump import dump_sessions
@@ -235,6 +236,15 @@ def test_an_echo_holds_no_head():
     leg = session(b"<" + message(0x61, ticket), b">" + message(0x62, ticket)).legs[1]
     assert ticket in [leaf.data for leaf in leaves(leg.tokens) if leaf.kind is Kind.ECHO]
     assert ber_values(grown(leg, b"dc=ex"))[1:] == [b"dc=ex" + b"x" * 300, ticket]
+
+
+def test_equal_heads_do_not_tie_two_flows(tmp_path):
+    def message(operation, *rest):
+        return tlv(0x30, tlv(2, b"\2"), tlv(operation, tlv(4, b"dc=ex"), tlv(0x30, *rest)))
+
+    first, second = to_server(389), to_server(389, 40001)
+    steps = (first, b"<" + message(0x64, tlv(5))), (second, b">" + message(0x66, tlv(4, b"lab")))
+    assert {echo for each in sessions_in(tmp_path, *steps) for echo in derived(each, Kind.ECHO)} <= {b"dc=ex"}
 
 
 def test_formats_nest_in_each_other():

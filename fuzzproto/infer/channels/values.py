@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from fuzzproto.capture.flow import Flow
@@ -9,10 +10,15 @@ from fuzzproto.infer.channels.place import Place
 from fuzzproto.infer.echoes import find_repetitions, looks_like_id
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.text_tokens import is_text_message
-from fuzzproto.session.model import Side
+from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.infer.typed.claim import claim_heads
+from fuzzproto.infer.typed.detect import TypedProfile, learn_formats
+from fuzzproto.session.model import Kind, Side
 
 _LONGEST_TEXT = 1 << 17  # bytes into a turn; a form may lie far down a page
 _LONGEST_BINARY = 256
+_LONGEST_TYPED = 2000
+_FORMAT_SAMPLE = 12
 _BINARY_TURNS = 4000
 _NGRAM = 4
 _SURE_SIZE = 6  # a shorter binary value turns up by chance, so it counts only from one of the last few flows
@@ -86,11 +92,23 @@ def _is_id(word: bytes) -> bool:
     return looks_like_id(word) or (len(word) >= _LONG_WORD and len(_CASE_CHANGE.findall(word)) > len(word) // 6)
 
 
+def _without_heads(typed: TypedProfile, data: bytes) -> FieldMap:
+    """The start of a turn, in which the types and sizes of a self-describing format are claimed."""
+    start = FieldMap(data[:_LONGEST_BINARY])
+    if typed.usual and len(data) <= _LONGEST_TYPED:
+        claim_heads(whole := FieldMap(data), 0, len(data), typed)
+        for first, last in whole.claims(0, start.size):
+            start.claim(FieldRange(first, last, Kind.BLOB))
+    return start
+
+
 def _in_binary(flows: Mapping[int, Flow], turns: list[tuple[int, int]]) -> Iterator[SharedValue]:
     """A few equal bytes point to a pair of turns, which is then compared as two legs of one flow would be."""
     first: dict[bytes, tuple[int, int] | None] = {}  # None for a client's own
     heard: dict[int, bytes] = {}  # by flow
     ranks = {number: rank for rank, number in enumerate(flows)}
+    typed = learn_formats([flows[number].turns[index].data for number, index in turns[:_FORMAT_SAMPLE]])
+    without_heads = cache(partial(_without_heads, typed))
     for number, index in turns:
         turn = flows[number].turns[index]
         data = turn.data[:_LONGEST_BINARY]
@@ -101,8 +119,8 @@ def _in_binary(flows: Mapping[int, Flow], turns: list[tuple[int, int]]) -> Itera
             heard[number] = heard.get(number, b"") + data
             continue
         for source, source_index in sorted(each for each in sources if each and each[0] != number):
-            issuing = flows[source].turns[source_index].data[:_LONGEST_BINARY]
-            for match in find_repetitions([FieldMap(issuing), FieldMap(data)], [Side.SERVER, Side.CLIENT]):
+            pair = [without_heads(flows[source].turns[source_index].data), without_heads(turn.data)]
+            for match in find_repetitions(pair, [Side.SERVER, Side.CLIENT]):
                 value = data[match.start : match.end]
                 is_sure = len(value) >= _SURE_SIZE or abs(ranks[number] - ranks[source]) <= _NEAR_FLOWS
                 is_issued_there = first.get(value[:_NGRAM]) or first.get(value[-_NGRAM:])
