@@ -127,6 +127,8 @@ class ChecksumMatcher:
         size = sum(len(covered) for covered, _ in chosen[2:4])
         for codec in slot.codecs[: 1 if slot.is_text else None]:
             samples = [(covered, (codec.decode(place.written(message)) or (0,))[0]) for covered, message in chosen]
+            if any(value >> 8 * slot.width for _, value in samples):  # digits can hold more than the CRC's bytes
+                continue
             for reflected in (False, True):
                 if not self._solving.spend(40 + 1.3 * size + size**2 / 1500):
                     return
