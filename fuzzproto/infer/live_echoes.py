@@ -11,7 +11,7 @@ from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.text_tokens import is_text_message
 from fuzzproto.infer.token_tree import Bounds
 from fuzzproto.session.model import Kind
-from fuzzproto.session.render import FlatMessage, Layer
+from fuzzproto.session.render import FlatMessage, MessageLayer
 
 _SEARCH_LIMIT = 2048
 _MOST_VALUES = 6  # in one message
@@ -50,7 +50,7 @@ class ChangingValue(NamedTuple):
 
 
 def changing_values(
-    flats: Sequence[FlatMessage], source: int, layer: Layer, changed: Sequence[Bounds], legs: Sequence[int]
+    flats: Sequence[FlatMessage], source: int, layer: MessageLayer, changed: Sequence[Bounds], legs: Sequence[int]
 ) -> Iterator[ChangingValue]:
     """`changed` lists the ranges within a layer of leg `source` that vary, and `legs` the legs that may repeat them."""
     flat = flats[source]

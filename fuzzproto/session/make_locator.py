@@ -7,7 +7,7 @@ from fuzzproto.session.encodings import encoding_named, frame_content
 from fuzzproto.session.locator import Ending, FieldLocator, LocatorField, PlainForm, TlvElement
 from fuzzproto.session.message_end import label_of
 from fuzzproto.session.model import Kind, Length, Padding
-from fuzzproto.session.render import FlatMessage, Layer
+from fuzzproto.session.render import FlatMessage, MessageLayer
 
 _PORT_AFTER_ADDRESS = rb"[0-9],([0-9]{1,3},[0-9]{1,3})(?![0-9,])"
 _LETTER = re.compile(rb"[A-Za-z]")
@@ -28,7 +28,7 @@ def plain_locator_of(flat: FlatMessage, group: int) -> FieldLocator:
     return locator_of(flat, group, FieldLocator(fields=(LocatorField(None),)))
 
 
-def _within(flat: FlatMessage, layer: Layer, token: int) -> FieldLocator:
+def _within(flat: FlatMessage, layer: MessageLayer, token: int) -> FieldLocator:
     if (codec := flat.tokens[token].codec) and codec.form == "comma":
         return FieldLocator(pattern=_PORT_AFTER_ADDRESS)
     (first, last), (start, end) = flat.spans[token], flat.extent(token)
@@ -42,7 +42,7 @@ def _within(flat: FlatMessage, layer: Layer, token: int) -> FieldLocator:
     return locator._replace(fields=fields, first=first - layer.start, element=_element(flat, layer, first, last))
 
 
-def _text_ending(flat: FlatMessage, layer: Layer, following: int, size: int) -> Ending:
+def _text_ending(flat: FlatMessage, layer: MessageLayer, following: int, size: int) -> Ending:
     """Text runs up to the delimiter or the NUL that followed it in the recording."""
     if following == layer.end:
         return None
@@ -50,7 +50,7 @@ def _text_ending(flat: FlatMessage, layer: Layer, following: int, size: int) -> 
     return leaf.data[:1] if leaf.kind is Kind.DELIMITER or (leaf.kind is Kind.BLOB and leaf.data[:1] == b"\0") else size
 
 
-def _field(flat: FlatMessage, layer: Layer, at: int) -> LocatorField:
+def _field(flat: FlatMessage, layer: MessageLayer, at: int) -> LocatorField:
     leaf = flat.leaves[at]
     if pattern := frame_content(leaf.encoding):
         return LocatorField(None, pattern=pattern)
@@ -66,7 +66,7 @@ def _field(flat: FlatMessage, layer: Layer, at: int) -> LocatorField:
     return field
 
 
-def _element(flat: FlatMessage, layer: Layer, first: int, last: int) -> TlvElement | None:
+def _element(flat: FlatMessage, layer: MessageLayer, first: int, last: int) -> TlvElement | None:
     """The type-length-value element that has these leaves as its value, if it has siblings."""
     item = next((item for item in flat.computed if item.at == first - 1 and item.end == last), None)
     if item is None or item.codec.is_text or not isinstance(item.rule, Length) or item.rule.unit != 1:

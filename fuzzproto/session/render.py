@@ -32,7 +32,7 @@ from fuzzproto.session.numbers import U8
 LiveValues = Mapping[Any, bytes]  # by the rule that takes it: an Echo, a Port or an Address
 
 
-class Layer(NamedTuple):
+class MessageLayer(NamedTuple):
     """The leaves that make up a leg, or the plain form of one of its encoded groups."""
 
     holder: int  # the id of that group, or WHOLE_LEG
@@ -57,12 +57,12 @@ class FlatMessage:
         self.parents: dict[int, Token] = {}
         self._flatten(Token(WHOLE_LEG, Kind.GROUP, children=leg.tokens))
         self.sent = len(self.leaves)
-        self.layers = {WHOLE_LEG: Layer(WHOLE_LEG, 0, self.sent)}  # by holder
+        self.layers = {WHOLE_LEG: MessageLayer(WHOLE_LEG, 0, self.sent)}  # by holder
         for leaf in self.leaves:  # the list grows meanwhile
             if leaf.encoding:
                 start = len(self.leaves)
                 self._flatten_children(leaf)
-                self.layers[leaf.id] = Layer(leaf.id, start, len(self.leaves))
+                self.layers[leaf.id] = MessageLayer(leaf.id, start, len(self.leaves))
         self._layer_list = list(self.layers.values())
         self.pieces = [leaf.data for leaf in self.leaves]
         self.offsets = [0, *accumulate(map(len, self.pieces))]
@@ -118,14 +118,14 @@ class FlatMessage:
             token: reach[token] - self.layer_of(at).start * len(self.leaves) for token, (at, _) in self.spans.items()
         }
 
-    def layer_of(self, at: int) -> Layer:
+    def layer_of(self, at: int) -> MessageLayer:
         return self._layer_list[bisect_right(self._layer_list, at, key=attrgetter("start")) - 1]
 
     def leaf_at(self, offset: int) -> int:
         """The leaf that holds this byte of `expanded`."""
         return min(bisect_right(self.offsets, offset), len(self.leaves)) - 1
 
-    def places_of(self, offset: int) -> Iterator[tuple[Layer, tuple[int, int]]]:
+    def places_of(self, offset: int) -> Iterator[tuple[MessageLayer, tuple[int, int]]]:
         """A byte of `expanded` in its own layer, and then the encoded group that holds it in each outer one."""
         layer = self.layer_of(self.leaf_at(offset))
         yield layer, (offset, offset + 1)

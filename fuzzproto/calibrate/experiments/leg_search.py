@@ -26,13 +26,13 @@ _SETS_PER_TRIAL = 8  # most sets of revisions are ruled out without one
 _GUESSED_BOUNDS = ("base64", "hex", "percent", "utf")
 
 
-class Reading(NamedTuple):
+class LegReading(NamedTuple):
     leg: Leg
     flat: FlatMessage
 
     @staticmethod
-    def of(leg: Leg) -> "Reading":
-        return Reading(leg, FlatMessage(leg))
+    def of(leg: Leg) -> "LegReading":
+        return LegReading(leg, FlatMessage(leg))
 
 
 class LegSearch:
@@ -42,7 +42,7 @@ class LegSearch:
         self, move: Move, leg: Leg, knowledge: LengthKnowledge, settled: dict[tuple[object, ...], bool]
     ) -> None:
         """`settled` is shared by all legs: whether certain formats have held for a larger value."""
-        self.move, self.reading = move, Reading.of(leg)
+        self.move, self.reading = move, LegReading.of(leg)
         self.confirmed: set[Bounds] = set()  # the derived tokens that the target was seen to check
         self.refused: list[int] = []  # values that may change, but that no reading has let grow
         self._knowledge, self._settled = knowledge, settled
@@ -162,7 +162,7 @@ class LegSearch:
         elif is_ignored and not is_accepted and not count.frozen:
             is_wrong = yield from self._accepts(self.reading, Edit(element, Repeat(0)), unrepaired)
             if is_wrong and (leg := revised(self.reading.leg, [removal(0, bounds).field])):
-                self._adopt(Reading.of(leg))
+                self._adopt(LegReading.of(leg))
 
     def _find_lengths(self, point: int, most_trials: int) -> Experiment[bool]:
         if rival := (yield from self._search(self.reading, point, WORD, most_trials)):
@@ -172,7 +172,7 @@ class LegSearch:
         if family_of(holder.encoding) not in _GUESSED_BOUNDS:
             return False
         start, end = self._flat.extent(holder.id)
-        base, point = Reading.of(with_value_undecoded(self.reading.leg, holder.id)), (start + end) // 2
+        base, point = LegReading.of(with_value_undecoded(self.reading.leg, holder.id)), (start + end) // 2
         observed, self._observed = self._observed, {}
         if (yield from self._grows(base, point, WORD)):
             rival = base
@@ -210,8 +210,8 @@ class LegSearch:
                 self._settled[size, *formats] = True
 
     def _search(
-        self, base: Reading, point: int, size: int, most_trials: int, only: Sequence[Bounds] | None = None
-    ) -> Experiment[Reading | None]:
+        self, base: LegReading, point: int, size: int, most_trials: int, only: Sequence[Bounds] | None = None
+    ) -> Experiment[LegReading | None]:
         """Tries sets of other lengths. With `only`, it tries other formats for just these."""
         growth = layer_growth(base.flat, point, grown(base.flat, point, size))
         revisions = length_revisions(base.flat, point, growth, self._observed, self._knowledge, only)
@@ -231,7 +231,7 @@ class LegSearch:
         return None
 
     def _untried(
-        self, base: Reading, point: int, size: int, revisions: Sequence[Revision], most_trials: int
+        self, base: LegReading, point: int, size: int, revisions: Sequence[Revision], most_trials: int
     ) -> Iterator[list[Revision]]:
         context = (point, size, *(item.at for item in base.flat.computed), self._revisions)
         useful = [each for each in revisions if not (each.field.rule and self._free.get(each.field.bounds))]
@@ -243,13 +243,13 @@ class LegSearch:
             self._tried.add(key)
             yield chosen
 
-    def _are_checked(self, base: Reading, chosen: Iterable[Revision]) -> Experiment[bool]:
+    def _are_checked(self, base: LegReading, chosen: Iterable[Revision]) -> Experiment[bool]:
         """A number that may be anything is no length that the target needs. One trial rules out all sets with it."""
         for field in (each.field for each in chosen if each.field.rule):
             if field.bounds not in self._free and (
                 leg := revised(base.leg, [field._replace(kind=Kind.NUMBER, rule=None)])
             ):
-                probe = Reading.of(leg)
+                probe = LegReading.of(leg)
                 number = probe.flat.leaves[probe.flat.leaf_at(field.start)]
                 other = field.codec.shifted(number.data, WORD) if field.codec else b""
                 self._free[field.bounds] = yield from self._accepts(probe, Edit(number.id, replace(other)))
@@ -258,7 +258,7 @@ class LegSearch:
         return True
 
     def _holds(
-        self, base: Reading, rival: Reading, chosen: Sequence[Revision], point: int, size: int
+        self, base: LegReading, rival: LegReading, chosen: Sequence[Revision], point: int, size: int
     ) -> Experiment[bool]:
         """One accepted message may be luck, or a target that ignores what follows a value."""
         if (yield self._trial(rival, grown(rival.flat, point, size + WORD))) is TrialResult.REFUSED:
@@ -274,7 +274,7 @@ class LegSearch:
 
     def _find_encoding(self, point: int, only: str = "") -> Experiment[bool]:
         for leg, (start, _) in with_value_decoded(self.reading.leg, point):
-            rival = Reading.of(leg)
+            rival = LegReading.of(leg)
             group = rival.flat.leaves[rival.flat.leaf_at(start)]
             inner = rival.flat.offsets[rival.flat.layers[group.id].start]
             if only not in ("", group.encoding) or not (yield from self._grows(rival, inner, WORD)):
@@ -311,13 +311,13 @@ class LegSearch:
         tokens = (flat.leaves[item.at] for item in around if isinstance(item.rule, Length))
         return {flat.extent(token.id): token.id for token in tokens if not token.frozen}
 
-    def _rival(self, fields: Sequence[FieldRange], point: int, base: Reading | None = None) -> Reading | None:
+    def _rival(self, fields: Sequence[FieldRange], point: int, base: LegReading | None = None) -> LegReading | None:
         """None also if the offset would no longer be in a plain value."""
         leg = revised((base or self.reading).leg, fields)
-        rival = Reading.of(leg) if leg else None
+        rival = LegReading.of(leg) if leg else None
         return rival if rival and not rival.flat.leaves[rival.flat.leaf_at(point)].rule else None
 
-    def _adopt(self, rival: Reading, starts_over: bool = False) -> None:
+    def _adopt(self, rival: LegReading, starts_over: bool = False) -> None:
         """Offsets mean something else once the layers have changed."""
         if starts_over:
             self._visited, self._observed, self._free, self.refused, self._limited = set(), {}, {}, [], []
@@ -325,11 +325,11 @@ class LegSearch:
         self.reading = rival
         self._revisions += 1
 
-    def _grows(self, reading: Reading, point: int, size: int) -> Experiment[bool]:
+    def _grows(self, reading: LegReading, point: int, size: int) -> Experiment[bool]:
         return self._accepts(reading, grown(reading.flat, point, size))
 
-    def _accepts(self, reading: Reading, *edits: Edit) -> Experiment[bool]:
+    def _accepts(self, reading: LegReading, *edits: Edit) -> Experiment[bool]:
         return (yield self._trial(reading, *edits)) is TrialResult.ACCEPTED
 
-    def _trial(self, reading: Reading, *edits: Edit) -> Trial:
+    def _trial(self, reading: LegReading, *edits: Edit) -> Trial:
         return Trial(self.move, reading.leg, edits)

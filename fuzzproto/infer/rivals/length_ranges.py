@@ -7,7 +7,7 @@ from fuzzproto.infer.rivals.revision import overlap
 from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.derived import CHARACTERS
 from fuzzproto.session.model import Kind, Length
-from fuzzproto.session.render import FlatMessage, Layer
+from fuzzproto.session.render import FlatMessage, MessageLayer
 
 HEADER = 40  # bytes at the start of a layer
 MOST_UNCOUNTED = 40  # bytes of a header or trailer that a length counts besides, or leaves out
@@ -17,7 +17,7 @@ class LengthRanges:
     """For one layer. `place` is the growing byte, or the encoded group that holds it, whose plain form is `inner`."""
 
     def __init__(
-        self, flat: FlatMessage, layer: Layer, place: Bounds, inner: Bounds | None, present: Sequence[FieldRange]
+        self, flat: FlatMessage, layer: MessageLayer, place: Bounds, inner: Bounds | None, present: Sequence[FieldRange]
     ) -> None:
         self._start, self._end = flat.offsets[layer.start], flat.offsets[layer.end]
         self._data, self._place, self._inner = flat.expanded, place, inner

@@ -13,7 +13,7 @@ from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.encodings import family_of
 from fuzzproto.session.model import Kind, Length
 from fuzzproto.session.numbers import Codec
-from fuzzproto.session.render import FlatMessage, Layer
+from fuzzproto.session.render import FlatMessage, MessageLayer
 
 _NEAR = 160  # bytes before the value
 _WIDEST_PREFIX = 7  # zeros in front of a known length that may belong to it
@@ -117,7 +117,7 @@ def _effect(flat: FlatMessage, length: FieldRange, growth: Mapping[int, int]) ->
     return start, end, new
 
 
-def _path(flat: FlatMessage, layer: Layer) -> tuple[str, ...]:
+def _path(flat: FlatMessage, layer: MessageLayer) -> tuple[str, ...]:
     if not layer.start:
         return ()
     return *_path(flat, flat.layer_of(flat.spans[layer.holder][0])), family_of(flat.tokens[layer.holder].encoding)
