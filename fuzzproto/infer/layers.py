@@ -86,7 +86,9 @@ class LayerTraits:
             return self._stuffing.split(data)
         if self._blocks and not profile.datagrams:
             return self._blocks.split(data, profile)
-        return profile.split(data)
+        ends = profile.split(data)
+        streams = list(compressed_regions(data, expansion_limit(data))) if len(ends) > 1 else []
+        return [end for end in ends if not any(stream.start < end < stream.end for stream in streams)]
 
     def layers(self, data: bytes, sender: Side, limit: int | None = None) -> LayerMap:
         """`limit` is how many bytes the message may expand to."""

@@ -19,7 +19,8 @@ from fuzzproto.session.model import Count, Kind, Leg, Length, Span, Token
 from fuzzproto.session.render import FlatMessage
 
 _LARGER_GROWTH = (6 * WORD, 17 * WORD, 38 * WORD)  # past 63, 127 and 255, where the formats of numbers part ways
-_MOST_FORMATS = 12  # rivals for one of those
+_FIRST_SETS = 4
+_MOST_FORMATS = 24  # rivals for one of those
 _MOST_REVISIONS = 16  # of one leg
 _MOST_CHECKSUMS = 4
 _SETS_PER_TRIAL = 8  # most sets of revisions are ruled out without one
@@ -98,7 +99,7 @@ class LegSearch:
 
     def _check_value(self, point: int, most_trials: int) -> Experiment[None]:
         result = yield self._trial(self.reading, grown(self._flat, point, 1))
-        if result is TrialResult.REFUSED and not (yield from self._grows(self.reading, point, WORD)):
+        if result is TrialResult.REFUSED and not (yield from self._grows_by_words(point)):
             if not (yield from self._may_change(point)):
                 yield from self._find_encoding(point, only="deflate")  # otherwise it is a keyword, or the like
                 return
@@ -118,6 +119,12 @@ class LegSearch:
             if not is_padded and (yield from self._find_encoding(point)):
                 return
         yield from self._check_formats(point)
+
+    def _grows_by_words(self, point: int) -> Experiment[bool]:
+        """Twice, since inserted letters may happen to be read as a further value."""
+        is_accepted = yield from self._grows(self.reading, point, WORD)
+        twice = self._trial(self.reading, grown(self._flat, point, 2 * WORD))
+        return is_accepted and (yield twice) is not TrialResult.REFUSED
 
     def _may_change(self, point: int) -> Experiment[bool]:
         """Under compression, any change may need the repair that is missing, unless another value has grown."""
@@ -187,8 +194,9 @@ class LegSearch:
         for size in _LARGER_GROWTH:
             lengths = self._lengths_around(point)
             codecs = [self._flat.tokens[token].codec for token in lengths.values()]
-            formats = (*codecs, len(self._knowledge.formats))  # whatever is learned calls for another try
-            if all(codec and codec.is_text for codec in codecs) or self._settled.get((size, *formats)):
+            repairs = len(self._flat.covering(self._flat.leaves[self._flat.leaf_at(point)].id))
+            formats = (*codecs, repairs, len(self._knowledge.formats))  # whatever is learned calls for another try
+            if not lengths or self._settled.get((size, *formats)):
                 continue
             if (size, *formats) in self._settled:
                 self._limited.append(point)
@@ -235,7 +243,8 @@ class LegSearch:
     ) -> Iterator[list[Revision]]:
         context = (point, size, *(item.at for item in base.flat.computed), self._revisions)
         useful = [each for each in revisions if not (each.field.rule and self._free.get(each.field.bounds))]
-        sets = chain(uniform_sets(useful) if size > WORD else (), cheapest_sets(useful))
+        sets = cheapest_sets(useful)
+        sets = chain(islice(sets, _FIRST_SETS), uniform_sets(useful) if size > WORD else (), sets)
         keyed = ((chosen, (*context, frozenset(each.field for each in chosen))) for chosen in sets)
         for chosen, key in islice(
             (each for each in keyed if each[1] not in self._tried), _SETS_PER_TRIAL * most_trials
@@ -261,7 +270,7 @@ class LegSearch:
         self, base: LegReading, rival: LegReading, chosen: Sequence[Revision], point: int, size: int
     ) -> Experiment[bool]:
         """One accepted message may be luck, or a target that ignores what follows a value."""
-        if (yield self._trial(rival, grown(rival.flat, point, size + WORD))) is TrialResult.REFUSED:
+        if size == WORD and (yield self._trial(rival, grown(rival.flat, point, 2 * WORD))) is TrialResult.REFUSED:
             return False
         if (yield from self._accepts(base, grown(base.flat, point, size))):
             return False
@@ -309,7 +318,7 @@ class LegSearch:
         flat = self._flat
         around = flat.covering(flat.leaves[flat.leaf_at(point)].id)
         tokens = (flat.leaves[item.at] for item in around if isinstance(item.rule, Length))
-        return {flat.extent(token.id): token.id for token in tokens if not token.frozen}
+        return {flat.extent(token.id): token.id for token in tokens if not token.frozen and not token.is_text}
 
     def _rival(self, fields: Sequence[FieldRange], point: int, base: LegReading | None = None) -> LegReading | None:
         """None also if the offset would no longer be in a plain value."""

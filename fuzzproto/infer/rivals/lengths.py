@@ -171,6 +171,7 @@ def _numbers(
     if only is None:
         offsets += [*range(start, start + HEADER), *range(before - _NEAR, before)]
     data = flat.expanded[start:end]
+    values = {(each.codec.decode(flat.expanded, each.start) or (0,))[0] for each in present if each.codec}
     for at in sorted({at for at in offsets if start <= at < before}):
         leaf = flat.leaf_at(at)
         is_inside = flat.offsets[leaf] + 1 < at < flat.offsets[leaf + 1] - 2
@@ -179,7 +180,8 @@ def _numbers(
         for number in numbers_at(data, at - start, largest):
             bounds = start + number.start, start + number.end
             is_in_word = number.codec.mask and is_inside and flat.leaves[leaf].kind is Kind.STRING
-            if bounds[1] <= before and not is_in_word and (only is None or any(overlap(bounds, each) for each in only)):
+            is_wanted = only is None or (number.value in values and any(overlap(bounds, each) for each in only))
+            if bounds[1] <= before and is_wanted and not is_in_word:
                 yield number
 
 

@@ -40,6 +40,9 @@ def _rivals(flat: FlatMessage, point: int, alignment: int) -> Iterator[Revision]
                     origin += alignment * (origin < start)
                     if origin <= low:
                         rule = Padding(origin, padding_start, alignment, min(fill, default=0))
-                        cost = 1 + rank + is_counted / 2 + 3 * (origin != first) - (padding_end - padding_start) / 8
+                        size = padding_end - padding_start
+                        # The target takes counted padding after any value, as a part of that value.
+                        cost = 1 + rank / 2 - size / 8 if size or not is_counted else 12 - rank / 2
+                        cost += 3 * (origin != first) + (not size)
                         field = FieldRange(padding_start, padding_end, Kind.PADDING, rule=rule)
                         yield Revision(cost, field._replace(is_counted=bool(is_counted)))

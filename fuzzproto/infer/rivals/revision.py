@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.token_tree import Bounds, FieldRange
-from fuzzproto.session.model import Kind, Leg, Length
+from fuzzproto.session.model import Kind, Leg, Length, Padding
 from fuzzproto.session.render import FlatMessage
 
 
@@ -29,6 +29,8 @@ def revised(leg: Leg, fields: Sequence[FieldRange]) -> Leg | None:
     for field in fields:
         if not field.rule and (leaf := field_map.leaves.get(field.bounds)) and leaf.codec:
             field = leaf._replace(kind=Kind.NUMBER, rule=None)
+        if isinstance(field.rule, Padding):
+            _count_padding(field_map, field)
         if not field_map.force(field):
             return None
         if isinstance(field.rule, Length) and field.rule.first == field.end:
@@ -37,6 +39,16 @@ def revised(leg: Leg, fields: Sequence[FieldRange]) -> Leg | None:
     changed = replace(leg, tokens=field_map.build())
     flat = FlatMessage(changed)
     return changed if flat.resolve() == flat.pieces else None
+
+
+def _count_padding(field_map: FieldMap, padding: FieldRange) -> None:
+    """Zeros that end every message may have been taken for a trailer, which a length then counts as a constant."""
+    for leaf in field_map.leaves.values():
+        rule = leaf.rule
+        is_short = isinstance(rule, Length) and padding.start <= rule.last < padding.end <= rule.last + rule.plus
+        if is_short and isinstance(rule, Length) and rule.unit == 1:
+            longer = replace(rule, last=padding.end, plus=rule.plus - (padding.end - rule.last))
+            field_map.leaves[leaf.bounds] = leaf._replace(rule=longer)
 
 
 def cheapest_sets(revisions: Sequence[Revision]) -> Iterator[list[Revision]]:
