@@ -129,7 +129,8 @@ class FieldMap:
         rules = (leaf.rule for leaf in self.leaves.values() if leaf is not old and isinstance(leaf.rule, Span))
         if new.start != old.start and any(new.start < at < new.end for rule in rules for at in (rule.first, rule.last)):
             return
-        if self.is_free(new.start, old.start) and (not isinstance(new.rule, Span) or self._can_cut(new.rule.last)):
+        bounds = (new.rule.first, new.rule.last) if isinstance(new.rule, Span) else ()
+        if self.is_free(new.start, old.start) and all(map(self._can_cut, bounds)):
             del self.leaves[old.bounds]
             self._use[old.start : old.end] = bytes(old.end - old.start)
             self._cuts.difference_update(range(new.start + 1, new.end))

@@ -15,10 +15,10 @@ from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.infer.checksums import find_block_checksums
 from fuzzproto.infer.encoded.ascii import ascii_regions, counted_region
 from fuzzproto.infer.encoded.blocks import BlockFrames, header_fields
-from fuzzproto.infer.encoded.compressed import compressed_regions, deflate_regions, expansion_limit
+from fuzzproto.infer.encoded.compressed import compressed_regions, deflate_regions, expansion_limit, is_compressed
 from fuzzproto.infer.encoded.region import Region
 from fuzzproto.infer.encoded.stuffing import find_stuffing
-from fuzzproto.infer.encoded.utf16 import character_length, utf16_regions
+from fuzzproto.infer.encoded.utf16 import character_lengths, utf16_regions
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.service_traits import ProtocolProfile, learn_profiles
 from fuzzproto.infer.text_tokens import is_text_message
@@ -128,8 +128,8 @@ class LayerTraits:
             for region in islice(found, _MOST_REGIONS if self._depth < _DEEPEST else 0):
                 if field_map.claim(FieldRange(region.start, region.end, Kind.GROUP, encoding=region.encoding)):
                     regions.append(region)
-                    if family_of(region.encoding) == "utf" and (length := character_length(data, region)):
-                        field_map.claim(length)
+                    if family_of(region.encoding) == "utf":
+                        any(map(field_map.claim, character_lengths(data, region)))
 
         if self._stuffing and (frame := self._stuffing.region(data)):
             claim([frame])
@@ -154,7 +154,8 @@ class LayerTraits:
             field_map.replace(field_map.leaves[length.bounds], _around_regions(length, regions))
         # In binary data a run of digits may take in its neighbours, so a mere value waits until the lengths are known.
         least = 0 if familiar is None or is_text_message(data) else _LEAST_BODY_SHARE * (end - start)
-        bodies = (each for each in ascii_regions(rest, familiar or ()) if each.end - each.start >= least)
+        found = ascii_regions(rest, familiar or ())
+        bodies = (each for each in found if each.end - each.start >= least or is_compressed(each.plain))
         claim(region for region in bodies if not self._is_issued(data, region))
         for at in profile.header_cuts if start else ():
             field_map.cut(at)
@@ -182,7 +183,7 @@ class LayerTraits:
             turns = [
                 turn._replace(data=region.plain)
                 for turn in self._sample
-                for region in self._claim(turn.data, turn.sender, expansion_limit(turn.data), self._familiar)[2]
+                for region in self._claim(turn.data, turn.sender, expansion_limit(turn.data), None)[2]
                 if family_of(region.encoding) == family
             ]
             if family in ("utf", *_TEXT_FAMILIES) and all(is_text_message(turn.data) for turn in turns):

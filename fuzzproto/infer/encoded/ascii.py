@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from fuzzproto.infer.encoded.compressed import is_compressed
-from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
+from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codecs
 from fuzzproto.infer.text_tokens import text_end
 from fuzzproto.session.encodings import decoded, encoding_named, family_of
 
@@ -48,7 +48,7 @@ def counted_region(data: bytes, start: int, end: int, familiar: Sequence[str]) -
 
 
 def _is_counted(data: bytes, region: Region) -> bool:
-    return bool(prefix_codec(data, region.start, region.end - region.start))
+    return bool(prefix_codecs(data, region.start, region.end - region.start))
 
 
 def _percent(data: bytes, start: int, end: int) -> Region:

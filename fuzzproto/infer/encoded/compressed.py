@@ -3,8 +3,9 @@
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import pairwise
 
-from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
+from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codecs
 from fuzzproto.session.stdlib_encodings import LARGEST_EXPANSION, WINDOW_BITS, expand
 
 _ZLIB_HEADERS = (bytes([first, second]) for first in range(0x08, 0x80, 0x10) for second in range(256))
@@ -16,7 +17,8 @@ _DEFLATE_SEARCHED = 256  # bytes into a message, or into its body
 _MOST_RATIO = 200  # of all that a message expands to, against its own size
 _LEAST_BITS, _FAMILIAR_BITS = 22.0, 14.0
 _EXACT_BITS = 8.0  # for a stream that zlib would write in just this way
-_STORED = 0  # the type of a block
+_FIXED_CODES = 1  # the type of a block
+_JUDGED = 256  # bytes
 
 
 def compressed_regions(data: bytes, limit: int) -> Iterator[Region]:
@@ -68,8 +70,11 @@ def _region(data: bytes, start: int, encoding: str, limit: int) -> Region | None
 
 def _evidence(data: bytes, region: Region) -> float:
     start, end, _, plain = region
-    if data[start] >> 1 & 3 == _STORED:  # its size is given twice
+    if data[start] >> 1 & 3 != _FIXED_CODES:  # a stored block gives its size twice, and a table of codes must be whole
         return _LEAST_BITS
-    bits = max(0, plainness(plain[: end - start]) - 0.5 * min(len(plain), end - start))  # random codes give ASCII
-    bits += PREFIX_BITS * (end == len(data) or bool(prefix_codec(data, start, end - start)))
-    return bits + _EXACT_BITS * (len(plain) > 3 and zlib.compress(plain, wbits=-15) == data[start:end])
+    # Random codes give mostly ASCII, and many copies.
+    pairs = dict.fromkeys(pairwise(plain[:_JUDGED]))
+    bits = max(0, plainness(bytes(second for _, second in pairs)) - 0.5 * len(pairs))
+    bits += PREFIX_BITS * (end == len(data) or bool(prefix_codecs(data, start, end - start)))
+    is_exact = len(plain) > 3 and any(zlib.compress(plain, level, -15) == data[start:end] for level in (6, 1, 9))
+    return bits + (_EXACT_BITS + len(pairs) / 4) * is_exact

@@ -38,7 +38,9 @@ def plainness(data: bytes) -> float:
     return max(sum(map(model.__getitem__, data[:_JUDGED])) for model in (_TEXT, _BINARY))
 
 
-def prefix_codec(data: bytes, start: int, value: int) -> Codec | None:
-    """The format of the number that ends at `start`, if it has this value."""
+def prefix_codecs(data: bytes, start: int, value: int) -> list[Codec]:
+    """The formats in which the number that ends at `start` has this value, widest first."""
+    if not start or value & 0xFF not in data[max(0, start - 4) : start]:
+        return []
     fitting = (codec for codec in _PREFIXES if codec.width <= start and value <= (codec.largest or 0))
-    return next((codec for codec in fitting if data[start - codec.width : start] == codec.encode(value)), None)
+    return [codec for codec in fitting if data[start - codec.width : start] == codec.encode(value)]

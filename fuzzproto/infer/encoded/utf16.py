@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import islice, product
 
-from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codec
+from fuzzproto.infer.encoded.region import PREFIX_BITS, Region, plainness, prefix_codecs
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.encodings import decoded
 from fuzzproto.session.model import Kind, Length
 
 _RUN = re.compile(rb"(?:[\t\r\n -~\xc0-\xfe]\0){3,}")
+_FOREIGN_AND_ASCII = re.compile(r"([^\0-\xff])([\0-\xff]+)")
 _MOST_RUNS = 200
 _LEAST_BITS = 5.0
 _FURTHEST = 16  # characters outside Latin-1 that are looked for on either side of a run
@@ -36,13 +37,12 @@ def utf16_regions(data: bytes) -> Iterator[Region]:
             yield best
 
 
-def character_length(data: bytes, region: Region) -> FieldRange | None:
-    """It may count the NUL that ends the text."""
+def character_lengths(data: bytes, region: Region) -> Iterator[FieldRange]:
+    """Likeliest first. A length may count the NUL that ends the text."""
     start, end, *_ = region
     for last in (end, end + 2) if data[end : end + 2] == b"\0\0" else (end,):
-        if codec := prefix_codec(data, start, (last - start) // 2):
-            return FieldRange(start - codec.width, start, Kind.LENGTH, codec, Length(start, last, unit=2))
-    return None
+        for codec in prefix_codecs(data, start, (last - start) // 2):
+            yield FieldRange(start - codec.width, start, Kind.LENGTH, codec, Length(start, last, unit=2))
 
 
 def _counted_places(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -50,7 +50,7 @@ def _counted_places(data: bytes, start: int, end: int) -> Iterator[tuple[int, in
     for first, unit in product(range(max(1, start - 2 * _FURTHEST), start + 3), (1, 2)):
         for size in {data[first - back] * unit for back in (1, 2, 4) if back <= first}:
             last = first + size - 2 * (data[first + size - 2 : first + size] == b"\0\0")
-            if end - 3 <= last <= end + 2 * _FURTHEST and prefix_codec(data, first, size // unit):
+            if end - 3 <= last <= end + 2 * _FURTHEST and prefix_codecs(data, first, size // unit):
                 yield first, last
 
 
@@ -62,6 +62,9 @@ def _text(data: bytes, name: str, start: int, end: int) -> Region | None:
 
 def _evidence(plain: bytes) -> float:
     """Most pairs of random bytes are a character of some large script, but few are a letter of an alphabet."""
+    for char, following in _FOREIGN_AND_ASCII.findall(plain.decode()):
+        if len(following) > 2 and {len(following), 2 * len(following)} & set(divmod(ord(char), 256)):
+            return -100  # that is the type and the length of the next value
     foreign = [char for char in plain.decode() if not char.isascii()]
     ascii_part = plain.decode().encode("ascii", "ignore")
     return plainness(ascii_part) + sum(1 if char.isalpha() and char < "\u0700" else -4 for char in foreign)

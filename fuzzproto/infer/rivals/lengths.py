@@ -175,14 +175,18 @@ def _numbers(
     for at in sorted({at for at in offsets if start <= at < before}):
         leaf = flat.leaf_at(at)
         is_inside = flat.offsets[leaf] + 1 < at < flat.offsets[leaf + 1] - 2
-        if is_inside and (flat.leaves[leaf].kind in (Kind.ECHO, Kind.CHECKSUM) or flat.leaves[leaf].encoding):
+        if is_inside and flat.leaves[leaf].kind in (Kind.ECHO, Kind.CHECKSUM):
             continue
         for number in numbers_at(data, at - start, largest):
             bounds = start + number.start, start + number.end
             is_in_word = number.codec.mask and is_inside and flat.leaves[leaf].kind is Kind.STRING
             is_wanted = only is None or (number.value in values and any(overlap(bounds, each) for each in only))
-            if bounds[1] <= before and is_wanted and not is_in_word:
-                yield number
+            if bounds[1] > before or not is_wanted or is_in_word:
+                continue
+            touched = flat.leaves[leaf : flat.leaf_at(bounds[1] - 1) + 1]
+            if not any(token.encoding or token.frozen for token in touched):
+                displaced = sum(bool(token.rule) for token in touched) - (only is not None)
+                yield number._replace(cost=number.cost + max(0, displaced))
 
 
 def _support(number: Number, unit: int, data: bytes, others: Sequence[bytes]) -> float:

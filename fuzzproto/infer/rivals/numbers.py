@@ -15,6 +15,7 @@ _WHOLE = {
     Codec("quic"): 1.5,
     Codec("lenenc"): 2.5,
     Codec("coap"): 2.0,
+    **{Codec(form): 2.0 for form in ("cbor-bytes", "cbor-text", "msgpack-bin", "msgpack-str")},
     **{Codec("bcd", width): 2.4 - width / 10 for width in (1, 2, 3, 4)},
     **{Codec(form, width): 1.0 for form in ("decimal", "hex", "HEX") for width in (8, 6, 4, 3, 2, 1)},
 }
