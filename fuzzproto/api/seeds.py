@@ -132,7 +132,7 @@ def sessions_of(
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
     plugins, labels = extensions.plugins(), extensions.labels()
     readers = ProtocolReaders(replace(options, extensions=extensions), {item.service for item in meant or chosen})
-    for source, session in zip(sources, _tokenized(chosen, among, readers, note), strict=True):
+    for source, session in zip(sources, _tokenized(chosen, among, readers, options.most_modelled, note), strict=True):
         if plugins:
             chain = PluginPipeline(plugins, options.side, _port(chosen[0]))
             session = replace(marked(session, chain, options.side), plugins=labels)
@@ -155,7 +155,11 @@ def _unwrapped(item: Conversation, extensions: Extensions, side: Side) -> Conver
 
 
 def _tokenized(
-    chosen: Sequence[Conversation], among: Sequence[Conversation], readers: ProtocolReaders, note: Notify
+    chosen: Sequence[Conversation],
+    among: Sequence[Conversation],
+    readers: ProtocolReaders,
+    most_modelled: float,
+    note: Notify,
 ) -> Iterator[Session]:
     """With what all the conversations of their service have to teach."""
     flows = [item for item in chosen if isinstance(item.source, Flow)]
@@ -164,7 +168,7 @@ def _tokenized(
         yield from (item.source for item in chosen if isinstance(item.source, Session))
         return
     from fuzzproto.infer.hinted_sessions import SessionHinter
-    from fuzzproto.infer.layouts.refine import refined
+    from fuzzproto.infer.layouts.refine import TokenBudget, refined
     from fuzzproto.infer.tokenize import Tokenizer
 
     services: dict[Service, list[Flow]] = {}
@@ -176,6 +180,7 @@ def _tokenized(
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
     model = cache(lambda service: readers.model(service, services[service]))
     unknown = [item for item in flows if not item.source.transport.is_raw and not model(item.service)]
+    budget = TokenBudget(most_modelled)
     hinter = SessionHinter(readers.hints(unknown, tokenizer, note))
     for item in chosen:
         service, source = item.service, item.source
@@ -184,7 +189,11 @@ def _tokenized(
         elif source.transport.is_raw:
             yield raw_tokenizer(service)(source)
         elif known := model(service):
-            yield refined(source, known, lambda flow: tokenizer(service).session(flow))  # noqa: B023
+            was_spent = budget.left <= 0
+            session = refined(source, known, lambda flow: tokenizer(service).session(flow), budget)  # noqa: B023
+            if budget.left <= 0 and not was_spent:
+                note("only the first messages are read with their model; --flow N shows another flow, and 'import' all")
+            yield session
         else:
             yield hinter.hinted(tokenizer(service).session(source))
 

@@ -2,11 +2,14 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import click
 
 from fuzzproto.cli import options
 from fuzzproto.config.settings import Settings
+
+_MOST_MODELLED = 20_000  # tokens, which take about a second
 
 
 @click.command()
@@ -28,7 +31,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     from fuzzproto.report.session_text import conversation, flow_table, group_lines
     from fuzzproto.session.model import Side
 
-    input_options = InputOptions.of(settings, Side(side))
+    input_options = replace(InputOptions.of(settings, Side(side)), most_modelled=_MOST_MODELLED)
     everything = read_input(name, console.warn, input_options, with_empty=True)
     found = [item for item in everything if not item.is_empty]
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found

@@ -24,7 +24,7 @@ from fuzzproto.session.model import Leg, Side, TransportType, port_of
 
 MOST_MESSAGES = 400
 _MOST_BYTES = 120_000
-_MOST_FIELDS = 18_000
+_MOST_FIELDS = 25_000
 _MOST_CONSIDERED = 10_000  # messages, among which those are chosen
 _SECONDS = 20  # only a dissector that hangs takes this long
 _HEADERS = {TransportType.TCP: 40, TransportType.UDP: 28}

@@ -27,7 +27,7 @@ class SessionHinter:
         self._tokens_left = _MOST_TOKENS
 
     def hinted(self, session: Session) -> Session:
-        if not self._hints:
+        if not self._hints or not any(leg.data in self._hints for leg in session.legs):
             return session
         echoes = [[token.rule for token in walk(leg.tokens) if isinstance(token.rule, Echo)] for leg in session.legs]
         echoed: list[set[int]] = [set() for _ in session.legs]

@@ -116,6 +116,12 @@ class _TreeBuilder:
             if (padding := self._empty_padding.get(rule.last)) and _takes_in(rule, padding.field):
                 last = padding.id
             rule = replace(rule, first=first, last=last)
+        if (
+            origin
+            and not children
+            and (origin.kind, origin.codec, origin.rule, origin.name) == (kind, codec, rule, name)
+        ):
+            return origin
         if origin:
             return replace(origin, kind=kind, children=children, codec=codec, rule=rule, name=name)
         return Token(node.id, kind, data, children, codec, rule, name, encoding=encoding, typed=typed)

@@ -16,7 +16,8 @@ from fuzzproto import JobError, Message, Model
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.infer.layouts.conversations import model_sessions
 from fuzzproto.infer.layouts.digests import plugins_of
-from fuzzproto.infer.layouts.refine import refined
+from fuzzproto.infer.layouts.refine import TokenBudget, refined
+from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.session.edits import Edit, Repeat, append, replace
 from fuzzproto.session.model import Kind, Side, leaves, walk
 from fuzzproto.session.render import FlatMessage
@@ -334,3 +335,12 @@ def test_scapy_reads_a_field_that_grew_inside_its_wrappers(layer):
 def test_a_scapy_flag_changes_alone_and_the_checksum_follows():
     packet = IP(src="192.0.2.1", dst="192.0.2.2", frag=77)
     assert sent(packet, None, "flags", replace(b"\2")) == bytes(IP(src="192.0.2.1", dst="192.0.2.2", frag=77, flags=2))
+
+
+def test_past_its_budget_a_layout_leaves_the_rest_to_inference_with_its_echoes():
+    model = type("Own", (Model,), {"layout": lambda self, message: BODY})()
+    ticket = bytes.fromhex("9a17c4e2b86df3a5")
+    talk = flow(b">\1\2hi", b"<\3\x08" + ticket, b">\4\x08" + ticket)
+    legs = refined(talk, model, Tokenizer([talk]).session, TokenBudget(1)).legs
+    assert ["kind" in FlatMessage(leg).named for leg in legs] == [True, False, False]
+    assert [echo.leg for _, echo in FlatMessage(legs[2]).echoes] == [1]

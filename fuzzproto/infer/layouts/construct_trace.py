@@ -13,6 +13,8 @@ from typing import Any
 
 import construct
 
+_MOST_WRAPPERS = 5000
+
 
 @dataclass(slots=True)
 class ParseNode:
@@ -28,17 +30,23 @@ class ParseNode:
 
 def trace_parse(layout: Any, data: bytes) -> ParseNode:
     """Raises whatever construct raises for bytes that do not fit."""
-    trace = _ParseTrace()
-    trace.wrap(layout).parse(data)
-    return trace.open_nodes[0].children[0]
+    return _TRACE.parse(layout, data)
 
 
 class _ParseTrace:
-    """The state of one traced parse."""
+    """The state of a traced parse. The wrapped copies are kept for the next, as they cost more than parsing does."""
 
     def __init__(self) -> None:
-        self.open_nodes = [ParseNode(None, None, 0)]  # a root, then the members being parsed, outermost first
+        self.open_nodes: list[ParseNode] = []  # a root, then the members being parsed, outermost first
         self._wrappers: dict[int, _TracedConstruct] = {}  # by the id of the construct inside
+
+    def parse(self, layout: Any, data: bytes) -> ParseNode:
+        if len(self._wrappers) > _MOST_WRAPPERS:  # a model may make a new layout for each message
+            self._wrappers.clear()
+        root = ParseNode(None, None, 0)
+        self.open_nodes = [root]
+        self.wrap(layout).parse(data)
+        return root.children[0]
 
     def wrap(self, layout: Any) -> "_TracedConstruct":
         # Compiled code does not call its members, so the definition that it was compiled from is used instead.
@@ -129,3 +137,6 @@ class _TracedConstruct(construct.Subconstruct):  # type: ignore[misc]
 
     def _actualsize(self, stream: Any, context: Any, path: str) -> Any:
         return self.subcon._actualsize(stream, context, path)
+
+
+_TRACE = _ParseTrace()

@@ -153,20 +153,22 @@ class _TokenMaker:
         self._spare = count(len(self._ids))
 
     def token(self, part: Part, data: bytes) -> Token:
-        own = Token(self._ids[part], Kind.NUMBER if part.codec else Kind.BLOB, name=part.name, codec=part.codec)
+        number, name, codec = self._ids[part], part.name, part.codec
         if not part.is_leaf:
-            return replace(own, kind=Kind.GROUP, children=tuple(self.token(child, data) for child in part.children))
-        own = replace(own, data=data[part.start : part.end])
+            children = tuple([self.token(child, data) for child in part.children])
+            return Token(number, Kind.GROUP, children=children, name=name)
+        written = data[part.start : part.end]
+        if rule := self._rule(part):
+            return Token(number, _KINDS[type(rule)], written, (), codec, rule, name)
+        own = Token(number, Kind.NUMBER if codec else Kind.BLOB, written, (), codec, None, name)
         if part.digest:
             return replace(own, rule=Calculated())
-        if rule := self._rule(part):
-            return replace(own, kind=_KINDS[type(rule)], rule=rule)
+        if not part.encoding:
+            return own if codec or not _TEXT.fullmatch(written) else _in_words(own, self._spare)
         if layout := BitLayout.named(part.encoding):
             return self._bit_fields(replace(own, kind=Kind.GROUP), part, layout, data)
-        if part.encoding:
-            plain = tuple(self.token(child, part.plain) for child in part.children)
-            return replace(own, kind=Kind.GROUP, children=plain, encoding=part.encoding)
-        return own if part.codec or not _TEXT.fullmatch(own.data) else _in_words(own, self._spare)
+        plain = tuple(self.token(child, part.plain) for child in part.children)
+        return replace(own, kind=Kind.GROUP, children=plain, encoding=part.encoding)
 
     def _rule(self, part: Part) -> Span | None:
         if part.rule and part.covers[0] in self._ids and part.covers[-1] in self._ids:
@@ -195,8 +197,15 @@ def _in_words(text: Token, ids: Iterator[int]) -> Token:
     """Splits text into words, numbers and delimiters, which all keep the field's name."""
     found = [(Kind(word.lastgroup or ""), word[0]) for word in _WORD.finditer(text.data)]
     words = [
-        Token(next(ids) if len(found) > 1 else text.id, kind, data, (), DECIMAL if kind is Kind.NUMBER else None)
+        Token(
+            next(ids) if len(found) > 1 else text.id,
+            kind,
+            data,
+            (),
+            DECIMAL if kind is Kind.NUMBER else None,
+            None,
+            text.name,
+        )
         for kind, data in (found if len(found) <= _MOST_WORDS else [(Kind.STRING, text.data)])
     ]
-    words = [replace(word, name=text.name) for word in words]
     return words[0] if len(found) == 1 else Token(text.id, Kind.GROUP, children=tuple(words), name=text.name)

@@ -1,31 +1,52 @@
 """Gives the messages of a capture the tokens that a model's layout says they have."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.extend.model import Model
 from fuzzproto.infer.layouts.parts import Part, parts_of, tokens_of
-from fuzzproto.infer.revise import with_tokens
-from fuzzproto.session.model import Echo, Kind, Leg, Session, Token, leaves
+from fuzzproto.infer.revise import with_echoes_moved, with_tokens
+from fuzzproto.session.model import Echo, Kind, Leg, Session, Side, Token, leaves, walk
 
 _RELATED_LEGS = 200
 _LARGEST_MESSAGE = 1 << 17
 
 
-def refined(flow: Flow, model: Model, infer: Callable[[Flow], Session]) -> Session:
-    """Makes a session of a flow. Messages that the model cannot parse are given to `infer`."""
+@dataclass(slots=True)
+class TokenBudget:
+    """How many more tokens the layouts may make. Parsing takes time in proportion to them."""
+
+    left: float = math.inf
+
+
+def refined(flow: Flow, model: Model, infer: Callable[[Flow], Session], budget: TokenBudget | None = None) -> Session:
+    """Makes a session of a flow. `infer` gets the messages that the model cannot parse, and those past the budget."""
     legs: list[Leg] = []
-    is_known = False
-    for turn in flow.turns:
+    echoes, is_known, budget = FieldEchoes(), False, budget or TokenBudget()
+    for number, turn in enumerate(flow.turns):
+        if budget.left <= 0 and not is_known:
+            break
+        if budget.left <= 0:
+            rest = infer(replace(flow, turns=flow.turns[number:])).legs
+            places = {at: len(legs) + at for at in range(len(rest))}
+            legs += [with_echoes_moved(leg, places) if _has_echo(leg) else leg for leg in rest]
+            break
         for at, data, whole in _messages(turn, model, flow.transport.has_datagrams):
-            _, frame = max((offset, number) for offset, number in turn.frames if offset <= at)
+            _, frame = turn.frames[bisect_right(turn.frames, (at, math.inf)) - 1]
             if whole and not turn.missing:
                 own, is_known = [Leg(turn.sender, tokens_of(whole, data), turn.src, turn.dst, frame)], True
             else:
                 own = list(infer(replace(flow, turns=[turn._replace(data=data, frames=((0, frame),))])).legs)
-            legs += [with_field_echoes(leg, legs) if len(legs) < _RELATED_LEGS else leg for leg in own]
+            budget.left -= sum(1 for leg in own for _ in walk(leg.tokens))
+            legs += map(echoes.marked, own)
     return Session(flow.transport, tuple(legs), flow.client, flow.server) if is_known else infer(flow)
+
+
+def _has_echo(leg: Leg) -> bool:
+    return any(isinstance(token.rule, Echo) for token in walk(leg.tokens))
 
 
 def laid_out(model: Model, data: bytes) -> Part | None:
@@ -51,22 +72,30 @@ def _messages(turn: Turn, model: Model, is_datagram: bool) -> Iterator[tuple[int
             return
 
 
-def with_field_echoes(leg: Leg, earlier: Sequence[Leg]) -> Leg:
+class FieldEchoes:
     """Marks a field as an echo if the other side sent its value first, and the value is too unusual for chance."""
-    issued: dict[bytes, tuple[int, Token]] = {}
-    for number, old in enumerate(earlier):
-        for leaf in leaves(old.tokens):
-            issued.setdefault(leaf.data, (number, leaf))
 
-    def related(leaf: Token) -> Token:
-        number, source = issued.get(leaf.data, (0, None))
-        if not source or leaf.rule or source.rule or earlier[number].sender is leg.sender:
-            return leaf
-        data = leaf.data
+    def __init__(self) -> None:
+        self._senders: list[Side] = []
+        self._issued: dict[bytes, tuple[int, Token]] = {}  # the first leg and token with each value
+
+    def marked(self, leg: Leg) -> Leg:
+        """Takes the legs of one session in order."""
+        if len(self._senders) == _RELATED_LEGS:
+            return leg
+        own = leaves(leg.tokens)
+        echoes = {leaf.id: echo for leaf in own if (echo := self._echo(leaf, leg.sender))}
+        for leaf in own:
+            self._issued.setdefault(leaf.data, (len(self._senders), leaf))
+        self._senders.append(leg.sender)
+        return with_tokens(leg, lambda leaf: echoes.get(leaf.id, leaf)) if echoes else leg
+
+    def _echo(self, leaf: Token, sender: Side) -> Token | None:
+        number, source = self._issued.get(data := leaf.data, (0, None))
+        if not source or leaf.rule or source.rule or self._senders[number] is sender:
+            return None
         looks_random = (
             len(set(data)) > min(2, len(data) // 2) and data.count(0) <= len(data) // 4 and not data.isalpha()
         )
         is_echo = looks_random and (len(data) >= 4 or (len(data) > 1 and leaf.name == source.name and not leaf.is_text))
-        return replace(leaf, kind=Kind.ECHO, rule=Echo(number, source.id)) if is_echo else leaf
-
-    return with_tokens(leg, related)
+        return replace(leaf, kind=Kind.ECHO, rule=Echo(number, source.id)) if is_echo else None

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from fuzzproto.capture.flow import Flow
 from fuzzproto.infer.layouts.parts import Part, tiled, tokens_of
-from fuzzproto.infer.layouts.refine import with_field_echoes
+from fuzzproto.infer.layouts.refine import FieldEchoes
 from fuzzproto.infer.raw.addresses import with_live_addresses
 from fuzzproto.infer.raw.dissection import PAYLOAD, layer_parts
 from fuzzproto.infer.raw.padding import message_sizer
@@ -16,7 +16,6 @@ from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.session.model import Echo, Kind, Leg, Session, Span, Token, TransportType, port_of, walk
 
 _TEACHING_FLOWS, _TEACHING_TURNS = 50, 40
-_RELATED_LEGS = 200
 _PADDING, _PADDING_WEIGHT = "padding", 0.2
 
 
@@ -31,13 +30,14 @@ class RawTokenizer:
 
     def session(self, flow: Flow) -> Session:
         legs: list[Leg] = []
+        echoes = FieldEchoes()
         first_ids: list[int] = []  # of each leg's payload
         for turn, inferred in zip(flow.turns, self._tokenizer.session(self._payloads(flow)).legs, strict=True):
             layers = tokens_of(Part(0, len(turn.data), "", self._parts(turn.data)), turn.data)
             first_ids.append(max(token.id for token in walk(layers)) + 1)
             payload = tuple(map(partial(_renumbered, first_ids), inferred.tokens))
             leg = replace(inferred, tokens=tuple(_finished(layer, payload, inferred) for layer in layers))
-            legs.append(with_field_echoes(leg, legs) if len(legs) < _RELATED_LEGS else leg)
+            legs.append(echoes.marked(leg))
         return Session(flow.transport, tuple(legs), flow.client, flow.server)
 
     def _dissected(self, data: bytes) -> list[Part]:
