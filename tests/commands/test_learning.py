@@ -35,11 +35,11 @@ def test_a_wrong_length_does_not_hide_the_bug_behind_it():
 
 def test_a_missed_length_is_found():
     message = b">" + bytes(range(200, 230)) + b"\x0e\xe1\xe2kitchen lamp\xf1\xf2\xf3"
-    assert "a length that inference had missed" in told("missed-length", message, FINE)
+    assert "which inference had missed" in told("missed-length", message, FINE)
 
 
 def test_a_short_length_turns_out_to_be_a_varint():
-    assert "go on as varint" in told("varint", b">\x90\x05alice", FINE, b">\x95\x07kitchen", FINE)
+    assert "is written as varint" in told("varint", b">\x90\x05alice", FINE, b">\x95\x07kitchen", FINE)
 
 
 def test_types_that_happen_to_rise_are_no_counter():

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import sys
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -21,8 +22,12 @@ from fuzzproto.report.bundle.script import (
     _TRANSPORT_CODE,
     _modules_for,
 )
-from fuzzproto.report.bundle.script_steps import _StepWriter
+from fuzzproto.report.bundle.script_steps import _StepWriter, short_repr
 from fuzzproto.session.checksums import CHECKSUM_NAMES, checksum_named
+from fuzzproto.session.dump import dump_sessions
+from fuzzproto.session.edits import Edit, append
+from fuzzproto.session.load import load_sessions
+from fuzzproto.session.make_locator import locator_of
 from fuzzproto.session.materialize import materialize
 from fuzzproto.session.model import Echo, Leg, Side, joined
 from fuzzproto.session.render import FlatMessage
@@ -66,6 +71,44 @@ def test_edits_materialized_in_tokens_or_a_script_give_the_same_bytes(number):
         assert joined(tokens) == b"".join(FlatMessage(Leg(Side.CLIENT, tokens)).resolve()) == expected
         if len(expected) < 2000:  # the script's CRC goes bit by bit
             assert sent_by_script(tokens, {}) == expected
+
+
+LAYERED = yaml_session(
+    ("server", "{id: 0, string: old}"),
+    (
+        "client",
+        "{id: 0, length: 2-9, as: quic, unit: 2}, {id: 1, length: 3-5, as: bcd},"
+        "{id: 2, encoding: cobs, group: ["
+        "  {id: 3, encoding: bits 3 5, group: [{number: 1, as: u8}, {number: 2, as: u8}]},"
+        "  {id: 4, length: 5, as: u8},"
+        "  {id: 5, encoding: base64, group: [{id: 6, echo: leg 1 token 0, text: old},"
+        "    {id: 7, encoding: blocks 4 crc16-dnp u16le, group: [{id: 8, string: abcdef}]}]}]},"
+        "{id: 9, padding: 0-2, to: 4}",
+    ),
+)
+LAYERED_PLAN = Plan(Seeds([LAYERED], Side.CLIENT, True), PlanSettings(seed=1))
+
+
+@given(st.integers(0, 5000))
+def test_edits_in_encoded_groups_give_the_same_bytes_in_a_session_file_or_a_script(number):
+    flat = FlatMessage(LAYERED.legs[1])
+    for move in LAYERED_PLAN[number].connections[0]:
+        if len(expected := flat.render(move.edits)) < 2000:
+            tokens = materialize(flat, move.edits)
+            text = dump_sessions([replace(LAYERED, legs=(LAYERED.legs[0], Leg(Side.CLIENT, tokens)))])
+            assert load_sessions(text.encode(), "test")[0].legs[1].data == expected == sent_by_script(tokens, {})
+
+
+def test_a_script_encodes_a_live_value():
+    flat, edits = FlatMessage(LAYERED.legs[1]), [Edit(8, append(b"x" * 30))]
+    expected = flat.render(edits, {Echo(0, 0): b"a longer ticket"})
+    assert sent_by_script(materialize(flat, edits), {"leg 1 token 0": b"a longer ticket"}) == expected
+
+
+def test_a_script_finds_a_value_in_an_encoded_reply():
+    flat = FlatMessage(LAYERED.legs[1])
+    live = flat.render([Edit(8, append(b"x" * 30))])
+    assert evaluated(short_repr(locator_of(flat, 8))).find(live) == b"abcdef" + b"x" * 30
 
 
 @pytest.mark.parametrize(

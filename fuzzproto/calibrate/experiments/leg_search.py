@@ -45,6 +45,7 @@ class LegSearch:
         """`settled` is shared by all legs: whether certain formats have held for a larger value."""
         self.move, self.reading = move, LegReading.of(leg)
         self.confirmed: set[Bounds] = set()  # the derived tokens that the target was seen to check
+        self.tested_large: set[Bounds] = set()  # the lengths whose format has held for a large value
         self.refused: list[int] = []  # values that may change, but that no reading has let grow
         self._knowledge, self._settled = knowledge, settled
         self._visited: set[int] = set()
@@ -208,14 +209,15 @@ class LegSearch:
                     self._settled[size, *formats] = False
                     self._limited.append(point)
                     return
+                self._knowledge.add_formats(self._flat, rival.flat)
                 self._adopt(rival)
-                for token in self._lengths_around(point).values():
-                    self._knowledge.add_length(self._flat, token)
+                self.tested_large.update(self._lengths_around(point))
             elif result is TrialResult.FAILED:
                 self._settled[size, *formats] = False
                 return
             else:
                 self._settled[size, *formats] = True
+                self.tested_large.update(lengths if size > _LARGER_GROWTH[0] else ())
 
     def _search(
         self, base: LegReading, point: int, size: int, most_trials: int, only: Sequence[Bounds] | None = None

@@ -2,9 +2,22 @@
 
 from collections.abc import Iterator
 
+from fuzzproto.replay.recording import Recording
 from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.model import Span, Token
 from fuzzproto.session.render import FlatMessage
+from fuzzproto.session.text import counted
+
+
+def lessons_of_all(old: Recording, new: Recording) -> Iterator[str]:
+    """A lesson that several legs share is told once."""
+    legs: dict[str, list[str]] = {}
+    for session, leg in (move.leg_id for moves in old.clean for move in moves):
+        before, after = old.flat_legs[session][leg], new.flat_legs[session][leg]
+        for lesson in lessons(before, after) if before is not after else ():
+            legs.setdefault(lesson, []).append(new.name(session, leg))
+    for lesson, (first, *others) in legs.items():
+        yield f"{first} and {counted(len(others), 'other leg')}: {lesson}" if others else f"{first}: {lesson}"
 
 
 def lessons(old: FlatMessage, new: FlatMessage) -> Iterator[str]:

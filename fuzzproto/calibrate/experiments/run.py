@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from fuzzproto.calibrate.experiments.lessons import lessons
+from fuzzproto.calibrate.experiments.lessons import lessons_of_all
 from fuzzproto.calibrate.experiments.search import RelationSearch
 from fuzzproto.calibrate.experiments.trial import EXPERIMENT, Trial, TrialResult
 from fuzzproto.calibrate.result import Calibration, UnfinishedSearch
@@ -45,12 +45,8 @@ def validate_inference(
             changes += bench.check_counters(session)
     search = RelationSearch(bench.profile)
     waiting = bench.pursue(search)
-    recording = original = bench.profile.recording
-    for each in search.legs:
-        session, leg = each.move.leg_id
-        recording = recording.with_leg(session, leg, each.reading.leg)
-        told = lessons(original.flat_legs[session][leg], each.reading.flat)
-        changes += [f"{recording.name(session, leg)}: {lesson}" for lesson in told]
+    recording = search.recording()
+    changes += lessons_of_all(bench.profile.recording, recording)
     return Calibration(
         replace(bench.profile, recording=recording),
         changes,

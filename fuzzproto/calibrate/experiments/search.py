@@ -6,6 +6,7 @@ from fuzzproto.calibrate.experiments.leg_search import LegSearch
 from fuzzproto.calibrate.experiments.trial import Experiment
 from fuzzproto.execute.profile import Profile
 from fuzzproto.infer.rivals.lengths import LengthKnowledge
+from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Move
 
 _FIRST_TRIALS = 5  # for one value
@@ -24,6 +25,17 @@ class RelationSearch:
         self.legs: list[LegSearch] = []  # those that it has begun with
         self.current: LegSearch  # the one that the last trial belongs to
         self.trials = self._run()
+
+    def recording(self) -> Recording:
+        """With the best reading so far of every leg that we send."""
+        recording, searches = self._profile.recording, {each.move: each for each in self.legs}
+        for move in (move for moves in recording.clean for move in moves):
+            search = searches.get(move)
+            leg = search.reading.leg if search else recording.sessions[move.session].legs[move.leg]
+            if self._knowledge.corrections:
+                leg = self._knowledge.corrected(leg, search.tested_large if search else ())
+            recording = recording.with_leg(move.session, move.leg, leg)
+        return recording
 
     def _run(self) -> Experiment[None]:
         recording, settled = self._profile.recording, dict[tuple[object, ...], bool]()

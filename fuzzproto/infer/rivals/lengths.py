@@ -3,15 +3,16 @@
 A rival is cheaper the more of the recording it explains, and the more it is like what the target has confirmed.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from fuzzproto.infer.revise import with_tokens
 from fuzzproto.infer.rivals.length_ranges import HEADER, MOST_UNCOUNTED, LengthRanges
 from fuzzproto.infer.rivals.numbers import Number, numbers_at
 from fuzzproto.infer.rivals.revision import Revision, overlap, removal
 from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.encodings import family_of
-from fuzzproto.session.model import Kind, Length
+from fuzzproto.session.model import Kind, Leg, Length, Token
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import FlatMessage, MessageLayer
 
@@ -31,6 +32,7 @@ class LengthKnowledge:
 
     layers: dict[tuple[str, ...], list[bytes]] = field(default_factory=dict)  # by the encodings around them
     formats: set[tuple[object, ...]] = field(default_factory=set)
+    corrections: dict[tuple[Codec, bool], Codec] = field(default_factory=dict)  # the flag marks a leg's first length
 
     def add_message(self, flat: FlatMessage) -> None:
         for layer in flat.layers.values():
@@ -44,6 +46,33 @@ class LengthKnowledge:
         if leaf.codec and isinstance(leaf.rule, Length):
             kind = _format(leaf.codec, leaf.rule.unit)
             self.formats |= {kind, (*kind, flat.offsets[at] - flat.offsets[flat.layer_of(at).start])}
+
+    def add_formats(self, old: FlatMessage, new: FlatMessage) -> None:
+        """For two readings of a leg, of which the target has chosen the new one."""
+        before = {old.extent(token.id): (token.codec, is_first) for token, is_first in _lengths(old)}
+        for token, _ in _lengths(new):
+            codec, is_first = before.get(new.extent(token.id), (None, False))
+            if codec != token.codec:
+                self.add_length(new, token.id)
+            if codec and token.codec and codec != token.codec:
+                self.corrections[codec, is_first] = token.codec
+
+    def corrected(self, leg: Leg, exempt: Container[Bounds]) -> Leg:
+        """What holds for the lengths that could be tested is taken to hold for their like in other legs."""
+        flat = FlatMessage(leg)
+        changed = {
+            token.id: replace(token, codec=new)
+            for token, is_first in _lengths(flat)
+            if token.codec and (new := self.corrections.get((token.codec, is_first)))
+            if flat.extent(token.id) not in exempt and not token.frozen
+            if new.decode(token.data) == token.codec.decode(token.data) and new.shifted(token.data, 0) == token.data
+        }
+        return with_tokens(leg, lambda token: changed.get(token.id, token))
+
+
+def _lengths(flat: FlatMessage) -> list[tuple[Token, bool]]:
+    tokens = (leaf for leaf in flat.leaves if isinstance(leaf.rule, Length))
+    return [(token, rank == 0) for rank, token in enumerate(tokens)]
 
 
 # For each offset at which the target has accepted growth: the lengths that it needed repaired.
