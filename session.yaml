@@ -13,20 +13,19 @@ sessions:
     - {id: 1, length: 2, as: u8}
     - id: 2  # "\x00\x04MQTT\x04\x02\x00<\x00\x04lamp"
       group:
-      - {id: 3, length: 4, as: u8}
-      - {id: 4, blob: ""}
-      - id: 5  # "\x04MQTT"
+      - {id: 3, blob: "00"}
+      - id: 4  # "\x04MQTT"
         group:
-        - {id: 6, length: 7, as: u8}
-        - {id: 7, string: "MQTT"}
-      - id: 8  # "\x04\x02\x00<\x00"
+        - {id: 5, length: 6, as: u8}
+        - {id: 6, string: "MQTT"}
+      - id: 7  # "\x04\x02\x00<\x00"
         group:
-        - {id: 9, length: 10, as: u8}
-        - id: 10  # "\x02\x00<\x00"
+        - {id: 8, length: 9, as: u8}
+        - id: 9  # "\x02\x00<\x00"
           group:
-          - {id: 11, length: 12, as: u16le}
-          - {id: 12, blob: "3c 00"}
-      - id: 13  # "\x04lamp"
+          - {id: 10, length: 11, as: u16le}
+          - {id: 11, blob: "3c 00"}
+      - id: 12  # "\x04lamp"
         group:
-        - {id: 14, length: 15, as: u8}
-        - {id: 15, string: "lamp"}
+        - {id: 13, length: 14, as: u8}
+        - {id: 14, string: "lamp"}

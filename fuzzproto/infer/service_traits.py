@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
-from fuzzproto.capture.flow import Flow
-from fuzzproto.infer.binary_lengths import learn_encoding
+from fuzzproto.capture.flow import Flow, Turn
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.checksums import ChecksumSpec, learn_checksums
 from fuzzproto.infer.framing import Framing, find_framing
-from fuzzproto.infer.length_scoring import EncodingProfile
+from fuzzproto.infer.lengths.formats import SEARCH_LIMIT, WORK, EncodingProfile
+from fuzzproto.infer.lengths.header_lengths import Payload
+from fuzzproto.infer.lengths.learning import learn_encodings
 from fuzzproto.infer.terminators import find_terminator, split_turn
 from fuzzproto.infer.text_lengths import body_length, label_before
 from fuzzproto.infer.text_tokens import text_end
@@ -20,7 +22,9 @@ from fuzzproto.session.numbers import Codec
 
 _TURNS_SEEN = 2000
 _SAMPLE = 24
-_ENCODING_SAMPLE = 12
+_REACHES = (SEARCH_LIMIT, 1500, 900, 600)
+_SEARCHED_BYTES = 40_000
+_FRAMING_WORK = 300_000
 _LONGEST_TERMINATOR = 2
 _BER_FRAMING = Framing(1, Codec("ber"), 0)
 
@@ -31,6 +35,7 @@ class ProtocolProfile:
 
     datagrams: bool
     framing: Framing | None = None
+    exception: Framing | None = None  # of the turns that the framing does not fit, such as the first
     terminator: bytes | None = None
     labels: frozenset[bytes] = frozenset()  # of lengths in text
     checksum: ChecksumSpec | None = None
@@ -44,6 +49,8 @@ class ProtocolProfile:
         """The end of each message in a turn. What no rule explains stays one message."""
         if self.datagrams or not data:
             return [len(data)]
+        if self.framing and self.exception and not self.framing.fits(data, False) and self.exception.fits(data, False):
+            return self.exception.split(data)
         if self.framing and (ends := self.framing.split(data)):
             return ends if ends[-1] == len(data) else [*ends, len(data)]
         return split_turn(data, self.terminator, self.labels) if self.terminator else [len(data)]
@@ -55,7 +62,10 @@ class ProtocolProfile:
         trailers = (
             [trailer, self.checksum.end_gap, self.suffix] if trailer and self.checksum else range(1, self.suffix + 1)
         )
-        length = self.framing.field(message, trailers) if self.framing else None
+        fitting = (
+            fields for each in (self.framing, self.exception) if each and (fields := each.fields(message, trailers))
+        )
+        length, *padding = next(fitting, [None])
         start, end = 0, len(message) - trailer
         if length and isinstance(length.rule, Length):
             start, end = max(length.end, length.rule.first), min(end, length.rule.last)
@@ -64,7 +74,7 @@ class ProtocolProfile:
         header = self.header_checksum.field(message) if self.header_checksum else None
         if header and isinstance(header.rule, Checksum):
             start = max(start, header.end, header.rule.last)
-        return list(filter(None, (length, checksum, header))), start, max(start, end)
+        return list(filter(None, (length, *padding, checksum, header))), start, max(start, end)
 
 
 def learn_profiles(flows: Sequence[Flow], effort: float = 1.0) -> dict[Side, ProtocolProfile]:
@@ -72,21 +82,32 @@ def learn_profiles(flows: Sequence[Flow], effort: float = 1.0) -> dict[Side, Pro
     seen = list(islice((turn for flow in flows for turn in flow.turns if turn.data and not turn.missing), _TURNS_SEEN))
     turns = {side: _sample([turn.data for turn in seen if turn.sender is side]) for side in Side}
     # The two sides usually share their framing and checksum, so a side must have clear evidence to differ.
-    shared = find_framing(_sample([*turns[Side.CLIENT], *turns[Side.SERVER]], 2 * _SAMPLE), datagrams)
-    profiles = {side: _splitting_profile(turns[side], datagrams, shared) for side in Side}
+    budget = WorkBudget(effort * _FRAMING_WORK)
+    shared = find_framing(_sample([*turns[Side.CLIENT], *turns[Side.SERVER]], 2 * _SAMPLE), datagrams, budget)
+    profiles = {side: _splitting_profile(turns[side], datagrams, shared, budget) for side in Side}
     messages = {
         side: _sample([part for turn in turns[side] for part in _messages_in(turn, profiles[side])]) for side in Side
     }
     checksums = learn_checksums(messages, {side: _length_offsets(profiles[side].framing) for side in Side}, effort)
     profiles = {side: _with_checksum_and_constants(profiles[side], messages[side], *checksums[side]) for side in Side}
     profiles = _with_formats(profiles, messages)
-    untyped = [side for side in Side if not profiles[side].typed.usual]
-    payloads = [payload for side in untyped for payload in _binary_payloads(messages[side], profiles[side])]
-    encoding = learn_encoding(
-        _sample(payloads, _ENCODING_SAMPLE),
-        shared.codec.form if shared and shared.codec.is_fixed and shared.codec.width > 1 else None,
+    payloads = {
+        side: [] if profiles[side].typed.usual else list(_binary_payloads(messages[side], profiles[side]))
+        for side in Side
+    }
+    order = shared.codec.form if shared and shared.codec.is_fixed and shared.codec.width > 1 else None
+    encodings = learn_encodings(
+        payloads, EncodingProfile(order, reach=_reach(seen, profiles), budget=WorkBudget(effort * WORK))
     )
-    return {side: replace(profiles[side], encoding=encoding) for side in Side}
+    return {side: replace(profiles[side], encoding=encodings[side]) for side in Side}
+
+
+def _reach(turns: Sequence[Turn], profiles: dict[Side, ProtocolProfile]) -> int:
+    """How far into each message to look for lengths, so that the long messages leave some of the work to the others."""
+    distinct = {turn.data: turn.sender for turn in turns}
+    sizes = [len(part) for data, sender in distinct.items() for part in _messages_in(data, profiles[sender])]
+    fitting = (reach for reach in _REACHES if sum(min(size, reach) for size in sizes) <= _SEARCHED_BYTES)
+    return next(fitting, _REACHES[-1])
 
 
 def _sample(items: Sequence[bytes], most: int = _SAMPLE) -> list[bytes]:
@@ -97,15 +118,19 @@ def _sample(items: Sequence[bytes], most: int = _SAMPLE) -> list[bytes]:
     return list(dict.fromkeys([*spread, *distinct]))[:most]
 
 
-def _splitting_profile(turns: list[bytes], datagrams: bool, shared: Framing | None) -> ProtocolProfile:
+def _splitting_profile(
+    turns: list[bytes], datagrams: bool, shared: Framing | None, budget: WorkBudget
+) -> ProtocolProfile:
     if typed := learn_bare_format(turns):  # then any other framing or terminator fits only by chance
         is_framed = typed.usual is BER and all(_BER_FRAMING.split(turn)[-1:] == [len(turn)] for turn in turns)
         return ProtocolProfile(datagrams, _BER_FRAMING if is_framed else None, typed=typed)
     fits = shared and sum(bool(shared.split(turn, 1)) for turn in turns) * 2 > len(turns)
-    framing = shared if fits else find_framing(turns, datagrams)
+    framing = shared if fits else find_framing(turns, datagrams, budget, shared)
+    others = [turn for turn in turns if not framing.fits(turn, datagrams)] if framing else []
+    exception = find_framing(others, datagrams, budget, framing)
     bodies = ((turn, body_length(turn, 0, len(turn))) for turn in turns)
     labels = frozenset(label_before(turn, length.start) for turn, length in bodies if length)
-    return ProtocolProfile(datagrams, framing, find_terminator(turns), labels)
+    return ProtocolProfile(datagrams, framing, exception, find_terminator(turns), labels)
 
 
 def _messages_in(turn: bytes, profile: ProtocolProfile) -> Iterator[bytes]:
@@ -135,7 +160,7 @@ def _with_formats(
 ) -> dict[Side, ProtocolProfile]:
     """Typed values that end alike are still no trailer, so a side with a usual format has no suffix."""
     whole = {side: replace(profiles[side], suffix=0) for side in Side}
-    payloads = {side: list(_binary_payloads(messages[side], whole[side])) for side in Side}
+    payloads = {side: [each.data for each in _binary_payloads(messages[side], whole[side])] for side in Side}
     shared = learn_formats(_sample([*payloads[Side.CLIENT], *payloads[Side.SERVER]]))
 
     def completed(side: Side) -> ProtocolProfile:
@@ -147,8 +172,8 @@ def _with_formats(
     return {side: completed(side) for side in Side}
 
 
-def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[bytes]:
+def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[Payload]:
     for message in messages:
         _, start, end = profile.envelope(message)
         if text_end(message, start, end) < end and b"\r\n" not in message[start : text_end(message, start, end)]:
-            yield message[start:end]
+            yield Payload(message, start, end, _length_offsets(profile.framing))

@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from fuzzproto.capture.flow import Flow
-from fuzzproto.infer.binary_lengths import SEARCH_LIMIT
 from fuzzproto.infer.content_parser import ContentParser
 from fuzzproto.infer.counters import claim_counters
 from fuzzproto.infer.echo_tokens import build_with_echoes, reserve_echo
 from fuzzproto.infer.echoes import find_repetitions
 from fuzzproto.infer.layers import LayerMap, LayerTraits
+from fuzzproto.infer.lengths.formats import SEARCH_LIMIT
 from fuzzproto.infer.text_tokens import MOST_TEXT
 from fuzzproto.infer.typed.claim import claim_heads
 from fuzzproto.session.model import Leg, Session, Side

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.checksums.evidence import LEAST_SHARE, is_text, looks_random, values_in
 from fuzzproto.infer.checksums.matching import LARGEST_MESSAGE
 from fuzzproto.infer.checksums.placements import LONGEST_TERMINATOR, Family, Slot, binary_codecs
 from fuzzproto.infer.checksums.spec import SLACK, SLACK_BITS, ChecksumSpec, shifts
-from fuzzproto.infer.checksums.work import WorkBudget, algorithm_set, work_of
+from fuzzproto.infer.checksums.work import algorithm_set, work_of
 from fuzzproto.session.checksums import checksum_named
 from fuzzproto.session.encodings import BlockLayout, decoded
 from fuzzproto.session.numbers import Codec

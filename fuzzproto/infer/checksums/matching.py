@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.checksums.columns import HeaderColumns
 from fuzzproto.infer.checksums.crc_solver import solve_crc
 from fuzzproto.infer.checksums.evidence import (
@@ -15,7 +16,7 @@ from fuzzproto.infer.checksums.evidence import (
 )
 from fuzzproto.infer.checksums.placements import COMMON_COST, Family, GuessSet, Slot
 from fuzzproto.infer.checksums.spec import ChecksumSpec
-from fuzzproto.infer.checksums.work import AlgorithmSet, WorkBudget, algorithm_set
+from fuzzproto.infer.checksums.work import AlgorithmSet, algorithm_set
 
 LARGEST_MESSAGE = 4096
 _SAMPLE = 12

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.checksums.evidence import LEAST_SHARE, MARGIN, cautious_evidence, evidence
 from fuzzproto.infer.checksums.matching import LARGEST_MESSAGE, ChecksumMatcher
 from fuzzproto.infer.checksums.placements import BODY_GUESSES, COMMON_COST, HEADER_GUESSES
 from fuzzproto.infer.checksums.spec import SLACK, SLACK_BITS, ChecksumSpec
-from fuzzproto.infer.checksums.work import WorkBudget, work_of
+from fuzzproto.infer.checksums.work import work_of
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksum_named
 from fuzzproto.session.model import Side

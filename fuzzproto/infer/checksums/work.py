@@ -1,25 +1,13 @@
-"""Limits the work of a search, and runs many algorithms on the same bytes."""
+"""Runs many algorithms on the same bytes, and counts the work."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.checksums.evidence import is_sum
 from fuzzproto.infer.checksums.placements import Family
 from fuzzproto.session.checksums import COMMON_CHECKSUMS, checksums_of_width, hash_and_size
-
-
-@dataclass(slots=True)
-class WorkBudget:
-    """Counts work rather than time, so that results are repeatable. A unit is about one CRC of a short message."""
-
-    left: float
-
-    def spend(self, units: float) -> bool:
-        """Returns whether the budget allows this work. If not, it allows no other work either."""
-        self.left -= units
-        return self.left >= 0
 
 
 class AlgorithmSet(NamedTuple):
