@@ -104,6 +104,8 @@ class _HintMerge:
         token = field.origin
         if not token or field.start >= self._map.size or token.id in self._echoed or token.frozen or field.encoding:
             return True
+        if isinstance(field.rule, Length | Count) and field.rule.last > self._map.size:  # it covers a plain form
+            return True
         return self._is_typed(*field.bounds) or not isinstance(field.rule, Length | Count | None)
 
     def _is_contradicted(self, field: FieldRange) -> bool:

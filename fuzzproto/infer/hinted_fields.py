@@ -121,6 +121,8 @@ class HintedFields:
         """Finds what a length field counts. A dissector does not say, so this goes by its other fields' boundaries."""
         value, _ = self.codecs[hint].decode(self._data, hint.start) or (0, 0)
         size = value if hint.value is None else hint.value
+        if hint.end - hint.start == _WIDEST and not self._starting(size, hint.end, hint.end):
+            return None  # so wide a number is mostly the size of a file
         if value and size % value == 0 and size >= value and (start := self._start_of(hint, size)) is not None:
             return Length(start, start + size, unit=size // value)  # a dissector may show words as bytes
         if not value:  # nothing shows what it measures, and a "size" is as often that of a file

@@ -71,6 +71,11 @@ def test_a_checksum_stays_whatever_the_dissector_says():
     assert changed(hinted, "p.body", replace(b"\1")) == b"\1\x83\x84"
 
 
+def test_a_length_of_a_plain_form_stays():
+    leg = leg_of("{id: 0, length: 2, as: u8}, {id: 1, encoding: hex, group: [{id: 2, blob: '8182'}]}, {blob: '90'}")
+    assert kinds(with_hints(leg, [Hint(0, 1, "p.len", 2)]))[0] == (Kind.LENGTH, 1)
+
+
 def test_a_counter_is_widened_to_the_dissectors_number():
     (leg, *_) = session(*(b">\0" + bytes([number]) + b"\x81\x82" for number in range(7, 12))).legs
     assert kinds(with_hints(leg, [Hint(0, 2, "p.id", 7)]))[0] == (Kind.COUNTER, 2)
