@@ -21,12 +21,12 @@ from fuzzproto.session.edits import Edit
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.stages.base import QueueStage, SequentialStage, StageContext, Steps
 
-_MOST_TRIALS = 20_000
+_MOST_TRIALS = 4000
 _LARGEST_GROWTH = 20_000  # such a case spells out its bytes
 
 
 class LateExperimentStage(SequentialStage):
-    share = 0.5
+    share = 0.05  # working out a trial takes far longer than playing it
     keeps_share = True
 
     def __init__(

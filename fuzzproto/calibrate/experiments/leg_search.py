@@ -11,6 +11,7 @@ from fuzzproto.infer.rivals.encodings import with_value_decoded, with_value_unde
 from fuzzproto.infer.rivals.lengths import LengthKnowledge, length_revisions
 from fuzzproto.infer.rivals.padding import padding_revisions
 from fuzzproto.infer.rivals.revision import Revision, cheapest_sets, removal, revised, uniform_sets
+from fuzzproto.infer.rivals.tables import with_offset_table
 from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.case import Move
 from fuzzproto.session.edits import Edit, Repeat, replace
@@ -22,6 +23,7 @@ _LARGER_GROWTH = (6 * WORD, 17 * WORD, 38 * WORD)  # past 63, 127 and 255, where
 _FIRST_SETS = 4
 _MOST_FORMATS = 24  # rivals for one of those
 _MOST_REVISIONS = 16  # of one leg
+_ID_SIZES, _TRIALS_FOR_ID = (2, 3, 4), 12  # a short blob that may change most likely has a fixed size
 _MOST_CHECKSUMS = 4
 _SETS_PER_TRIAL = 8  # most sets of revisions are ruled out without one
 _GUESSED_BOUNDS = ("base64", "hex", "percent", "utf")
@@ -100,12 +102,14 @@ class LegSearch:
 
     def _check_value(self, point: int, most_trials: int) -> Experiment[None]:
         result = yield self._trial(self.reading, grown(self._flat, point, 1))
-        if result is TrialResult.REFUSED and not (yield from self._grows_by_words(point)):
+        if result is TrialResult.REFUSED and not (yield from self._grows_by_words(self.reading, point)):
             if not (yield from self._may_change(point)):
                 yield from self._find_encoding(point, only="deflate")  # otherwise it is a keyword, or the like
                 return
             self._has_free_value = True
-            if not (yield from self._find_lengths(point, most_trials)):
+            leaf = self._flat.leaves[self._flat.leaf_at(point)]
+            is_id = leaf.kind is Kind.BLOB and len(leaf.data) in _ID_SIZES
+            if not (yield from self._find_lengths(point, min(most_trials, _TRIALS_FOR_ID) if is_id else most_trials)):
                 self.refused.append(point)
                 return
             if point not in self._visited:  # the layers have changed
@@ -121,10 +125,10 @@ class LegSearch:
                 return
         yield from self._check_formats(point)
 
-    def _grows_by_words(self, point: int) -> Experiment[bool]:
+    def _grows_by_words(self, reading: LegReading, point: int) -> Experiment[bool]:
         """Twice, since inserted letters may happen to be read as a further value."""
-        is_accepted = yield from self._grows(self.reading, point, WORD)
-        twice = self._trial(self.reading, grown(self._flat, point, 2 * WORD))
+        is_accepted = yield from self._grows(reading, point, WORD)
+        twice = self._trial(reading, grown(reading.flat, point, 2 * WORD))
         return is_accepted and (yield twice) is not TrialResult.REFUSED
 
     def _may_change(self, point: int) -> Experiment[bool]:
@@ -173,6 +177,8 @@ class LegSearch:
                 self._adopt(LegReading.of(leg))
 
     def _find_lengths(self, point: int, most_trials: int) -> Experiment[bool]:
+        if (yield from self._find_offset_table(point)):
+            return True
         if rival := (yield from self._search(self.reading, point, WORD, most_trials)):
             self._adopt(rival)
             return True
@@ -189,6 +195,19 @@ class LegSearch:
             return False
         self._adopt(rival, starts_over=True)
         return True
+
+    def _find_offset_table(self, point: int) -> Experiment[bool]:
+        if ("table", point, self._revisions) in self._tried:
+            return False
+        self._tried.add(("table", point, self._revisions))
+        for leg, offset in with_offset_table(self.reading.leg, point):
+            rival = LegReading.of(leg)
+            while (group := rival.flat.leaves[rival.flat.leaf_at(offset)]).encoding:
+                offset = rival.flat.offsets[rival.flat.layers[group.id].start]
+            if leg != self.reading.leg and (yield from self._grows_by_words(rival, offset)):
+                self._adopt(rival, starts_over=True)
+                return True
+        return False
 
     def _check_formats(self, point: int) -> Experiment[None]:
         """Formats that write a small number alike differ on a large one."""
@@ -326,11 +345,13 @@ class LegSearch:
         """None also if the offset would no longer be in a plain value."""
         leg = revised((base or self.reading).leg, fields)
         rival = LegReading.of(leg) if leg else None
-        return rival if rival and not rival.flat.leaves[rival.flat.leaf_at(point)].rule else None
+        if not rival or rival.flat.expanded[: point + 1] != (base or self.reading).flat.expanded[: point + 1]:
+            return None
+        return None if rival.flat.leaves[rival.flat.leaf_at(point)].rule else rival
 
     def _adopt(self, rival: LegReading, starts_over: bool = False) -> None:
         """Offsets mean something else once the layers have changed."""
-        if starts_over:
+        if starts_over or rival.flat.expanded != self._flat.expanded:
             self._visited, self._observed, self._free, self.refused, self._limited = set(), {}, {}, [], []
             self.confirmed = {bounds for bounds in self.confirmed if bounds[1] <= len(rival.flat.recorded)}
         self.reading = rival

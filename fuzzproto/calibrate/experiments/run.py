@@ -23,8 +23,9 @@ from fuzzproto.session.edits import Edit
 from fuzzproto.session.edits import replace as fixed_at
 from fuzzproto.session.model import Kind, Token, underived
 
-# Without a lesson, the experiments go on for so long and for so many trials. A slow target gets more time for those.
-_PATIENCE, _LEAST_TRIALS, _LONGEST_PATIENCE = 0.8, 100, 3.0
+# Without a lesson, the experiments end after so many trials or seconds. A slow target gets more time for its first.
+_PATIENT_TRIALS, _PATIENCE = 300, 0.8
+_FIRST_TRIALS, _FIRST_PATIENCE = 100, 3.0
 _MOST_SECONDS = 8.0
 _MOST_FAILURES = 8
 _COUNTERS_TRIED = 4
@@ -120,9 +121,9 @@ class _Experimenter:
 
     def _play(self, case: Case, recording: Recording) -> TrialResult:
         now = time.monotonic()
-        patience = _PATIENCE if self._trials >= _LEAST_TRIALS else _LONGEST_PATIENCE
+        patience = _PATIENCE if self._trials >= _FIRST_TRIALS else _FIRST_PATIENCE
         is_late = now > min(self._last_lesson + patience, self._started + _MOST_SECONDS)
-        if is_late or self._is_too_slow or len(self.failures) >= _MOST_FAILURES:
+        if is_late or self._trials >= _PATIENT_TRIALS or self._is_too_slow or len(self.failures) >= _MOST_FAILURES:
             raise _BudgetSpent
         self._trials += 1
         if recording is not self._executor.profile.recording:

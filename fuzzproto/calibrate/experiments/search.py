@@ -10,7 +10,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Move
 
 _FIRST_TRIALS = 5  # for one value
-_LATER_TRIALS = (30, 200)
+_LATER_TRIALS = (30, 150)
 _MOST_MESSAGES = 100  # that the knowledge is taken from
 
 

@@ -11,7 +11,7 @@ from fuzzproto.infer.rivals.length_ranges import HEADER, MOST_UNCOUNTED, LengthR
 from fuzzproto.infer.rivals.numbers import Number, numbers_at
 from fuzzproto.infer.rivals.revision import Revision, overlap, removal
 from fuzzproto.infer.token_tree import Bounds, FieldRange
-from fuzzproto.session.encodings import family_of
+from fuzzproto.session.encodings import BitLayout, family_of
 from fuzzproto.session.model import Kind, Leg, Length, Token
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import FlatMessage, MessageLayer
@@ -213,7 +213,7 @@ def _numbers(
             if bounds[1] > before or not is_wanted or is_in_word:
                 continue
             touched = flat.leaves[leaf : flat.leaf_at(bounds[1] - 1) + 1]
-            if not any(token.encoding or token.frozen for token in touched):
+            if not any(token.frozen or (token.encoding and not BitLayout.named(token.encoding)) for token in touched):
                 displaced = sum(bool(token.rule) for token in touched) - (only is not None)
                 yield number._replace(cost=number.cost + max(0, displaced))
 
