@@ -21,6 +21,7 @@ from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapp
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
 
+_SMALL_INPUT = 30_000  # bytes; in a larger one, all services share the work of one
 _FULLY_SEARCHED = 4  # services; more than these share the same amount of work
 
 
@@ -175,7 +176,8 @@ def _tokenized(
     for item in among:
         if isinstance(item.source, Flow):
             services.setdefault(item.service, []).append(item.source)
-    effort = min(1.0, _FULLY_SEARCHED / len({item.service for item in flows}))
+    is_small = sum(len(turn.data) for each in services.values() for flow in each for turn in flow.turns) <= _SMALL_INPUT
+    effort = min(1.0, (_FULLY_SEARCHED if is_small else 1) / len({item.service for item in flows}))
     tokenizer = cache(lambda service: Tokenizer(services[service], effort))
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
     model = cache(lambda service: readers.model(service, services[service]))

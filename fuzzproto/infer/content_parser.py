@@ -98,7 +98,9 @@ class ContentParser:
         header = self.encoding.header_lengths if self.encoding and not self.depth else None
         fields = header.fields(self.field_map.data, start, end) if header else []
         values = [(field.rule.first, field.rule.last) for field in fields if isinstance(field.rule, Length)]
-        return self._claim_apart(fields, values, start, end)
+        return bool(fields) and (
+            self._claim_offset_table(start, end, ()) or self._claim_apart(fields, values, start, end)
+        )
 
     def _claim_offset_table(self, start: int, end: int, elements: Sequence[SizedElement]) -> bool:
         if not self.encoding:
@@ -161,6 +163,8 @@ class ContentParser:
             field_map.claim(
                 FieldRange(last, element.stop, Kind.PADDING, rule=Padding(element.value, last, element.alignment))
             )
+        elif unit > 1 and first < last:  # a value that grows must still fill whole units
+            field_map.claim(FieldRange(last, last, Kind.PADDING, rule=Padding(first, last, unit), is_counted=True))
         field_map.group(element.start, element.stop)
         return True
 
@@ -180,9 +184,7 @@ class ContentParser:
                 field_map.mark_text(*run.span())
         if self.encoding and self.origin is not None:
             for first, last in list(field_map.free_ranges(start, end)):
-                for at in self.encoding.cutter.cuts(
-                    field_map.data[first:last], first - self.origin, self.encoding.budget
-                ):
+                for at in self.encoding.cutter.cuts(field_map.data[first:last], first - self.origin):
                     field_map.cut(first + at)
 
 

@@ -91,6 +91,8 @@ class Framing(NamedTuple):
         fields = [FieldRange(self.offset, after, Kind.LENGTH, codec, rule)]
         if self.alignment > 1 and not any(message[end : end + padding]) and end - size >= 0 and size:
             fields.append(FieldRange(end, end + padding, Kind.PADDING, rule=Padding(end - size, end, self.alignment)))
+        elif self.unit > 1 and start < end:  # a value that grows must still fill whole units
+            fields.append(FieldRange(end, end, Kind.PADDING, rule=Padding(start, end, self.unit), is_counted=True))
         return fields
 
 
@@ -105,9 +107,9 @@ def find_framing(
     is_text = all(text_end(turn, 0, min(len(turn), 4096)) >= min(len(turn), 4090) for turn in turns)
     for framing in _candidates(turns, budget):
         evidence = _evidence(framing, turns, datagrams, budget)
-        if evidence > best_score - 5:
+        if evidence > max(best_score - 5, 0 if framing.offset < _FURTHEST_LONE else _EXACT):
             score = evidence - _prior_cost(framing, turns, is_text) + 0.9 * bool(like and like.codec == framing.codec)
-            if evidence > (0 if framing.offset < _FURTHEST_LONE else _EXACT) and score > best_score:
+            if score > best_score:
                 best, best_score = framing, score
     return best
 
@@ -118,12 +120,11 @@ def _candidates(turns: Sequence[bytes], budget: WorkBudget) -> Iterator[Framing]
     probes = [*by_size[: _PROBES - 1], *by_size[_PROBES - 1 :][-1:]]
     units = [unit for unit in (2, 4, 8) if len(by_size) > 1 and len({len(turn) % unit for turn in turns}) == 1]
     for offset in range(min(_FURTHEST_OFFSET, len(probes[-1])) if turns else 0):
-        if budget.is_spent:
-            return
         has_digits = any(turn[offset : offset + 1] in _HEX_DIGITS for turn in probes)
         is_early = offset < _FURTHEST_UNUSUAL and len(by_size) > 2
         codecs = (*_BINARY, *(_TEXT if has_digits else ()), *(_UNUSUAL if is_early else ()))
-        budget.spend(len(codecs) * (1 + len(probes)))
+        if not budget.spend(len(codecs) * (8 + len(probes))):
+            return
         for codec in codecs:
             numbers = [(len(turn), *decoded) for turn in probes if (decoded := codec.decode(turn, offset))]
             numbers = [(size, value, after) for size, value, after in numbers if value <= size]
@@ -192,7 +193,7 @@ def _prior_cost(framing: Framing, turns: Sequence[bytes], is_text: bool) -> floa
         + (2 if not extra else 4 if is_usual else 9.5 if extra <= _USUAL_UNCOUNTED else 13)
         + (1.0 if extra > 1 and extra % 2 else 0)  # trailers have even sizes; the length may be read a byte early
         + (7 if is_text and not codec.is_text else 0)
-        + (0 if unit == alignment == 1 else 5)
+        + (5 if alignment > 1 else 3 if unit > 1 else 0)
     )
     if codec.is_text:
         if codec.width == 1 and any(
@@ -209,7 +210,7 @@ def _prior_cost(framing: Framing, turns: Sequence[bytes], is_text: bool) -> floa
         )
     if codec.mask:  # of the masks that fit, the widest leaves most room to grow
         is_one_flag = codec.mask == 0x7FFFFFFF and not offset % 4 and not extra
-        return cost + (-3.4 if is_one_flag else 4 - codec.mask.bit_count() / 16)
+        return cost + (-3.4 if is_one_flag else (4 if codec.mask & 1 else 6) - codec.mask.bit_count() / 16)
     if codec in _UNUSUAL:
         return cost + 2
     if codec.width == 1:

@@ -44,7 +44,7 @@ def body_length(data: bytes, start: int, end: int, labels: Container[bytes] = ()
 
 
 def prefixed_values(data: bytes, start: int, end: int) -> Iterator[FieldRange]:
-    """Lengths directly in front of their values, as in `5:hello`, `$5\\r\\nhello\\r\\n` or a chunk of HTTP.
+    """Lengths directly in front of their values, as in `5:hello`, `$5\\r\\nhello`, `{5}\\r\\nhello` or an HTTP chunk.
 
     Yields each with a group for its element, and the count in front of a row of them.
     """
@@ -91,7 +91,9 @@ def _element(
         closer = _LINE_END.match(data, stop, end) if is_line or opener == b" " else None
         last = closer.end() if closer else stop + (opener == b":" and data[stop : stop + 1] == b",")
         ends_message = end - last <= (opener == b":")
-        if is_line:
+        if is_line and before.endswith(b"{") and b"}" in opener:  # the braces mark the number itself
+            marked = stop == end or not data[stop - 1 : stop + 1].isalnum()
+        elif is_line:
             marked = (ends_message and not _BLANK_LINE.search(data, number.start(), last)) or (alone and bool(closer))
         elif opener == b":":  # but not a time of day, or a header's value
             in_a_row = last > stop or first == follows or bool(_COLON_PREFIX.match(data, stop, end))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from fuzzproto.infer.lengths.formats import EncodingProfile, LengthStyle
+from fuzzproto.infer.lengths.formats import EncodingProfile, LengthFormat, LengthStyle
 from fuzzproto.infer.lengths.reading import LengthReading
 from fuzzproto.infer.lengths.value_scores import IN_TEXT, ROUND_SIZES, ValueScorer
 from fuzzproto.session.numbers import U8, Codec
@@ -42,8 +42,9 @@ _Number = tuple[int, int, int, Codec, Sequence[LengthStyle]]  # its offset, valu
 
 def find_readings(data: bytes, encoding: EncodingProfile, known: Sequence[tuple[int, int]]) -> list[LengthReading]:
     """In wire order."""
-    size, reach, alignment = len(data), min(len(data), encoding.reach), encoding.alignment
+    size, reach, alignment = len(data), encoding.reach_in(data), encoding.alignment
     tried = None if encoding.seen_styles is None else encoding.seen_styles | _COMMON_STYLES
+    has_wide_strings = LengthFormat(_WIDE_STYLES["be"][0][0], 0) in encoding.formats
     scorer, found = ValueScorer(data, reach, known), []
     for at, number, after, codec, styles in _numbers(data, reach, encoding, scorer):
         for style in styles:
@@ -59,6 +60,10 @@ def find_readings(data: bytes, encoding: EncodingProfile, known: Sequence[tuple[
             if padding and data[end : end + padding] == bytes(padding) and (data[end - 1] or reading.is_text):
                 reading.stop += padding
             reading.score = score + _number_score(codec, number, end - value, after - at)
+            if codec is U8 and at and not data[at - 1] and (has_wide_strings or not reading.is_text):
+                reading.score -= 3.0 if reading.is_text else 1.5  # more likely the low byte of a wider number
+            elif codec is U8 and encoding.order == "le" and end > value and not data[after]:
+                reading.score -= 1.5
             found.append(reading)
     return found
 
@@ -125,7 +130,7 @@ def _number_score(codec: Codec, number: int, size: int, width: int) -> float:
     """0 and 1 are the commonest of all numbers, so that they fit means little."""
     if width == 1:
         return -2.5 if not size else -0.8 if number == 1 else 0.0 if number <= 32 else -1.5
-    if codec.form not in _ORDERS:
+    if codec.form not in (*_ORDERS, "bcd"):
         return _FORM_SCORES.get(codec.form, 0.0)
     score = -1.8 if number < 2 or not size else 0.1 if number < 4 else 1.1 if number <= 0xFF else 1.5
     return score + _WIDTH_SCORES[width]

@@ -23,7 +23,8 @@ class StyleCosts:
     def __init__(self, style: LengthStyle, encoding: EncodingProfile) -> None:
         width, tags = style.codec.width, _TAGS[2]
         rarity = 1.5 * (style.included is not None) + 0.3 * (style.codec.form == "le")
-        rarity += 1.0 * (style in encoding.unusual_styles)
+        if style in encoding.unusual_styles:  # once it is familiar, it wins where a plain length would fit too
+            rarity += -0.5 if encoding.formats else 1.0
         self.discounts = [encoding.formats.get(LengthFormat(style, tag), 0.0) for tag in tags]
         # Three bytes are rare, except after a byte with which they fill a word.
         base = [rarity + 2.0 * (width == 3 and tag % 4 != 1) - self.discounts[tag] for tag in tags]
@@ -44,16 +45,20 @@ def link_readings(data: bytes, readings: Sequence[LengthReading], encoding: Enco
         tags = _TAGS.get(style.codec.width, _USUAL_TAGS) if style.included is None else (style.included,)
         bonus = {tag: encoding.formats.get(LengthFormat(style, tag), 0.0) / 3 for tag in tags}
         # The more numbers there are that could be lengths, the less it means that one of them leads to another.
-        density = sum(each.end > each.value for each in at_offset.values()) / min(len(data) + 16, encoding.reach)
+        density = sum(each.end > each.value for each in at_offset.values()) / (encoding.reach_in(data) + 16)
         crowding = max(-0.5, min(1.5, math.log2(density / _USUAL_DENSITY[style.codec.width > 1] + 0.1)))
         for at, reading in at_offset.items():
             stop = reading.stop
             for tag in tags:
                 if stop + tag in at_offset and tag <= at:
                     following = at_offset[stop + tag]
-                    score = bonus[tag] + following.tag_scores.get(tag, 0.0) - (0.0 if following.is_text else crowding)
+                    score = (
+                        bonus[tag]
+                        + max(-1.5, following.tag_scores.get(tag, 0.0))
+                        - (0.0 if following.is_text or (bonus[tag] and following.end == following.value) else crowding)
+                    )
                     score += _likeness(data, reading, following, tag)
-                    if score + following.score > _LEAST_GAIN:
+                    if score + following.score + bonus[tag] > _LEAST_GAIN:
                         reading.links = (*reading.links, (tag, following, score))
 
 

@@ -9,7 +9,7 @@ from fuzzproto.infer.field_cuts import FieldCutter
 from fuzzproto.infer.lengths.header_lengths import HeaderLengths
 from fuzzproto.session.numbers import Codec
 
-WORK = 1_200_000  # for all the messages of a service
+WORK = 1_100_000  # for all the messages of a service
 SEARCH_LIMIT = 3000  # lengths are looked for this far into a stretch of bytes, at most
 
 
@@ -76,3 +76,9 @@ class EncodingProfile:
     cutter: FieldCutter = field(default_factory=FieldCutter, compare=False)
     budget: WorkBudget = field(default_factory=lambda: WorkBudget(WORK), compare=False)
     cache: dict[Hashable, list[SizedElement]] = field(default_factory=dict, init=False, compare=False)
+
+    def reach_in(self, data: bytes) -> int:
+        """Where the work does not suffice for all messages, the long ones have only their start searched."""
+        if len(data) <= self.reach:
+            return len(data)
+        return self.reach if self.reach == SEARCH_LIMIT else self.reach // 4

@@ -16,7 +16,7 @@ from fuzzproto.infer.lengths.agreement import learn_contexts, learn_tags
 from fuzzproto.infer.lengths.candidates import BYTE_STYLE, LEAST_LONG_VALUE
 from fuzzproto.infer.lengths.contexts import CONVINCING
 from fuzzproto.infer.lengths.formats import EncodingProfile, LengthFormat
-from fuzzproto.infer.lengths.header_lengths import Payload, find_header_lengths
+from fuzzproto.infer.lengths.header_lengths import HeaderLengths, Payload, find_header_lengths
 from fuzzproto.infer.lengths.reading import LengthReading
 from fuzzproto.infer.lengths.search import ElementSearch
 from fuzzproto.infer.lengths.unusual_styles import suggested_styles
@@ -25,8 +25,10 @@ from fuzzproto.session.numbers import Codec
 
 _TRIAL_BYTES, _SAMPLE_BYTES = 1200, 3000  # from each side, in the first and the second round
 _SHORT_PAYLOAD = 600
+_LEAST_WORK = 20_000
 _LEAST_CHAIN = 3
 _LEAST_WORDS = 5
+_WORDS_AGAINST_FRAMING = 80
 
 _Uses = Mapping[LengthFormat, set[bytes]]  # the distinct elements of each format
 
@@ -55,8 +57,9 @@ def learn_encodings(
     The two sides share their formats, but not their contexts.
     """
     budget, everything = encoding.budget, [payload for each in payloads.values() for payload in each]
-    if budget.is_spent or not everything:
+    if budget.left < _LEAST_WORK or not everything:
         return dict.fromkeys(payloads, encoding)
+    cutting = budget.left / 5  # on top, since lengths matter more than cuts
     trial = [payload for each in payloads.values() for payload in _leading(each, _TRIAL_BYTES, encoding.reach)]
     first = _with_alignment(_with_order(encoding, trial), trial, {len(payload.message) for payload in everything})
     if styles := suggested_styles([payload.data for payload in everything], first.encoding.order, budget):
@@ -72,11 +75,18 @@ def learn_encodings(
         side: replace(
             encoding,
             context_scores=learn_contexts(second[side], second[side.other]),
-            header_lengths=shared or find_header_lengths(each, encoding.order, budget),
-            cutter=FieldCutter([(payload.message, payload.start) for payload in each], encoding.order),
+            header_lengths=_unless_found(shared or find_header_lengths(each, encoding.order, budget), second[side]),
+            cutter=FieldCutter([(payload.message, payload.start) for payload in each], encoding.order, cutting),
         )
         for side, each in payloads.items()
     }
+
+
+def _unless_found(header: HeaderLengths | None, searches: Sequence[ElementSearch]) -> HeaderLengths | None:
+    """Drops a header's lengths if the search within most messages is sure of the same numbers."""
+    ends = {offset + codec.width for offset, codec in header.lengths} if header else set()
+    found = sum(ends <= {each.after for each in one.accepted if each.margin > 2 * CONVINCING} for one in searches)
+    return header if 2 * found <= len(searches) else None
 
 
 def _leading(payloads: Sequence[Payload], most: int, reach: int) -> list[Payload]:
@@ -96,11 +106,13 @@ def _with_order(encoding: EncodingProfile, trial: Sequence[Payload]) -> _Round:
         if (not data[at]) != (not data[at + 1])
     )
     usual = next((order for order in words if words[order] > _LEAST_WORDS + 0.75 * words.total()), None)
-    if encoding.order and usual in (None, encoding.order):
+    if encoding.order and (usual in (None, encoding.order) or words.total() < _WORDS_AGAINST_FRAMING):
         return _Round.of(trial, encoding)
     rounds = {order: _Round.of(trial, replace(encoding, order=order)) for order in ("be", "le")}
     worse, better = sorted(rounds.values(), key=lambda each: each.total)
     if (0.9 if usual in (None, better.encoding.order) else 0.5) * better.total > worse.total + CONVINCING:
+        return better
+    if encoding.order:
         return better
     return rounds[usual] if usual else better._replace(encoding=encoding)
 
@@ -108,7 +120,7 @@ def _with_order(encoding: EncodingProfile, trial: Sequence[Payload]) -> _Round:
 def _with_alignment(plain: _Round, trial: Sequence[Payload], sizes: set[int]) -> _Round:
     """Values are padded if that explains the sample clearly better. `sizes` are those of the messages."""
     texts = [(search.data, each) for search in plain.searches for each in search.accepted if each.is_text]
-    best, best_score = plain, 1.25 * plain.total + CONVINCING
+    best, best_score = plain, plain.total + CONVINCING
     for alignment in (2, 4, 8):
         pads = [(data[each.end : each.end + size], size) for data, each in texts if (size := -each.size % alignment)]
         has_zeros = bool(pads) and all(found == bytes(size) for found, size in pads)
@@ -116,7 +128,9 @@ def _with_alignment(plain: _Round, trial: Sequence[Payload], sizes: set[int]) ->
         if has_zeros or (alignment == 4 and is_whole):
             padded = _Round.of(trial, replace(plain.encoding, alignment=alignment))
             # That texts of odd sizes leave every message a multiple of the alignment is evidence too.
-            bonus = 2 * math.log2(alignment) * min(len(pads), len(sizes)) if has_zeros and is_whole else 0.0
+            bonus = (
+                2 * math.log2(alignment) * min(len(pads), len(sizes)) if has_zeros and is_whole else -0.2 * padded.total
+            )
             if padded.total + bonus > best_score:
                 best, best_score = padded, padded.total + bonus
     return best
@@ -147,7 +161,8 @@ def _evident_uses(search: ElementSearch) -> Iterator[tuple[LengthFormat, LengthR
     for each in sure:
         tag = each.tag if each.is_chained else each.style.included or 0
         is_long = each.is_chained and chained[each.style, tag] >= _LEAST_CHAIN and (tag or each.style.codec.width > 1)
-        if is_long or (each.is_text and each.size >= 3):
+        is_unusual = each.is_chained and (each.style.unit > 1 or each.style.gap)  # it was suggested by several messages
+        if is_long or is_unusual or (each.is_text and each.size >= 3):
             yield LengthFormat(each.style, tag), each
 
 

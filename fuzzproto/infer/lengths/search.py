@@ -18,6 +18,7 @@ _NO_LENGTH = b"\xfe"
 _LONG_TAG, _SHORT_TAG, _LENGTH = 1, 2, 3  # what an accepted element has made of a byte
 _LONGEST_SHORT_TAG = 4
 _PASSES = (6.0, 3.0, 0.0, 0.0, 0.0, 0.0)  # the score that a chain needs in each
+_LEAST_WORK = 500
 _CHAIN_START = 3.5  # the score for meeting the start of an element whose tag is known
 
 
@@ -39,7 +40,7 @@ def find_elements(
     for start, end in known:
         masked[start:end] = _NO_LENGTH * (end - start)
     key = bytes(masked), kind, tuple(known)
-    if key not in encoding.cache and not encoding.budget.is_spent:
+    if key not in encoding.cache and encoding.budget.left > _LEAST_WORK:
         encoding.cache[key] = ElementSearch(key[0], encoding, kind, known).elements()
     return encoding.cache.get(key, [])
 
@@ -52,7 +53,7 @@ class ElementSearch:
         self.readings = find_readings(data, encoding, known)
         self.accepted: list[LengthReading] = []
         self.total = 0.0
-        room = min(len(data), encoding.reach) + 16
+        room = encoding.reach_in(data) + 16
         self.limits = [len(data)] * room  # for each byte: the end of the innermost element that holds it
         self._floors = [0] * room  # for each offset: just after the start of the innermost element that goes across it
         self._taken = bytearray(room)
@@ -109,7 +110,7 @@ class ElementSearch:
             stop, own, limit = reading.stop, reading.score, limits[reading.at]
             if self._taken[reading.at]:
                 reading.is_in_tag = True
-                own -= 5.0
+                own -= 7.0
             if stop in ends or reading.value in starts:
                 own += self._nesting_score(reading, limit)
             is_notable = stop == limit or stop in starts or stop == self._end_mark
@@ -169,6 +170,8 @@ class ElementSearch:
     def _nesting_score(self, reading: LengthReading, limit: int) -> float:
         """Scores a value for starting and ending with the accepted elements inside it."""
         score, last = self._starts.get(reading.value, 0.0), self._ends.get(reading.stop)
+        if last and last.at == reading.value and reading.after - reading.at == 1:
+            return 0.0 if reading.stop == limit else 3.0  # one coincidence, and a likely one for a small tag
         if last and last.at >= reading.value and reading.stop < limit:
             score += 1.0 if last.is_chained and self._starts.get(reading.stop) == _CHAIN_START else 4.0
         return score if reading.size else 0.0
@@ -181,7 +184,7 @@ class ElementSearch:
                 2.3 if not size else 4.0 if size == 1 else 4.5 if size <= 4 else 6.5 if size <= 16 else 7.5
             )
         if size and stop == self._end_mark:
-            return 7.0 if self.data[stop] == 0xFF else 3.0
+            return 7.0 if self.data[stop] == 0xFF else 5.0 if is_wide and size > 4 and limit - stop < 8 else 3.0
         return 0.0 if stop in self._ends else min(size, self._starts.get(stop, 0.0))
 
     def _accept_chain(self, proposal: _Proposal, is_first_pass: bool) -> bool:
@@ -200,8 +203,9 @@ class ElementSearch:
         if any(self._taken[each.at] and not each.is_in_tag for each in new):
             return False
         is_anchored = head.at - tag in self._anchors
+        has_sure_tag = is_anchored or tag in head.leads or head.tag_scores.get(tag, 0.0) > 2.0
         # A long chain is sure, but a false element may lead into it. So its first has to compete on its own.
-        if is_first_pass and len(new) > 3 and not (head.is_text or is_anchored or tag in head.leads):
+        if is_first_pass and len(new) > 3 and not (head.is_text or has_sure_tag):
             head, chain, new = chain[1], chain[1:], new[1:]
         self.total += score
         for each in chain:
@@ -211,7 +215,7 @@ class ElementSearch:
             head.refund = 2.0 if is_anchored else paid - 1.0
         for each in new:
             each.margin = score
-            self._accept(each, has_sure_tag=each is not head or is_anchored or tag in head.leads)
+            self._accept(each, has_sure_tag or each is not head)
         return True
 
     def _accept(self, reading: LengthReading, has_sure_tag: bool) -> None:

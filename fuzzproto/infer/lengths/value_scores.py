@@ -68,25 +68,27 @@ class ValueScorer:
         if not 0x20 <= data[min(end + 1, len(data) - 1)] < 0x7F or end + 1 + data[end] in self.text_ends:
             return score - min(score, 3.0)  # a printable tag or length follows
         reading.splits_text = True
-        return -4.0 if end - start < 5 else -0.5 if data[end - 1 : end + 1].isalpha() else 2.0
+        reading.doubt = 3.0 if reading.at else 0.0  # a name at the very start may well have a text behind it
+        return -4.0 if end - start < 5 else 0.3 if data[end - 1 : end + 1].isalpha() else 2.0
 
     def _binary_score(self, reading: LengthReading) -> float:
         data, start, end = self._data, reading.value, reading.end
         size, is_last, is_byte = end - start, end == len(data), reading.after - reading.at == 1
         zeros = data.count(0, start, end)
         if zeros == size:
-            reading.doubt = 0.0 if is_last and is_byte else 2.0
+            reading.doubt = 0.0 if is_last and is_byte else 2.5
             return 0.0 if size == 1 else -1.0
         if not (is_last or data[end - 1] or data[end - 2]) and reading.codec.form == "be" and 0 < data[end] < 0x20:
             return -1.5  # it ends within a number
         if is_byte and 1 < size <= 0x10 and max(data[start:end]) < 0x10:
             return -1.0  # among small numbers, any of them leads to another
         if size < 8 or zeros > size // 32 + 1 or 4 * self._controls.count(1, start, end) > size + 4:
+            reading.doubt = 2.0 if size > 24 and not is_last else 0.0  # it is likely to cut across what it holds
             return 0.0
         # The value looks random.
-        score = 2.0 if size in ROUND_SIZES else 0.0
+        score = 0.0 if size not in ROUND_SIZES else 2.0 if size.bit_count() == 1 else 0.5
         if is_last:
             return score + (1.5 if not is_byte and size <= 0xFF else 0.0)
         if data[end] >= 0x20 and 0 not in data[end : end + 3]:
             return score - 1.0
-        return score + (2.5 if score or not is_byte else 0.0)
+        return score + (2.5 if score > 1 or not is_byte else 0.0)
