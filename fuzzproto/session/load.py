@@ -42,9 +42,9 @@ from fuzzproto.session.strict_yaml import Node
 VERSION = 2
 
 _OPTIONS = {
-    Kind.STRING: ("computed",),
+    Kind.STRING: ("computed", "encoding", "recorded"),
     Kind.DELIMITER: ("computed",),
-    Kind.BLOB: ("computed",),
+    Kind.BLOB: ("computed", "encoding", "recorded"),
     Kind.GROUP: ("wrapped", "encoding", "recorded"),
     Kind.NUMBER: ("as", "computed"),
     Kind.LENGTH: ("as", "plus", "unit"),
@@ -162,10 +162,15 @@ class _TokenReader:
         token = replace(token, children=self.read(fields[kind])) if kind is Kind.GROUP else _leaf(token, node, fields)
         if "typed" in fields:
             token = replace(token, typed=fields["typed"].choice(TYPED_FORMATS))
-        if "encoding" in fields or "recorded" in fields:
+        is_encoded = "encoding" in fields or "recorded" in fields
+        if is_encoded and token.children:
             token = _encoded(token, node, fields)
         if "dictionary" in fields:
             token = replace(token, dictionary=tuple(_entry(token, entry) for entry in fields["dictionary"].items()))
+        if is_encoded and not token.children:  # short for a group of this one value
+            plain = replace(token, id=next(self._unnamed), frozen=False, weight=1.0)
+            self._nodes[plain.id], self._lists[plain.id] = node, node
+            token = _encoded(Token(number, Kind.GROUP, children=(plain,), frozen=frozen, weight=weight), node, fields)
         return token
 
     def check_relations(self, tokens: tuple[Token, ...], sender: Side, earlier: list[Leg], channels: int) -> None:

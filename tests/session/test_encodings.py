@@ -121,6 +121,11 @@ def test_padding_and_a_length_in_words_follow_the_value():
     assert leg.render([Edit(1, append(b"e")), Edit(2, Repeat(0))]) == b"\x01abcde"
 
 
+def test_one_value_needs_no_group_around_it():
+    leg = flat("{length: 0, as: u8}, {id: 0, string: alice, encoding: Base64}")
+    assert leg.render([Edit(leg.leaves[-1].id, replace(b"robert!"))]) == b"\x0c" + base64.b64encode(b"robert!")
+
+
 def test_a_length_in_characters():
     assert flat("{length: 0, as: u8, unit: characters}, {id: 0, string: né}").render() == b"\x02n\xc3\xa9"
 
@@ -164,7 +169,7 @@ def test_broken_encodings_are_a_heuristic_of_their_own(name):
         ("{encoding: rot13, group: [{string: a}]}", "unknown encoding 'rot13'"),
         ("{encoding: 'blocks 4 crc99 u8', group: [{string: a}]}", "unknown encoding"),
         ("{encoding: 'bits 3 4', group: [{string: a}]}", "unknown encoding"),
-        ("{encoding: hex, string: a}", "does not apply to a string"),
+        ("{encoding: hex, number: 7}", "does not apply to a number"),
         ("{id: 0, string: a}, {encoding: hex, group: [{length: 0, as: u8}]}", "can cover only tokens of that group"),
         (
             "{length: 0-1, as: u8}, {id: 0, string: a}, {encoding: hex, group: [{id: 1, string: b}]}",
