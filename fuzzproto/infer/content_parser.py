@@ -10,7 +10,7 @@ from fuzzproto.infer.lengths.offsets import find_offset_table
 from fuzzproto.infer.lengths.search import find_elements
 from fuzzproto.infer.lengths.text_runs import WORDS
 from fuzzproto.infer.text_lengths import body_length, prefixed_values
-from fuzzproto.infer.text_tokens import text_end
+from fuzzproto.infer.text_tokens import is_text_message, text_end
 from fuzzproto.infer.token_tree import FieldRange
 from fuzzproto.infer.typed.claim import claim_typed
 from fuzzproto.infer.typed.detect import TypedProfile
@@ -44,6 +44,13 @@ class ContentParser:
         for free in [*field_map.free_ranges(0, start), *field_map.free_ranges(end, size)]:
             # A header's bytes are often printable by chance, so they are text only if the whole message is.
             (field_map.mark_text if text_end(field_map.data, 0, size) == size else parser._parse_rest)(*free)
+
+    def claim_sure_lengths(self, start: int, end: int) -> None:
+        """Claims the surest lengths in a message's contents ahead of the rest, so that no echo takes them in."""
+        if not self.typed.usual and not is_text_message(self.field_map.data[start:end]):
+            for element in replace(self, origin=start)._search(start, end):
+                if element.is_well_placed and element.margin > _SURE:
+                    self._claim_length(element)
 
     def parse_field(self, start: int, end: int) -> None:
         """Parses a field that a dissector did not split. A short one is only checked for text, not for lengths."""
@@ -147,17 +154,22 @@ class ContentParser:
         if not self.encoding or end - start < 2:
             return []
         data = self.field_map.data
-        known = [(first - start, last - start) for first, last in self.field_map.claims(start, end)]
+        leaves = (self.field_map.leaves[bounds] for bounds in self.field_map.claims(start, end))
+        known = [(leaf.start - start, leaf.end - start) for leaf in leaves if leaf.kind is not Kind.LENGTH]
         kind = data[: min(start, 1)] if start == self.origin and not self.depth else None
         return [element.shifted(start) for element in find_elements(data[start:end], self.encoding, kind, known)]
 
-    def _claim_element(self, element: SizedElement) -> bool:
-        field_map, unit = self.field_map, element.style.unit
-        first, last = element.counted
+    def _claim_length(self, element: SizedElement) -> bool:
+        """Also returns True if it is claimed already."""
+        field_map, unit, (first, last) = self.field_map, element.style.unit, element.counted
         codec = element.codec.matching(field_map.data[element.at : element.after], (last - first) // unit)
-        if not field_map.claim(
-            FieldRange(element.at, element.after, Kind.LENGTH, codec, Length(first, last, unit=unit))
-        ):
+        field = FieldRange(element.at, element.after, Kind.LENGTH, codec, Length(first, last, unit=unit))
+        earlier = field_map.leaves.get(field.bounds)
+        return earlier.rule == field.rule if earlier else field_map.claim(field)
+
+    def _claim_element(self, element: SizedElement) -> bool:
+        field_map, unit, (first, last) = self.field_map, element.style.unit, element.counted
+        if not self._claim_length(element):
             return False
         if element.alignment > 1 and element.value < last:
             field_map.claim(

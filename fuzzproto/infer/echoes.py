@@ -80,9 +80,12 @@ def _widened(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> Repeated
             and theirs.is_free(at + shift, at + shift + 1)
         )
 
-    while end < 2 * _SEARCH_LIMIT and agrees(end):
+    def goes_on(at: int) -> bool:
+        return not (ours.is_cut(at) or theirs.is_cut(at + shift))
+
+    while end < 2 * _SEARCH_LIMIT and agrees(end) and goes_on(end):
         end += 1
-    while agrees(start - 1):
+    while agrees(start - 1) and goes_on(start):
         start -= 1
     return match.moved(start, end)
 

@@ -88,6 +88,9 @@ class FieldMap:
         self.layers |= {moved(holder): moved(bounds) for holder, bounds in plain.layers.items()}
         return self.layers[group]
 
+    def is_cut(self, at: int) -> bool:
+        return at in self._cuts
+
     def is_free(self, start: int, end: int) -> bool:
         return _CLAIMED not in self._use[start:end]
 

@@ -50,6 +50,8 @@ class Tokenizer:
         for layer, size in zip(layers, accumulate(layer.field_map.size for layer in layers), strict=True):
             if size <= _SEARCHED_PER_FLOW:
                 claim_heads(layer.field_map, *layer.contents, layer.profile.typed)
+                parser = ContentParser(layer.field_map, layer.profile.encoding, typed=layer.profile.typed)
+                parser.claim_sure_lengths(*layer.contents)
         field_maps = [layer.field_map for layer in layers]
         repeated = find_repetitions(field_maps[:_RELATED_LAYERS], [layer.sender for layer in layers])
         reserved = [match for match in repeated if reserve_echo(field_maps, match)]

@@ -166,3 +166,14 @@ def test_the_search_stops_when_its_work_is_spent():
 def test_a_literal_in_braces_is_a_length():
     leg = session(b"<* 1 FETCH (BODY[] {12}\r\nhello\r\nworld)\r\na1 OK done\r\n").legs[0]
     assert grown(leg, b"hello", b"++") == b"* 1 FETCH (BODY[] {14}\r\nhe++llo\r\nworld)\r\na1 OK done\r\n"
+
+
+def test_an_echo_stays_within_the_element_that_holds_it():
+    def message(kind, *values):
+        return kind + prefixed(b"".join(number(0x21 + at, 2) + prefixed(each, 2) for at, each in enumerate(values)), 2)
+
+    nonce, realm = b"\x8f\xa3\xb7\x52\xe9\x11\xc4\x9d", b"\xd1\x7e\x93\xc8\xf2\xa6"
+    turns = (b"<" + message(b"\xe1", b"welcome", nonce, realm), b">" + message(b"\xe2", b"alice", nonce, realm))
+    leg = session(*turns, b"<" + message(b"\xe3", b"granted", b"kitchen", b"garden")).legs[1]
+    assert [leaf.data for leaf in leaves(leg.tokens) if leaf.kind is Kind.ECHO] == [nonce, realm]
+    assert len(lengths(leg)) == 4

@@ -9,7 +9,7 @@ from fuzzproto.infer.field_cuts import FieldCutter
 from fuzzproto.infer.lengths.header_lengths import HeaderLengths
 from fuzzproto.session.numbers import Codec
 
-WORK = 1_100_000  # for all the messages of a service
+WORK = 1_250_000  # for all the messages of a service
 SEARCH_LIMIT = 3000  # lengths are looked for this far into a stretch of bytes, at most
 
 
@@ -44,15 +44,16 @@ class SizedElement(NamedTuple):
     codec: Codec
     alignment: int
     margin: float  # the score with which its chain was accepted
+    is_well_placed: bool  # its place in a chain is clear, or its value is a whole text
 
     @property
     def counted(self) -> tuple[int, int]:
         return self.value if self.style.included is None else self.at - self.style.included, self.end
 
     def shifted(self, by: int) -> "SizedElement":
-        start, at, after, value, end, stop, style, codec, alignment, margin = self
+        start, at, after, value, end, stop, style, codec, alignment, margin, is_well_placed = self
         offsets = start + by, at + by, after + by, value + by, end + by, stop + by
-        return SizedElement(*offsets, style, codec, alignment, margin)
+        return SizedElement(*offsets, style, codec, alignment, margin, is_well_placed)
 
 
 Context = tuple[str, int, bytes, LengthStyle]  # its type, an offset, the bytes that identify it, and a length's style
@@ -75,7 +76,7 @@ class EncodingProfile:
     header_lengths: HeaderLengths | None = None
     cutter: FieldCutter = field(default_factory=FieldCutter, compare=False)
     budget: WorkBudget = field(default_factory=lambda: WorkBudget(WORK), compare=False)
-    cache: dict[Hashable, list[SizedElement]] = field(default_factory=dict, init=False, compare=False)
+    cache: dict[Hashable, dict[Hashable, list[SizedElement]]] = field(default_factory=dict, init=False, compare=False)
 
     def reach_in(self, data: bytes) -> int:
         """Where the work does not suffice for all messages, the long ones have only their start searched."""

@@ -121,10 +121,10 @@ def _with_alignment(plain: _Round, trial: Sequence[Payload], sizes: set[int]) ->
     """Values are padded if that explains the sample clearly better. `sizes` are those of the messages."""
     texts = [(search.data, each) for search in plain.searches for each in search.accepted if each.is_text]
     best, best_score = plain, plain.total + CONVINCING
-    for alignment in (2, 4, 8):
+    for alignment in (8, 4, 2):
         pads = [(data[each.end : each.end + size], size) for data, each in texts if (size := -each.size % alignment)]
-        has_zeros = bool(pads) and all(found == bytes(size) for found, size in pads)
-        is_whole = all(size % alignment == 0 for size in sizes)
+        has_zeros = sum(found == bytes(size) for found, size in pads) > 0.8 * len(pads)
+        is_whole = sum(size % alignment == 0 for size in sizes) >= 0.85 * len(sizes)
         if has_zeros or (alignment == 4 and is_whole):
             padded = _Round.of(trial, replace(plain.encoding, alignment=alignment))
             # That texts of odd sizes leave every message a multiple of the alignment is evidence too.
@@ -133,6 +133,8 @@ def _with_alignment(plain: _Round, trial: Sequence[Payload], sizes: set[int]) ->
             )
             if padded.total + bonus > best_score:
                 best, best_score = padded, padded.total + bonus
+                if is_whole and len(sizes) > 3:  # then a smaller alignment fits as well, but explains less
+                    break
     return best
 
 

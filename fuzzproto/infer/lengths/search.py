@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fuzzproto.infer.lengths.candidates import BYTE_STYLE, LEAST_LONG_VALUE, find_readings
 from fuzzproto.infer.lengths.chains import StyleCosts, link_readings
 from fuzzproto.infer.lengths.contexts import score_contexts
-from fuzzproto.infer.lengths.formats import EncodingProfile, SizedElement
+from fuzzproto.infer.lengths.formats import WORK, EncodingProfile, SizedElement
 from fuzzproto.infer.lengths.reading import LengthReading
 
 _NO_LENGTH = b"\xfe"
@@ -19,6 +19,7 @@ _LONG_TAG, _SHORT_TAG, _LENGTH = 1, 2, 3  # what an accepted element has made of
 _LONGEST_SHORT_TAG = 4
 _PASSES = (6.0, 3.0, 0.0, 0.0, 0.0, 0.0)  # the score that a chain needs in each
 _LEAST_WORK = 500
+_WORK_FOR_AGAIN = 0.7 * WORK  # with less left, data is not searched again just because more of it is known
 _CHAIN_START = 3.5  # the score for meeting the start of an element whose tag is known
 
 
@@ -36,13 +37,16 @@ def find_elements(
 
     `kind` is the first byte of the message, if the data is its whole contents. `known` lists tokens within the data.
     """
+    searches = encoding.cache.setdefault((data, kind), {})
+    if tuple(known) in searches:
+        return searches[tuple(known)]
+    if encoding.budget.left < (_WORK_FOR_AGAIN if searches else _LEAST_WORK):
+        return next(iter(searches.values()), [])
     masked = bytearray(data)
     for start, end in known:
         masked[start:end] = _NO_LENGTH * (end - start)
-    key = bytes(masked), kind, tuple(known)
-    if key not in encoding.cache and encoding.budget.left > _LEAST_WORK:
-        encoding.cache[key] = ElementSearch(key[0], encoding, kind, known).elements()
-    return encoding.cache.get(key, [])
+    searches[tuple(known)] = ElementSearch(bytes(masked), encoding, kind, known).elements()
+    return searches[tuple(known)]
 
 
 class ElementSearch:
@@ -78,7 +82,11 @@ class ElementSearch:
         start = reading.at - reading.tag if reading.is_chained else reading.first
         offsets = start, reading.at, reading.after, reading.value, reading.end, reading.stop
         is_padded = not (reading.stop - reading.value) % alignment
-        return SizedElement(*offsets, reading.style, codec, alignment if is_padded else 1, reading.margin)
+        is_whole_text = reading.is_text and not reading.splits_text and reading.size > 4
+        is_placed = start in self._ends or (not start and codec.width > 1)
+        is_well_placed = is_whole_text or (reading.is_chained and is_placed and reading.size > 1)
+        evidence = reading.margin, is_well_placed
+        return SizedElement(*offsets, reading.style, codec, alignment if is_padded else 1, *evidence)
 
     def _run(self) -> None:
         remaining, has_changed, proposals = self.readings[::-1], True, []

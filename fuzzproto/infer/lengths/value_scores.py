@@ -83,7 +83,7 @@ class ValueScorer:
         if is_byte and 1 < size <= 0x10 and max(data[start:end]) < 0x10:
             return -1.0  # among small numbers, any of them leads to another
         if size < 8 or zeros > size // 32 + 1 or 4 * self._controls.count(1, start, end) > size + 4:
-            reading.doubt = 2.0 if size > 24 and not is_last else 0.0  # it is likely to cut across what it holds
+            reading.doubt = 2.0 if size > 24 and reading.at > 4 and not is_last else 0.0  # it may cut across fields
             return 0.0
         # The value looks random.
         score = 0.0 if size not in ROUND_SIZES else 2.0 if size.bit_count() == 1 else 0.5
