@@ -21,7 +21,7 @@ from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapp
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
 
-_SMALL_INPUT = 30_000  # bytes; in a larger one, all services share the work of one
+_SMALL_INPUT = 30_000  # bytes
 _FULLY_SEARCHED = 4  # services; more than these share the same amount of work
 
 
@@ -176,9 +176,8 @@ def _tokenized(
     for item in among:
         if isinstance(item.source, Flow):
             services.setdefault(item.service, []).append(item.source)
-    is_small = sum(len(turn.data) for each in services.values() for flow in each for turn in flow.turns) <= _SMALL_INPUT
-    effort = min(1.0, (_FULLY_SEARCHED if is_small else 1) / len({item.service for item in flows}))
-    tokenizer = cache(lambda service: Tokenizer(services[service], effort))
+    efforts = _efforts({item.service: services[item.service] for item in flows})
+    tokenizer = cache(lambda service: Tokenizer(services[service], efforts[service]))
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
     model = cache(lambda service: readers.model(service, services[service]))
     unknown = [item for item in flows if not item.source.transport.is_raw and not model(item.service)]
@@ -198,6 +197,16 @@ def _tokenized(
             yield session
         else:
             yield hinter.hinted(tokenizer(service).session(source))
+
+
+def _efforts(services: dict[Service, list[Flow]]) -> dict[Service, float]:
+    """In a large input, the services share the work of one, mostly by their size."""
+    sizes = {service: sum(len(turn.data) for flow in each for turn in flow.turns) for service, each in services.items()}
+    total, most = sum(sizes.values()), min(1.0, _FULLY_SEARCHED / len(sizes))
+    return {
+        service: most if total <= _SMALL_INPUT else min(1.0, size / total + 0.25 / len(sizes))
+        for service, size in sizes.items()
+    }
 
 
 def _raw_tokenizer(flows: Sequence[Flow]) -> Callable[[Flow], Session]:

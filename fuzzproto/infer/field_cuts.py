@@ -54,7 +54,8 @@ class FieldCutter:
         head = data[:_MOST_BYTES]
         rows = frozenset(self._peers(head, offset) or [head])
         if rows not in self._known:
-            self._budget.spend(len(head) * (16 + len(rows)))
+            if not self._budget.spend(len(head) * (16 + len(rows))):
+                return []
             self._known[rows] = self._cheapest(sorted(rows))
         return [at for at in self._known[rows] if len(head) == len(data) or at < len(head) - 8]
 

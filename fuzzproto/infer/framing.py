@@ -32,6 +32,7 @@ _MOST_UNCOUNTED = 64
 _USUAL_UNCOUNTED = 24
 _EXACT = 7  # bits, for a turn that is exactly one message
 _FURTHEST_LONE = 12  # for a length that messages of only one size show
+_LEAST_WORK = 1000
 _PROBES = 6
 _MOST_IN_TURN = 64
 _ASN1_TAGS = (0x30, *range(0x60, 0x80))
@@ -103,6 +104,8 @@ def find_framing(
 
     A score says, roughly in bits, how unlikely a fit is by chance.
     """
+    if budget.left < _LEAST_WORK:
+        return None
     best, best_score = None, 0.0
     is_text = all(text_end(turn, 0, min(len(turn), 4096)) >= min(len(turn), 4090) for turn in turns)
     for framing in _candidates(turns, budget):

@@ -57,9 +57,9 @@ def learn_encodings(
     The two sides share their formats, but not their contexts.
     """
     budget, everything = encoding.budget, [payload for each in payloads.values() for payload in each]
+    cutting = budget.left / 7  # for each side, and on top, since lengths matter more than cuts
     if budget.left < _LEAST_WORK or not everything:
-        return dict.fromkeys(payloads, encoding)
-    cutting = budget.left / 5  # on top, since lengths matter more than cuts
+        return dict.fromkeys(payloads, replace(encoding, cutter=FieldCutter((), encoding.order, cutting)))
     trial = [payload for each in payloads.values() for payload in _leading(each, _TRIAL_BYTES, encoding.reach)]
     first = _with_alignment(_with_order(encoding, trial), trial, {len(payload.message) for payload in everything})
     if styles := suggested_styles([payload.data for payload in everything], first.encoding.order, budget):

@@ -12,6 +12,7 @@ from fuzzproto.session.numbers import Codec
 _LONGEST_TABLE = 160
 _MOST_BETWEEN = 2  # bytes between the two numbers of a pair
 _MOST_PADDING = 7
+_LEAST_WORK = 500
 _LEAST_LONE_OFFSET = 12
 
 
@@ -44,7 +45,7 @@ def find_offset_table(
     A lone pair must not contradict the `sure` elements.
     """
     budget = encoding.budget
-    if end - start < 12 or budget.is_spent or (sure and sure[0].stop == end and sure[0].at < start + 2):
+    if end - start < 12 or budget.left < _LEAST_WORK or (sure and sure[0].stop == end and sure[0].at < start + 2):
         return [], []
     pairs = list(_pairs(data, start, end, min(bases), encoding.order))
     budget.spend(min(end - start, _LONGEST_TABLE) + 6 * len(pairs))
