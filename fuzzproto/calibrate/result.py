@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuzzproto.calibrate.experiments.search import RelationSearch
-from fuzzproto.calibrate.experiments.trial import Trial
+from fuzzproto.calibrate.experiments.trial import LegTrial
 from fuzzproto.execute.profile import Profile
 from fuzzproto.oracles.failure import Failure
 from fuzzproto.session.case import Case
@@ -12,7 +12,7 @@ from fuzzproto.session.case import Case
 
 class UnfinishedSearch(NamedTuple):
     search: RelationSearch
-    trial: Trial  # whose result it is waiting for
+    trial: LegTrial  # whose result it is waiting for
 
 
 class Calibration(NamedTuple):

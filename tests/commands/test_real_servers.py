@@ -34,6 +34,7 @@ def test_every_leg_and_heuristic_is_tried_and_nothing_false_is_found(name, limit
         "wrong-checksum",
         "plain-before-tls",
         "change-type",
+        "broken-encoding",
     } - inapplicable
     assert all(row["outcomes"]["succeeded"] and row["cases"] > row["outcomes"]["succeeded"] for row in result["legs"])
 

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from fuzzproto.calibrate.experiments.probes import WORD, altered, grown, is_frozen, layer_growth, shrunk, test_points
-from fuzzproto.calibrate.experiments.trial import Experiment, Trial, TrialResult
+from fuzzproto.calibrate.experiments.trial import Experiment, LegTrial, TrialResult
 from fuzzproto.infer.checksums import possible_checksums
 from fuzzproto.infer.rivals.encodings import with_value_decoded, with_value_undecoded
 from fuzzproto.infer.rivals.lengths import LengthKnowledge, length_revisions
@@ -157,9 +157,10 @@ class LegSearch:
         lengths = [flat.extent(token.id) for token in derived if token.kind is Kind.LENGTH]
         if not ignored:
             self._observed[point] = lengths
-        # One byte fits by chance now and then. Repairing it would change another value along with this one.
+        # A byte of an earlier value fits by chance now and then. Repairing it would change that value too.
+        checked = [start for start, _ in self.confirmed.intersection(lengths)]
         doubtful = (token for token in ignored if len(token.data) == 1 and not (token.name or token.frozen))
-        for token in doubtful if self.confirmed.intersection(lengths) else ():
+        for token in (each for each in doubtful if flat.extent(each.id)[0] < max(checked, default=0)):
             is_free = yield from self._accepts(self.reading, Edit(token.id, replace(b"\xf7")))
             if is_free and (rival := self._rival([removal(0, flat.extent(token.id)).field], point)):
                 self._adopt(rival)
@@ -221,7 +222,12 @@ class LegSearch:
             if (size, *formats) in self._settled:
                 self._limited.append(point)
                 return
-            result = yield self._trial(self.reading, grown(self._flat, point, size))
+            if any(self._would_wrap(token, size) for token in lengths.values()):
+                result = TrialResult.REFUSED
+            elif size == _LARGER_GROWTH[-1]:
+                return
+            else:
+                result = yield self._trial(self.reading, grown(self._flat, point, size))
             if result is TrialResult.REFUSED:
                 rival = yield from self._search(self.reading, point, size, _MOST_FORMATS, only=list(lengths))
                 if not rival:  # the value may have a limit, or the length no room
@@ -238,12 +244,20 @@ class LegSearch:
                 self._settled[size, *formats] = True
                 self.tested_large.update(lengths if size > _LARGER_GROWTH[0] else ())
 
+    def _would_wrap(self, length: int, growth: int) -> bool:
+        token = self._flat.tokens[length]
+        assert token.codec and isinstance(token.rule, Length)
+        value, _ = token.codec.decode(token.data) or (0, 0)
+        return bool(token.codec.largest and value + growth // (token.rule.unit or 1) > token.codec.largest)
+
     def _search(
         self, base: LegReading, point: int, size: int, most_trials: int, only: Sequence[Bounds] | None = None
     ) -> Experiment[LegReading | None]:
         """Tries sets of other lengths. With `only`, it tries other formats for just these."""
         growth = layer_growth(base.flat, point, grown(base.flat, point, size))
         revisions = length_revisions(base.flat, point, growth, self._observed, self._knowledge, only)
+        if size == _LARGER_GROWTH[-1]:  # the others have been told apart by now
+            revisions = [each for each in revisions if each.field.codec and each.field.codec.is_fixed]
         for chosen in self._untried(base, point, size, revisions, most_trials):
             if len(chosen) > 1 and only is None and not (yield from self._are_checked(base, chosen)):
                 continue
@@ -363,5 +377,5 @@ class LegSearch:
     def _accepts(self, reading: LegReading, *edits: Edit) -> Experiment[bool]:
         return (yield self._trial(reading, *edits)) is TrialResult.ACCEPTED
 
-    def _trial(self, reading: LegReading, *edits: Edit) -> Trial:
-        return Trial(self.move, reading.leg, edits)
+    def _trial(self, reading: LegReading, *edits: Edit) -> LegTrial:
+        return LegTrial(self.move, reading.leg, edits)

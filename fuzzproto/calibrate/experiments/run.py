@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fuzzproto.calibrate.experiments.lessons import lessons_of_all
 from fuzzproto.calibrate.experiments.search import RelationSearch
-from fuzzproto.calibrate.experiments.trial import EXPERIMENT, Trial, TrialResult
+from fuzzproto.calibrate.experiments.trial import EXPERIMENT, LegTrial, TrialResult
 from fuzzproto.calibrate.result import Calibration, UnfinishedSearch
 from fuzzproto.execute.profile import Profile
 from fuzzproto.execute.servers.context import ServerContext
@@ -80,7 +80,7 @@ class _Experimenter:
         self._trials = 0  # since the last lesson
         self._is_too_slow = False
 
-    def pursue(self, search: RelationSearch) -> Trial | None:
+    def pursue(self, search: RelationSearch) -> LegTrial | None:
         """Returns the trial for which there was no time."""
         trial = next(search.trials, None)
         with suppress(_BudgetSpent):

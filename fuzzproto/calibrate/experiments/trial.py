@@ -12,7 +12,7 @@ from fuzzproto.session.model import Leg
 EXPERIMENT = "experiment"  # stands where the name of a heuristic would
 
 
-class Trial(NamedTuple):
+class LegTrial(NamedTuple):
     """The clean session up to a move, whose leg is read in this way and has these edits."""
 
     move: Move
@@ -35,4 +35,4 @@ class TrialResult(Enum):
 
 
 _Result = TypeVar("_Result")
-Experiment: TypeAlias = Generator[Trial, TrialResult, _Result]
+Experiment: TypeAlias = Generator[LegTrial, TrialResult, _Result]

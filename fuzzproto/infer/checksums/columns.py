@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from fuzzproto.infer.checksums.placements import Coverage, Slot
+from fuzzproto.infer.checksums.placements import CoveredRange, Slot
 
 _INSPECTED = 48  # bytes at the start of a message
 _SHORT_MAGIC = 2
@@ -50,7 +50,7 @@ class HeaderColumns:
             return False
         return slot.offset - 1 in self._ordinary or after in self._ordinary or self._starts_text(after)
 
-    def is_likely_range(self, slot: Slot, coverage: Coverage) -> bool:
+    def is_likely_range(self, slot: Slot, coverage: CoveredRange) -> bool:
         start, end = coverage.start, -coverage.end_gap
         if end < slot.offset < 0 and not self._is_constant(end, end + 1):  # a separator
             return False

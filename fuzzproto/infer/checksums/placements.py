@@ -48,7 +48,7 @@ class Slot(NamedTuple):
         return len(written) == codec.width and (codec.is_fixed or not written.strip(_HEX_DIGITS))
 
 
-class Coverage(NamedTuple):
+class CoveredRange(NamedTuple):
     """As in ChecksumSpec."""
 
     start: int
@@ -58,7 +58,7 @@ class Coverage(NamedTuple):
 
 class GuessSet(NamedTuple):
     slots: tuple[Slot, ...]
-    coverages: Callable[[Slot], Iterator[Coverage]]
+    coverages: Callable[[Slot], Iterator[CoveredRange]]
     family: Family
     cost: int  # the bits of evidence that go on the number of guesses, in this set and the likelier ones
 
@@ -74,38 +74,38 @@ def _forms(width: int) -> Iterator[tuple[Codec, ...]]:
         yield (Codec("decimal", 3),)
 
 
-def _before_trailer(slot: Slot, starts: range = range(FURTHEST_START)) -> Iterator[Coverage]:
+def _before_trailer(slot: Slot, starts: range = range(FURTHEST_START)) -> Iterator[CoveredRange]:
     separators = range(_LONGEST_SEPARATOR + 1 if slot.is_text else 1)
-    return (Coverage(start, separator - slot.offset) for start in starts for separator in separators)
+    return (CoveredRange(start, separator - slot.offset) for start in starts for separator in separators)
 
 
-def _behind_long_header(slot: Slot) -> Iterator[Coverage]:
+def _behind_long_header(slot: Slot) -> Iterator[CoveredRange]:
     return _before_trailer(slot, range(FURTHEST_START, _LONGEST_HEADER + 5))
 
 
-def _rest_or_all(slot: Slot, end_gap: int = 0) -> Iterator[Coverage]:
-    yield from (Coverage(slot.offset + slot.size, end_gap), Coverage(0, end_gap))
+def _rest_or_all(slot: Slot, end_gap: int = 0) -> Iterator[CoveredRange]:
+    yield from (CoveredRange(slot.offset + slot.size, end_gap), CoveredRange(0, end_gap))
 
 
-def _most_of_message(slot: Slot) -> Iterator[Coverage]:
+def _most_of_message(slot: Slot) -> Iterator[CoveredRange]:
     """Without a magic number, or without more of the header."""
     after = slot.offset + slot.size
-    return map(Coverage, (*range(1, min(slot.offset, _LONGEST_MAGIC) + 1), *range(after + 1, after + 9)))
+    return map(CoveredRange, (*range(1, min(slot.offset, _LONGEST_MAGIC) + 1), *range(after + 1, after + 9)))
 
 
-def _up_to_terminator(slot: Slot) -> Iterator[Coverage]:
+def _up_to_terminator(slot: Slot) -> Iterator[CoveredRange]:
     return (coverage for size in range(1, LONGEST_TERMINATOR + 1) for coverage in _rest_or_all(slot, size))
 
 
-def _header_before(slot: Slot) -> Iterator[Coverage]:
-    return (Coverage(start, 0, slot.offset) for start in range(min(slot.offset - 1, _LONGEST_MAGIC + 1)))
+def _header_before(slot: Slot) -> Iterator[CoveredRange]:
+    return (CoveredRange(start, 0, slot.offset) for start in range(min(slot.offset - 1, _LONGEST_MAGIC + 1)))
 
 
-def _header_around(slot: Slot) -> Iterator[Coverage]:
+def _header_around(slot: Slot) -> Iterator[CoveredRange]:
     """The header includes its checksum, as in IPv4."""
     after = slot.offset + slot.size
     return (
-        Coverage(0, 0, end)
+        CoveredRange(0, 0, end)
         for end in range(after, min(after + 12, _LONGEST_HEADER) + 1)
         if end == after or end % 4 == 0
     )
