@@ -5,12 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from fuzzproto.calibrate.dry_run import cautious_timing, dry_run
 from fuzzproto.calibrate.experiments.lessons import lessons_of_all
 from fuzzproto.calibrate.experiments.search import RelationSearch
 from fuzzproto.calibrate.experiments.trial import EXPERIMENT, LegTrial, TrialResult
 from fuzzproto.calibrate.result import Calibration, UnfinishedSearch
 from fuzzproto.execute.profile import Profile
-from fuzzproto.execute.servers.context import ServerContext
+from fuzzproto.execute.servers.context import PlayOptions, ServerContext
 from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.infer.revise import with_tokens
 from fuzzproto.infer.rivals.translate import translated
@@ -47,6 +48,8 @@ def validate_inference(
     search = RelationSearch(bench.profile)
     waiting = bench.pursue(search)
     recording = search.recording()
+    if search.legs:
+        bench.await_target(search.current.move.session)
     changes += lessons_of_all(bench.profile.recording, recording)
     return Calibration(
         replace(bench.profile, recording=recording),
@@ -95,6 +98,12 @@ class _Experimenter:
                 if current.reading is not reading:
                     self._last_lesson, self._trials = time.monotonic(), 0
         return None if self._is_too_slow else trial
+
+    def await_target(self, session: int) -> None:
+        """A trial stops midway, so the target may still be waiting for the rest when the first case comes."""
+        if not self._is_too_slow and self.profile.recording.uses_channels:
+            options = PlayOptions(cautious_timing(self._context.settings.timeout))
+            dry_run(self._context, self.profile.recording, session, options)
 
     def check_counters(self, session: int) -> list[str]:
         """A type that happens to rise looks the same. It shows when a repeated leg is accepted only unchanged."""
