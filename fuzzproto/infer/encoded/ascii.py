@@ -14,6 +14,7 @@ _HEX_DIGITS = re.compile(rb"[0-9a-f]{8,}+|[0-9A-F]{8,}+")
 _ESCAPED = re.compile(rb"(?<![\w.~+*%-])[\w.~+*-]*+(?:%[0-9A-Fa-f]{2}[\w.~+*-]*+)++")
 _WORDS = re.compile(rb"[A-Z]?[a-z_/-]+[0-9]*")
 _SEPARATOR = re.compile(rb"[/_-]")
+_LEAST_ESCAPED = 8  # bytes; a shorter word with an escape turns up by chance
 _MOST_RUNS = 200
 _NEIGHBOURS = 4  # bytes of a binary message that may happen to be digits too, on each side
 _LEAST_BITS = 13.0
@@ -26,7 +27,8 @@ def ascii_regions(data: bytes, familiar: Sequence[str] = ()) -> Iterator[Region]
     In an encoding that is `familiar` from other messages, it is enough that a length stands in front.
     """
     for run in islice(_ESCAPED.finditer(data) if b"%" in data else (), _MOST_RUNS):
-        yield _percent(data, *run.span())
+        if len(run[0]) >= _LEAST_ESCAPED or data[run.start() - 1 : run.start()] in (b"=", b"/"):
+            yield _percent(data, *run.span())
     for run in islice(_DIGITS.finditer(data), _MOST_RUNS):
         if run[0].islower() and run[0].isalpha() and not _HEX_DIGITS.fullmatch(run[0]):  # the commonest case
             continue

@@ -12,7 +12,8 @@ from fuzzproto.session.model import Kind, Length
 _RUN = re.compile(rb"(?:[\t\r\n -~\xc0-\xfe]\0){3,}")
 _FOREIGN_AND_ASCII = re.compile(r"([^\0-\xff])([\0-\xff]+)")
 _MOST_RUNS = 200
-_LEAST_BITS = 5.0
+_LEAST_BITS = 11.0
+_LETTER_BITS = 0.6  # a list of small numbers is rarely all letters
 _FURTHEST = 16  # characters outside Latin-1 that are looked for on either side of a run
 
 
@@ -20,7 +21,7 @@ def utf16_regions(data: bytes) -> Iterator[Region]:
     taken = 0
     for run in islice(_RUN.finditer(data), _MOST_RUNS):
         start, end = run.span()
-        if start < taken or plainness(run[0][::2]) < _LEAST_BITS - PREFIX_BITS:
+        if start < taken or plainness(run[0][::2]) < -PREFIX_BITS:
             continue
         # Shifted by a byte, text in one order is text in the other, so only its ends tell them apart.
         places = [(start, end), (start - 1, end + 1), (start - 1, end - 1), (start + 1, end + 1)]
@@ -67,4 +68,11 @@ def _evidence(plain: bytes) -> float:
             return -100  # that is the type and the length of the next value
     foreign = [char for char in plain.decode() if not char.isascii()]
     ascii_part = plain.decode().encode("ascii", "ignore")
-    return plainness(ascii_part) + sum(1 if char.isalpha() and char < "\u0700" else -4 for char in foreign)
+    letters = sum(char.isalpha() for char in ascii_part.decode())
+    if 2 * letters < min(len(ascii_part), 12) or len(plain) < 3:
+        return -100
+    return (
+        plainness(ascii_part)
+        + _LETTER_BITS * letters
+        + sum(1 if char.isalpha() and char < "\u0700" else -4 for char in foreign)
+    )
