@@ -12,6 +12,8 @@ from fuzzproto.session.numbers import U8, Codec
 _MOST_TEXTS = 30
 _LEAST_SIZES = 3
 _TILED_BYTES = 3000
+_LEAST_TILED = 12  # bytes; a shorter payload is a header alone
+_FLAGGED_HEADERS = ((None, 0), (0, 0), (None, 2), (2, 2))  # what the length includes, and the size of the tag
 
 
 def suggested_styles(payloads: Sequence[bytes], order: str | None, budget: WorkBudget) -> tuple[LengthStyle, ...]:
@@ -76,22 +78,29 @@ def _sizes(style: LengthStyle, data: bytes, start: int, end: int) -> list[int]:
     return found
 
 
-def _in_chains(payloads: Sequence[bytes], order: str | None, budget: WorkBudget) -> Iterator[LengthStyle]:
-    """The style whose chains fill the most payloads exactly, from some offset to their end."""
+@cache
+def _chain_formats(order: str | None) -> list[tuple[LengthStyle, int]]:
+    """Each style with the size of its tag. Of the masks that fit, the widest is taken."""
     wide = [codec for codec in _plain_codecs(order) if codec.width == 2]
-    formats = [
+    flagged = [Codec(codec.form, 2, (1 << bits) - 1) for codec in wide for bits in (15, 14, 12, 11, 10, 9)]
+    return [
         *((LengthStyle(codec, included, unit=4), 2) for codec in wide for included in (None, 2)),
         (LengthStyle(U8, 1, unit=4), 1),
         *((LengthStyle(codec, gap=gap), tag) for codec in wide for gap, tag in ((1, 1), (2, 4))),
+        *((LengthStyle(codec, included), tag) for codec in flagged for included, tag in _FLAGGED_HEADERS),
     ]
+
+
+def _in_chains(payloads: Sequence[bytes], order: str | None, budget: WorkBudget) -> Iterator[LengthStyle]:
+    """The style whose chains fill the most payloads exactly, from some offset to their end."""
     sample, total = [], 0
     for data in sorted(payloads, key=len):
-        if (total := total + len(data)) <= _TILED_BYTES:
+        if len(data) >= _LEAST_TILED and (total := total + len(data)) <= _TILED_BYTES:
             sample.append(data)
     best, most = None, max(1, len(sample) // 3)
-    for style, tag in formats:
+    for style, tag in _chain_formats(order):
         fitting = [data for data in sample if style.unit == 1 or len(data) % style.unit == 0]
-        budget.spend(40 * len(fitting))
+        budget.spend(20 * len(fitting))
         count = sum(
             any(_fills(data, start, style, tag) for start in range(0, min(len(data), 24), style.unit))
             for data in fitting
@@ -103,12 +112,16 @@ def _in_chains(payloads: Sequence[bytes], order: str | None, budget: WorkBudget)
 
 
 def _fills(data: bytes, start: int, style: LengthStyle, tag: int) -> bool:
-    """Whether at least two elements, none of them empty, lead from `start` exactly to the end."""
-    elements = 0
+    """Whether at least two elements, none of them empty, lead from `start` exactly to the end.
+
+    A mask must be needed by most of them, or a plain length would do.
+    """
+    elements = flagged = 0
     while start < len(data):
         number, after = style.codec.decode(data, start + tag) or (0, 0)
-        if not number:
+        if not number or (style.included is not None and start + number * style.unit < after):
             return False
+        flagged += bool(style.codec.mask) and style.codec.encode(number) != data[start + tag : after]
         start = (after + style.gap if style.included is None else start) + number * style.unit
         elements += 1
-    return start == len(data) and elements > 1
+    return start == len(data) and elements > 1 and (not style.codec.mask or 2 * flagged > elements)

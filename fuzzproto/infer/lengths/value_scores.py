@@ -69,6 +69,8 @@ class ValueScorer:
             return score - min(score, 3.0)  # a printable tag or length follows
         reading.splits_text = True
         reading.doubt = 3.0 if reading.at else 0.0  # a name at the very start may well have a text behind it
+        if data[end - 1 : end + 1].isalpha() and reading.at:
+            return -7.0 if end - start < 5 else -3.0
         return -4.0 if end - start < 5 else 0.3 if data[end - 1 : end + 1].isalpha() else 2.0
 
     def _binary_score(self, reading: LengthReading) -> float:
@@ -80,6 +82,8 @@ class ValueScorer:
             return 0.0 if size == 1 else -1.0
         if not (is_last or data[end - 1] or data[end - 2]) and reading.codec.form == "be" and 0 < data[end] < 0x20:
             return -1.5  # it ends within a number
+        if is_byte and not (is_last or data[end - 1]) and end + 1 + data[end] in self.text_ends:
+            return -3.0  # it ends within the wide length of a text
         if is_byte and 1 < size <= 0x10 and max(data[start:end]) < 0x10:
             return -1.0  # among small numbers, any of them leads to another
         if size < 8 or zeros > size // 32 + 1 or 4 * self._controls.count(1, start, end) > size + 4:
