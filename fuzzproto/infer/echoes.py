@@ -101,7 +101,7 @@ def _id_parts(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> Iterato
             is_whole = _is_word(data, part.start, part.end) and _is_word(theirs.data, *part.origin)
             if len(word[0]) >= 4 and _ID_LIKE.search(word[0]) and is_whole:
                 yield part
-    elif len(value) in (3, 7) and (higher := _one_higher(match, ours, theirs)):
+    elif _may_be_nonce(value) and (higher := _one_higher(match, ours, theirs)):
         yield higher
     elif not (match.start == match.at == match.source == 0):  # that is a magic number
         core = value.strip(b"\0")
@@ -121,6 +121,11 @@ def _id_parts(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> Iterato
 def _is_word(data: bytes, start: int, end: int) -> bool:
     """Whether the range is a whole word. In a binary message any range counts as one."""
     return not is_text_message(data) or not (data[max(0, start - 1) : start].isalnum() or data[end : end + 1].isalnum())
+
+
+def _may_be_nonce(high_bytes: bytes) -> bool:
+    """Small numbers and words differ in their last byte all the time."""
+    return len(high_bytes) in (3, 7) and 3 * high_bytes.count(0) <= len(high_bytes) and not high_bytes.isalpha()
 
 
 def _one_higher(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> RepeatedValue | None:

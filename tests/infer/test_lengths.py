@@ -177,3 +177,22 @@ def test_an_echo_stays_within_the_element_that_holds_it():
     leg = session(*turns, b"<" + message(b"\xe3", b"granted", b"kitchen", b"garden")).legs[1]
     assert [leaf.data for leaf in leaves(leg.tokens) if leaf.kind is Kind.ECHO] == [nonce, realm]
     assert len(lengths(leg)) == 4
+
+
+def test_a_chain_whose_lengths_share_their_field_with_flags():
+    def element(kind, value):
+        return (0x8000 | len(value) + 6).to_bytes(2) + kind.to_bytes(4) + value
+
+    def message(kind, *values):
+        body = element(0, kind.to_bytes(2)) + b"".join(element(at + 70, value) for at, value in enumerate(values))
+        return b"\xc9\x03" + (len(body) + 4).to_bytes(2) + body
+
+    values = [
+        (b"harbour", b"\xd1\x9c\xe7\x88\xf3"),
+        (b"north-pier", b"\xe4\x91", b"lantern"),
+        (b"slipway", b"\xb2\xc5\x96"),
+    ]
+    legs = session(*(b"><"[at % 2 :][:1] + message(at + 1, *each) for at, each in enumerate(values))).legs
+    for leg, own in zip(legs, values, strict=True):
+        masked = [leaf for leaf in leaves(leg.tokens) if leaf.kind is Kind.LENGTH and leaf.codec.mask]
+        assert [leaf.codec.decode(leaf.data)[0] - 6 for leaf in masked] == [2, *map(len, own)]
