@@ -1,6 +1,5 @@
 """Records an invented protocol, and runs the real command on the capture."""
 
-import json
 import subprocess
 import sys
 import time
@@ -28,21 +27,25 @@ def write_capture(protocol, path):
 
 
 def is_abort_found(protocol, folder, seconds):
-    """Leaves the capture, the command's output and the run in `folder`, which must be new."""
+    """Leaves the capture, the command's output and the run in `folder`, which must be new.
+
+    The command is ended as soon as it has confirmed the abort, since reducing it takes as long again.
+    """
     folder.mkdir(parents=True)
     capture, run = folder / "capture.pcap", folder / "run"
     write_capture(protocol, capture)
     options = ["--time", str(seconds), "--findings", "1", "--seed", "1", "--out", run]
     command = [*COMMAND, "fuzz", capture, *options, "--", *server_command(protocol)]
-    with (folder / "output.txt").open("wb") as output:
-        try:
-            status = subprocess.call(command, stdout=output, stderr=output, timeout=seconds + 120)
-        except subprocess.TimeoutExpired:
-            return False
-    if status != 1:
-        return False
-    report = json.loads(subprocess.run([*COMMAND, "report", run, "--json"], capture_output=True).stdout or "{}")
-    return any("SIGABRT" in finding["signature"] for finding in report.get("findings", []))
+    with (
+        (folder / "output.txt").open("wb") as output,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process,
+    ):
+        for line in process.stdout:
+            output.write(line)
+            if line.startswith(b"Finding 1: crash, SIGABRT"):
+                process.kill()
+                return True
+    return False
 
 
 def failed_seeds(protocols, folder, seconds=SECONDS):
