@@ -9,19 +9,22 @@ from typing import NamedTuple
 
 from fuzzproto.calibrate.dry_run import DryRunResult, divergences, dry_run, has_died, slowest_wait
 from fuzzproto.execute.servers.context import PlayOptions, ServerContext
+from fuzzproto.infer.checksums import possible_checksums
 from fuzzproto.infer.echo_tokens import force_echoes
 from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.live_echoes import ChangingValue, changed_ranges, changing_values
 from fuzzproto.infer.revise import with_tokens
+from fuzzproto.infer.rivals.revision import revised
 from fuzzproto.replay.player import GREETING
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.make_locator import plain_locator_of
-from fuzzproto.session.model import Echo, Leg, Session, Token, joined, leaves, underived
+from fuzzproto.session.model import Echo, Kind, Leg, Session, Token, joined, leaves, underived
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import quoted
 from fuzzproto.transport.player_connection import Timing
 
 _SECONDS = 5.0  # after which no further revision is tried
+_MOST_CHECKSUMS = 3
 _MOST_ROUNDS = 12
 _MOST_TRIALS = 16  # in a round
 
@@ -86,9 +89,22 @@ def _revisions(
         legs = force_echoes(_without_uses(session.legs, uses), uses) if uses else None
         if legs and legs != session.legs:
             yield legs, "; ".join(_describe(recording.flat_legs[number], uses) for uses in chosen)
+    yield from _with_checksum(recording, number, accepted)
     ours = (session.legs[leg] for leg in session.sent_by(recording.side))
     for echo in dict.fromkeys(leaf.rule for leg in ours for leaf in leaves(leg.tokens) if isinstance(leaf.rule, Echo)):
         yield _without(session, echo), f"token {echo.token} of leg {echo.leg + 1} is not to be echoed"
+
+
+def _with_checksum(recording: Recording, number: int, accepted: int) -> Iterator[tuple[tuple[Leg, ...], str]]:
+    """A fresh echo spoils a checksum that the recording was too short to prove."""
+    legs, flats = recording.sessions[number].legs, recording.flat_legs[number]
+    echoing = [move.leg for move in recording.clean[number] if move.leg > accepted and flats[move.leg].echoes]
+    if not echoing or any(leaf.kind is Kind.CHECKSUM for leaf in flats[echoing[0]].leaves):
+        return
+    first = echoing[0]
+    for field in islice(possible_checksums(flats[first].recorded, [flat.recorded for flat in flats]), _MOST_CHECKSUMS):
+        if leg := revised(legs[first], [field]):
+            yield (*legs[:first], leg, *legs[first + 1 :]), f"leg {first + 1} has a checksum that inference had missed"
 
 
 def _without_uses(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> list[Leg]:

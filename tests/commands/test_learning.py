@@ -54,6 +54,12 @@ def test_a_handle_too_short_to_recognise_is_learned_from_the_replay(habit):
     assert "went as recorded" in fuzzproto("replay", "session.yaml", *picky("handle"), status=0).stdout
 
 
+def test_a_checksum_over_an_echo_is_learned_from_the_replay():
+    request = b"\x907000123" + bytes([sum(b"\x907000123") % 256])
+    lessons = told("summed-handle", b">OPEN\n", b"<200 handle 7000123\n", b">" + request, FINE)
+    assert "leg 3 has a checksum that inference had missed" in lessons and "diverges" not in lessons
+
+
 @pytest.mark.parametrize(
     ("messages", "cause"),
     [

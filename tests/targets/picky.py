@@ -23,6 +23,8 @@ def accepts(data, state):
         return size == len(data) - header
     if habit == "rising-types":
         return data[1:] == {1: b"open", 2: b"read", 3: b"stop"}.get(data[0])
+    if habit == "summed-handle" and data != b"OPEN\n":
+        return data[:-1] == b"\x90%d" % state and data[-1] == sum(data[:-1]) % 256
     return data == b"OPEN\n" or data == b"USE %d\n" % state
 
 
@@ -30,6 +32,7 @@ with socket.create_server(("127.0.0.1", int(port))) as listener:
     while True:
         with listener.accept()[0] as connection, suppress(OSError, IndexError):
             handle = next(rising) if habit == "rising-handle" else random.randrange(10, 1000)
+            handle += 7_000_000 * (habit == "summed-handle")
             while data := connection.recv(65536):
                 good = b"200 handle %d\n" % handle if data == b"OPEN\n" else b"200 fine\n"
                 connection.sendall(good if accepts(data, handle) else b"500 no\n")
