@@ -7,7 +7,7 @@ further edits.
 from collections.abc import Callable, Iterator
 from itertools import chain, zip_longest
 
-from fuzzproto.calibrate.experiments.leg_search import LegSearch
+from fuzzproto.calibrate.experiments.leg_state import LegState
 from fuzzproto.calibrate.experiments.lessons import lessons
 from fuzzproto.calibrate.experiments.trial import TrialResult
 from fuzzproto.calibrate.result import UnfinishedSearch
@@ -56,12 +56,12 @@ class LateExperimentStage(SequentialStage):
                 if current.reading is not reading:
                     self._use(current, reading.flat)
 
-    def _use(self, search: LegSearch, before: FlatMessage) -> None:
+    def _use(self, search: LegState, before: FlatMessage) -> None:
         told = "; ".join(lessons(before, search.reading.flat))
         self._note(f"a later experiment on {self._recording.name(*search.move.leg_id)} shows that {told}")
         self.repaired.add(self._mutations(search, search.reading.flat), is_urgent=True)
 
-    def _mutations(self, search: LegSearch, flat: FlatMessage) -> Iterator[Case]:
+    def _mutations(self, search: LegState, flat: FlatMessage) -> Iterator[Case]:
         """The library's changes of size, each on every token before the next."""
         seeds, stored = self._context.plan.seeds, self._flat(search)
         message_site = seeds.by_leg[search.move.leg_id]
@@ -78,5 +78,5 @@ class LateExperimentStage(SequentialStage):
                 move = search.move._replace(edits=translated([Edit(site.token, change)], flat, stored))
                 yield message_site.case(name, message_site.with_moves(move))._replace(family=name)
 
-    def _flat(self, search: LegSearch) -> FlatMessage:
+    def _flat(self, search: LegState) -> FlatMessage:
         return self._recording.flat_legs[search.move.session][search.move.leg]

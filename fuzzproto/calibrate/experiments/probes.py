@@ -13,11 +13,12 @@ _LETTERS = b"abcdefghijklmnopqrstuvwxyz"
 _MOST_POINTS = 24
 _MOST_FILLERS = 48
 _MOST_ALTERATIONS = 8
+_LARGEST_REENCODED = 1 << 16  # each filler that is tried has the groups around the value encoded again
 _TEXT_VALUES = 2  # that are tested among those with the same lengths around them
 _SEVERAL_VALUES = 8  # a blob of this size may hold more than one
 
 
-def test_points(flat: FlatMessage) -> list[int]:
+def value_points(flat: FlatMessage) -> list[int]:
     """An offset within each value. Strings come first, and longer values before shorter ones."""
     numbers = {int(leaf.data) for leaf in flat.leaves if leaf.kind is Kind.NUMBER and leaf.data.isdigit()}
     is_text = all(leaf.is_text or leaf.encoding for leaf in flat.leaves)
@@ -40,6 +41,8 @@ def test_points(flat: FlatMessage) -> list[int]:
 
 def _is_testable(flat: FlatMessage, at: int, leaf: Token) -> bool:
     if leaf.kind not in (Kind.STRING, Kind.BLOB) or leaf.rule or is_frozen(flat, leaf.id):
+        return False
+    if at >= flat.sent and len(flat.expanded) > _LARGEST_REENCODED:
         return False
     is_counted = at and isinstance(flat.leaves[at - 1].rule, Length)
     in_bits = family_of(flat.tokens[flat.layer_of(at).holder].encoding) == "bits"

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from fuzzproto.calibrate.experiments.leg_search import LegSearch
+from fuzzproto.calibrate.experiments.confirm import confirm_echoes_and_counts
+from fuzzproto.calibrate.experiments.leg_state import LegState
 from fuzzproto.calibrate.experiments.trial import Experiment
+from fuzzproto.calibrate.experiments.values import check_values, find_checksum_live
 from fuzzproto.execute.profile import Profile
 from fuzzproto.infer.rivals.lengths import LengthKnowledge
 from fuzzproto.replay.recording import Recording
@@ -22,8 +24,8 @@ class RelationSearch:
         self._messages = [flat for legs in profile.recording.flat_legs for flat in legs][:_MOST_MESSAGES]
         for flat in self._messages:
             self._knowledge.add_message(flat)
-        self.legs: list[LegSearch] = []  # those that it has begun with
-        self.current: LegSearch  # the one that the last trial belongs to
+        self.legs: list[LegState] = []  # those that it has begun with
+        self.current: LegState  # the one that the last trial belongs to
         self.trials = self._run()
 
     def recording(self) -> Recording:
@@ -38,19 +40,18 @@ class RelationSearch:
         return recording
 
     def _run(self) -> Experiment[None]:
-        recording, settled = self._profile.recording, dict[tuple[object, ...], bool]()
+        sessions = self._profile.recording.sessions
         for move in self._testable_moves():
-            leg = recording.sessions[move.session].legs[move.leg]
-            self.current = LegSearch(move, leg, self._knowledge, settled)
+            self.current = LegState(move, sessions[move.session].legs[move.leg], self._knowledge)
             self.legs.append(self.current)
-            yield from self.current.check(_FIRST_TRIALS)
-            yield from self.current.check_echoes_and_counts()
+            yield from check_values(self.current, _FIRST_TRIALS)
+            yield from confirm_echoes_and_counts(self.current)
         for most_trials in _LATER_TRIALS:
-            for search in self.legs:
-                self.current = search
+            for state in self.legs:
+                self.current = state
                 if most_trials == _LATER_TRIALS[0]:
-                    yield from search.look_for_checksum([flat.recorded for flat in self._messages])
-                yield from search.check(most_trials)
+                    yield from find_checksum_live(state, [flat.recorded for flat in self._messages])
+                yield from check_values(state, most_trials)
 
     def _testable_moves(self) -> Iterator[Move]:
         recording, reach = self._profile.recording, self._profile.reach

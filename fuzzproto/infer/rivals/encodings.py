@@ -25,12 +25,12 @@ _NAMES = (
 _MOST_RANGES = 4
 
 
-def with_value_decoded(leg: Leg, point: int) -> Iterator[tuple[Leg, Bounds]]:
+def with_value_decoded(leg: Leg, point: int, only: str = "") -> Iterator[tuple[Leg, Bounds]]:
     """The leg with each encoding that fits a value around this offset, and the range of that value."""
     flat = FlatMessage(leg)
     for start, end in _values_around(flat, point):
         written = flat.expanded[start:end]
-        for name in _NAMES:
+        for name in [only] if only else _NAMES:
             plain = decoded(name, written)
             if not plain or (name != "deflate" and encoding_named(name).encode(plain) != written):
                 continue

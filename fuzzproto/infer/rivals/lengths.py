@@ -33,6 +33,7 @@ class LengthKnowledge:
     layers: dict[tuple[str, ...], list[bytes]] = field(default_factory=dict)  # by the encodings around them
     formats: set[tuple[object, ...]] = field(default_factory=set)
     corrections: dict[tuple[Codec, bool], Codec] = field(default_factory=dict)  # the flag marks a leg's first length
+    has_held: dict[tuple[object, ...], bool] = field(default_factory=dict)  # certain formats, for a larger value
 
     def add_message(self, flat: FlatMessage) -> None:
         for layer in flat.layers.values():
