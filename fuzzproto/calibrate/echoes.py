@@ -55,6 +55,8 @@ def repair_echoes(
         return results, max(len(divergences(candidate.replies[session], result, results)) for result in results)
 
     results, fewest = play(recording)
+    if not all(divergences(recording.replies[session], result) for result in results):
+        results, fewest = play(recording)  # a counting target has just passed the handle that the recording has
     for _ in range(_MOST_ROUNDS):
         revisions = islice(_revisions(recording, session, results), _MOST_TRIALS if fewest else 0)
         for legs, change in takewhile(lambda _: time.monotonic() < deadline, revisions):

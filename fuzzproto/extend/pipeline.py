@@ -52,11 +52,11 @@ class PluginPipeline:
         steps = [*edits, *((token.id, None) for token in flat.for_plugins if token.wrapped)]
         for number, change in sorted(steps, key=lambda step: flat.reach[step[0]]):
             start, end = flat.spans[number]
-            due = max((at + 1 for at, each in enumerate(pending) if start <= flat.spans[each.id][0] < end), default=0)
+            due = max((at + 1 for at, each in enumerate(pending) if _lies_in(flat, each, start, end)), default=0)
             self._compute(pending[:due], leg)
             pending = pending[due:]
             for length in (item for item in flat.computed if start <= item.at < end):  # the edit will freeze it
-                self._compute([each for each in pending if length.start <= flat.spans[each.id][0] < length.end], leg)
+                self._compute([each for each in pending if _lies_in(flat, each, length.start, length.end)], leg)
             if change is None:
                 name = (leg.focus(flat.tokens[number])).name
                 change = replace(_call_for_bytes(self.wrappers[name].wrap, name, leg))
@@ -143,6 +143,11 @@ class _OutgoingLeg:
         return self.flat.spans[
             (self._focused if self._focused and self._focused.name == name else self.flat.named[name]).id
         ]
+
+
+def _lies_in(flat: FlatMessage, token: Token, start: int, end: int) -> bool:
+    """Whether the token is among these leaves, or in an encoded group that is."""
+    return start <= flat.seen_from(start, *flat.spans[token.id])[0] < end
 
 
 def _owners(plugins: Sequence[Plugin], attribute: str) -> dict[str, Plugin]:

@@ -6,7 +6,20 @@ from itertools import pairwise
 
 from fuzzproto.infer.text_tokens import atoms, text_groups
 from fuzzproto.infer.token_tree import Bounds, FieldRange, build_tree, nested
-from fuzzproto.session.model import Address, Calculated, Kind, Leg, Length, Padding, Port, Span, Token, walk
+from fuzzproto.session.model import (
+    Address,
+    Calculated,
+    Kind,
+    Leg,
+    Length,
+    Padding,
+    Port,
+    Span,
+    Token,
+    joined,
+    underived,
+    walk,
+)
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.text import as_text
 
@@ -34,6 +47,7 @@ class FieldMap:
     @staticmethod
     def of(leg: Leg) -> "FieldMap":
         """The field map of a leg that is already tokenized. Tokens that stay as they are keep their ids."""
+        leg = _without_empty_layers(leg)
         flat = FlatMessage(leg)
         field_map = FieldMap(flat.expanded)
         field_map.size, field_map._first_id = len(flat.recorded), max(flat.tokens) + 1
@@ -302,6 +316,21 @@ class FieldMap:
             yield from (FieldRange(*atom) for atom in atoms(self.data, start, end))
         elif self._use[start] != _CLAIMED:
             yield FieldRange(start, end, Kind.BLOB)
+
+
+def _without_empty_layers(leg: Leg) -> Leg:
+    """An empty plain form has no range of its own, so its group becomes the bytes that it is sent as."""
+    empty = [token for token in walk(leg.tokens) if token.encoding and not joined(token.children)]
+    lost = {inner.id for token in empty for inner in walk(token.children)}
+
+    def changed(token: Token) -> Token:
+        if token in empty:
+            return Token(token.id, Kind.BLOB, token.data, name=token.name, frozen=token.frozen)
+        if isinstance(token.rule, Span) and token.rule.first in lost:
+            return underived(token)
+        return replace(token, children=tuple(map(changed, token.children)))
+
+    return replace(leg, tokens=tuple(map(changed, leg.tokens))) if empty else leg
 
 
 def _without_layer(fields: list[FieldRange], start: int, end: int) -> Iterator[FieldRange]:

@@ -57,7 +57,7 @@ def _marked(leg: Leg, pipeline: PluginPipeline) -> Leg:
         token = replace(token, children=tuple(mark(child, token.name) for child in token.children))
         if token.name == outer or token.name not in pipeline.wrappers:  # leaves bear the name of the field around them
             return token
-        if token.children:
+        if token.children and not token.encoding:
             return replace(token, wrapped=True)
         return Token(token.id, Kind.GROUP, children=(replace(token, id=next(ids)),), name=token.name, wrapped=True)
 

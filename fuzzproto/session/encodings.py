@@ -9,7 +9,7 @@ from fuzzproto.session.cobs_encoding import cobs_encoding
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.stdlib_encodings import ENCODINGS, Encoding, bit_fields, block_checksums
 
-NAMES = ", ".join([*ENCODINGS, "cobs", "'blocks 16 crc16-dnp u16le'", "or 'bits 1 3 4'"])
+_NAMES = ", ".join([*ENCODINGS, "cobs", "'blocks 16 crc16-dnp u16le'", "or 'bits 1 3 4'"])
 _BLOCKS = re.compile(r"blocks +([1-9][0-9]{0,5}) +(\S+) +(\S+)")
 _BITS = re.compile(r"bits(-le)?((?: +[1-9][0-9]?){1,64})")
 _FRAME_CONTENTS = {"hdlc": rb"[^\x7e]*", "slip": rb"[^\xc0]*", "cobs": rb"[^\0]*", "dle": rb"(?:[^\x10]|\x10\x10)*"}
@@ -59,6 +59,19 @@ def encoding_named(name: str) -> Encoding:
     if bits := BitLayout.named(name):
         return bit_fields(bits.widths, bits.order)
     return cobs_encoding() if name == "cobs" else ENCODINGS[name]
+
+
+def problem_with(name: str) -> str:
+    """Why this names no encoding, or nothing if it does."""
+    try:
+        encoding_named(name)
+    except KeyError:
+        if _BITS.fullmatch(name):
+            return "the widths of the bit fields must add up to whole bytes"
+        if blocks := BlockLayout.named(name):
+            return f"unknown checksum '{blocks.algorithm[:60]}'"
+        return f"unknown encoding '{name[:60]}'; use {_NAMES}"
+    return ""
 
 
 def family_of(name: str) -> str:

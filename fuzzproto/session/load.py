@@ -148,7 +148,7 @@ class _TokenReader:
             node.fail(f"a token needs exactly one of: {', '.join(Kind)}")
         kind = kinds[0]
         for key in fields.keys() - {kind, *_COMMON_KEYS, *_OPTIONS[kind]}:
-            fields[key].fail(f"'{key}' does not apply to a {kind}")
+            fields[key].fail(f"'{key}' does not apply to {kind} tokens")
         number = fields["id"].integer(0, 999_999_999) if "id" in fields else next(self._unnamed)
         if number in self._nodes:
             node.fail(f"id {number} is used twice in this leg; give another, or none")
@@ -166,6 +166,8 @@ class _TokenReader:
         if is_encoded and token.children:
             token = _encoded(token, node, fields)
         if "dictionary" in fields:
+            if token.encoding:
+                fields["dictionary"].fail("an encoded group takes no dictionary; give it to a value inside the group")
             token = replace(token, dictionary=tuple(_entry(token, entry) for entry in fields["dictionary"].items()))
         if is_encoded and not token.children:  # short for a group of this one value
             plain = replace(token, id=next(self._unnamed), frozen=False, weight=1.0)
@@ -212,11 +214,23 @@ def _encoded(group: Token, node: Node, fields: dict[str, Node]) -> Token:
         node.fail("give the group either an 'encoding', with or without its 'recorded' bytes, or 'wrapped: true'")
     name = fields["encoding"].text()
     name = name if name == "HEX" else name.lower()
-    try:
-        encodings.encoding_named(name)
-    except KeyError:
-        fields["encoding"].fail(f"unknown encoding '{name[:60]}'; use {encodings.NAMES}")
+    if problem := encodings.problem_with(name):
+        fields["encoding"].fail(problem)
+    if (bits := encodings.BitLayout.named(name)) and (problem := _misfit(bits, group)):
+        node.fail(problem)
     return replace(group, encoding=name, data=fields["recorded"].hex() if "recorded" in fields else b"")
+
+
+def _misfit(bits: encodings.BitLayout, group: Token) -> str:
+    """Says which number would be packed into other bits than its writer meant."""
+    for width, codec, token in zip(bits.widths, bits.codecs, group.children, strict=False):
+        if token.kind is not Kind.NUMBER or not token.codec:
+            return ""
+        if token.codec.is_text or token.codec.width != codec.width or (codec.width > 1 and token.codec.form != "be"):
+            return f"write a field of {width} bits 'as: {Codec('be', codec.width).name}'"
+        if int.from_bytes(token.data) >> width:
+            return f"{int.from_bytes(token.data)} does not fit in a field of {width} bits"
+    return ""
 
 
 def _leaf(token: Token, node: Node, fields: dict[str, Node]) -> Token:

@@ -55,7 +55,7 @@ def materialize(
     for holder, start, end in flat.layers.values():
         origin = flat.spans[holder][0] if start else WHOLE_LEG
         if not start or any(piece.token.encoding for piece in pieces if piece.origin == origin):
-            own = [piece for cell in cells[start:end] for piece in cell if piece.token.data]
+            own = [piece for cell in cells[start:end] for piece in cell if _is_kept(piece.token)]
             layers[origin] = range(len(pieces), len(pieces) + max(1, len(own)))
             pieces += own or [_Piece(literal(b""), start)]
     computed = {item.at: item for item in flat.computed}
@@ -67,6 +67,10 @@ def materialize(
             )
     sent = len(layers[WHOLE_LEG])
     return _regrouped(flat, new_leaves[:sent], pieces, count(len(pieces))) if for_plugins else tuple(new_leaves[:sent])
+
+
+def _is_kept(token: Token) -> bool:
+    return bool(token.data) or isinstance(token.rule, Padding)
 
 
 def _regrouped(

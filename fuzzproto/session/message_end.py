@@ -23,9 +23,11 @@ def framed_extent(flat: FlatMessage) -> Extent | None:
     Returns None if fields of varying size follow.
     """
     lengths = [item for item in flat.computed if isinstance(item.rule, Length) and item.at < flat.sent]
-    item = min(lengths, key=lambda item: (-flat.seen_from(0, item.start, item.end)[1], item.at), default=None)
-    if item is None:
+    if not lengths:
         return _stuffed_extent(flat)
+    item = min(
+        lengths, key=lambda item: (-flat.seen_from(0, item.start, item.end)[1], item.start >= flat.sent, item.at)
+    )
     _, end = flat.seen_from(0, item.start, item.end)
     if any(leaf.kind in _VARYING or leaf.encoding for leaf in flat.leaves[end : flat.sent]):
         return _stuffed_extent(flat)

@@ -130,11 +130,21 @@ def with_ticket_and_checksum(wanted):
     return [each.seed for each in protocols if each.frame.checksum and each.ticket_size and not each.is_udp][:wanted]
 
 
+def with_ticket_inside(feature):
+    protocols = (Protocol(seed, rich=True) for seed in range(400))
+    return next(each.seed for each in protocols if feature in each.features and each.ticket_size and not each.is_udp)
+
+
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[LONG] * (at > 0)) for at, seed in enumerate(with_ticket_and_checksum(10))]
+    ("seed", "feature"),
+    [
+        *(pytest.param(seed, None, marks=[LONG] * (at > 0)) for at, seed in enumerate(with_ticket_and_checksum(10))),
+        (None, "hdlc"),
+        *(pytest.param(None, feature, marks=[LONG]) for feature in ("blocks", "base64-of-gzip")),
+    ],
 )
-def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
-    protocol = Protocol(seed)
+def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed, feature):
+    protocol = Protocol(with_ticket_inside(feature), rich=True) if feature else Protocol(seed)
     turns, command = protocol.conversation(), server_command(protocol)
     (finding,) = fuzz(session_file(*turns), "--findings", 1, "--time", 60, "--", *command, status=1)["findings"]
     assert "crashes from" in finding["cause"]
@@ -143,6 +153,6 @@ def test_every_file_follows_fresh_tickets_and_checksums(standalone, seed):
     assert "SIGABRT" in fuzzproto("replay", "run/findings/1/session.yaml", "--", *command, status=1).stdout
     shown = json.loads(fuzzproto("show", "run/findings/1/traffic.pcap", "--json").stdout)["sessions"][0]["legs"]
     assert [leg["from"] for leg in shown] == ["client", "server"] * protocol.planted[0] + ["client"]
-    assert len(shown[-1]["hex"]) // 2 >= len(turns[2 * protocol.planted[0]][1:]) + 40
+    assert feature or len(shown[-1]["hex"]) // 2 >= len(turns[2 * protocol.planted[0]][1:]) + 40
     written = Path("run/findings/1/report.md").read_text()
     assert "crashes from" in written and "python3 repro.py tcp://" in written

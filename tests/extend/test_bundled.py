@@ -14,7 +14,9 @@ from fuzzproto.infer.plugin_fields import marked, unused_names, unwrapped
 from fuzzproto.infer.tokenize import Tokenizer
 from fuzzproto.mutate.grammar.attach import attached
 from fuzzproto.mutate.grammar.read import read_grammar
+from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Repeat, Shift, replace
+from fuzzproto.session.load import load_sessions
 from fuzzproto.session.model import Side
 from fuzzproto.session.render import FlatMessage
 from helpers import flow, session, yaml_session
@@ -132,3 +134,21 @@ def test_a_secret_in_a_hex_dump_is_hidden():
     key = secrets.read_secret("IKE_PSK")
     dump = "".join(f"{row.hex(' ').upper()}  {row.decode()}\n" for row in (key[:16], key[16:]))
     assert secrets.redacted(dump) == "[secret]  [secret]\n" * 2
+
+
+class Brackets(Plugin):
+    wraps, computes = ("inner",), ("stamp",)
+
+    def wrap(self, name, leg):
+        return b"[" + leg[name] + b"]"
+
+    def compute(self, name, leg):
+        return b"new"
+
+
+def test_a_plugin_wraps_an_encoded_group_after_it_has_computed_the_tokens_inside():
+    tokens = "{name: inner, encoding: hex, group: [{encoding: base64, group: [{name: stamp, string: old}]}]}"
+    pipeline = PluginPipeline([Brackets], Side.CLIENT, 500, "seed")
+    recorded = marked(yaml_session(("client", tokens)), pipeline, Side.CLIENT)
+    (loaded,) = load_sessions(dump_sessions([recorded]).encode(), "marked.yaml")
+    assert pipeline.render(FlatMessage(loaded.legs[0]), (), None, 0, None) == b"[" + b"bmV3".hex().encode() + b"]"

@@ -142,7 +142,14 @@ def test_without_a_target_a_grown_field_is_accepted_by_nine_plain_protocols_in_t
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("network")
-@pytest.mark.parametrize(("rich", "seed"), [(False, 0), (False, 1), (True, 0), (True, 1), (True, 2)])
+@pytest.mark.parametrize(
+    ("rich", "seed"),
+    [
+        *[(False, 0), (False, 1), (True, 0), (True, 1)],
+        pytest.param(True, 10039, id="the recorded ticket comes up during calibration"),
+        pytest.param(True, 10052, id="a value at the very start of a plain form"),
+    ],
+)
 def test_the_command_finds_the_planted_bug(tmp_path, rich, seed):
     assert failed_seeds([Protocol(seed, rich)], tmp_path) == []
 

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzproto.errors import JobError
+from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.rivals.translate import translated
 from fuzzproto.mutate.heuristics import HEURISTICS
 from fuzzproto.mutate.sites import sites_of
 from fuzzproto.session.dump import dump_sessions
@@ -16,8 +18,9 @@ from fuzzproto.session.edits import Edit, Repeat, Shift, append, replace, trunca
 from fuzzproto.session.encodings import decoded, encoding_named
 from fuzzproto.session.load import load_sessions
 from fuzzproto.session.make_locator import locator_of
+from fuzzproto.session.materialize import materialize
 from fuzzproto.session.message_end import framed_extent
-from fuzzproto.session.model import Echo
+from fuzzproto.session.model import Echo, Leg, Side, joined, walk
 from fuzzproto.session.numbers import Codec
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.session.stdlib_encodings import ENCODINGS, LARGEST_EXPANSION
@@ -167,9 +170,12 @@ def test_broken_encodings_are_a_heuristic_of_their_own(name):
     ("tokens", "complaint"),
     [
         ("{encoding: rot13, group: [{string: a}]}", "unknown encoding 'rot13'"),
-        ("{encoding: 'blocks 4 crc99 u8', group: [{string: a}]}", "unknown encoding"),
-        ("{encoding: 'bits 3 4', group: [{string: a}]}", "unknown encoding"),
-        ("{encoding: hex, number: 7}", "does not apply to a number"),
+        ("{encoding: 'blocks 4 crc99 u8', group: [{string: a}]}", "unknown checksum 'crc99'"),
+        ("{encoding: 'bits 3 4', group: [{string: a}]}", "add up to whole bytes"),
+        ("{encoding: 'bits 4 12', group: [{number: 1, as: u8}, {number: 2, as: u8}]}", "12 bits 'as: u16be'"),
+        ("{encoding: 'bits 4 4', group: [{number: 16, as: u8}, {number: 2, as: u8}]}", "16 does not fit"),
+        ("{encoding: hex, dictionary: ['61'], group: [{string: a}]}", "give it to a value inside"),
+        ("{encoding: hex, number: 7}", "does not apply to number tokens"),
         ("{id: 0, string: a}, {encoding: hex, group: [{length: 0, as: u8}]}", "can cover only tokens of that group"),
         (
             "{length: 0-1, as: u8}, {id: 0, string: a}, {encoding: hex, group: [{id: 1, string: b}]}",
@@ -182,3 +188,28 @@ def test_broken_encodings_are_a_heuristic_of_their_own(name):
 def test_mistakes_in_a_session_file_are_named(tokens, complaint):
     with pytest.raises(JobError, match=complaint):
         flat(tokens)
+
+
+def test_the_length_of_what_is_sent_frames_a_message_rather_than_that_of_its_plain_form():
+    leg = flat("{length: 1, as: u8}, {length: 0, as: u8}, {id: 0, encoding: hex, group: [{id: 1, string: ab}]}")
+    assert framed_extent(leg)(b"\x03\x06616263next", 0) == 8
+
+
+def test_a_finding_keeps_padding_that_is_empty_for_now():
+    leg = flat("{id: 0, string: abc}, {padding: 0, to: 4}, {string: end}")
+    tokens = materialize(leg, [Edit(0, append(b"d"))])
+    assert FlatMessage(Leg(Side.CLIENT, tokens)).render([Edit(0, append(b"e"))]) == b"abced\0\0\0end"
+
+
+def test_a_leg_with_an_empty_plain_form_can_be_revised():
+    (leg,) = yaml_session(("client", "{length: 0, as: u8}, {encoding: zlib, group: [{id: 0, string: ''}]}")).legs
+    tokens = FieldMap.of(leg).build()
+    assert joined(tokens) == leg.data
+    assert len({token.id for token in walk(tokens)}) == len(list(walk(tokens)))
+
+
+def test_edits_are_translated_when_padding_appears_inside_an_encoded_group():
+    source = flat("{encoding: hex, group: [{id: 0, string: abcd}, {padding: 0, to: 4}]}, {encoding: hex, string: z}")
+    target = flat("{encoding: hex, string: abcd}, {encoding: hex, string: z}")
+    edits = [Edit(0, append(b"e"))]
+    assert target.render(translated(edits, source, target)) == source.render(edits)

@@ -18,6 +18,8 @@ def with_offset_table(leg: Leg, point: int) -> Iterator[tuple[Leg, int]]:
     flat = FlatMessage(leg)
     for layer, (low, _) in flat.places_of(point):
         start, end = flat.offsets[layer.start], flat.offsets[layer.end]
+        if low == start:  # no room for a table
+            continue
         checksums = (flat.offsets[at] for at in range(layer.start, layer.end) if flat.leaves[at].kind is Kind.CHECKSUM)
         ends = {at for at in (end, *checksums) if low < at}
         ends |= {max(at - _MOST_PADDING, len(flat.expanded[:at].rstrip(b"\0"))) for at in ends}

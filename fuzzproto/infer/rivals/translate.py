@@ -11,12 +11,15 @@ def translated(edits: Sequence[Edit], source: FlatMessage, target: FlatMessage) 
     """Echoes stay live, and so do the relations that both readings have."""
     if source.tokens == target.tokens:
         return tuple(edits)
-    has_same_layers = source.expanded == target.expanded
+    pieces = source.resolve(edits)
+    # What an empty leaf has become has no place in the other reading's plain forms.
+    has_filled_leaf = any(new and not old for new, old in zip(pieces, source.pieces, strict=True))
+    has_same_layers = source.expanded == target.expanded and not has_filled_leaf
     values = [[bytes([byte]) for byte in leaf.data] or [b""] for leaf in target.leaves]
     edited = {at for edit in edits for at in range(*source.spans[edit.token])}
     kept = _relations(source, edited) & _relations(target, set()) if has_same_layers else set()
     kept_starts = {start for start, *_ in kept}
-    for at, piece in enumerate(source.resolve(edits)[: None if has_same_layers else source.sent]):
+    for at, piece in enumerate(pieces[: None if has_same_layers else source.sent]):
         start, end = source.offsets[at : at + 2]
         is_derived_there = at not in edited and has_same_layers and (start in kept_starts or source.leaves[at].encoding)
         if piece == source.pieces[at] or (is_derived_there and start < end):

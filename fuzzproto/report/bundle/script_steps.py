@@ -23,7 +23,8 @@ _ACTIONS = {ChannelAction.CLOSE: "Close()", ChannelAction.START_TLS: "StartTls()
 
 def steps(recording: Recording, session: int, moves: Moves, takes: bool = True) -> Iterator[str]:
     played = list(materialized_moves(recording, moves))
-    wanted = {_name(token.rule) for sent in played for token in sent.tokens if isinstance(token.rule, Echo) and takes}
+    rules = (token.rule for sent in played for token in walk(sent.tokens))
+    wanted = {_name(rule) for rule in rules if isinstance(rule, Echo) and takes}
     writer = _StepWriter(recording, wanted)
     if greeting := recording.replies[session].get(GREETING):
         yield from (f"{step}," for step in writer.expect(session, greeting))
