@@ -1,6 +1,5 @@
 """Opens an INPUT (a recording, a session file, a model or a grammar), and picks the conversations that are meant."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,7 +34,7 @@ class InputOptions:
     rule_weights: Mapping[str, float] = field(default_factory=dict)
     keylog: str | None = None
     decode_as: str | None = None  # a model, or one of tshark's protocols
-    most_modelled: float = math.inf  # tokens that models may make; inference does the rest
+    is_preview: bool = False  # whether one budget of work covers the whole input, as for `show`
 
     def chosen_model(self, transport: TransportType) -> str | None:
         """The model that `decode_as` names, if that is for this transport."""

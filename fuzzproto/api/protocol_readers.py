@@ -22,7 +22,8 @@ _ANY_PORT = "1"
 class ProtocolReaders:
     def __init__(self, options: InputOptions, meant: Collection[Service]) -> None:
         """--decode-as is for the services that are `meant`, and not for the channels that they announce."""
-        self._options, self._meant = options, meant if options.decode_as else ()
+        self._options, self.meant = options, meant
+        self._decoded = meant if options.decode_as else ()
         # What a plugin has unwrapped is not the protocol of its port.
         self._is_on = options.dissect and bool(options.decode_as or not options.extensions.unwraps)
 
@@ -35,7 +36,7 @@ class ProtocolReaders:
         if not self._is_on:
             return None
         extensions = self._options.extensions
-        if service in self._meant:
+        if service in self._decoded:
             name = self._options.chosen_model(flows[0].transport)
         else:
             name = extensions.recognised([flow.turns[0].data for flow in flows[:SAMPLED_FLOWS]])
@@ -52,7 +53,7 @@ class ProtocolReaders:
         def dissected(decode_as: DecodeAs | None) -> Mapping[bytes, Sequence[Hint]]:
             return dissect(((flow, tokenizer(service).messages(flow)) for service, flow in flows), note, decode_as)
 
-        ports = sorted({(flow.transport, service.port) for service, flow in flows if service in self._meant})
+        ports = sorted({(flow.transport, service.port) for service, flow in flows if service in self._decoded})
         if not (ports and (name := self._options.decode_as)):
             return dissected(None)
         try:

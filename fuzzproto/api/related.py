@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from fuzzproto.api.inputs import Conversation, InputOptions, Service, choose
 from fuzzproto.capture.flow import Flow
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.channels.groups import FlowTies
 from fuzzproto.infer.channels.join import as_channel
 from fuzzproto.infer.channels.ports import announced_flows
 from fuzzproto.infer.channels.values import shared_values
 from fuzzproto.session.model import Side
+
+_MOST_COMPARED = 150_000  # bytes of binary turns, where the groups are only shown
 
 
 def chosen_with_ties(
@@ -24,21 +27,23 @@ def chosen_with_ties(
     ):
         announced = {}
     chosen = choose(_services(found, announced), options, name)
+    budget = WorkBudget(_MOST_COMPARED) if options.is_preview else None
     # A client gets back whatever value we give it, so there its connections stay apart.
-    return chosen, FlowTies(announced, shared_values(_flows(chosen)) if options.side is Side.CLIENT else ())
+    return chosen, FlowTies(announced, shared_values(_flows(chosen), budget) if options.side is Side.CLIENT else ())
 
 
-def all_ties(found: Sequence[Conversation]) -> FlowTies:
+def all_ties(found: Sequence[Conversation], budget: WorkBudget | None = None) -> FlowTies:
     announced = announced_flows(_flows(found))
     services: dict[Service, list[Conversation]] = {}
     for item in _services(found, announced):
         services.setdefault(item.service, []).append(item)
-    return FlowTies(announced, [value for alike in services.values() for value in shared_values(_flows(alike))])
+    values = [value for alike in services.values() for value in shared_values(_flows(alike), budget)]
+    return FlowTies(announced, values)
 
 
 def group_numbers(found: Sequence[Conversation]) -> dict[int, int]:
     """By the number of each flow. Both count from 1."""
-    tied = all_ties(found).tied(item.number for item in found)
+    tied = all_ties(found, WorkBudget(_MOST_COMPARED)).tied(item.number for item in found)
     return {number: group for group, numbers in enumerate(tied, 1) for number in numbers}
 
 

@@ -1,10 +1,12 @@
 """Makes sessions of the chosen conversations, with what plugins, models and dissectors know of them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+from fuzzproto.api.detail_budget import CONTENT_EFFORT, divided, is_large
 from fuzzproto.api.grammars import is_grammar, with_grammar
 from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, is_model, read_input
 from fuzzproto.api.protocol_readers import SAMPLED_FLOWS, ProtocolReaders
@@ -23,6 +25,7 @@ from fuzzproto.session.model import Session, Side
 
 _SMALL_INPUT = 30_000  # bytes
 _FULLY_SEARCHED = 4  # services; more than these share the same amount of work
+_MOST_MODELLED = 20_000  # tokens in a preview, which take about a second
 
 
 class Inputs(NamedTuple):
@@ -133,7 +136,7 @@ def sessions_of(
         chosen, among = [plain[item.number] for item in chosen], list(plain.values())
     plugins, labels = extensions.plugins(), extensions.labels()
     readers = ProtocolReaders(replace(options, extensions=extensions), {item.service for item in meant or chosen})
-    for source, session in zip(sources, _tokenized(chosen, among, readers, options.most_modelled, note), strict=True):
+    for source, session in zip(sources, _tokenized(chosen, among, readers, options.is_preview, note), strict=True):
         if plugins:
             chain = PluginPipeline(plugins, options.side, _port(chosen[0]))
             session = replace(marked(session, chain, options.side), plugins=labels)
@@ -159,7 +162,7 @@ def _tokenized(
     chosen: Sequence[Conversation],
     among: Sequence[Conversation],
     readers: ProtocolReaders,
-    most_modelled: float,
+    is_preview: bool,
     note: Notify,
 ) -> Iterator[Session]:
     """With what all the conversations of their service have to teach."""
@@ -177,26 +180,47 @@ def _tokenized(
         if isinstance(item.source, Flow):
             services.setdefault(item.service, []).append(item.source)
     efforts = _efforts({item.service: services[item.service] for item in flows})
-    tokenizer = cache(lambda service: Tokenizer(services[service], efforts[service]))
+    if not is_preview:  # what is played is worth the time, however large its channels are
+        efforts |= dict.fromkeys(readers.meant, 1.0)
+    is_cut = is_preview and is_large(flows)
+    content_share = CONTENT_EFFORT if is_cut else 1.0
+    tokenizer = cache(lambda service: Tokenizer(services[service], efforts[service], is_preview, content_share))
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
     model = cache(lambda service: readers.model(service, services[service]))
-    unknown = [item for item in flows if not item.source.transport.is_raw and not model(item.service)]
-    budget = TokenBudget(most_modelled)
+    parts = dict(divided(flows, tokenizer)) if is_cut else {}
+    if parts:
+        note(
+            f"from flow {min(parts)} on, the contents of some messages stay one token, to save time; "
+            "--flow N shows a flow in full"
+        )
+    detailed = (replace(item, source=parts[item.number].detailed) if item.number in parts else item for item in flows)
+    unknown = [
+        item for item in detailed if not item.is_empty and not item.source.transport.is_raw and not model(item.service)
+    ]
+    budget = TokenBudget(_MOST_MODELLED if is_preview else math.inf)
     hinter = SessionHinter(readers.hints(unknown, tokenizer, note))
+
+    def in_detail(service: Service, flow: Flow) -> Session:
+        if not flow.turns:
+            return Session(flow.transport, (), flow.client, flow.server)
+        if flow.transport.is_raw:
+            return raw_tokenizer(service)(flow)
+        if not (known := model(service)):
+            return hinter.hinted(tokenizer(service).session(flow))
+        was_spent = budget.left <= 0
+        session = refined(flow, known, lambda part: tokenizer(service).session(part), budget)
+        if budget.left <= 0 and not was_spent:
+            note("only the first messages are read with their model; --flow N shows a flow in full")
+        return session
+
     for item in chosen:
-        service, source = item.service, item.source
-        if isinstance(source, Session):
-            yield source
-        elif source.transport.is_raw:
-            yield raw_tokenizer(service)(source)
-        elif known := model(service):
-            was_spent = budget.left <= 0
-            session = refined(source, known, lambda flow: tokenizer(service).session(flow), budget)  # noqa: B023
-            if budget.left <= 0 and not was_spent:
-                note("only the first messages are read with their model; --flow N shows another flow, and 'import' all")
-            yield session
+        if isinstance(item.source, Session):
+            yield item.source
+        elif part := parts.get(item.number):
+            session = in_detail(item.service, part.detailed)
+            yield replace(session, legs=(*session.legs, *tokenizer(item.service).outline(part.outlined)))
         else:
-            yield hinter.hinted(tokenizer(service).session(source))
+            yield in_detail(item.service, item.source)
 
 
 def _efforts(services: dict[Service, list[Flow]]) -> dict[Service, float]:

@@ -1,5 +1,6 @@
 """The commands that only read a recording: show and import."""
 
+import gc
 import json
 import sys
 from dataclasses import replace
@@ -9,7 +10,7 @@ import click
 from fuzzproto.cli import options
 from fuzzproto.config.settings import Settings
 
-_MOST_MODELLED = 20_000  # tokens, which take about a second
+_YOUNG_OBJECTS = 200_000  # tokens have no cycles, so frequent collections would only cost time
 
 
 @click.command()
@@ -28,10 +29,11 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     from fuzzproto.api.seeds import joined_sessions, sessions_of
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import session_json
-    from fuzzproto.report.session_text import conversation, flow_table, group_lines
+    from fuzzproto.report.session_text import conversation, flow_table, group_lines, in_batches
     from fuzzproto.session.model import Side
 
-    input_options = replace(InputOptions.of(settings, Side(side)), most_modelled=_MOST_MODELLED)
+    gc.set_threshold(_YOUNG_OBJECTS)
+    input_options = replace(InputOptions.of(settings, Side(side)), is_preview=not settings.flow)
     everything = read_input(name, console.warn, input_options, with_empty=True)
     found = [item for item in everything if not item.is_empty]
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found
@@ -45,19 +47,18 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
             )
         sys.stdout.write("\n]}\n")
         return
-    if len(set(groups.values())) > 1 and len(chosen) > 1:  # nothing will be dissected
+    are_separate = len(set(groups.values())) > 1 and len(chosen) > 1
+    if are_separate:  # nothing will be dissected
         check_decode_as(input_options, {item.source.transport for item in chosen})
     console.show(flow_table(((item.number, item.source) for item in chosen), console.console().width))
     console.show(group_lines({item.number: groups[item.number] for item in chosen}))
-    if len(chosen) == 1:
-        console.show(["", *conversation(next(sessions))])
-    elif len(set(groups.values())) == 1:
-        services, ties = chosen_with_ties(everything, input_options, name)
-        console.show(
-            ["", *conversation(next(joined_sessions(services, everything, ties, input_options, console.warn)))]
-        )
-    else:
+    if are_separate:
         console.say("Add --flow N to see a conversation.")
+        return
+    if len(chosen) > 1:
+        services, ties = chosen_with_ties(everything, input_options, name)
+        sessions = joined_sessions(services, everything, ties, input_options, console.warn)
+    console.show(["", *in_batches(conversation(next(sessions)), bool(console.console().color_system))])
 
 
 @click.command("import")

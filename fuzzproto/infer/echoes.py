@@ -30,7 +30,7 @@ class RepeatedValue(NamedTuple):
     plus: Codec | None = None  # set when it comes back as a number that is one higher
 
     def moved(self, start: int, end: int) -> "RepeatedValue":
-        return self._replace(start=start, end=end, at=self.at + start - self.start)
+        return RepeatedValue(self.leg, start, end, self.source, self.at + start - self.start, self.plus)
 
     def within(self, leg: int, offset: int, source: int, source_offset: int) -> "RepeatedValue":
         """For a value that was found between two layers, which begin at these offsets of their legs."""
@@ -45,6 +45,7 @@ def find_repetitions(field_maps: Sequence[FieldMap], senders: Sequence[Side]) ->
     """Finds the values that look random, and that one side repeats after the other side has sent them."""
     issued: dict[bytes, tuple[int, int]] = {}  # by n-gram: the leg and offset of its latest use by its first sender
     found: list[RepeatedValue] = []
+    is_text = [is_text_message(field_map.data) for field_map in field_maps]
     for leg, field_map in enumerate(field_maps):
         data, covered = field_map.data, 0
         for first, last in list(field_map.free_ranges(0, min(len(data), _SEARCH_LIMIT))):
@@ -57,7 +58,7 @@ def find_repetitions(field_maps: Sequence[FieldMap], senders: Sequence[Side]) ->
                     match = _widened(
                         RepeatedValue(leg, at, at + _NGRAM, source, source_at), field_map, field_maps[source]
                     )
-                    values = list(_id_parts(match, field_map, field_maps[source]))
+                    values = list(_id_parts(match, data, field_maps[source].data, is_text))
                     found += [value for value in values if value.start >= covered]
                     covered = match.end if values or match.end - match.start > 2 * _NGRAM else covered
     return [_trimmed(match, field_maps[match.leg].data) for match in _common_parts(found)]
@@ -70,46 +71,42 @@ def looks_like_id(word: bytes) -> bool:
 def _widened(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> RepeatedValue:
     """Extends a match in both directions, as far as the bytes are equal and unclaimed."""
     start, end, shift = match.start, match.end, match.at - match.start
+    data, other = ours.data, theirs.data
 
-    def agrees(at: int) -> bool:
-        inside = 0 <= at < len(ours.data) and 0 <= at + shift < len(theirs.data)
-        return (
-            inside
-            and ours.data[at] == theirs.data[at + shift]
-            and ours.is_free(at, at + 1)
-            and theirs.is_free(at + shift, at + shift + 1)
-        )
+    def is_open(at: int, edge: int) -> bool:
+        is_free = ours.is_free(at, at + 1) and theirs.is_free(at + shift, at + shift + 1)
+        return is_free and not (ours.is_cut(edge) or theirs.is_cut(edge + shift))
 
-    def goes_on(at: int) -> bool:
-        return not (ours.is_cut(at) or theirs.is_cut(at + shift))
-
-    while end < 2 * _SEARCH_LIMIT and agrees(end) and goes_on(end):
+    first, last = max(0, -shift), min(len(data), len(other) - shift, 2 * _SEARCH_LIMIT)
+    while end < last and data[end] == other[end + shift] and is_open(end, end):
         end += 1
-    while agrees(start - 1) and goes_on(start):
+    while start > first and data[start - 1] == other[start - 1 + shift] and is_open(start - 1, start):
         start -= 1
     return match.moved(start, end)
 
 
-def _id_parts(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> Iterator[RepeatedValue]:
-    """The parts of a match that look like ids."""
-    data, start, end = ours.data, match.start, match.end
+def _id_parts(match: RepeatedValue, data: bytes, theirs: bytes, is_text: Sequence[bool]) -> Iterator[RepeatedValue]:
+    """The parts of a match that look like ids. `is_text` is by leg; in a binary message any range counts as a word."""
+    start, end = match.start, match.end
     value = data[start:end]
-    in_text = is_text_message(data) or is_text_message(theirs.data)
-    if text_end(data, start, end) == end and (in_text or _LANGUAGE.search(value)):
+    is_ours_text, is_theirs_text = is_text[match.leg], is_text[match.source]
+    if text_end(data, start, end) == end and (is_ours_text or is_theirs_text or _LANGUAGE.search(value)):
         for word in _WORD.finditer(data, start, end):
+            if len(word[0]) < 4 or not _ID_LIKE.search(word[0]):
+                continue
             part = match.moved(*word.span())
-            is_whole = _is_word(data, part.start, part.end) and _is_word(theirs.data, *part.origin)
-            if len(word[0]) >= 4 and _ID_LIKE.search(word[0]) and is_whole:
+            if (not is_ours_text or _is_word(data, *word.span())) and (
+                not is_theirs_text or _is_word(theirs, *part.origin)
+            ):
                 yield part
-    elif _may_be_nonce(value) and (higher := _one_higher(match, ours, theirs)):
+    elif _may_be_nonce(value) and (higher := _one_higher(match, data, theirs)):
         yield higher
-    elif not (match.start == match.at == match.source == 0):  # that is a magic number
+    elif len(value) >= 4 and not (match.start == match.at == match.source == 0):  # that is a magic number
         core = value.strip(b"\0")
         is_varied = len(set(core)) >= min(len(core) * 2 // 3 + 1, 10)
         has_few_control_bytes = 2 * sum(byte >= 0x20 for byte in core) >= len(core)
         if (
-            len(value) >= 4
-            and 3 <= len(core) <= _LONGEST_BINARY
+            3 <= len(core) <= _LONGEST_BINARY
             and is_varied
             and has_few_control_bytes
             and (_ID_LIKE.search(core) or not _LANGUAGE.search(core))
@@ -119,8 +116,7 @@ def _id_parts(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> Iterato
 
 
 def _is_word(data: bytes, start: int, end: int) -> bool:
-    """Whether the range is a whole word. In a binary message any range counts as one."""
-    return not is_text_message(data) or not (data[max(0, start - 1) : start].isalnum() or data[end : end + 1].isalnum())
+    return not (data[max(0, start - 1) : start].isalnum() or data[end : end + 1].isalnum())
 
 
 def _may_be_nonce(high_bytes: bytes) -> bool:
@@ -128,14 +124,13 @@ def _may_be_nonce(high_bytes: bytes) -> bool:
     return len(high_bytes) in (3, 7) and 3 * high_bytes.count(0) <= len(high_bytes) and not high_bytes.isalpha()
 
 
-def _one_higher(match: RepeatedValue, ours: FieldMap, theirs: FieldMap) -> RepeatedValue | None:
-    """The match as a number that comes back increased by one, if it is one."""
-    width = match.end - match.start + 1
-    for codec, back in ((Codec("be", width), 0), (Codec("le", width), 1)):
-        whole = match.moved(match.start - back, match.start - back + width)
-        issued = codec.decode(theirs.data, whole.at) if min(whole.start, whole.at) >= 0 else None
-        if issued and ours.data[whole.start : whole.end] == codec.encode(issued[0] + 1):
-            return whole._replace(plus=codec)
+def _one_higher(match: RepeatedValue, ours: bytes, theirs: bytes) -> RepeatedValue | None:
+    """The match as a number that comes back increased by one, if it is one. Only its low byte can differ."""
+    shift, width = match.at - match.start, match.end - match.start + 1
+    for low, is_little in ((match.end, False), (match.start - 1, True)):
+        if 0 <= low < len(ours) and 0 <= low + shift < len(theirs) and ours[low] == theirs[low + shift] + 1:
+            start = min(low, match.start)
+            return match.moved(start, start + width)._replace(plus=Codec("le" if is_little else "be", width))
     return None
 
 

@@ -37,7 +37,7 @@ class FieldCutter:
     ) -> None:
         """Each sample is a message and the offset of its contents, by which the messages are lined up."""
         self._samples = [(message[: start + _FURTHEST_PEER + _MOST_BYTES], start) for message, start in samples]
-        self._budget = WorkBudget(work)
+        self.budget = WorkBudget(work)
         self._is_little = order == "le"
         self._known: dict[frozenset[bytes], list[int]] = {}
 
@@ -46,7 +46,7 @@ class FieldCutter:
         runs = [run.span() for _, run in zip(range(_MOST_RUNS), _ZERO_RUN.finditer(data), strict=False)]
         cuts = [at for run in runs for at in run]
         for start, end in zip([0, *cuts[1::2]], [*cuts[::2], len(data)], strict=True):
-            if end - start > 1 and not self._budget.is_spent:
+            if end - start > 1 and not self.budget.is_spent:
                 cuts += (start + at for at in self._cut(data[start:end], None if offset is None else offset + start))
         return cuts
 
@@ -54,7 +54,7 @@ class FieldCutter:
         head = data[:_MOST_BYTES]
         rows = frozenset(self._peers(head, offset) or [head])
         if rows not in self._known:
-            if not self._budget.spend(len(head) * (16 + len(rows))):
+            if not self.budget.spend(len(head) * (16 + len(rows))):
                 return []
             self._known[rows] = self._cheapest(sorted(rows))
         return [at for at in self._known[rows] if len(head) == len(data) or at < len(head) - 8]
@@ -63,7 +63,7 @@ class FieldCutter:
         """The same bytes of the messages that have their zeros in much the same places."""
         if offset is None or offset > _FURTHEST_PEER:
             return []
-        self._budget.spend(len(self._samples))
+        self.budget.spend(len(self._samples))
         size, ours, peers = len(data), int.from_bytes(data.translate(_IS_SET)), dict[bytes, None]()
         for message, start in self._samples:
             theirs = message[max(0, start + offset) : max(0, start + offset + size)]

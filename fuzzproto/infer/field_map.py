@@ -284,7 +284,12 @@ class FieldMap:
             for group in groups
             if group.bounds != (0, self.size) or group.origin or group.name or group.bounds in self.typed
         }
-        by_range |= {leaf.bounds: leaf for start, end in pairwise(sorted(cuts)) for leaf in self._filling(start, end)}
+        for start, end in pairwise(sorted(cuts)):
+            if (use := self._use[start]) == _TEXT and as_text(self.data[start:end]) is not None:
+                for first, last, kind, codec in atoms(self.data, start, end):
+                    by_range[first, last] = FieldRange(first, last, kind, codec)
+            elif use != _CLAIMED:
+                by_range[start, end] = FieldRange(start, end, Kind.BLOB)
         by_range |= self.leaves
         for bounds in self.typed.keys() & by_range.keys():
             by_range[bounds] = by_range[bounds]._replace(typed=self.typed[bounds])
@@ -296,12 +301,6 @@ class FieldMap:
                 fields = list(_without_layer(fields, *layers.pop(holder)))
                 by_range = {field.bounds: field for field in fields}
         return build_tree(self.data, fields, self._first_id, layers)
-
-    def _filling(self, start: int, end: int) -> Iterator[FieldRange]:
-        if self._use[start] == _TEXT and as_text(self.data[start:end]) is not None:
-            yield from (FieldRange(*atom) for atom in atoms(self.data, start, end))
-        elif self._use[start] != _CLAIMED:
-            yield FieldRange(start, end, Kind.BLOB)
 
 
 def _without_layer(fields: list[FieldRange], start: int, end: int) -> Iterator[FieldRange]:

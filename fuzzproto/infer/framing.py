@@ -53,11 +53,11 @@ class Framing(NamedTuple):
     alignment: int = 1
 
     def end(self, data: bytes, start: int) -> int | None:
-        decoded = self.codec.decode(data, start + self.offset)
-        if not decoded:
+        offset, codec, extra, counts_itself, unit, alignment = self
+        if not (decoded := codec.decode(data, start + offset)):
             return None
         value, after = decoded
-        end = (start if self.counts_itself else after) + value * self.unit + -value % self.alignment + self.extra
+        end = (start if counts_itself else after) + value * unit + -value % alignment + extra
         return end if end >= after else None
 
     def split(self, data: bytes, most: float = math.inf) -> list[int]:
@@ -170,9 +170,9 @@ def _evidence(framing: Framing, turns: Sequence[bytes], datagrams: bool, budget:
             bits[len(turn)] = _EXACT
             continue
         # Any rule splits random bytes now and then, but real messages also start alike.
-        starts = [end for end in ends if end < len(turn) - offset]
-        alike = not datagrams and all(_start_alike(turn, start, offset) for start in starts)
-        if ends and not datagrams and (exact or (alike and ends[-1] in starts)):
+        is_stream, last = bool(ends) and not datagrams, len(turn) - offset
+        alike = is_stream and all(_start_alike(turn, start, offset) for start in ends if start < last)
+        if is_stream and (exact or (alike and ends[-1] < last)):
             sizes = [end - start for start, end in pairwise([0, *ends])]
             headers = sizes.count(offset + width + framing.extra)  # as zeros would give
             support = (2 if exact else 0) + (3 if alike else 0) + (0 if not is_wide else 1 + (width - 2) * exact)

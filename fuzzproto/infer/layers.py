@@ -12,6 +12,7 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from fuzzproto.capture.flow import Flow, Turn
+from fuzzproto.infer.budget import LEAST_EFFORT
 from fuzzproto.infer.checksums import find_block_checksums
 from fuzzproto.infer.encoded.ascii import ascii_regions, counted_region
 from fuzzproto.infer.encoded.blocks import BlockFrames, header_fields
@@ -20,7 +21,7 @@ from fuzzproto.infer.encoded.region import Region
 from fuzzproto.infer.encoded.stuffing import find_stuffing
 from fuzzproto.infer.encoded.utf16 import character_lengths, utf16_regions
 from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.service_traits import ProtocolProfile, learn_profiles
+from fuzzproto.infer.service_traits import ProtocolProfile, learn_contents, learn_envelopes
 from fuzzproto.infer.text_tokens import is_text_message
 from fuzzproto.infer.token_tree import Bounds, FieldRange
 from fuzzproto.session.encodings import family_of
@@ -67,21 +68,38 @@ class LayerMap(NamedTuple):
 class LayerTraits:
     """What the messages of a service have in common, in one layer."""
 
-    def __init__(self, flows: Sequence[Flow], effort: float, depth: int = 0) -> None:
-        self._flows, self._effort, self._depth = flows, effort, depth
+    def __init__(self, flows: Sequence[Flow], effort: float, content_share: float = 1.0, depth: int = 0) -> None:
+        self._flows, self._effort, self._depth = flows, effort * content_share, depth
         self._turns = [turn for flow in flows for turn in flow.turns if turn.data and not turn.missing]
         self._inner: dict[str, LayerTraits] = {}  # by the family of the encoding
         distinct = list(islice(dict.fromkeys(turn.data for turn in self._turns), _SAMPLE))
-        self._stuffing = find_stuffing(distinct) if distinct and not depth else None
+        self._stuffing = find_stuffing(distinct) if distinct and not depth and effort >= LEAST_EFFORT else None
         blocks = find_block_checksums(distinct, effort) if distinct and not self._stuffing else None
         self._blocks = blocks and BlockFrames(blocks)
         if self._blocks:  # a length tends not to count the checksums
             flows = list(map(self._blocks.without_checksums, flows))
-        self.profiles = learn_profiles(flows, effort) if distinct else dict.fromkeys(Side, ProtocolProfile(True))
+        self._study = learn_envelopes(flows, effort) if distinct else None
+        self._envelopes = self._study.profiles if self._study else dict.fromkeys(Side, ProtocolProfile(True))
+
+    @cached_property
+    def profiles(self) -> dict[Side, ProtocolProfile]:
+        """Learned on first use, since splitting and outlining do not need the contents."""
+        return learn_contents(self._study, self._effort) if self._study else self._envelopes
+
+    def envelope(self, data: bytes, sender: Side) -> list[FieldRange]:
+        """The framing length and the checksums of a message, unless they are inside an encoding."""
+        return [] if self._stuffing or self._blocks else self._envelopes[sender].envelope(data)[0]
+
+    def renew_budgets(self) -> None:
+        for profile in self.profiles.values():
+            profile.encoding.budget.renew()
+            profile.encoding.cutter.budget.renew()
+        for inner in self._inner.values():
+            inner.renew_budgets()
 
     def split(self, data: bytes, sender: Side) -> list[int]:
         """The end of each message in a turn."""
-        profile = self.profiles[sender]
+        profile = self._envelopes[sender]
         if self._stuffing and not profile.datagrams:
             return self._stuffing.split(data)
         if self._blocks and not profile.datagrams:
@@ -172,24 +190,30 @@ class LayerTraits:
         return list(islice(messages, _SAMPLE))
 
     @cached_property
+    def _sample_regions(self) -> list[tuple[Turn, Region]]:
+        return [
+            (turn, region)
+            for turn in self._sample
+            for region in self._claim(turn.data, turn.sender, expansion_limit(turn.data), None)[2]
+        ]
+
+    @cached_property
     def _familiar(self) -> list[str]:
         """A variant that some value needs comes before the commoner one that the others would fit too."""
-        claimed = (self._claim(turn.data, turn.sender, expansion_limit(turn.data), None) for turn in self._sample)
-        seen = Counter(region.encoding for _, _, regions in claimed for region in regions)
+        seen = Counter(region.encoding for _, region in self._sample_regions)
         return sorted(seen, key=lambda name: (-len(name), -seen[name]))
 
     def _traits_within(self, family: str) -> "LayerTraits":
         if family not in self._inner:
             turns = [
                 turn._replace(data=region.plain)
-                for turn in self._sample
-                for region in self._claim(turn.data, turn.sender, expansion_limit(turn.data), None)[2]
+                for turn, region in self._sample_regions
                 if family_of(region.encoding) == family
             ]
             if family in ("utf", *_TEXT_FAMILIES) and all(is_text_message(turn.data) for turn in turns):
                 turns = []  # single values, which share nothing
             flow = replace(self._flows[0], transport=TransportType.UDP, turns=turns)
-            self._inner[family] = LayerTraits([flow], self._effort, self._depth + 1)
+            self._inner[family] = LayerTraits([flow], self._effort, depth=self._depth + 1)
         return self._inner[family]
 
     @cached_property

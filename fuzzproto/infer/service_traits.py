@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from fuzzproto.capture.flow import Flow, Turn
-from fuzzproto.infer.budget import WorkBudget
+from fuzzproto.infer.budget import LEAST_EFFORT, WorkBudget
 from fuzzproto.infer.checksums import ChecksumSpec, learn_checksums
 from fuzzproto.infer.framing import Framing, find_framing
 from fuzzproto.infer.lengths.formats import SEARCH_LIMIT, WORK, EncodingProfile
-from fuzzproto.infer.lengths.header_lengths import Payload
+from fuzzproto.infer.lengths.header_lengths import MessageContents
 from fuzzproto.infer.lengths.learning import learn_encodings
 from fuzzproto.infer.terminators import find_terminator, split_turn
 from fuzzproto.infer.text_lengths import body_length, label_before
@@ -77,7 +78,16 @@ class ProtocolProfile:
         return list(filter(None, (length, *padding, checksum, header))), start, max(start, end)
 
 
-def learn_profiles(flows: Sequence[Flow], effort: float = 1.0) -> dict[Side, ProtocolProfile]:
+class EnvelopeStudy(NamedTuple):
+    """How a service frames and checksums its messages, and the samples from which their contents are learned."""
+
+    profiles: dict[Side, ProtocolProfile]
+    turns: list[Turn]
+    messages: dict[Side, list[bytes]]
+    order: str | None  # the byte order of the framing length
+
+
+def learn_envelopes(flows: Sequence[Flow], effort: float) -> EnvelopeStudy:
     datagrams = flows[0].transport.has_datagrams
     seen = list(islice((turn for flow in flows for turn in flow.turns if turn.data and not turn.missing), _TURNS_SEEN))
     turns = {side: _sample([turn.data for turn in seen if turn.sender is side]) for side in Side}
@@ -90,12 +100,18 @@ def learn_profiles(flows: Sequence[Flow], effort: float = 1.0) -> dict[Side, Pro
     }
     checksums = learn_checksums(messages, {side: _length_offsets(profiles[side].framing) for side in Side}, effort)
     profiles = {side: _with_checksum_and_constants(profiles[side], messages[side], *checksums[side]) for side in Side}
-    profiles = _with_formats(profiles, messages)
+    order = shared.codec.form if shared and shared.codec.is_fixed and shared.codec.width > 1 else None
+    return EnvelopeStudy(profiles, seen, messages, order)
+
+
+def learn_contents(study: EnvelopeStudy, effort: float) -> dict[Side, ProtocolProfile]:
+    """Completes the profiles with the formats and the inner lengths of the messages."""
+    profiles, seen, messages, order = study
+    profiles = _with_formats(profiles, messages) if effort >= LEAST_EFFORT else profiles
     payloads = {
         side: [] if profiles[side].typed.usual else list(_binary_payloads(messages[side], profiles[side]))
         for side in Side
     }
-    order = shared.codec.form if shared and shared.codec.is_fixed and shared.codec.width > 1 else None
     encodings = learn_encodings(
         payloads, EncodingProfile(order, reach=_reach(seen, profiles), budget=WorkBudget(effort * WORK))
     )
@@ -172,8 +188,8 @@ def _with_formats(
     return {side: completed(side) for side in Side}
 
 
-def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[Payload]:
+def _binary_payloads(messages: list[bytes], profile: ProtocolProfile) -> Iterator[MessageContents]:
     for message in messages:
         _, start, end = profile.envelope(message)
         if text_end(message, start, end) < end and b"\r\n" not in message[start : text_end(message, start, end)]:
-            yield Payload(message, start, end, _length_offsets(profile.framing))
+            yield MessageContents(message, start, end, _length_offsets(profile.framing))

@@ -17,6 +17,7 @@ _ATOM = re.compile(
        | (?P<delimiter>\r\n|[ \t]+|.)""",
     re.VERBOSE | re.DOTALL,
 )
+_ATOM_KINDS = {index: Kind(name) for name, index in _ATOM.groupindex.items()}
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _FIELD = re.compile(rb"[^ \t\r\n]+")
 _QUOTED = rb'"(?:[^"\\\r\n]|\\.)*+"'
@@ -41,11 +42,12 @@ def is_text_message(data: bytes) -> bool:
 
 def atoms(data: bytes, start: int, end: int) -> Iterator[tuple[int, int, Kind, Codec | None]]:
     for atom in _ATOM.finditer(data, start, end):
-        if atom.start() > start + MOST_TEXT // 2:
-            yield atom.start(), end, Kind.STRING, None
+        first, last = atom.span()
+        if first > start + MOST_TEXT // 2:
+            yield first, end, Kind.STRING, None
             return
-        kind = Kind(atom.lastgroup or "")
-        yield *atom.span(), kind, DECIMAL.matching(atom[0], int(atom[0])) if kind is Kind.NUMBER else None
+        kind = _ATOM_KINDS[atom.lastindex or 0]
+        yield first, last, kind, DECIMAL.matching(atom[0], int(atom[0])) if kind is Kind.NUMBER else None
 
 
 def text_groups(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -49,7 +49,8 @@ def build_tree(
     `layers` says where in the data the plain form of each encoded group stands.
     """
     ordered = sorted(fields, key=lambda item: (item.start, item.end > item.start, -item.end))
-    return _without_wrong_counts(_TreeBuilder(data, ordered, first_id, layers).tokens())
+    tokens = _TreeBuilder(data, ordered, first_id, layers).tokens()
+    return _without_wrong_counts(tokens) if any(type(item.rule) is Count for item in ordered) else tokens
 
 
 def nested(groups: list[FieldRange]) -> list[FieldRange]:
@@ -108,9 +109,9 @@ class _TreeBuilder:
 
     def _token(self, node: _TreeNode) -> Token:
         start, end, kind, codec, rule, name, origin, typed, encoding, _ = node.field
-        children = tuple(map(self._token, node.children))
+        children = tuple(map(self._token, node.children)) if node.children else ()
         data = b"" if children and not encoding else self._data[start:end]
-        if isinstance(rule, Span):
+        if rule and isinstance(rule, Span):
             several = isinstance(rule, Count) and codec and (codec.decode(data) or (0,))[0] - rule.plus > 1
             first, last = self._covering(rule.first, rule.last, bool(several))
             if (padding := self._empty_padding.get(rule.last)) and _takes_in(rule, padding.field):
@@ -146,13 +147,11 @@ def _takes_in(rule: Span, padding: FieldRange) -> bool:
 
 def _without_wrong_counts(tokens: tuple[Token, ...]) -> tuple[Token, ...]:
     """Turns a count into a plain number if its value does not match the finished tree."""
-    counts = [token for token in walk(tokens) if isinstance(token.rule, Count)]
-    if not counts:
-        return tokens
-    families = [[child.id for child in family] for family in (tokens, *(token.children for token in walk(tokens)))]
+    siblings = ([child.id for child in family] for family in (tokens, *(token.children for token in walk(tokens))))
+    families = {member: family for family in siblings for member in family}
 
     def holds(token: Token, rule: Count) -> bool:
-        family = next(family for family in families if rule.first in family)
+        family = families[rule.first]
         size = family.index(rule.last) - family.index(rule.first) + 1 if rule.last in family else -1
         return bool(token.codec and token.codec.encode(size + rule.plus) == token.data)
 

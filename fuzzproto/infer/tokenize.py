@@ -6,38 +6,53 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from fuzzproto.capture.flow import Flow
+from fuzzproto.capture.flow import Flow, Turn
 from fuzzproto.infer.content_parser import ContentParser
 from fuzzproto.infer.counters import claim_counters
 from fuzzproto.infer.echo_tokens import build_with_echoes, reserve_echo
 from fuzzproto.infer.echoes import find_repetitions
 from fuzzproto.infer.layers import LayerMap, LayerTraits
 from fuzzproto.infer.lengths.formats import SEARCH_LIMIT
+from fuzzproto.infer.outline import outline_tokens
 from fuzzproto.infer.text_tokens import MOST_TEXT
 from fuzzproto.infer.typed.claim import claim_heads
-from fuzzproto.session.model import Leg, Session, Side
+from fuzzproto.session.model import Leg, Session, Side, Token
 
 _SEARCHED_PER_FLOW = 20_000  # bytes from each side; past that, binary data gets no search for inner lengths
 _RELATED_LAYERS = 200
-_MOST_PLAIN = 200_000  # decoded bytes of a service that are divided into tokens
+_MOST_PLAIN = 200_000  # decoded bytes of a flow that are divided into tokens
 
 
 class Tokenizer:
-    def __init__(self, flows: Sequence[Flow], effort: float = 1.0) -> None:
-        """An `effort` below 1 shortens the searches, for a capture with many services."""
-        self._traits = LayerTraits(flows, effort)
+    def __init__(
+        self, flows: Sequence[Flow], effort: float = 1.0, shares_work: bool = False, content_share: float = 1.0
+    ) -> None:
+        """An `effort` below 1 shortens the searches, for a capture with many services.
+
+        The contents of the messages get `content_share` of that effort.
+        Each flow may take the same amount of work. With `shares_work`, that amount is for all of them together.
+        """
+        self._traits = LayerTraits(flows, effort, content_share)
+        self._shares_work = shares_work
         self._plain_parsed = 0
+
+    def bounds(self, flow: Flow, turn: Turn) -> Iterator[tuple[int, int]]:
+        """Those of each message in a turn."""
+        ends = [len(turn.data)] if turn.missing or flow.is_framed else self._traits.split(turn.data, turn.sender)
+        return pairwise([0, *ends])
 
     def messages(self, flow: Flow) -> Iterator[tuple[Leg, bytes]]:
         """Each message, with a leg that still lacks its tokens."""
         for turn in flow.turns:
-            ends = [len(turn.data)] if turn.missing or flow.is_framed else self._traits.split(turn.data, turn.sender)
-            for start, end in pairwise([0, *ends]):
-                _, frame = turn.frames[bisect_right(turn.frames, (start, math.inf)) - 1]
-                yield (
-                    Leg(turn.sender, (), turn.src, turn.dst, frame, turn.missing, send=not turn.missing),
-                    turn.data[start:end],
-                )
+            for start, end in self.bounds(flow, turn):
+                yield _leg(turn, start, ()), turn.data[start:end]
+
+    def outline(self, flow: Flow) -> Iterator[Leg]:
+        """The same legs as a session has, but their contents are not divided."""
+        for turn in flow.turns:
+            for start, end in self.bounds(flow, turn):
+                data = turn.data[start:end]
+                yield _leg(turn, start, outline_tokens(data, self._traits.envelope(data, turn.sender)))
 
     def session(self, flow: Flow) -> Session:
         """Tokenizes a flow, surest guesses first: encodings and envelopes, counters and echoes, then the contents."""
@@ -64,6 +79,9 @@ class Tokenizer:
         echoes = [match.within(*places[field_maps[match.leg]], *places[field_maps[match.source]]) for match in reserved]
         tokens = build_with_echoes([message.field_map for message in messages], echoes)
         finished = (replace(leg, tokens=own) for leg, own in zip(legs, tokens, strict=True))
+        if not self._shares_work:
+            self._traits.renew_budgets()
+            self._plain_parsed = 0
         return Session(flow.transport, tuple(finished), flow.client, flow.server)
 
     def _parse_contents(self, messages: Sequence[LayerMap]) -> None:
@@ -81,6 +99,11 @@ class Tokenizer:
                 parser.parse_message(*layer.contents)
                 searched[layer.sender] += min(size, SEARCH_LIMIT)
                 waiting += [each for value in layer.traits.decode_values(layer) for each in value.walk()]
+
+
+def _leg(turn: Turn, start: int, tokens: tuple[Token, ...]) -> Leg:
+    _, frame = turn.frames[bisect_right(turn.frames, (start, math.inf)) - 1]
+    return Leg(turn.sender, tokens, turn.src, turn.dst, frame, turn.missing, send=not turn.missing)
 
 
 def _claim_counters(layers: Sequence[LayerMap]) -> None:

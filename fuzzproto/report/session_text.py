@@ -1,6 +1,7 @@
 """Flows and conversations for the terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from rich.text import Text
 
@@ -27,6 +28,7 @@ _STYLES = {
 _ENCODING_STYLE = "bold"
 _BYTES_SHOWN = 1000
 _REMARKS_SHOWN = 12
+_BATCH = 50  # lines
 _INDENT = "    "
 
 
@@ -86,6 +88,12 @@ def conversation(session: Session) -> Iterator[Text]:
             )
         if len(remarks) > _REMARKS_SHOWN:
             yield Text(f"{_INDENT}and {len(remarks) - _REMARKS_SHOWN} more such tokens", "dim")
+
+
+def in_batches(lines: Iterator[Text], is_styled: bool) -> Iterator[Text]:
+    """Printing costs more for each call than for each line, and styles cost even where they are not shown."""
+    while batch := list(islice(lines, _BATCH)):
+        yield Text("\n").join(batch) if is_styled else Text("\n".join(line.plain for line in batch))
 
 
 def _remarks(token: Token) -> Iterator[str]:

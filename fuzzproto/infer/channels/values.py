@@ -1,13 +1,15 @@
 """Finds the values that a server issues on one connection, and that a client uses on another."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from fuzzproto.capture.flow import Flow
+from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.channels.place import Place
-from fuzzproto.infer.echoes import find_repetitions, looks_like_id
+from fuzzproto.infer.echoes import RepeatedValue, find_repetitions, looks_like_id
 from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.text_tokens import is_text_message
 from fuzzproto.infer.token_tree import FieldRange
@@ -21,6 +23,8 @@ _LONGEST_TYPED = 2000
 _FORMAT_SAMPLE = 12
 _BINARY_TURNS = 4000
 _NGRAM = 4
+_NGRAMS = re.compile(rb"(?=(.{%d}))" % _NGRAM, re.DOTALL)
+_PAIR_WORK = 100  # besides their bytes
 _SURE_SIZE = 6  # a shorter binary value turns up by chance, so it counts only from one of the last few flows
 _NEAR_FLOWS = 4
 _LONG_WORD = 16  # if its case changes often, it needs no digit to be an id
@@ -40,8 +44,11 @@ class SharedValue(NamedTuple):
     used: Place
 
 
-def shared_values(flows: Mapping[int, Flow]) -> list[SharedValue]:
-    """For the flows of one service. A value that a client has said first is its own, and ties nothing."""
+def shared_values(flows: Mapping[int, Flow], budget: WorkBudget | None = None) -> list[SharedValue]:
+    """For the flows of one service. A value that a client has said first is its own, and ties nothing.
+
+    The budget is for comparing binary turns, in bytes.
+    """
     if len(flows) < 2:
         return []
     said = sorted(
@@ -51,7 +58,7 @@ def shared_values(flows: Mapping[int, Flow]) -> list[SharedValue]:
     binary: list[tuple[int, int]] = []
     for _, number, index in said:
         (text if is_text_message(flows[number].turns[index].data) else binary).append((number, index))
-    return [*_in_text(flows, text), *_in_binary(flows, binary[:_BINARY_TURNS])]
+    return [*_in_text(flows, text), *_in_binary(flows, binary[:_BINARY_TURNS], budget or WorkBudget(math.inf))]
 
 
 def _in_text(flows: Mapping[int, Flow], turns: list[tuple[int, int]]) -> Iterator[SharedValue]:
@@ -102,28 +109,40 @@ def _without_heads(typed: TypedProfile, data: bytes) -> FieldMap:
     return start
 
 
-def _in_binary(flows: Mapping[int, Flow], turns: list[tuple[int, int]]) -> Iterator[SharedValue]:
+def _is_varied(ngram: bytes) -> bool:
+    return len(set(ngram)) >= _NGRAM - 1
+
+
+def _in_binary(flows: Mapping[int, Flow], turns: list[tuple[int, int]], budget: WorkBudget) -> Iterator[SharedValue]:
     """A few equal bytes point to a pair of turns, which is then compared as two legs of one flow would be."""
     first: dict[bytes, tuple[int, int] | None] = {}  # None for a client's own
-    heard: dict[int, bytes] = {}  # by flow
+    heard: dict[int, bytearray] = {}  # by flow
     ranks = {number: rank for rank, number in enumerate(flows)}
-    typed = learn_formats([flows[number].turns[index].data for number, index in turns[:_FORMAT_SAMPLE]])
-    without_heads = cache(partial(_without_heads, typed))
+    typed = cache(lambda: learn_formats([flows[number].turns[index].data for number, index in turns[:_FORMAT_SAMPLE]]))
+    without_heads = cache(lambda data: _without_heads(typed(), data))
+
+    @cache
+    def repetitions(issued: bytes, used: bytes) -> list[RepeatedValue]:
+        if not budget.spend(_PAIR_WORK + min(len(issued), _LONGEST_BINARY) + min(len(used), _LONGEST_BINARY)):
+            return []
+        return find_repetitions([without_heads(issued), without_heads(used)], [Side.SERVER, Side.CLIENT])
+
     for number, index in turns:
+        if budget.is_spent:
+            return
         turn = flows[number].turns[index]
         data = turn.data[:_LONGEST_BINARY]
-        ngrams = (data[at : at + _NGRAM] for at in range(len(data) - _NGRAM + 1))
-        origin = (number, index) if turn.sender is Side.SERVER else None
-        sources = {first.setdefault(ngram, origin) for ngram in ngrams if len(set(ngram)) >= _NGRAM - 1}
-        if origin:
-            heard[number] = heard.get(number, b"") + data
+        ngrams = set(_NGRAMS.findall(data))
+        first |= dict.fromkeys(ngrams.difference(first), (number, index) if turn.sender is Side.SERVER else None)
+        if turn.sender is Side.SERVER:
+            heard.setdefault(number, bytearray()).extend(data)
             continue
+        sources = {first[ngram] for ngram in filter(first.get, ngrams) if _is_varied(ngram)}
         for source, source_index in sorted(each for each in sources if each and each[0] != number):
-            pair = [without_heads(flows[source].turns[source_index].data), without_heads(turn.data)]
-            for match in find_repetitions(pair, [Side.SERVER, Side.CLIENT]):
+            for match in repetitions(flows[source].turns[source_index].data, turn.data):
                 value = data[match.start : match.end]
                 is_sure = len(value) >= _SURE_SIZE or abs(ranks[number] - ranks[source]) <= _NEAR_FLOWS
-                is_issued_there = first.get(value[:_NGRAM]) or first.get(value[-_NGRAM:])
+                is_issued_there = any(first.get(end) and _is_varied(end) for end in (value[:_NGRAM], value[-_NGRAM:]))
                 if is_sure and is_issued_there and not match.plus and value not in heard.get(number, b""):
                     yield SharedValue(
                         Place(source, source_index, *match.origin), Place(number, index, match.start, match.end)

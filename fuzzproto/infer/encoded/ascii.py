@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 
 from fuzzproto.infer.encoded.compressed import is_compressed
@@ -17,6 +18,8 @@ _SEPARATOR = re.compile(rb"[/_-]")
 _LEAST_ESCAPED = 8  # bytes; a shorter word with an escape turns up by chance
 _MOST_RUNS = 200
 _NEIGHBOURS = 4  # bytes of a binary message that may happen to be digits too, on each side
+_SURROUNDINGS = 4  # bytes beside a run that bear on its reading, such as a length
+_LONGEST_REMEMBERED = 200
 _LEAST_BITS = 13.0
 _PADDING_BITS = 6.0
 
@@ -32,10 +35,20 @@ def ascii_regions(data: bytes, familiar: Sequence[str] = ()) -> Iterator[Region]
     for run in islice(_DIGITS.finditer(data), _MOST_RUNS):
         if run[0].islower() and run[0].isalpha() and not _HEX_DIGITS.fullmatch(run[0]):  # the commonest case
             continue
-        readings = (_in_variant(data, region, familiar) for region in _readings(data, *run.span()))
-        scored = [(_evidence(data, each, familiar, _is_counted(data, each)), each) for each in readings]
-        if scored and (best := max(scored))[0] >= _LEAST_BITS:
-            yield best[1]
+        start = max(0, run.start() - _SURROUNDINGS)
+        near = data[start : run.end() + _SURROUNDINGS]
+        judge = _best_reading if len(near) > _LONGEST_REMEMBERED else _remembered_reading
+        if best := judge(near, run.start() - start, run.end() - start, tuple(familiar)):
+            yield best._replace(start=best.start + start, end=best.end + start)
+
+
+def _best_reading(data: bytes, start: int, end: int, familiar: tuple[str, ...]) -> Region | None:
+    readings = (_in_variant(data, region, familiar) for region in _readings(data, start, end))
+    scored = [(_evidence(data, each, familiar, _is_counted(data, each)), each) for each in readings]
+    return best[1] if scored and (best := max(scored))[0] >= _LEAST_BITS else None
+
+
+_remembered_reading = lru_cache(maxsize=4096)(_best_reading)  # the same names recur in message after message
 
 
 def counted_region(data: bytes, start: int, end: int, familiar: Sequence[str]) -> Region | None:

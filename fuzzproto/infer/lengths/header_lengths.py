@@ -18,7 +18,7 @@ _MOST_TEXT = 600
 _LEAST_SIZES = 3
 
 
-class Payload(NamedTuple):
+class MessageContents(NamedTuple):
     """A message, the range of its contents, and the offsets of its framing length."""
 
     message: bytes
@@ -59,7 +59,9 @@ class _NumberColumn(NamedTuple):
         return self.offset + self.codec.width
 
 
-def find_header_lengths(payloads: Sequence[Payload], order: str | None, budget: WorkBudget) -> HeaderLengths | None:
+def find_header_lengths(
+    payloads: Sequence[MessageContents], order: str | None, budget: WorkBudget
+) -> HeaderLengths | None:
     """Looks for numbers whose sum, with a constant, is in most messages the end of the contents or of a text."""
     if len(payloads) < _LEAST_SIZES or budget.is_spent:
         return None
@@ -84,7 +86,7 @@ def _marks(data: bytes) -> dict[int, float]:
     return dict.fromkeys(edges, 3.5) | {len(data): 5.5}
 
 
-def _columns(payloads: Sequence[Payload], order: str | None) -> list[_NumberColumn]:
+def _columns(payloads: Sequence[MessageContents], order: str | None) -> list[_NumberColumn]:
     """The numbers that vary and are small enough. Of several with the same values, the widest aligned one is kept."""
     codecs = [*(Codec(form, width) for width in (4, 2) for form in ("be", "le") if order in (None, form)), U8]
     first, found = payloads[0], dict[tuple[int | None, ...], _NumberColumn]()
@@ -100,7 +102,7 @@ def _columns(payloads: Sequence[Payload], order: str | None) -> list[_NumberColu
     return sorted(found.values(), key=lambda column: column.offset)
 
 
-def _values(payloads: Sequence[Payload], offset: int, codec: Codec) -> tuple[int | None, ...]:
+def _values(payloads: Sequence[MessageContents], offset: int, codec: Codec) -> tuple[int | None, ...]:
     values, allowed = list[int | None](), len(payloads) // 5
     for message, start, end, _ in payloads:
         decoded = codec.decode(message, start + offset)
@@ -110,7 +112,7 @@ def _values(payloads: Sequence[Payload], offset: int, codec: Codec) -> tuple[int
     return tuple(values)
 
 
-def _is_prefix(column: _NumberColumn, payloads: Sequence[Payload], marks: Sequence[dict[int, float]]) -> bool:
+def _is_prefix(column: _NumberColumn, payloads: Sequence[MessageContents], marks: Sequence[dict[int, float]]) -> bool:
     """Whether its value follows it at once, or takes it in. The search within each message finds such a length."""
     if column.end < 0:
         return False

@@ -15,8 +15,8 @@ from fuzzproto.infer.field_cuts import FieldCutter
 from fuzzproto.infer.lengths.agreement import learn_contexts, learn_tags
 from fuzzproto.infer.lengths.candidates import BYTE_STYLE, LEAST_LONG_VALUE
 from fuzzproto.infer.lengths.contexts import CONVINCING
-from fuzzproto.infer.lengths.formats import EncodingProfile, LengthFormat
-from fuzzproto.infer.lengths.header_lengths import HeaderLengths, Payload, find_header_lengths
+from fuzzproto.infer.lengths.formats import WORK, EncodingProfile, LengthFormat
+from fuzzproto.infer.lengths.header_lengths import HeaderLengths, MessageContents, find_header_lengths
 from fuzzproto.infer.lengths.reading import LengthReading
 from fuzzproto.infer.lengths.search import ElementSearch
 from fuzzproto.infer.lengths.unusual_styles import suggested_styles
@@ -24,6 +24,7 @@ from fuzzproto.session.model import Side
 from fuzzproto.session.numbers import Codec
 
 _TRIAL_BYTES, _SAMPLE_BYTES = 1200, 3000  # from each side, in the first and the second round
+_LEAST_SHARE = 0.4  # of those
 _SHORT_PAYLOAD = 600
 _LEAST_WORK = 20_000
 _LEAST_CHAIN = 3
@@ -38,7 +39,7 @@ class _Round(NamedTuple):
     searches: list[ElementSearch]
 
     @staticmethod
-    def of(payloads: Sequence[Payload], encoding: EncodingProfile) -> "_Round":
+    def of(payloads: Sequence[MessageContents], encoding: EncodingProfile) -> "_Round":
         searched = (payload for payload in payloads if not encoding.budget.is_spent)
         return _Round(
             encoding, [ElementSearch(each.data, encoding, each.message[: min(each.start, 1)]) for each in searched]
@@ -50,7 +51,7 @@ class _Round(NamedTuple):
 
 
 def learn_encodings(
-    payloads: Mapping[Side, Sequence[Payload]], encoding: EncodingProfile
+    payloads: Mapping[Side, Sequence[MessageContents]], encoding: EncodingProfile
 ) -> dict[Side, EncodingProfile]:
     """`encoding` has the budget, and the byte order of the framing length if that shows one.
 
@@ -60,13 +61,14 @@ def learn_encodings(
     cutting = budget.left / 7  # for each side, and on top, since lengths matter more than cuts
     if budget.left < _LEAST_WORK or not everything:
         return dict.fromkeys(payloads, replace(encoding, cutter=FieldCutter((), encoding.order, cutting)))
-    trial = [payload for each in payloads.values() for payload in _leading(each, _TRIAL_BYTES, encoding.reach)]
+    share = max(_LEAST_SHARE, min(1.0, budget.left / WORK))  # or learning would leave no work for the messages
+    trial = [payload for each in payloads.values() for payload in _leading(each, share * _TRIAL_BYTES, encoding.reach)]
     first = _with_alignment(_with_order(encoding, trial), trial, {len(payload.message) for payload in everything})
     if styles := suggested_styles([payload.data for payload in everything], first.encoding.order, budget):
         first = _Round.of(trial, replace(first.encoding, unusual_styles=styles))
     encoding = _with_formats(*first)
     second = {
-        side: _Round.of(_leading(each, _SAMPLE_BYTES, encoding.reach), encoding).searches
+        side: _Round.of(_leading(each, share * _SAMPLE_BYTES, encoding.reach), encoding).searches
         for side, each in payloads.items()
     }
     encoding = _with_formats(encoding, [search for each in second.values() for search in each])
@@ -89,7 +91,7 @@ def _unless_found(header: HeaderLengths | None, searches: Sequence[ElementSearch
     return header if 2 * found <= len(searches) else None
 
 
-def _leading(payloads: Sequence[Payload], most: int, reach: int) -> list[Payload]:
+def _leading(payloads: Sequence[MessageContents], most: float, reach: int) -> list[MessageContents]:
     """As many distinct ones as fit in so many bytes, the short ones first, and at least one."""
     distinct = {payload.data: payload for payload in payloads}.values()
     ordered = sorted(distinct, key=lambda payload: (payload.end - payload.start) // _SHORT_PAYLOAD)
@@ -97,7 +99,7 @@ def _leading(payloads: Sequence[Payload], most: int, reach: int) -> list[Payload
     return ordered[: max(1, sum(size <= most for size in sizes))]
 
 
-def _with_order(encoding: EncodingProfile, trial: Sequence[Payload]) -> _Round:
+def _with_order(encoding: EncodingProfile, trial: Sequence[MessageContents]) -> _Round:
     """The framing's order is kept unless the contents speak clearly against it, as those of a tunnel may."""
     words = Counter(
         "le" if data[at] else "be"
@@ -117,7 +119,7 @@ def _with_order(encoding: EncodingProfile, trial: Sequence[Payload]) -> _Round:
     return rounds[usual] if usual else better._replace(encoding=encoding)
 
 
-def _with_alignment(plain: _Round, trial: Sequence[Payload], sizes: set[int]) -> _Round:
+def _with_alignment(plain: _Round, trial: Sequence[MessageContents], sizes: set[int]) -> _Round:
     """Values are padded if that explains the sample clearly better. `sizes` are those of the messages."""
     texts = [(search.data, each) for search in plain.searches for each in search.accepted if each.is_text]
     best, best_score = plain, plain.total + CONVINCING
