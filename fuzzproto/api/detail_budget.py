@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from fuzzproto.api.inputs import Conversation, Service
 from fuzzproto.capture.flow import Flow
 from fuzzproto.infer.budget import WorkBudget
-from fuzzproto.infer.text_tokens import MOST_TEXT
+from fuzzproto.infer.encoded.compressed import compressed_regions, expansion_limit
 
 if TYPE_CHECKING:
     from fuzzproto.infer.tokenize import Tokenizer
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 CONTENT_EFFORT = 0.5  # in a large capture; the framing and the checksums get the usual effort
 _SMALL_CAPTURE = 110_000  # up to this much work, there is no budget
 _BUDGET = 16_000  # much less, since reading and outlining a large capture take most of the time
+_LEAST_LEFT = 200  # with less, no further flow is begun
 _PER_MESSAGE = 60
 _MOST_STUDIED = 6000  # bytes of a service, which count once more because its format is learned from them
 
@@ -49,7 +50,7 @@ def divided(
     flows = [(item, item.source) for item in chosen if isinstance(item.source, Flow)]
     budget, unstudied = WorkBudget(_BUDGET), _work_by_service(chosen)
     for item, flow in flows:
-        if budget.is_spent:
+        if budget.left < _LEAST_LEFT:
             yield item.number, DividedFlow(replace(flow, turns=[]), flow)
             continue
         budget.spend(min(unstudied.pop(item.service, 0), _MOST_STUDIED))
@@ -58,12 +59,14 @@ def divided(
 
 
 def _first_uncovered(flow: Flow, tokenizer: "Tokenizer", budget: WorkBudget) -> tuple[int, int] | None:
-    """The turn and the offset of the first message that is past the budget."""
+    """The turn and the offset of the first message that does not fit in the budget."""
     for index, turn in enumerate(flow.turns):
         for start, end in tokenizer.bounds(flow, turn):
-            if budget.is_spent:
+            data = turn.data[start:end]
+            expanded = sum(len(region.plain) for region in compressed_regions(data, expansion_limit(data)))
+            if (work := _PER_MESSAGE + len(data) + expanded) > budget.left:
                 return index, start
-            budget.spend(_PER_MESSAGE + min(end - start, MOST_TEXT))
+            budget.spend(work)
     return None
 
 

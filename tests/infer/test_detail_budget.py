@@ -40,7 +40,7 @@ def flows():
 def test_past_the_budget_messages_keep_only_their_envelope(flows, monkeypatch):
     monkeypatch.setattr(detail_budget, "_SMALL_CAPTURE", 1000)
     monkeypatch.setattr(detail_budget, "_MOST_STUDIED", 0)
-    monkeypatch.setattr(detail_budget, "_BUDGET", 1000)  # it ends within a turn
+    monkeypatch.setattr(detail_budget, "_BUDGET", 1080)  # it ends within a turn
     (short, notes), (full, no_notes) = tokenized(flows, True), tokenized(flows, False)
     assert [(leg.data, leg.frame) for leg in short] == [(leg.data, leg.frame) for leg in full]
     assert all(kinds(leg).count(Kind.LENGTH) == 4 for leg in (*short[:11], full[11], full[-1]))
