@@ -16,9 +16,9 @@ from fuzzproto.infer.encoded.compressed import compressed_regions, expansion_lim
 if TYPE_CHECKING:
     from fuzzproto.infer.tokenize import Tokenizer
 
-CONTENT_EFFORT = 0.5  # in a large capture; the framing and the checksums get the usual effort
+CONTENT_EFFORT = 0.4  # in a large capture; the framing and the checksums get the usual effort
 _SMALL_CAPTURE = 110_000  # up to this much work, there is no budget
-_BUDGET = 16_000  # much less, since reading and outlining a large capture take most of the time
+_BUDGET = 14_000  # much less, since reading and outlining a large capture take most of the time
 _LEAST_LEFT = 200  # with less, no further flow is begun
 _PER_MESSAGE = 60
 _MOST_STUDIED = 6000  # bytes of a service, which count once more because its format is learned from them

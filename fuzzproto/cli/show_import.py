@@ -35,6 +35,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     gc.set_threshold(_YOUNG_OBJECTS)
     input_options = replace(InputOptions.of(settings, Side(side)), is_preview=not settings.flow)
     everything = read_input(name, console.warn, input_options, with_empty=True)
+    gc.freeze()  # the capture lives to the end, so no collection need walk it
     found = [item for item in everything if not item.is_empty]
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found
     sessions = sessions_of(chosen, found, input_options, console.warn)

@@ -94,7 +94,7 @@ def learn_envelopes(flows: Sequence[Flow], effort: float) -> EnvelopeStudy:
     # The two sides usually share their framing and checksum, so a side must have clear evidence to differ.
     budget = WorkBudget(effort * _FRAMING_WORK)
     shared = find_framing(_sample([*turns[Side.CLIENT], *turns[Side.SERVER]], 2 * _SAMPLE), datagrams, budget)
-    profiles = {side: _splitting_profile(turns[side], datagrams, shared, budget) for side in Side}
+    profiles = {side: _splitting_profile(turns[side], datagrams, shared, budget, effort) for side in Side}
     messages = {
         side: _sample([part for turn in turns[side] for part in _messages_in(turn, profiles[side])]) for side in Side
     }
@@ -135,9 +135,10 @@ def _sample(items: Sequence[bytes], most: int = _SAMPLE) -> list[bytes]:
 
 
 def _splitting_profile(
-    turns: list[bytes], datagrams: bool, shared: Framing | None, budget: WorkBudget
+    turns: list[bytes], datagrams: bool, shared: Framing | None, budget: WorkBudget, effort: float
 ) -> ProtocolProfile:
-    if typed := learn_bare_format(turns):  # then any other framing or terminator fits only by chance
+    typed = learn_bare_format(turns) if effort >= LEAST_EFFORT else None
+    if typed:  # then any other framing or terminator fits only by chance
         is_framed = typed.usual is BER and all(_BER_FRAMING.split(turn)[-1:] == [len(turn)] for turn in turns)
         return ProtocolProfile(datagrams, _BER_FRAMING if is_framed else None, typed=typed)
     fits = shared and sum(bool(shared.split(turn, 1)) for turn in turns) * 2 > len(turns)
