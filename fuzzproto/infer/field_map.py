@@ -70,10 +70,6 @@ class FieldMap:
                 field_map._put(field)
         return field_map
 
-    def layer_at(self, at: int) -> Bounds:
-        """The bounds of the message itself, or of the plain form that holds this offset."""
-        return next(((start, end) for start, end in self.layers.values() if start <= at < end), (0, self.size))
-
     def embed(self, start: int, end: int, encoding: str, plain: "FieldMap") -> Bounds | None:
         """Claims a range as an encoded group, and appends its plain form with the fields that are known of it.
 
