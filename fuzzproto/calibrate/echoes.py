@@ -114,7 +114,7 @@ def _without_uses(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> list[Le
     changed = list(legs)
     for use in uses:
         source = FlatMessage(legs[use.source])
-        tokens = {source.leaves[source.leaf_at(at)].id for at in range(*use.origin)}
+        tokens = {source.token_at(at).id for at in range(*use.origin)}
         old = {Echo(use.source, token) for token in tokens}
         changed[use.leg] = with_tokens(changed[use.leg], partial(_underived_if_among, old))
     return changed

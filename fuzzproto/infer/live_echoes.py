@@ -85,7 +85,7 @@ def _word_uses(
 
 
 def _may_be_echoed(flat: FlatMessage, at: int) -> bool:
-    leaf = flat.leaves[flat.leaf_at(at)]
+    leaf = flat.token_at(at)
     return leaf.kind is not Kind.CHECKSUM and not leaf.encoding
 
 
@@ -169,7 +169,7 @@ def _whole_field(flats: Sequence[FlatMessage], uses: Sequence[RepeatedValue], st
 
 def _is_relation(flat: FlatMessage, at: int, value: range) -> bool:
     """A length that is zero, or that has a byte of the value, was a wrong guess."""
-    leaf = flat.leaves[flat.leaf_at(at)]
+    leaf = flat.token_at(at)
     start, end = flat.extent(leaf.id)
     is_apart = end <= value.start or value.stop <= start
     return leaf.frozen or bool(leaf.rule and leaf.kind is not Kind.ECHO and any(leaf.data) and is_apart)

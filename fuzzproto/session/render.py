@@ -125,6 +125,9 @@ class FlatMessage:
         """The leaf that holds this byte of `expanded`."""
         return min(bisect_right(self.offsets, offset), len(self.leaves)) - 1
 
+    def token_at(self, offset: int) -> Token:
+        return self.leaves[self.leaf_at(offset)]
+
     def places_of(self, offset: int) -> Iterator[tuple[MessageLayer, tuple[int, int]]]:
         """A byte of `expanded` in its own layer, and then the encoded group that holds it in each outer one."""
         layer = self.layer_of(self.leaf_at(offset))

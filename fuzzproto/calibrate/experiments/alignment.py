@@ -29,7 +29,7 @@ def find_encoding(state: LegState, point: int, only: str = "") -> Experiment[Non
     """An encoding that is the `only` one to try need not let the value grow by less than a word."""
     for leg, (start, _) in with_value_decoded(state.reading.leg, point, only):
         rival = LegReading.of(leg)
-        group = rival.flat.leaves[rival.flat.leaf_at(start)]
+        group = rival.flat.token_at(start)
         inner = rival.flat.offsets[rival.flat.layers[group.id].start]
         if (yield from state.grows(rival, inner, WORD, *(() if only else (1, 2)))):
             state.adopt(rival, starts_over=True)

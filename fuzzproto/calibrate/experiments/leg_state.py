@@ -31,7 +31,7 @@ class LegReading(NamedTuple):
         rival = LegReading.of(leg) if leg else None
         if not rival or rival.flat.expanded[: point + 1] != self.flat.expanded[: point + 1]:
             return None
-        return None if rival.flat.leaves[rival.flat.leaf_at(point)].rule else rival
+        return None if rival.flat.token_at(point).rule else rival
 
 
 class LegState:

@@ -49,7 +49,7 @@ def _find_offset_table(state: LegState, point: int) -> Experiment[bool]:
     state.tried.add(key)
     for leg, offset in with_offset_table(state.reading.leg, point):
         rival = LegReading.of(leg)
-        while (group := rival.flat.leaves[rival.flat.leaf_at(offset)]).encoding:
+        while (group := rival.flat.token_at(offset)).encoding:
             offset = rival.flat.offsets[rival.flat.layers[group.id].start]
         if leg != state.reading.leg and (yield from state.grows_by_words(rival, offset)):
             state.adopt(rival, starts_over=True)
@@ -77,7 +77,7 @@ def _are_checked(state: LegState, base: LegReading, chosen: Iterable[Revision]) 
         leg = None if field.bounds in state.free else revised(base.leg, [field._replace(kind=Kind.NUMBER, rule=None)])
         if leg and field.codec:
             probe = LegReading.of(leg)
-            number = probe.flat.leaves[probe.flat.leaf_at(field.start)]
+            number = probe.flat.token_at(field.start)
             other = replace(field.codec.shifted(number.data, WORD))
             state.free[field.bounds] = yield from state.accepts(probe, Edit(number.id, other))
         if state.free.setdefault(field.bounds, True):
@@ -104,7 +104,7 @@ def check_formats(state: LegState, point: int) -> Experiment[None]:
     knowledge = state.knowledge
     for size in _LARGER_GROWTH:
         lengths = _binary_lengths_around(state, point)
-        repairs = len(state.flat.covering(state.flat.leaves[state.flat.leaf_at(point)].id))
+        repairs = len(state.flat.covering(state.flat.token_at(point).id))
         # Whatever has been learned since calls for another try.
         key = (size, repairs, len(knowledge.formats), *(token.codec for token in lengths.values()))
         if not lengths or knowledge.has_held.get(key):
@@ -165,7 +165,7 @@ def _untried(
 
 def _binary_lengths_around(state: LegState, point: int) -> dict[Bounds, Token]:
     flat = state.flat
-    around = flat.covering(flat.leaves[flat.leaf_at(point)].id)
+    around = flat.covering(flat.token_at(point).id)
     tokens = (flat.leaves[item.at] for item in around if isinstance(item.rule, Length))
     return {flat.extent(token.id): token for token in tokens if not token.frozen and not token.is_text}
 

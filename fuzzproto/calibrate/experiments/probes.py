@@ -66,9 +66,12 @@ def grown(flat: FlatMessage, point: int, size: int) -> Edit:
     leaf, offset = _leaf_at(flat, point)
     alphabet = bytes(byte for byte in leaf.data[:64] if bytes([byte]).isalnum()) if leaf.is_text else b""
     filler = bytes(Random(0).choices(alphabet or _LETTERS, k=size + _MOST_FILLERS))
-    edits = [Edit(leaf.id, insert(filler[: size + more], offset)) for more in range(_MOST_FILLERS)]
+    exact = Edit(leaf.id, insert(filler[:size], offset))
+    if point < len(flat.recorded):
+        return exact
+    edits = (Edit(leaf.id, insert(filler[: size + more], offset)) for more in range(_MOST_FILLERS))
     wanted = _whole_words if size % WORD == 0 else _part_of_a_word
-    return next((edit for edit in edits if point < len(flat.recorded) or wanted(flat, point, edit)), edits[0])
+    return next((edit for edit in edits if wanted(flat, point, edit)), exact)
 
 
 def _whole_words(flat: FlatMessage, point: int, edit: Edit) -> bool:

@@ -39,7 +39,7 @@ def _check_value(state: LegState, point: int, most_trials: int) -> Experiment[No
             yield from find_encoding(state, point, only="deflate")  # otherwise it is a keyword, or the like
             return
         state.has_free_value = True
-        leaf = state.flat.leaves[state.flat.leaf_at(point)]
+        leaf = state.flat.token_at(point)
         is_id = leaf.kind is Kind.BLOB and len(leaf.data) in _ID_SIZES
         if not (yield from find_lengths(state, point, min(most_trials, _TRIALS_FOR_ID) if is_id else most_trials)):
             state.refused.append(point)

@@ -50,7 +50,7 @@ def with_value_undecoded(leg: Leg, group: int) -> Leg:
 
 def _values_around(flat: FlatMessage, point: int) -> list[Bounds]:
     """What a length counts, and the tokens around the offset. The widest comes first."""
-    token = flat.leaves[flat.leaf_at(point)].id
+    token = flat.token_at(point).id
     layer = flat.layer_of(flat.spans[token][0])
     ranges = [(item.start, item.end) for item in flat.covering(token) if isinstance(item.rule, Length)]
     while token != layer.holder:

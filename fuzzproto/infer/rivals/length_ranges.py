@@ -30,7 +30,7 @@ class LengthRanges:
         trailers = (at for at in range(layer.start, layer.end) if flat.leaves[at].kind in (Kind.CHECKSUM, Kind.PADDING))
         ends = (self._end, *(flat.offsets[at] for at in trailers), *(rule.last for _, rule in self._present))
         self._ends = {end for end in ends if place[1] <= end <= self._end}  # of what may hold the value
-        token = flat.leaves[flat.leaf_at(place[0])].id
+        token = flat.token_at(place[0]).id
         self._values = {flat.extent(token)}  # the tokens around it
         while (token := flat.parents[token].id) != layer.holder:
             self._values.add(flat.extent(token))

@@ -26,7 +26,7 @@ def _rivals(flat: FlatMessage, point: int, alignment: int) -> Iterator[Revision]
         around = [(first, last, item) for first, last, item in spans if start <= first <= low and high <= last <= end]
         ranges = [(first, last) for first, last, item in around if isinstance(item.rule, Length)]
         ranges += [(first, last) for first, last, item in around if not isinstance(item.rule, Length)]
-        ranges += [(start, end), flat.extent(flat.leaves[flat.leaf_at(low)].id)]
+        ranges += [(start, end), flat.extent(flat.token_at(low).id)]
         for rank, (first, last) in enumerate(dict.fromkeys(ranges)):
             following = range(last, last + 1), range(last, min(end, last + alignment - 1) + 1)
             ending = range(last, max(high, last - alignment + 1) - 1, -1), range(last, last + 1)
