@@ -18,6 +18,12 @@ class NoAnswer(JobError):
     """The target has not taken part in the clean conversation. Another way to reach it may work."""
 
 
+class MissingSecret(JobError):
+    def __init__(self, message: str, remedy: str = "") -> None:
+        super().__init__(message)
+        self.remedy = remedy
+
+
 class ExtensionError(JobError):
     """A plugin or a model is at fault."""
 

@@ -35,6 +35,8 @@ class InputOptions:
     keylog: str | None = None
     decode_as: str | None = None  # a model, or one of tshark's protocols
     is_preview: bool = False  # whether one budget of work covers the whole input, as for `show`
+    is_played: bool = False  # rather than only shown or converted
+    picks_plugins: bool = True
 
     def chosen_model(self, transport: TransportType) -> str | None:
         """The model that `decode_as` names, if that is for this transport."""
@@ -64,6 +66,7 @@ class InputOptions:
             weights,
             settings.keylog,
             settings.decode_as,
+            picks_plugins=not (settings.no_auto_plugin or settings.no_dissect),
         )
 
 
@@ -74,6 +77,7 @@ class Conversation:
     number: int
     source: Flow | Session
     is_modelled: bool = False
+    is_plain: bool = False  # the plugins have unwrapped it
 
     @property
     def is_empty(self) -> bool:

@@ -13,7 +13,7 @@ from fuzzproto.api.export import create_private
 from fuzzproto.api.inputs import Conversation, InputOptions
 from fuzzproto.api.protocol_readers import check_decode_as
 from fuzzproto.api.proxy_log import ProxyLog
-from fuzzproto.api.related import all_ties
+from fuzzproto.api.related import Selection, all_ties, select
 from fuzzproto.api.seeds import joined_sessions
 from fuzzproto.capture.flow import address
 from fuzzproto.capture.packets import Decoder, RawPacket
@@ -70,14 +70,20 @@ def record(source: TrafficSource, out: Path, options: InputOptions, display: Rec
         empty = [Conversation(number, flow) for number, flow in enumerate(capture.empty, len(found) + 1)]
         ties = all_ties(found + empty)
         services = [item for item in found if item.number not in ties.announced]
-        if len({item.service for item in services}) > 1:
+        has_one_service = len({item.service for item in services}) == 1
+        if not has_one_service:
             display.note("the recording holds several services; choose one with --port when you use it")
         if not is_capture:
+            whole = Selection(services, found + empty, ties, InputOptions())
             try:
-                sessions = list(joined_sessions(services, found + empty, ties, options, display.note))
+                if has_one_service:
+                    selection = select(whole.found, options, str(out), display.note)
+                else:
+                    selection = whole._replace(options=options)
+                sessions = list(joined_sessions(selection, display.note))
             except JobError as error:  # a recording is worth more than its --decode-as
                 display.note(str(error))
-                sessions = list(joined_sessions(services, found + empty, ties, InputOptions(), display.note))
+                sessions = list(joined_sessions(whole, display.note))
             file.write(dump_sessions(sessions).encode())
     return len(found)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from fuzzproto.api.inputs import Conversation, InputOptions, Service, choose
+from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, choose
+from fuzzproto.api.plugin_choice import in_plain_text, with_picked_plugins
 from fuzzproto.capture.flow import Flow
 from fuzzproto.infer.budget import WorkBudget
 from fuzzproto.infer.channels.groups import FlowTies
@@ -15,21 +17,30 @@ from fuzzproto.session.model import Side
 _MOST_COMPARED = 150_000  # bytes of binary turns, where the groups are only shown
 
 
-def chosen_with_ties(
-    found: Sequence[Conversation], options: InputOptions, name: str
-) -> tuple[Sequence[Conversation], FlowTies]:
+class Selection(NamedTuple):
+    chosen: Sequence[Conversation]
+    found: Sequence[Conversation]
+    ties: FlowTies
+    options: InputOptions  # with the plugins that the chosen conversations need
+
+
+def select(found: Sequence[Conversation], options: InputOptions, name: str, note: Notify) -> Selection:
     """A flow on an announced port is no service to choose, unless the user asks for that very port or flow."""
-    if options.flow or options.extensions.unwraps:  # what a plugin unwraps has other bytes than the flow
-        return choose(_services(found, {}), options, name), FlowTies()
-    announced = announced_flows(_flows(found))
+    announced = {} if options.flow or options.extensions.unwraps else announced_flows(_flows(found))
     if options.service and any(
         item.number in announced and item.service.port == options.service.port for item in found
     ):
         announced = {}
     chosen = choose(_services(found, announced), options, name)
+    options = with_picked_plugins(chosen, options, note)
+    if options.extensions.unwraps:  # the announcements were found in other bytes
+        chosen, announced = in_plain_text(chosen, options), {}
+        plain = {item.number: item for item in chosen}
+        found = [plain.get(item.number, item) for item in found]
     budget = WorkBudget(_MOST_COMPARED) if options.is_preview else None
     # A client gets back whatever value we give it, so there its connections stay apart.
-    return chosen, FlowTies(announced, shared_values(_flows(chosen), budget) if options.side is Side.CLIENT else ())
+    values = shared_values(_flows(chosen), budget) if options.side is Side.CLIENT else ()
+    return Selection(chosen, found, FlowTies(announced, values), options)
 
 
 def all_ties(found: Sequence[Conversation], budget: WorkBudget | None = None) -> FlowTies:

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 from fuzzproto.api.detail_budget import CONTENT_EFFORT, divided, is_large
 from fuzzproto.api.grammars import is_grammar, with_grammar
 from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, is_model, read_input
+from fuzzproto.api.plugin_choice import in_plain_text, pipeline_for, with_picked_plugins
 from fuzzproto.api.protocol_readers import SAMPLED_FLOWS, ProtocolReaders
-from fuzzproto.api.related import chosen_with_ties, members
+from fuzzproto.api.related import Selection, members, select
 from fuzzproto.api.sampling import MOST_FLOWS, sample
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.pipeline import PluginPipeline
-from fuzzproto.extend.registry import Extensions
-from fuzzproto.infer.channels.groups import FlowTies
 from fuzzproto.infer.channels.join import TokenizedFlow, joined, with_tls
 from fuzzproto.infer.channels.split import by_connection
-from fuzzproto.infer.plugin_fields import as_flow, marked, unused_names, unwrapped
+from fuzzproto.infer.plugin_fields import marked, unused_names
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side
 
@@ -35,35 +34,28 @@ class Inputs(NamedTuple):
 
 
 def load_chosen(name: str, options: InputOptions, note: Notify) -> list[Session]:
-    found = read_input(name, note, options, with_empty=True)
-    chosen, ties = chosen_with_ties(found, options, name)
-    return list(joined_sessions(chosen, found, ties, options, note))
+    return list(joined_sessions(select(read_input(name, note, options, with_empty=True), options, name, note), note))
 
 
 def _load_sample(name: str, options: InputOptions, note: Notify) -> Iterator[Session]:
     """A client may ask for anything that was recorded, so only a server's test leaves conversations out."""
-    found = read_input(name, note, options, with_empty=True)
-    chosen, ties = chosen_with_ties(found, options, name)
+    selection = select(read_input(name, note, options, with_empty=True), replace(options, is_played=True), name, note)
+    chosen = selection.chosen
     flows = [item.source for item in chosen if isinstance(item.source, Flow)]
     if options.side is Side.SERVER:
-        sessions = joined_sessions(chosen, found, ties, options, note)
-        return (part for session in sessions for part in by_connection(session))
+        return (part for session in joined_sessions(selection, note) for part in by_connection(session))
     if len(flows) <= MOST_FLOWS:
-        return joined_sessions(chosen, found, ties, options, note)
+        return joined_sessions(selection, note)
     kept = [chosen[index] for index in sample(flows, options.side)]
     note(f"{name} has {len(flows):,} flows; {len(kept):,} are played, a few of each shape. --flow N picks another")
-    return joined_sessions(kept, found, ties, options, note, teachers=chosen[:MOST_FLOWS])
+    return joined_sessions(selection._replace(chosen=kept), note, teachers=chosen[:MOST_FLOWS])
 
 
 def joined_sessions(
-    chosen: Sequence[Conversation],
-    found: Sequence[Conversation],
-    ties: FlowTies,
-    options: InputOptions,
-    note: Notify,
-    teachers: Sequence[Conversation] | None = None,
+    selection: Selection, note: Notify, teachers: Sequence[Conversation] | None = None
 ) -> Iterator[Session]:
     """One for each group of flows. Inference also learns from the `teachers`, by default from all that was found."""
+    chosen, found, ties, options = selection
     groups = list(ties.groups(item.number for item in chosen))
     needed = {item.number: item for item in members(groups, found, ties)}
     among = {item.number: item for item in (found if teachers is None else teachers)} | needed
@@ -128,34 +120,40 @@ def sessions_of(
 
     `meant` are those that the user chose, if the others only came with them.
     """
-    extensions, sources = options.extensions, [item.source for item in chosen]
+    extensions = options.extensions
     if isinstance(first := chosen[0].source, Session) and (chosen[0].is_modelled or extensions.plugins()):
         extensions = extensions.including(first.plugins, "the input")
+    options, services = replace(options, extensions=extensions), {item.service for item in chosen}
     if extensions.unwraps:
-        plain = {item.number: _unwrapped(item, extensions, options.side) for item in among}
-        chosen, among = [plain[item.number] for item in chosen], list(plain.values())
+        among = in_plain_text([item for item in among if item.service in services], options)
+        plain = {item.number: item for item in among}
+        chosen = [plain[item.number] for item in chosen]
     plugins, labels = extensions.plugins(), extensions.labels()
-    readers = ProtocolReaders(replace(options, extensions=extensions), {item.service for item in meant or chosen})
-    for source, session in zip(sources, _tokenized(chosen, among, readers, options.is_preview, note), strict=True):
+    readers = ProtocolReaders(options, {item.service for item in meant or chosen})
+    for item, session in zip(chosen, _tokenized(chosen, among, readers, options.is_preview, note), strict=True):
         if plugins:
-            chain = PluginPipeline(plugins, options.side, _port(chosen[0]))
-            session = replace(marked(session, chain, options.side), plugins=labels)
-        yield with_tls(session, source) if isinstance(source, Flow) else session
+            session = replace(marked(session, pipeline_for(item, options), options.side), plugins=labels)
+        yield with_tls(session, item.source) if isinstance(item.source, Flow) else session
 
 
-def _port(item: Conversation) -> int:
-    return int(item.service.port) if item.service.port.isdecimal() else 0
-
-
-def _unwrapped(item: Conversation, extensions: Extensions, side: Side) -> Conversation:
-    source = item.source
-    if isinstance(source, Session) and (source.plugins or item.is_modelled):
-        return item
-    flow = unwrapped(
-        as_flow(source) if isinstance(source, Session) else source,
-        PluginPipeline(extensions.plugins(), side, _port(item)),
-    )
-    return replace(item, source=flow) if flow.turns else item
+def sessions_by_service(
+    chosen: Sequence[Conversation], among: Sequence[Conversation], options: InputOptions, note: Notify
+) -> Iterator[Session]:
+    """As `sessions_of`, but each service gets the plugins that it needs."""
+    by_service: dict[Service, list[Conversation]] = {}
+    for item in chosen:
+        by_service.setdefault(item.service, []).append(item)
+    needs = {service: with_picked_plugins(own, options, note).extensions for service, own in by_service.items()}
+    made = {
+        extensions: sessions_of(
+            [item for item in chosen if needs[item.service] == extensions],
+            among,
+            replace(options, extensions=extensions),
+            note,
+        )
+        for extensions in set(needs.values())
+    }
+    yield from (next(made[needs[item.service]]) for item in chosen)
 
 
 def _tokenized(

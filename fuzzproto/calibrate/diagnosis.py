@@ -13,7 +13,7 @@ from fuzzproto.replay.reply import Reply
 from fuzzproto.session.model import port_of
 from fuzzproto.session.text import quoted
 
-_ENCRYPTIONS = {b"\x16\x03": "TLS", b"\x16\xfe": "DTLS", b"SSH-": "SSH"}  # by the client's first bytes
+_ENCRYPTIONS = {b"\x16\x03": "TLS", b"\x16\xfe": "DTLS"}  # by the client's first bytes
 _TLS_RECORDS = (b"\x15\x03", b"\x16\x03")  # an alert, and a handshake
 _DATED = re.compile(rb"\d\d:\d\d:\d\d")
 _VALUE = re.compile(rb"[\w.+-]{8,200}")
@@ -47,7 +47,7 @@ class Diagnosis:
         exchange, answer = last.exchanges.get(asked), answers.get(asked)
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
-        if exchange and exchange.verdict:
+        if exchange and exchange.verdict and exchange.verdict.is_denial:
             return "the target does not accept what the plugin has calculated; check the plugin's secret"
         if cause := self._stale_value(recording, session, exchange.sent if exchange else b""):
             return cause
@@ -112,7 +112,7 @@ def _encryption(context: ServerContext, recording: Recording, session: int, resu
             cause = (
                 f"the recording is encrypted with {name} from leg {move.leg + 1} on, and its keys cannot be replayed"
             )
-            is_all_tls = name != "SSH" and move == recording.clean[session][0]
+            is_all_tls = move == recording.clean[session][0]
             remedy = f"; record the plain text with 'fuzzproto record', and give a {name.lower()}:// target"
             return cause + (remedy if is_all_tls else "")
     if any(exchange.received.startswith(_TLS_RECORDS) for exchange in result.exchanges.values()):

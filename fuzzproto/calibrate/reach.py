@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fuzzproto.calibrate.dry_run import DryRunResult
-from fuzzproto.replay.player import GREETING
+from fuzzproto.replay.player import GREETING, Exchange
 from fuzzproto.replay.reach import FailedStep, Reach, Untested, failed_step
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.refusals import Answer, answers_of
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.text import quoted
+from fuzzproto.session.text import harmless, quoted
 
 
 class SessionReach(NamedTuple):
     session: int
     refused: list[int]
     failed: FailedStep | None
-    live_answer: bytes  # at the failed step
+    exchange: Exchange | None  # at the failed step
 
 
 def session_reach(
@@ -30,7 +30,7 @@ def session_reach(
     refused = [leg for leg, answer in last.items() if answer.is_refusal or answer is Answer.DONE_ALREADY]
     if recording.is_modelled and not (failed and failed.behind and failed.answer is Answer.DENIAL):
         failed, refused = None, []  # a model only guesses at what the replies say
-    return SessionReach(session, refused, failed, results[-1].answer(failed.leg) if failed else b"")
+    return SessionReach(session, refused, failed, results[-1].exchanges.get(failed.leg) if failed else None)
 
 
 def reach_of(sessions: Sequence[SessionReach]) -> Reach:
@@ -51,7 +51,10 @@ def _untested(reach: SessionReach) -> list[Untested]:
     """A failed step with others behind it, such as a login, is itself tested."""
     if not (failed := reach.failed):
         return []
-    how = describe_answer(failed.answer, reach.live_answer)
+    if reach.exchange and reach.exchange.verdict and reach.exchange.verdict.reason:
+        how = f"refuses ({harmless(reach.exchange.verdict.reason)})"
+    else:
+        how = describe_answer(failed.answer, reach.exchange.received if reach.exchange else b"")
     if not failed.behind:
         return [Untested(reach.session, failed.leg, f"the target {how}, even without a mutation")]
     step = "the greeting" if failed.leg == GREETING else f"leg {failed.leg + 1}"

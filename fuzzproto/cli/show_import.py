@@ -25,8 +25,8 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     """
     from fuzzproto.api.inputs import InputOptions, by_number, read_input
     from fuzzproto.api.protocol_readers import check_decode_as
-    from fuzzproto.api.related import chosen_with_ties, group_numbers
-    from fuzzproto.api.seeds import joined_sessions, sessions_of
+    from fuzzproto.api.related import group_numbers, select
+    from fuzzproto.api.seeds import joined_sessions, sessions_by_service
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import session_json
     from fuzzproto.report.session_text import conversation, flow_table, group_lines, in_batches
@@ -38,7 +38,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     gc.freeze()  # the capture lives to the end, so no collection need walk it
     found = [item for item in everything if not item.is_empty]
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found
-    sessions = sessions_of(chosen, found, input_options, console.warn)
+    sessions = sessions_by_service(chosen, found, input_options, console.warn)
     groups = group_numbers(found)
     if as_json:
         for item, session in zip(chosen, sessions, strict=True):  # never all of a large capture's tokens in memory
@@ -57,8 +57,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
         console.say("Add --flow N to see a conversation.")
         return
     if len(chosen) > 1:
-        services, ties = chosen_with_ties(everything, input_options, name)
-        sessions = joined_sessions(services, everything, ties, input_options, console.warn)
+        sessions = joined_sessions(select(everything, input_options, name, console.warn), console.warn)
     console.show(["", *in_batches(conversation(next(sessions)), bool(console.console().color_system))])
 
 

@@ -45,7 +45,10 @@ class Settings:
         "Use the flows to this server port, such as 80 or 53/udp.",
     )
     no_dissect: bool = setting(
-        _FLAG, (*_CHOOSE_FLOWS, "show", "record"), "Find tokens by inference alone, without tshark or a model."
+        _FLAG, (*_CHOOSE_FLOWS, "show", "record"), "Find tokens by inference alone: no tshark, model or unasked plugin."
+    )
+    no_auto_plugin: bool = setting(
+        _FLAG, (*_CHOOSE_FLOWS, "show", "record", API, CAMPAIGN), "Use no plugin but those that --plugin names."
     )
     decode_as: str | None = setting(
         Option(ValueType.TEXT, "PROTOCOL"),

@@ -13,19 +13,46 @@ from fuzzproto.session.model import Side, Token
 from fuzzproto.session.render import FlatMessage, LiveValues, Rendering
 
 _LARGEST_MESSAGE = 1 << 20  # a message that has not ended at this size is passed on as it is
+_MOST_OWN_SENDS = 1000  # on one connection, so that a peer which keeps asking cannot hold a case up
 
 
 class PluginPipeline:
     def __init__(self, classes: Sequence[type[Plugin]], side: Side, port: int, seed: str | None = None) -> None:
-        self._side, self._random = side, Random(seed)
-        self.plugins = [plugin.__new__(plugin) for plugin in classes]
-        for plugin in self.plugins:
-            plugin.random, plugin.side, plugin.port = self._random, side.value, port
-            type(plugin).__init__(plugin)
-        self.computers, self.wrappers = _owners(self.plugins, "computes"), _owners(self.plugins, "wraps")
-        self.unwrappers = [plugin for plugin in self.plugins[::-1] if type(plugin).unwrap is not Plugin.unwrap]
+        self._side, self._port, self._random = side, port, Random(seed)
         self.wants_resend = self.has_heard = False
-        self._partial: dict[tuple[int, Side], bytes] = {}
+        self._partial: dict[tuple[Plugin, Side], bytes] = {}
+        self._send_queue: list[bytes] = []
+        self._sends_left = _MOST_OWN_SENDS
+        self._by_channel = {0: list(map(self._new_plugin, classes))}
+        self.use_channel(0)
+
+    def _new_plugin(self, kind: type[Plugin]) -> Plugin:
+        plugin = kind.__new__(kind)
+        plugin.random, plugin.side, plugin.port = self._random, self._side.value, self._port
+        plugin._send_queue = self._send_queue
+        kind.__init__(plugin)
+        return plugin
+
+    def use_channel(self, channel: int, is_new: bool = False) -> None:
+        """A plugin that unwraps has the state of one connection. The others, such as a login, span the session."""
+        if is_new or channel not in self._by_channel:
+            first = self._by_channel[0]
+            self._by_channel[channel] = [self._new_plugin(type(each)) if _unwraps(each) else each for each in first]
+        self.plugins = self._by_channel[channel]
+        self.computers, self.wrappers = _owners(self.plugins, "computes"), _owners(self.plugins, "wraps")
+        self.unwrappers = list(filter(_unwraps, self.plugins[::-1]))
+        innermost = self.unwrappers[-1] if self.unwrappers else None
+        is_delimiter = innermost and type(innermost).ends_reply is not Plugin.ends_reply
+        self.ends_reply = innermost.ends_reply if innermost and is_delimiter else None
+
+    def take_own_packets(self) -> Sequence[bytes]:
+        """What the plugins want to send besides the legs."""
+        if not self._send_queue:
+            return ()
+        packets = self._send_queue[: self._sends_left]
+        self._sends_left -= len(packets)
+        self._send_queue.clear()
+        return packets
 
     def reseed(self, seed: str) -> None:
         self._random.seed(seed)
@@ -80,13 +107,13 @@ class PluginPipeline:
     def unwrapped(self, data: bytes, datagrams: bool, sender: Side | None = None) -> list[bytes]:
         """Decodes received bytes, and returns the plain text of each message that they complete."""
         messages, sender = [data], sender or self._side.other
-        for at, plugin in enumerate(self.unwrappers):
-            whole = messages if datagrams else self._framed(plugin, (at, sender), b"".join(messages))
-            messages = [_call_for_bytes(plugin.unwrap, message, sender.value) for message in whole]
+        for plugin in self.unwrappers:
+            whole = messages if datagrams else self._framed(plugin, sender, b"".join(messages))
+            messages = [plain for message in whole for plain in _plain_messages(plugin, message, sender)]
         return messages
 
-    def _framed(self, plugin: Plugin, stream: tuple[int, Side], data: bytes) -> Iterator[bytes]:
-        data = self._partial.get(stream, b"") + data
+    def _framed(self, plugin: Plugin, sender: Side, data: bytes) -> Iterator[bytes]:
+        data = self._partial.get((plugin, sender), b"") + data
         while data:
             end = plugin.message_end(data)
             if end is not None and not (isinstance(end, int) and end > 0):
@@ -95,13 +122,13 @@ class PluginPipeline:
                 break
             yield data[:end]
             data = data[end or len(data) :]
-        self._partial[stream] = data
+        self._partial[plugin, sender] = data
 
-    def read(self, messages: Sequence[bytes]) -> Verdict | None:
+    def read(self, messages: Sequence[bytes], recorded: Sequence[bytes] = ()) -> Verdict | None:
         """Shows received messages to the plugins, and returns the first rejection, or else the last verdict."""
         verdict, self.has_heard = None, True
         for message, plugin in product(messages, self.plugins[::-1]):
-            plugin._verdict = None
+            plugin._verdict, plugin._recorded_reply = None, recorded
             plugin.received(message)
             verdict = verdict if verdict and verdict.word == "reject" else plugin._verdict or verdict
         self.wants_resend = bool(verdict and verdict.word == "resend")
@@ -150,6 +177,10 @@ def _lies_in(flat: FlatMessage, token: Token, start: int, end: int) -> bool:
     return start <= flat.seen_from(start, *flat.spans[token.id])[0] < end
 
 
+def _unwraps(plugin: Plugin) -> bool:
+    return type(plugin).unwrap is not Plugin.unwrap
+
+
 def _owners(plugins: Sequence[Plugin], attribute: str) -> dict[str, Plugin]:
     owners: dict[str, Plugin] = {}
     for plugin in plugins:
@@ -160,13 +191,25 @@ def _owners(plugins: Sequence[Plugin], attribute: str) -> dict[str, Plugin]:
     return owners
 
 
+def _plain_messages(plugin: Plugin, message: bytes, sender: Side) -> list[bytes]:
+    plain = _call(plugin.unwrap, message, sender.value)
+    return [_as_bytes(each, plugin.unwrap) for each in (plain if isinstance(plain, list) else [plain])]
+
+
 def _call_for_bytes(method: Callable[..., Any], *arguments: object) -> bytes:
+    return _as_bytes(_call(method, *arguments), method)
+
+
+def _call(method: Callable[..., Any], *arguments: object) -> object:
     try:
-        value = method(*arguments)
+        return method(*arguments)
     except TypeError as error:
         if error.__traceback__ and not error.__traceback__.tb_next:  # the call itself does not fit
             raise fault_of(method, f"TypeError: {error}") from None
         raise
+
+
+def _as_bytes(value: object, method: Callable[..., Any]) -> bytes:
     if not isinstance(value, bytes | bytearray):
         raise fault_of(method, f"{method.__name__} must return bytes, not {type(value).__name__}")
     return bytes(value)

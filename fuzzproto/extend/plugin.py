@@ -5,7 +5,7 @@ from random import Random
 from typing import Literal, NamedTuple, Protocol
 
 from fuzzproto.extend.model import Sender
-from fuzzproto.extend.secrets import read_secret
+from fuzzproto.extend.secrets import optional_secret, read_secret
 
 
 class Outgoing(Protocol):
@@ -29,6 +29,7 @@ class Outgoing(Protocol):
 class Verdict(NamedTuple):
     word: Literal["accept", "reject", "resend"]
     reason: str = ""
+    is_denial: bool = True  # of a rejection: whether the later legs cannot get through either
 
 
 class Plugin:
@@ -46,6 +47,12 @@ class Plugin:
     port: int  # the server's
 
     _verdict: Verdict | None = None
+    _send_queue: list[bytes]
+    _recorded_reply: Sequence[bytes] = ()
+
+    def recognises(self, turns: Sequence[tuple[Sender, bytes]]) -> bool:
+        """Whether a recorded connection that begins like this needs the plugin. If so, ask for its secrets here."""
+        return False
 
     def fields(self, message: bytes) -> Mapping[str, slice]:
         """Names ranges of a recorded message, after `unwrap`."""
@@ -70,9 +77,16 @@ class Plugin:
         """On a stream, where the first message for `unwrap` ends; None if it is not all there."""
         return len(data)
 
-    def unwrap(self, message: bytes, sender: Sender) -> bytes:
-        """The plain text of a live message from the target, or of a recorded one from either side."""
+    def unwrap(self, message: bytes, sender: Sender) -> bytes | list[bytes]:
+        """The plain text of a live message from the target, or of a recorded one from either side.
+
+        It may be empty, or a list of several messages.
+        """
         return message
+
+    def ends_reply(self, message: bytes) -> bool:
+        """Whether the peer has finished an answer or request with this plain message. It must keep no state."""
+        return True
 
     def received(self, message: bytes) -> None:
         """Reads what the target has sent, after `unwrap`. It may call `accept`, `reject` or `resend`."""
@@ -80,13 +94,22 @@ class Plugin:
     def accept(self) -> None:
         self._verdict = Verdict("accept")
 
-    def reject(self, reason: str) -> None:
-        self._verdict = Verdict("reject", reason or "no reason given")
+    def reject(self, reason: str, is_denial: bool = True) -> None:
+        """A denial, such as a refused login, keeps the later legs from being tested. Other errors do not."""
+        self._verdict = Verdict("reject", reason or "no reason given", is_denial)
 
     def resend(self) -> None:
         """Renders and sends the last leg again, with the same mutations."""
         self._verdict = Verdict("resend")
 
-    def secret(self, name: str) -> bytes:
+    def send_raw(self, data: bytes) -> None:
+        """Sends bytes that belong to no leg, such as an acknowledgement. For a recording, it does nothing."""
+        self._send_queue.append(data)
+
+    def recorded_reply(self) -> Sequence[bytes]:
+        """In `received`: the plain messages that the recording or the model has in the place of this reply."""
+        return self._recorded_reply
+
+    def secret(self, name: str, default: bytes | None = None) -> bytes:
         """Reads FUZZPROTO_<name>, or the file that FUZZPROTO_<name>_FILE names. The value is kept out of reports."""
-        return read_secret(name)
+        return read_secret(name) if default is None else optional_secret(name) or default

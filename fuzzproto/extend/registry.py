@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import SourceFileLoader
@@ -92,6 +93,16 @@ class Extensions:
         return {
             each.__name__.lower(): each for name in self.given for each in _classes(name) if issubclass(each, Model)
         }
+
+
+def recognising_plugins() -> list[str]:
+    """The installed plugins that can tell their recordings. One that cannot be loaded fails only when it is named."""
+    names = []
+    for name in sorted(_installed(_PLUGINS)):
+        with suppress(JobError):
+            if _load(_installed(_PLUGINS)[name], Plugin).recognises is not Plugin.recognises:
+                names.append(name)
+    return names
 
 
 def fault_of(code: Any, problem: str) -> ExtensionError:

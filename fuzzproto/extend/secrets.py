@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fuzzproto.errors import JobError
+from fuzzproto.errors import JobError, MissingSecret
 
 PSK, PSK_IDENTITY = "PSK", "PSK_IDENTITY"
 _SHORTEST_HIDDEN = 4  # hiding anything shorter would wreck the text around it
@@ -16,9 +16,8 @@ _known: dict[str, bytes] = {}
 def read_secret(name: str) -> bytes:
     if secret := optional_secret(name):
         return secret
-    raise JobError(
-        f"the plugin needs a secret; put it in FUZZPROTO_{name}, or its file's name in FUZZPROTO_{name}_FILE"
-    )
+    remedy = f"put it in FUZZPROTO_{name}, or its file's name in FUZZPROTO_{name}_FILE"
+    raise MissingSecret(f"the plugin needs a secret; {remedy}", remedy)
 
 
 def optional_secret(name: str) -> bytes:

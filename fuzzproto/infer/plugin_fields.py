@@ -20,14 +20,15 @@ def as_flow(session: Session) -> Flow:
 
 def unwrapped(flow: Flow, pipeline: PluginPipeline) -> Flow:
     """The flow as the plugins decode it, with one turn for each message."""
-    turns = [
-        turn._replace(data=message, frames=turn.frames[:1])
-        for turn in flow.turns
-        for message in pipeline.unwrapped(turn.data, flow.transport.has_datagrams, turn.sender)
-        if message
-    ]
+    turns: list[Turn] = []
+    starts = []  # where each of the flow's turns begins among these
+    for turn in flow.turns:
+        starts.append(len(turns))
+        messages = pipeline.unwrapped(turn.data, flow.transport.has_datagrams, turn.sender)
+        turns += [turn._replace(data=message, frames=turn.frames[:1]) for message in messages if message]
+    tls_from = flow.tls_from and [*starts, len(turns)][flow.tls_from]
     is_framed = any(type(plugin).message_end is not Plugin.message_end for plugin in pipeline.unwrappers[-1:])
-    return replace(flow, turns=turns, is_framed=is_framed)
+    return replace(flow, turns=turns, is_framed=is_framed, tls_from=tls_from)
 
 
 def marked(session: Session, pipeline: PluginPipeline, side: Side) -> Session:

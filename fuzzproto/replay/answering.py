@@ -104,23 +104,24 @@ class CaseProgress:
 class _AnyRequest:
     """Stands where the player expects a reply, and keeps what came."""
 
-    example, timeout, channel = b"", 0.0, 0
+    example, timeout, channel, messages = b"", 0.0, 0, ()
 
-    def __init__(self, requests: RecordedRequests) -> None:
-        self._requests, self.data = requests, b""
+    def __init__(self, requests: RecordedRequests, is_delimited: bool) -> None:
+        """If it `is_delimited`, a plugin says where a request ends."""
+        self._requests, self._is_delimited, self.data = requests, is_delimited, b""
 
     def end(self, data: bytes, packets: int) -> int | None:
         return self._requests.end(data, packets)
 
     def resembles(self, data: bytes, request: bytes = b"") -> bool:
-        self.data = data[: self.end(data, 1)]
+        self.data = data if self._is_delimited else data[: self.end(data, 1)]
         return True
 
 
 class _Upload:
     """Stands where the client sends on a further channel. It lasts until the client closes that."""
 
-    example, timeout = b"", 0.0
+    example, timeout, messages = b"", 0.0, ()
 
     def __init__(self, recorded: Reply) -> None:
         self.channel, self._packets, self.data = recorded.channel, recorded.packets, b""
@@ -198,7 +199,7 @@ class AnsweringScript:
                 self._has_fallen_silent = False
                 continue
             is_owed = not self.progress or (is_planned and bool(self.progress.pending))
-            wait = _AnyRequest(requests)
+            wait = _AnyRequest(requests, bool(self.pipeline and self.pipeline.ends_reply))
             yield Step(moves[-1].leg if moves else GREETING, None, wait, pause=not is_owed)
             if wait.data:
                 session, leg = moves[-1].leg_id if moves else (0, GREETING)

@@ -1,6 +1,7 @@
 """A player for sessions with several channels, or with a switch to TLS. Like any player, it does no I/O."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuzzproto.replay.answering import AnsweringScript
@@ -41,6 +42,11 @@ class ChannelPlayer(Player):
     def unexpected(self) -> bytes:
         return b"".join([super().unexpected, *self.unawaited])
 
+    def own_packets(self) -> Sequence[bytes]:
+        packets = super().own_packets()
+        self.routes += [self.awaited or Route(0, 0)] * len(packets)
+        return packets
+
     def _prepare(self, step: Step) -> None:
         if self.awaited:
             self._surplus[self.awaited.channel] = self._buffer
@@ -54,3 +60,5 @@ class ChannelPlayer(Player):
         if step.reply:
             self.awaited = Route(step.session, step.reply.channel)
         self._buffer = self._surplus.pop(self.awaited.channel, b"") if self.awaited else b""
+        if self.script.pipeline and self.awaited:
+            self.script.pipeline.use_channel(self.awaited.channel)

@@ -1,7 +1,9 @@
 """One side of one connection, as a machine that takes events and returns actions. It does no I/O and has no clock."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from enum import Enum, StrEnum, auto
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 from fuzzproto.extend.pipeline import PluginPipeline
@@ -39,6 +41,10 @@ class Expected(Protocol):
 
     @property
     def channel(self) -> int: ...
+
+    @property
+    def messages(self) -> Sequence[bytes]:
+        """As recorded. There are none if any request may come."""
 
     def end(self, data: bytes, packets: int) -> int | None: ...
 
@@ -157,7 +163,7 @@ class Player:
             self._packet_ends.append(len(self._buffer))
         if reply is None:
             return None
-        end = len(self._buffer) if len(self._buffer) >= limit else reply.end(self._buffer, len(self._packet_ends))
+        end = len(self._buffer) if len(self._buffer) >= limit else self._end_of(reply)
         if end is None:
             return None
         if self._thorough and len(self._buffer) < limit:
@@ -165,6 +171,14 @@ class Player:
             return Action((), Then.LINGER)
         self._conclude(reply, end, _UNANSWERED)
         return self._advance()
+
+    def own_packets(self) -> Sequence[bytes]:
+        """What the plugins send besides the legs. Ask for it whenever `received` has given no packets."""
+        packets = self.script.pipeline.take_own_packets() if self.script.pipeline else ()
+        if self._tap:
+            for packet in packets:
+                self._tap(True, packet)
+        return packets
 
     def silence(self, why: Outcome = _UNANSWERED) -> Action:
         """Nothing more is coming for now."""
@@ -185,16 +199,23 @@ class Player:
             self.outcome = how if self.outcome is _SUCCEEDED else self.outcome
             self.responsive = False
 
+    def _end_of(self, reply: Expected) -> int | None:
+        if (pipeline := self.script.pipeline) and pipeline.ends_reply:
+            count = _messages_of_reply(self._unwrapped, reply.messages, pipeline.ends_reply)
+            return count and sum(map(len, self._unwrapped[:count]))
+        return reply.end(self._buffer, len(self._packet_ends))
+
     def _conclude(self, reply: Expected, end: int, lacking: Outcome) -> None:
         leg, sent, _, _, session = self._step
-        data, verdict = self._buffer, None
+        pipeline, verdict = self.script.pipeline, None
+        data = self._buffer[:end] if pipeline and pipeline.ends_reply else self._buffer
         if not data:
             outcome = lacking
             self._silences += 1
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:
             is_usual = reply.resembles(data, sent or b"")
-            if (pipeline := self.script.pipeline) and (verdict := pipeline.read(self._for_plugins(pipeline, end))):
+            if pipeline and (verdict := pipeline.read(self._for_plugins(pipeline, end), reply.messages)):
                 is_usual = verdict.word != "reject"
             outcome = _SUCCEEDED if is_usual else Outcome.REJECTED
             self._silences, self.stalled_at = 0, None
@@ -204,10 +225,14 @@ class Player:
             self.outcome = outcome
         self.responsive = bool(data)
         self.exchanges.append(Exchange(leg, sent or b"", data, len(self._packet_ends), outcome, verdict, session))
-        self._buffer, self._packet_ends, self._whole_at = data[end:], [], 0
+        self._buffer, self._packet_ends, self._whole_at = self._buffer[end:], [], 0
 
     def _for_plugins(self, pipeline: PluginPipeline, end: int) -> list[bytes]:
         messages, self._unwrapped = self._unwrapped, []
+        if pipeline.ends_reply:
+            count = bisect_right(list(accumulate(map(len, messages))), end)
+            self._unwrapped = messages[count:]
+            return messages[:count]
         if self.script.keeps_surplus:
             return [self._buffer[:end]]
         return messages if pipeline.unwrappers else [self._buffer]
@@ -220,6 +245,8 @@ class Player:
     def _advance(self) -> Action:
         packets: list[bytes] = []
         while not self._ended and (step := self.script.next_step()):
+            if self.script.pipeline:
+                packets += self.own_packets()
             self._prepare(step)
             if step.data is not None:
                 packets.append(step.data)
@@ -229,7 +256,7 @@ class Player:
             reply = step.reply if self._thorough or self._silences < self._MOST_SILENCES else None
             self._step = step if reply is step.reply else step._replace(reply=None)
             if reply:
-                end = reply.end(self._buffer, len(self._packet_ends)) if self._buffer and not self._thorough else None
+                end = self._end_of(reply) if self._buffer and not self._thorough else None
                 if end is None:
                     return Action(packets, Then.PAUSE if step.pause else _WAIT, reply.timeout)
                 self._conclude(reply, end, _UNANSWERED)
@@ -238,3 +265,22 @@ class Player:
         self._ended, self._step = True, _NO_STEP
         # Closing at once could reset the connection before the peer has read the last bytes.
         return Action(packets, Then.PAUSE) if packets else _CLOSE
+
+
+def _messages_of_reply(
+    live: Sequence[bytes], recorded: Sequence[bytes], is_last: Callable[[bytes], bool]
+) -> int | None:
+    """How many live messages make the reply, if all are here.
+
+    It has as many last messages as the recorded one. If that stops short of a last one, so may the reply.
+    """
+    ends = [count for count, message in enumerate(recorded, 1) if is_last(message)]
+    wanted, trailing = len(ends) if recorded else 1, len(recorded) - max(ends, default=0)
+    for count, message in enumerate(live, 1):
+        if wanted:
+            wanted -= is_last(message)
+        else:
+            trailing = 0 if is_last(message) else trailing - 1
+        if not wanted and not trailing:
+            return count
+    return None

@@ -13,7 +13,7 @@ from fuzzproto.replay.player import GREETING, Step
 from fuzzproto.replay.reply import Reply
 from fuzzproto.session.case import Delivery, Move, Moves, clean_moves
 from fuzzproto.session.lost_echoes import without_lost_echoes
-from fuzzproto.session.model import Address, Echo, Leg, Port, Session, Side, TransportType, joined
+from fuzzproto.session.model import Address, ChannelAction, Echo, Leg, Port, Session, Side, TransportType, joined
 from fuzzproto.session.render import FlatMessage, flattened_legs
 
 _MOST_RESENDS = 4
@@ -197,6 +197,10 @@ class MoveRenderer:
                 counter_offset = self._numbered - recording.ordinals[session].get(leg, 0) if flat.counters else 0
                 if flat.endpoints and self.endpoints:
                     self._fill_in(self.endpoints, session, flat)
+                if pipeline and recording.uses_channels:
+                    pipeline.use_channel(
+                        recording.sessions[session].legs[leg].channel, is_new=flat.action is ChannelAction.OPEN
+                    )
                 if pipeline and not flat.action:
                     data = pipeline.render(flat, edits, self.echoed, counter_offset, self.values)
                 else:

@@ -62,6 +62,10 @@ class Reply:
         return index
 
     @property
+    def messages(self) -> Sequence[bytes]:
+        return [flat.recorded for _, flat in self.legs]
+
+    @property
     def is_text(self) -> bool:
         return bool(_TEXT.match(self.example))
 

@@ -65,6 +65,9 @@ class PlayerConnection(Connection):
             self._perform(action, now)
             return
         self.stream.acknowledge()
+        if self.player.script.pipeline and (packets := self.player.own_packets()):
+            self.queue(packets)
+            self.flush(now)
         if action:
             self._linger_until = self._linger_until or now + _LONGEST_LINGER
             if now > self._linger_until:
