@@ -58,6 +58,10 @@ class Plugin:
         """Names ranges of a recorded message, after `unwrap`."""
         return {}
 
+    def encoded_parts(self, message: bytes) -> Iterable[tuple[slice, str]]:
+        """Ranges of a recorded message, each with its encoding, such as "base64". `fields` is shown what they hold."""
+        return ()
+
     def heuristics(self, name: str, value: bytes) -> Mapping[str, Iterable[bytes]]:
         """Extra values to try in place of a recorded token, by the name of the heuristic that they count under."""
         return {}

@@ -9,7 +9,8 @@ from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.plugin import Plugin
 from fuzzproto.extend.registry import fault_of
 from fuzzproto.infer.field_map import FieldMap
-from fuzzproto.infer.revise import as_one_leaf, with_tokens
+from fuzzproto.infer.revise import as_one_leaf, with_encoded_group, with_tokens
+from fuzzproto.session.encodings import problem_with
 from fuzzproto.session.model import Calculated, Echo, Kind, Leg, Session, Side, Token, underived, walk
 
 
@@ -44,7 +45,11 @@ def marked(session: Session, pipeline: PluginPipeline, side: Side) -> Session:
 
 def _marked(leg: Leg, pipeline: PluginPipeline) -> Leg:
     known = {token.name for token in walk(leg.tokens)}
-    named = (each for plugin in pipeline.plugins for each in _fields(plugin, leg.data))
+    parts = [(plugin, *part) for plugin in pipeline.plugins for part in _encoded_parts(plugin, leg.data)]
+    for _, start, end, encoding in parts:
+        leg = with_encoded_group(leg, start, end, encoding)
+    named = [each for plugin in pipeline.plugins for each in _fields(plugin, leg.data)]
+    named += [each for plugin, start, end, _ in parts for each in _inner_fields(plugin, leg, start, end)]
     if fields := [(start, end, name) for start, end, name in named if name not in known]:
         field_map = FieldMap.of(leg)
         for start, end, name in fields:
@@ -74,6 +79,25 @@ def _fields(plugin: Plugin, message: bytes) -> Iterator[tuple[int, int, str]]:
         if start < inner < end < outer:
             raise fault_of(plugin.fields, f"'{name}' and '{other}' overlap; one must hold the other, or follow it")
     yield from ((start, end, name) for start, end, name in spans if start < end)
+
+
+def _encoded_parts(plugin: Plugin, message: bytes) -> Iterator[tuple[int, int, str]]:
+    for part in plugin.encoded_parts(message):
+        match part:
+            case (slice() as where, str() as encoding):
+                if problem := problem_with(encoding):
+                    raise fault_of(plugin.encoded_parts, problem)
+                yield *where.indices(len(message))[:2], encoding
+            case _:
+                raise fault_of(plugin.encoded_parts, "it must return pairs of a slice and the name of an encoding")
+
+
+def _inner_fields(plugin: Plugin, leg: Leg, start: int, end: int) -> list[tuple[int, int, str]]:
+    """Those in the plain form of an encoded group, by their offsets in the leg's field map."""
+    field_map = FieldMap.of(leg)
+    first, last = field_map.layers.get((start, end), (0, 0))
+    fields = _fields(plugin, field_map.data[first:last]) if last else ()
+    return [(first + low, first + high, name) for low, high, name in fields]
 
 
 def unused_names(pipeline: PluginPipeline, sessions: Sequence[Session], side: Side) -> Iterator[str]:

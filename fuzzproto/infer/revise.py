@@ -4,7 +4,10 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
 from fuzzproto.infer.field_map import FieldMap
+from fuzzproto.infer.token_tree import FieldRange
+from fuzzproto.session.encodings import decoded
 from fuzzproto.session.model import Echo, Kind, Leg, Span, Token, joined, underived, walk
+from fuzzproto.session.text import as_text
 
 
 def with_tokens(leg: Leg, change: Callable[[Token], Token]) -> Leg:
@@ -33,6 +36,19 @@ def with_leaf(leg: Leg, start: int, end: int) -> Leg:
     if (leaf := field_map.leaves.get((start, end))) and not leaf.encoding:
         return leg
     field_map.carve(start, end, "", as_leaf=True)
+    return replace(leg, tokens=field_map.build())
+
+
+def with_encoded_group(leg: Leg, start: int, end: int, encoding: str) -> Leg:
+    """Makes a range an encoded group, unless it is one already or cannot be decoded."""
+    leaf, plain = FieldMap.of(leg).leaves.get((start, end)), decoded(encoding, leg.data[start:end])
+    if not plain or (leaf and leaf.encoding == encoding):
+        return leg
+    field_map, inner = FieldMap.of(with_leaf(leg, start, end)), FieldMap(plain)
+    if as_text(plain) is not None:
+        inner.mark_text(0, inner.size)
+    field_map.leaves[start, end] = FieldRange(start, end, Kind.GROUP, encoding=encoding)
+    field_map.attach((start, end), inner)
     return replace(leg, tokens=field_map.build())
 
 

@@ -152,3 +152,32 @@ def test_a_plugin_wraps_an_encoded_group_after_it_has_computed_the_tokens_inside
     recorded = marked(yaml_session(("client", tokens)), pipeline, Side.CLIENT)
     (loaded,) = load_sessions(dump_sessions([recorded]).encode(), "marked.yaml")
     assert pipeline.render(FlatMessage(loaded.legs[0]), (), None, 0, None) == b"[" + b"bmV3".hex().encode() + b"]"
+
+
+class InnerStamp(Plugin):
+    computes = ("stamp",)
+
+    def encoded_parts(self, message):
+        return [(slice(4, -1), "base64")] if message.startswith(b"PUT") else []
+
+    def fields(self, message):
+        return {"stamp": slice(2, 5)} if message.startswith(b"a=") else {}
+
+    def compute(self, name, leg):
+        return b"newer"
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        '{string: "PUT YT1vbGQsYj1j\\n"}',
+        '{string: "PUT "}, {encoding: base64, group: [{string: "a=old,b=c"}]}, {string: "\\n"}',
+        '{string: "PUT "}, {encoding: base64-unpadded, group: [{string: "a=old,b=c"}]}, {string: "\\n"}',
+        '{string: "PUT YT1v"}, {encoding: base64, group: [{string: "ld,b=c"}]}, {string: "\\n"}',
+    ],
+)
+def test_a_plugin_has_fields_in_an_encoded_part_whatever_inference_made_of_it(tokens):
+    pipeline = PluginPipeline([InnerStamp], Side.CLIENT, 500, "seed")
+    recorded = marked(yaml_session(("client", tokens)), pipeline, Side.CLIENT)
+    (loaded,) = load_sessions(dump_sessions([recorded]).encode(), "marked.yaml")
+    assert sent(pipeline, first_leg(loaded, pipeline)) == b"PUT YT1uZXdlcixiPWM=\n"
