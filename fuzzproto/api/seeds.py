@@ -16,6 +16,7 @@ from fuzzproto.api.sampling import MOST_FLOWS, sample
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.pipeline import PluginPipeline
+from fuzzproto.extend.plugin import Plugin
 from fuzzproto.infer.channels.join import TokenizedFlow, joined, with_tls
 from fuzzproto.infer.channels.split import by_connection
 from fuzzproto.infer.plugin_fields import marked, unused_names
@@ -130,7 +131,9 @@ def sessions_of(
         chosen = [plain[item.number] for item in chosen]
     plugins, labels = extensions.plugins(), extensions.labels()
     readers = ProtocolReaders(options, {item.service for item in meant or chosen})
-    for item, session in zip(chosen, _tokenized(chosen, among, readers, options.is_preview, note), strict=True):
+    framer = pipeline_for(chosen[0], options).framer
+    sessions = _tokenized(chosen, among, readers, framer, options.is_preview, note)
+    for item, session in zip(chosen, sessions, strict=True):
         if plugins:
             session = replace(marked(session, pipeline_for(item, options), options.side), plugins=labels)
         yield with_tls(session, item.source) if isinstance(item.source, Flow) else session
@@ -160,6 +163,7 @@ def _tokenized(
     chosen: Sequence[Conversation],
     among: Sequence[Conversation],
     readers: ProtocolReaders,
+    framer: Plugin | None,
     is_preview: bool,
     note: Notify,
 ) -> Iterator[Session]:
@@ -170,6 +174,7 @@ def _tokenized(
         yield from (item.source for item in chosen if isinstance(item.source, Session))
         return
     from fuzzproto.infer.hinted_sessions import SessionHinter
+    from fuzzproto.infer.layouts.payloads import PayloadTokenizer
     from fuzzproto.infer.layouts.refine import TokenBudget, refined
     from fuzzproto.infer.tokenize import Tokenizer
 
@@ -183,6 +188,11 @@ def _tokenized(
     is_cut = is_preview and is_large(flows)
     content_share = CONTENT_EFFORT if is_cut else 1.0
     tokenizer = cache(lambda service: Tokenizer(services[service], efforts[service], is_preview, content_share))
+    payload_tokenizer = cache(
+        lambda service, plugin: PayloadTokenizer(
+            services[service], plugin, efforts[service] * content_share, is_preview
+        )
+    )
     raw_tokenizer = cache(lambda service: _raw_tokenizer(services[service]))
     model = cache(lambda service: readers.model(service, services[service]))
     parts = dict(divided(flows, tokenizer)) if is_cut else {}
@@ -203,6 +213,8 @@ def _tokenized(
             return Session(flow.transport, (), flow.client, flow.server)
         if flow.transport.is_raw:
             return raw_tokenizer(service)(flow)
+        if framer:
+            return payload_tokenizer(service, framer).session(flow)
         if not (known := model(service)):
             return hinter.hinted(tokenizer(service).session(flow))
         was_spent = budget.left <= 0

@@ -45,6 +45,12 @@ class PluginPipeline:
         is_delimiter = innermost and type(innermost).ends_reply is not Plugin.ends_reply
         self.ends_reply = innermost.ends_reply if innermost and is_delimiter else None
 
+    @property
+    def framer(self) -> Plugin | None:
+        """The plugin that lays out the plain messages, if one does."""
+        innermost = self.unwrappers[-1:]
+        return next((each for each in innermost if type(each).plain_layout is not Plugin.plain_layout), None)
+
     def take_own_packets(self) -> Sequence[bytes]:
         """What the plugins want to send besides the legs."""
         if not self._send_queue:

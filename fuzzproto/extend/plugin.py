@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from fuzzproto.extend.model import Sender
 from fuzzproto.extend.secrets import optional_secret, read_secret
@@ -41,6 +41,9 @@ class Plugin:
     computes: Sequence[str] = ()  # names of tokens, in the order in which they are computed
     wraps: Sequence[str] = ()  # names of groups
 
+    payloads: Mapping[str, str] = {}  # fields of `plain_layout` that are left to inference, and their format if known
+    alpn = ""  # the name by which TLS negotiates the plugin's protocol
+
     # These are set before __init__ runs.
     random: Random  # from the case's seed
     side: Sender  # the one that fuzzproto plays
@@ -61,6 +64,10 @@ class Plugin:
     def encoded_parts(self, message: bytes) -> Iterable[tuple[slice, str]]:
         """Ranges of a recorded message, each with its encoding, such as "base64". `fields` is shown what they hold."""
         return ()
+
+    def plain_layout(self, message: bytes) -> Any:
+        """The construct that reads a recorded message after `unwrap`; None leaves all of it to inference."""
+        return None
 
     def heuristics(self, name: str, value: bytes) -> Mapping[str, Iterable[bytes]]:
         """Extra values to try in place of a recorded token, by the name of the heuristic that they count under."""

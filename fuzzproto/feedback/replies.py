@@ -102,11 +102,14 @@ class ReplyFeedback(Feedback):
     def _transitions(self, observation: Observation) -> Iterable[_Transition]:
         """Each once, in order."""
         source, transitions = START, {}
-        for leg, sent, received, _, outcome, _, session in observation.exchanges[:_MOST_EXCHANGES]:
+        for leg, sent, received, _, outcome, verdict, session in observation.exchanges[:_MOST_EXCHANGES]:
             (session, leg), classifier = self._kinds.get((session, leg), self._greeting)
-            state = (
-                classifier.name(received, sent) if received else _SILENCE if outcome is Outcome.UNANSWERED else _CLOSED
-            )
+            if verdict and verdict.reason:  # a plugin has read further than the start of the reply
+                state = classifier.name_reason(verdict.reason)
+            elif received:
+                state = classifier.name(received, sent)
+            else:
+                state = _SILENCE if outcome is Outcome.UNANSWERED else _CLOSED
             transitions[source, session, leg, state] = True
             source = state
         if self._exit_is_reply:

@@ -16,6 +16,7 @@ _WORD = re.compile(rb"[^\s\",:=]+")
 _NUMBER = re.compile(rb"(?<![a-zA-Z])(?:0x)?[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|[0-9]+")
 
 _Position = tuple[bool, int]  # whether in text; and which word or byte
+_REASON = (True, -1)
 
 
 class ResponseClassifier:
@@ -37,6 +38,10 @@ class ResponseClassifier:
             is_text = _TEXT.match(head)
             name = self._names[head] = self._of_text(head, request) if is_text else self._of_bytes(head, request)
         return name
+
+    def name_reason(self, reason: str) -> str:
+        """For a reply that a plugin has rejected."""
+        return reason[:_HEAD] if self._is_familiar(_REASON, reason[:_HEAD]) else "rejected"
 
     def compare(self, one: bytes, other: bytes) -> None:
         """Two replies to the same case. Where they differ time and again, there is a fresh value."""

@@ -24,6 +24,8 @@ from fuzzproto.infer.field_map import FieldMap
 from fuzzproto.infer.service_traits import ProtocolProfile, learn_contents, learn_envelopes
 from fuzzproto.infer.text_tokens import is_text_message
 from fuzzproto.infer.token_tree import Bounds, FieldRange
+from fuzzproto.infer.typed.detect import TypedProfile
+from fuzzproto.infer.typed.reading import BinaryFormat
 from fuzzproto.session.encodings import family_of
 from fuzzproto.session.model import Kind, Length, Side, TransportType
 
@@ -31,6 +33,7 @@ _DEEPEST = 6
 _MOST_REGIONS = 64  # of one kind in a message
 _SAMPLE = 40  # messages
 _TEXT_FAMILIES = ("base64", "hex", "percent")
+_COMPRESSIONS = ("gzip", "zlib", "deflate")
 _LEAST_BODY_SHARE = 0.9
 _MASK = b"\xfe"
 
@@ -68,18 +71,30 @@ class LayerMap(NamedTuple):
 class LayerTraits:
     """What the messages of a service have in common, in one layer."""
 
-    def __init__(self, flows: Sequence[Flow], effort: float, content_share: float = 1.0, depth: int = 0) -> None:
+    def __init__(
+        self,
+        flows: Sequence[Flow],
+        effort: float,
+        content_share: float = 1.0,
+        depth: int = 0,
+        known_format: BinaryFormat | None = None,
+    ) -> None:
+        """Messages of a `known_format` are nothing but values in it, perhaps compressed."""
+        self._known_format = known_format
         self._flows, self._effort, self._depth = flows, effort * content_share, depth
         self._turns = [turn for flow in flows for turn in flow.turns if turn.data and not turn.missing]
         self._inner: dict[str, LayerTraits] = {}  # by the family of the encoding
-        distinct = list(islice(dict.fromkeys(turn.data for turn in self._turns), _SAMPLE))
+        distinct = [] if known_format else list(islice(dict.fromkeys(turn.data for turn in self._turns), _SAMPLE))
         self._stuffing = find_stuffing(distinct) if distinct and not depth and effort >= LEAST_EFFORT else None
         blocks = find_block_checksums(distinct, effort) if distinct and not self._stuffing else None
         self._blocks = blocks and BlockFrames(blocks)
         if self._blocks:  # a length tends not to count the checksums
             flows = list(map(self._blocks.without_checksums, flows))
         self._study = learn_envelopes(flows, effort) if distinct else None
-        self._envelopes = self._study.profiles if self._study else dict.fromkeys(Side, ProtocolProfile(True))
+        typed = TypedProfile(known_format, None, (known_format,)) if known_format else TypedProfile()
+        self._envelopes = (
+            self._study.profiles if self._study else dict.fromkeys(Side, ProtocolProfile(True, typed=typed))
+        )
 
     @cached_property
     def profiles(self) -> dict[Side, ProtocolProfile]:
@@ -213,7 +228,8 @@ class LayerTraits:
             if family in ("utf", *_TEXT_FAMILIES) and all(is_text_message(turn.data) for turn in turns):
                 turns = []  # single values, which share nothing
             flow = replace(self._flows[0], transport=TransportType.UDP, turns=turns)
-            self._inner[family] = LayerTraits([flow], self._effort, depth=self._depth + 1)
+            known = self._known_format if family in _COMPRESSIONS and not self._depth else None
+            self._inner[family] = LayerTraits([flow], self._effort, depth=self._depth + 1, known_format=known)
         return self._inner[family]
 
     @cached_property

@@ -34,13 +34,19 @@ def unwrapped(flow: Flow, pipeline: PluginPipeline) -> Flow:
 
 def marked(session: Session, pipeline: PluginPipeline, side: Side) -> Session:
     """Marks the tokens that plugins compute or wrap, in the legs of the side that fuzzproto plays."""
-    legs = [_marked(leg, pipeline) if leg.sender is side else leg for leg in session.legs]
+    legs = []
+    for leg in session.legs:
+        legs.append(_marked(leg, pipeline) if leg.sender is side else leg)
+        if leg.sender is not side and pipeline.framer:  # what its fields are may depend on the request
+            pipeline.framer.received(leg.data)
+    alpn = session.tls.alpn or next((plugin.alpn for plugin in pipeline.plugins if plugin.alpn), "")
     ids = [{token.id for token in walk(leg.tokens)} for leg in legs]
 
     def without_dangling_echo(leaf: Token) -> Token:
         return underived(leaf) if isinstance(leaf.rule, Echo) and leaf.rule.token not in ids[leaf.rule.leg] else leaf
 
-    return replace(session, legs=tuple(with_tokens(leg, without_dangling_echo) for leg in legs))
+    legs = [with_tokens(leg, without_dangling_echo) for leg in legs]
+    return replace(session, legs=tuple(legs), tls=replace(session.tls, alpn=alpn))
 
 
 def _marked(leg: Leg, pipeline: PluginPipeline) -> Leg:

@@ -33,8 +33,7 @@ class Tokenizer:
         Each flow may take the same amount of work. With `shares_work`, that amount is for all of them together.
         """
         self._traits = LayerTraits(flows, effort, content_share)
-        self._shares_work = shares_work
-        self._plain_parsed = 0
+        self._tokenizer = LayerTokenizer(shares_work)
 
     def bounds(self, flow: Flow, turn: Turn) -> Iterator[tuple[int, int]]:
         """Those of each message in a turn."""
@@ -45,21 +44,29 @@ class Tokenizer:
         """Each message, with a leg that still lacks its tokens."""
         for turn in flow.turns:
             for start, end in self.bounds(flow, turn):
-                yield _leg(turn, start, ()), turn.data[start:end]
+                yield leg_of(turn, start, ()), turn.data[start:end]
 
     def outline(self, flow: Flow) -> Iterator[Leg]:
         """The same legs as a session has, but their contents are not divided."""
         for turn in flow.turns:
             for start, end in self.bounds(flow, turn):
                 data = turn.data[start:end]
-                yield _leg(turn, start, outline_tokens(data, self._traits.envelope(data, turn.sender)))
+                yield leg_of(turn, start, outline_tokens(data, self._traits.envelope(data, turn.sender)))
 
     def session(self, flow: Flow) -> Session:
-        """Tokenizes a flow, surest guesses first: encodings and envelopes, counters and echoes, then the contents."""
-        legs, messages = [], []
-        for leg, data in self.messages(flow):
-            legs.append(leg)
-            messages.append(self._traits.layers(data, leg.sender))
+        messages = list(self.messages(flow))
+        tokens = self._tokenizer.tokens([self._traits.layers(data, leg.sender) for leg, data in messages])
+        legs = (replace(leg, tokens=own) for (leg, _), own in zip(messages, tokens, strict=True))
+        return Session(flow.transport, tuple(legs), flow.client, flow.server)
+
+
+class LayerTokenizer:
+    def __init__(self, shares_work: bool) -> None:
+        self._shares_work = shares_work
+        self._plain_parsed = 0
+
+    def tokens(self, messages: Sequence[LayerMap]) -> Sequence[tuple[Token, ...]]:
+        """For a flow, surest guesses first: after encodings and envelopes, counters and echoes, then the contents."""
         layers = [layer for message in messages for layer in message.walk()]
         _claim_counters(layers)
         for layer, size in zip(layers, accumulate(layer.field_map.size for layer in layers), strict=True):
@@ -78,11 +85,11 @@ class Tokenizer:
         }
         echoes = [match.within(*places[field_maps[match.leg]], *places[field_maps[match.source]]) for match in reserved]
         tokens = build_with_echoes([message.field_map for message in messages], echoes)
-        finished = (replace(leg, tokens=own) for leg, own in zip(legs, tokens, strict=True))
         if not self._shares_work:
-            self._traits.renew_budgets()
+            for traits in {message.traits for message in messages}:
+                traits.renew_budgets()
             self._plain_parsed = 0
-        return Session(flow.transport, tuple(finished), flow.client, flow.server)
+        return tokens
 
     def _parse_contents(self, messages: Sequence[LayerMap]) -> None:
         searched = dict.fromkeys(Side, 0)
@@ -101,7 +108,7 @@ class Tokenizer:
                 waiting += [each for value in layer.traits.decode_values(layer) for each in value.walk()]
 
 
-def _leg(turn: Turn, start: int, tokens: tuple[Token, ...]) -> Leg:
+def leg_of(turn: Turn, start: int, tokens: tuple[Token, ...]) -> Leg:
     _, frame = turn.frames[bisect_right(turn.frames, (start, math.inf)) - 1]
     return Leg(turn.sender, tokens, turn.src, turn.dst, frame, turn.missing, send=not turn.missing)
 

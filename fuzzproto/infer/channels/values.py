@@ -57,7 +57,11 @@ def shared_values(flows: Mapping[int, Flow], budget: WorkBudget | None = None) -
     text: list[tuple[int, int]] = []
     binary: list[tuple[int, int]] = []
     for _, number, index in said:
-        (text if is_text_message(flows[number].turns[index].data) else binary).append((number, index))
+        is_text = is_text_message(flows[number].turns[index].data)
+        if is_text or flows[number].is_framed:  # a plugin's frames often hold text
+            text.append((number, index))
+        if not is_text:
+            binary.append((number, index))
     return [*_in_text(flows, text), *_in_binary(flows, binary[:_BINARY_TURNS], budget or WorkBudget(math.inf))]
 
 

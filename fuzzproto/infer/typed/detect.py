@@ -17,6 +17,7 @@ from fuzzproto.infer.typed.protobuf import PROTOBUF
 from fuzzproto.infer.typed.reading import HOPELESS, MOST_VALUES, BinaryFormat, NotInFormatError, Reading
 
 _FORMATS = (BER, PROTOBUF, MSGPACK, CBOR)
+BINARY_FORMATS = {each.name: each for each in _FORMATS}
 _LONGEST_HEADER, _LONGEST_TRAILER = 32, 8
 _SHORTEST = 4
 _LEAST_SHARE = 0.75
