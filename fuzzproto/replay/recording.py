@@ -56,13 +56,13 @@ class Recording:
         return revised
 
     def with_leg(self, session: int, index: int, leg: Leg) -> "Recording":
-        """Takes the same bytes with other tokens."""
+        """Takes the same bytes with other tokens, unless the plugins could not work with those."""
         old = self.sessions[session]
-        if leg == old.legs[index]:
+        if leg == old.legs[index] or not (new := FlatMessage(leg)).suits_plugins_of(self.flat_legs[session][index]):
             return self
         revised = copy(self)
         revised.sessions = _with_item(self.sessions, session, replace(old, legs=_with_item(old.legs, index, leg)))
-        flat_legs = _with_item(self.flat_legs[session], index, FlatMessage(leg))
+        flat_legs = _with_item(self.flat_legs[session], index, new)
         revised.flat_legs = _with_item(self.flat_legs, session, flat_legs)
         revised.ordinals = _with_item(self.ordinals, session, revised._numbered_legs(session))
         legs = revised.sessions[session].legs

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -163,6 +163,17 @@ class FlatMessage:
     def for_plugins(self) -> list[Token]:
         """The tokens that a plugin wraps or computes, inner ones first."""
         return [token for token in self.tokens.values() if token.wrapped or isinstance(token.rule, Calculated)]
+
+    def suits_plugins_of(self, earlier: "FlatMessage") -> bool:
+        """Whether this reading of a leg keeps the named fields of another, since plugins look for them."""
+
+        def is_kept(name: str, old: Token) -> bool:
+            new = self.named.get(name)
+            if not new or self.data(new.id) != earlier.data(old.id):
+                return False
+            return new.codec == old.codec and (type(new.rule) is type(old.rule) or Kind.ECHO in (new.kind, old.kind))
+
+        return not earlier.for_plugins or all(starmap(is_kept, earlier.named.items()))
 
     def siblings(self, rule: Count) -> list[int]:
         ids = [child.id for child in self.parents[rule.first].children]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _QUIRKS = {
     "quirk": quirks.ANY_FRAME,
+    "quirk of settings": quirks.SETTINGS_FRAME,
     "quirk of data": quirks.DATA_FRAME,
     "quirk of headers": quirks.HEADERS_FRAME,
     "quirk of headers and data": sorted({*quirks.HEADERS_FRAME, *quirks.DATA_FRAME}),
@@ -52,7 +53,7 @@ class Http2(Plugin):
     def _writer(self) -> "FrameWriter":
         from .writer import FrameWriter
 
-        return FrameWriter()
+        return FrameWriter(self.side == "client")
 
     def recognises(self, turns: Sequence[tuple[Sender, bytes]]) -> bool:
         return any(
@@ -117,7 +118,7 @@ class Http2(Plugin):
         is_ours = sender == self.side
         if not self._is_frame(message):
             self._note_other(message)
-            return [message] if is_ours or message != PREFACE else []
+            return [] if message == PREFACE else [message]
         self._has_begun, frame = True, wire_frame(message)
         if not is_ours:
             self._writer.heed(frame)

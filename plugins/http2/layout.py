@@ -11,6 +11,7 @@ def _frame(quirk: str, *payload: Construct) -> Construct:
     return Struct(*head, "payload" / Prefixed(Int32ub, Struct(*payload)))
 
 
+_SETTING = Struct("setting" / Int16ub, "value" / Int32ub)
 _OTHER = _frame("quirk", "content" / GreedyBytes)
 _WITH_BODY = _frame("quirk of headers and data", "headers" / GreedyBytes)
 _GRPC = _frame("quirk of data", "compressed" / Int8ub, "grpc" / Prefixed(Int32ub, Struct("message" / GreedyBytes)))
@@ -19,7 +20,7 @@ _BY_TYPE: dict[int, Construct] = {
     FrameType.HEADERS: _frame("quirk of headers", "headers" / GreedyBytes),
     FrameType.PRIORITY: _frame("quirk", "dependency" / Int32ub, "weight" / Int8ub),
     FrameType.RST_STREAM: _frame("quirk", "error code" / Int32ub),
-    FrameType.SETTINGS: _frame("quirk", "settings" / GreedyRange(Struct("setting" / Int16ub, "value" / Int32ub))),
+    FrameType.SETTINGS: _frame("quirk of settings", "settings" / GreedyRange(_SETTING)),
     FrameType.PUSH_PROMISE: _frame("quirk of headers", "promised stream" / Int32ub, "headers" / GreedyBytes),
     FrameType.GOAWAY: _frame("quirk", "last stream" / Int32ub, "error code" / Int32ub, "debug data" / GreedyBytes),
     FrameType.WINDOW_UPDATE: _frame("quirk", "increment" / Int32ub),

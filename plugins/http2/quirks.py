@@ -124,14 +124,26 @@ _OF_BLOCKS: dict[int, Callable[[bytes], bytes]] = {
     72: lambda block: block + b"\x20",  # a change of the table's size that comes too late
     73: lambda block: block + b"\xbe" * 10 * _MANY,  # the newest entry, again and again
 }
+_OF_PREFACE: dict[int, Callable[[bytes], bytes]] = {
+    80: lambda preface: b"",
+    81: lambda preface: preface[:-1],
+    82: lambda preface: preface.partition(b"SM")[0],
+    83: lambda preface: preface.replace(b"2.0", b"1.1"),
+    84: lambda preface: preface * 2,
+}
 
 ANY_FRAME = [*_NEIGHBOURS]
+SETTINGS_FRAME = [*_NEIGHBOURS, *_OF_PREFACE]
 DATA_FRAME = [*_NEIGHBOURS, *_OF_DATA]
 HEADERS_FRAME = [*_NEIGHBOURS, *_OF_HEADERS, HUFFMAN, *_OF_BLOCKS]
 
 
 def block_with_quirk(block: bytes, quirk: int) -> bytes:
     return _OF_BLOCKS[quirk](block) if quirk in _OF_BLOCKS else block
+
+
+def preface_with_quirk(preface: bytes, quirk: int) -> bytes:
+    return _OF_PREFACE[quirk](preface) if quirk in _OF_PREFACE else preface
 
 
 def frames_with_quirk(frames: list[Http2Frame], quirk: int) -> list[Http2Frame]:

@@ -9,6 +9,7 @@ from .frames import (
     END_HEADERS,
     END_STREAM,
     LARGEST_31_BITS,
+    PREFACE,
     SETTING,
     USUAL_FRAME_SIZE,
     FrameType,
@@ -17,7 +18,7 @@ from .frames import (
     window_update,
 )
 from .headers import header_fields, split_body
-from .quirks import HUFFMAN, block_with_quirk, continued, frames_with_quirk
+from .quirks import HUFFMAN, block_with_quirk, continued, frames_with_quirk, preface_with_quirk
 
 _USUAL_WINDOW, _USUAL_TABLE_SIZE = 65_535, 4096
 _LEAST_UPDATE = 4096  # bytes that we take before we give their window back
@@ -25,7 +26,8 @@ _LONGEST_HUFFMAN = 4096  # the library's time grows with the square of the size
 
 
 class FrameWriter:
-    def __init__(self) -> None:
+    def __init__(self, is_client: bool) -> None:
+        self._preface = PREFACE if is_client else b""
         self._encoder = Encoder()
         self._largest_frame, self._initial_window = USUAL_FRAME_SIZE, _USUAL_WINDOW
         self._credit = Counter[int]()  # by stream: the peer's updates less what we have sent
@@ -36,7 +38,7 @@ class FrameWriter:
         self.has_sent_settings = False
 
     def write(self, plain: Http2Frame) -> None:
-        frames = [plain]
+        frames, self._preface = [plain], self._preface and preface_with_quirk(self._preface, plain.quirk)
         if plain.type in (FrameType.HEADERS, FrameType.PUSH_PROMISE):
             frames = self._header_frames(plain)
         self._waiting += frames_with_quirk(frames, plain.quirk)
@@ -85,7 +87,10 @@ class FrameWriter:
             frames.append(frame)
         if self.has_sent_settings:
             frames, self._answers = frames + self._answers, []
-        return b"".join(frame.on_wire() for frame in frames)
+        if not frames:
+            return b""
+        preface, self._preface = self._preface, b""
+        return preface + b"".join(frame.on_wire() for frame in frames)
 
     def _next_frame(self) -> Http2Frame | None:
         frame = self._waiting[0]

@@ -52,8 +52,9 @@ def _check_count(state: LegState, count: Token, element: int) -> Experiment[None
         state.confirmed.add(bounds)
     elif is_ignored and not is_accepted and not count.frozen:
         is_wrong = yield from state.accepts(reading, Edit(element, Repeat(0)), _unrepaired(count))
-        if is_wrong and (leg := revised(reading.leg, [removal(0, bounds).field])):
-            state.adopt(LegReading.of(leg))
+        leg = revised(reading.leg, [removal(0, bounds).field]) if is_wrong else None
+        if leg and (rival := LegReading.of(leg)).flat.suits_plugins_of(reading.flat):
+            state.adopt(rival)
 
 
 def _unrepaired(token: Token) -> Edit:

@@ -31,7 +31,7 @@ class LegReading(NamedTuple):
         rival = LegReading.of(leg) if leg else None
         if not rival or rival.flat.expanded[: point + 1] != self.flat.expanded[: point + 1]:
             return None
-        return None if rival.flat.token_at(point).rule else rival
+        return None if rival.flat.token_at(point).rule or not rival.flat.suits_plugins_of(self.flat) else rival
 
 
 class LegState:
@@ -64,6 +64,8 @@ class LegState:
         self.revisions += 1
 
     def play(self, reading: LegReading, *edits: Edit) -> Experiment[TrialResult]:
+        if reading is not self.reading and not reading.flat.suits_plugins_of(self.flat):
+            return TrialResult.REFUSED
         return (yield LegTrial(self.move, reading.leg, edits))
 
     def accepts(self, reading: LegReading, *edits: Edit) -> Experiment[bool]:

@@ -46,8 +46,6 @@ class TlsBridge:
         client.other.start_layer(layer, now)
 
     def _offer(self, hello: bytes) -> tuple[str, ...]:
-        """Given the choice, HTTP/1.1 is recorded, since HTTP/2's compressed headers hide their values."""
         if self._settings.alpn:
             return tuple(self._settings.alpn.split(","))
-        offered = client_hello_of(hello[_RECORD_HEADER:]).offered_protocols
-        return ("http/1.1",) if "http/1.1" in offered else offered
+        return client_hello_of(hello[_RECORD_HEADER:]).offered_protocols
