@@ -14,13 +14,11 @@ def serving(command, port):
     words = [word.replace("{port}", str(port)) for word in command]
     with subprocess.Popen(words, env={**os.environ, "FUZZPROTO_PORT": str(port)}, stderr=subprocess.DEVNULL) as server:
         try:
-            tables = [Path("/proc/net", name) for name in ("tcp", "udp")]
+            tables = [Path("/proc/net", name) for name in ("tcp", "udp", "tcp6")]
             eventually(
                 lambda: (
                     Path(str(port)).exists()
-                    or (
-                        isinstance(port, int) and any(f":{port:04X} 00000000:" in table.read_text() for table in tables)
-                    )
+                    or (isinstance(port, int) and any(f":{port:04X} 00000000" in table.read_text() for table in tables))
                 )
             )
             yield

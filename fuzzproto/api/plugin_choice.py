@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fuzzproto.api.inputs import Conversation, InputOptions, Notify
+from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service
 from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError, MissingSecret
 from fuzzproto.extend.pipeline import PluginPipeline
@@ -27,8 +27,19 @@ def with_picked_plugins(chosen: Sequence[Conversation], options: InputOptions, n
             note(f"the recording needs the plugin {name}, which is now in use; {_WITHOUT}")
         if not (extensions := Extensions(tuple(found))).unwraps:
             break
-        shown = [_unwrapped(item, replace(options, extensions=extensions)) for item in shown]
+        shown = [
+            in_plain_text(replace(item, is_plain=False), replace(options, extensions=extensions)) for item in shown
+        ]
     return replace(options, extensions=Extensions((*picked, *options.extensions.given)))
+
+
+def options_by_service(
+    chosen: Sequence[Conversation], options: InputOptions, note: Notify
+) -> dict[Service, InputOptions]:
+    by_service: dict[Service, list[Conversation]] = {}
+    for item in chosen:
+        by_service.setdefault(item.service, []).append(item)
+    return {service: with_picked_plugins(own, options, note) for service, own in by_service.items()}
 
 
 def _is_needed(name: str, flows: Sequence[Conversation], options: InputOptions, note: Notify) -> bool:
@@ -54,13 +65,9 @@ def pipeline_for(item: Conversation, options: InputOptions) -> PluginPipeline:
     return PluginPipeline(options.extensions.plugins(), options.side, port)
 
 
-def in_plain_text(conversations: Sequence[Conversation], options: InputOptions) -> list[Conversation]:
-    if not options.extensions.unwraps:
-        return list(conversations)
-    return [item if item.is_plain else _unwrapped(item, options) for item in conversations]
-
-
-def _unwrapped(item: Conversation, options: InputOptions) -> Conversation:
+def in_plain_text(item: Conversation, options: InputOptions) -> Conversation:
+    if item.is_plain or not options.extensions.unwraps:
+        return item
     source = item.source
     if isinstance(source, Session) and (source.plugins or item.is_modelled):
         return item

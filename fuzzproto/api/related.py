@@ -34,7 +34,7 @@ def select(found: Sequence[Conversation], options: InputOptions, name: str, note
     chosen = choose(_services(found, announced), options, name)
     options = with_picked_plugins(chosen, options, note)
     if options.extensions.unwraps:  # the announcements were found in other bytes
-        chosen, announced = in_plain_text(chosen, options), {}
+        chosen, announced = [in_plain_text(item, options) for item in chosen], {}
         plain = {item.number: item for item in chosen}
         found = [plain.get(item.number, item) for item in found]
     budget = WorkBudget(_MOST_COMPARED) if options.is_preview else None

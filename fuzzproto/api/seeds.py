@@ -1,7 +1,7 @@
 """Makes sessions of the chosen conversations, with what plugins, models and dissectors know of them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fuzzproto.api.detail_budget import CONTENT_EFFORT, divided, is_large
 from fuzzproto.api.grammars import is_grammar, with_grammar
 from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service, is_model, read_input
-from fuzzproto.api.plugin_choice import in_plain_text, pipeline_for, with_picked_plugins
+from fuzzproto.api.plugin_choice import in_plain_text, pipeline_for
 from fuzzproto.api.protocol_readers import SAMPLED_FLOWS, ProtocolReaders
 from fuzzproto.api.related import Selection, members, select
 from fuzzproto.api.sampling import MOST_FLOWS, sample
@@ -17,6 +17,7 @@ from fuzzproto.capture.flow import Flow
 from fuzzproto.errors import JobError
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.plugin import Plugin
+from fuzzproto.extend.registry import Extensions
 from fuzzproto.infer.channels.join import TokenizedFlow, joined, with_tls
 from fuzzproto.infer.channels.split import by_connection
 from fuzzproto.infer.plugin_fields import marked, unused_names
@@ -126,7 +127,7 @@ def sessions_of(
         extensions = extensions.including(first.plugins, "the input")
     options, services = replace(options, extensions=extensions), {item.service for item in chosen}
     if extensions.unwraps:
-        among = in_plain_text([item for item in among if item.service in services], options)
+        among = [in_plain_text(item, options) for item in among if item.service in services]
         plain = {item.number: item for item in among}
         chosen = [plain[item.number] for item in chosen]
     plugins, labels = extensions.plugins(), extensions.labels()
@@ -140,23 +141,14 @@ def sessions_of(
 
 
 def sessions_by_service(
-    chosen: Sequence[Conversation], among: Sequence[Conversation], options: InputOptions, note: Notify
+    chosen: Sequence[Conversation], among: Sequence[Conversation], options: Mapping[Service, InputOptions], note: Notify
 ) -> Iterator[Session]:
-    """As `sessions_of`, but each service gets the plugins that it needs."""
-    by_service: dict[Service, list[Conversation]] = {}
+    """As `sessions_of`, where services differ in their plugins."""
+    alike: dict[Extensions, list[Conversation]] = {}
     for item in chosen:
-        by_service.setdefault(item.service, []).append(item)
-    needs = {service: with_picked_plugins(own, options, note).extensions for service, own in by_service.items()}
-    made = {
-        extensions: sessions_of(
-            [item for item in chosen if needs[item.service] == extensions],
-            among,
-            replace(options, extensions=extensions),
-            note,
-        )
-        for extensions in set(needs.values())
-    }
-    yield from (next(made[needs[item.service]]) for item in chosen)
+        alike.setdefault(options[item.service].extensions, []).append(item)
+    made = {extensions: sessions_of(own, among, options[own[0].service], note) for extensions, own in alike.items()}
+    yield from (next(made[options[item.service].extensions]) for item in chosen)
 
 
 def _tokenized(

@@ -4,6 +4,7 @@ import gc
 import json
 import sys
 from dataclasses import replace
+from functools import cache
 
 import click
 
@@ -24,6 +25,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     INPUT is a capture (pcap or pcapng), a HAR file, a session file, a model, a grammar, or - for standard input.
     """
     from fuzzproto.api.inputs import InputOptions, by_number, read_input
+    from fuzzproto.api.plugin_choice import in_plain_text, options_by_service
     from fuzzproto.api.protocol_readers import check_decode_as
     from fuzzproto.api.related import group_numbers, select
     from fuzzproto.api.seeds import joined_sessions, sessions_by_service
@@ -38,8 +40,11 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     gc.freeze()  # the capture lives to the end, so no collection need walk it
     found = [item for item in everything if not item.is_empty]
     chosen = [by_number(found, settings.flow, name)] if settings.flow else found
-    sessions = sessions_by_service(chosen, found, input_options, console.warn)
-    groups = group_numbers(found)
+    warn = cache(console.warn)  # each warning once
+    picked = options_by_service(chosen, input_options, warn)
+    plain = [in_plain_text(item, picked[item.service]) if item.service in picked else item for item in found]
+    sessions = sessions_by_service(chosen, plain, picked, warn)
+    groups = group_numbers(plain)
     if as_json:
         for item, session in zip(chosen, sessions, strict=True):  # never all of a large capture's tokens in memory
             sys.stdout.write(
@@ -57,7 +62,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
         console.say("Add --flow N to see a conversation.")
         return
     if len(chosen) > 1:
-        sessions = joined_sessions(select(everything, input_options, name, console.warn), console.warn)
+        sessions = joined_sessions(select(everything, input_options, name, warn), warn)
     console.show(["", *in_batches(conversation(next(sessions)), bool(console.console().color_system))])
 
 

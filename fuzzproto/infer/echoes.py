@@ -16,6 +16,7 @@ _LONGEST_BINARY = 80  # a longer match is copied content rather than an id
 _ROUND_SIZES = (4, 6, 8, 12, 16, 20, 24, 32, 64)
 _WORD = re.compile(rb"[0-9A-Za-z]+(?:[-_+/.]+[0-9A-Za-z]+)*(?:==|=(?!\"?\w))?")  # base64 keeps its padding
 _ID_LIKE = re.compile(rb"[0-9]{5}|[0-9]+[A-Za-z]+[0-9]|[A-Za-z]+[0-9]+[A-Za-z]|[a-z][A-Z]+[a-z]+[A-Z]{2}|[0-9a-f]{8}")
+_HEX_ID = re.compile(rb"[0-9a-fA-F-]{8,}")  # it has few different bytes, however random it is
 _LANGUAGE = re.compile(rb"[a-z]{4}|[A-Z]{4}|[\x01-\x1f][a-z]{2,3}[\x00-\x1f]")
 
 
@@ -103,7 +104,7 @@ def _id_parts(match: RepeatedValue, data: bytes, theirs: bytes, is_text: Sequenc
         yield higher
     elif len(value) >= 4 and not (match.start == match.at == match.source == 0):  # that is a magic number
         core = value.strip(b"\0")
-        is_varied = len(set(core)) >= min(len(core) * 2 // 3 + 1, 10)
+        is_varied = len(set(core)) >= (5 if _HEX_ID.fullmatch(core) else min(len(core) * 2 // 3 + 1, 10))
         has_few_control_bytes = 2 * sum(byte >= 0x20 for byte in core) >= len(core)
         if (
             3 <= len(core) <= _LONGEST_BINARY

@@ -40,6 +40,7 @@ class Http2(Plugin):
         self._streams, self._names = StreamIds(self.side == "client"), ProtoNames(self.side == "client")
         self._has_begun = self._answers_head = False
         self._recorded_stream, self._is_unasked = 0, False  # of the leg that is being sent
+        self._asked: set[int] = set()  # streams
         self._ended_by_peer: set[int] = set()
         self._kept_types: set[int] = set()
 
@@ -128,11 +129,16 @@ class Http2(Plugin):
         return [plain.in_plain_form() for plain in self._readers[sender].read(frame) if is_leg(plain)]
 
     def _is_our_leg(self, frame: Http2Frame) -> bool:
-        """Of the recorded frames that only manage the connection, the first of each type is kept to be mutated."""
+        """Of the recorded frames that only manage the connection, the first of each type is kept to be mutated.
+
+        One that came while a response was due is not, since it would cut that response in two.
+        """
+        if frame.type == FrameType.HEADERS and self.side == "client":
+            self._asked.add(frame.stream)
         if frame.type in (*_OF_MESSAGES, FrameType.PUSH_PROMISE):
             return True
         is_answer = frame.flags & ACK or (frame.type == FrameType.WINDOW_UPDATE and frame.stream)
-        if is_answer or frame.type in self._kept_types:
+        if is_answer or frame.type in self._kept_types or not self._asked <= self._ended_by_peer:
             return False
         self._kept_types.add(frame.type)
         return True

@@ -16,7 +16,6 @@ from fuzzproto.infer.typed.detect import BINARY_FORMATS
 from fuzzproto.session.model import Kind, Session, Span, Token, TransportType, joined, walk
 
 _MESSAGES_STUDIED = 500
-_FRAME_WEIGHT = 0.5  # every message has the same frame, so its own values come first
 
 
 class _Framed(NamedTuple):
@@ -82,7 +81,6 @@ def _framing(payload: tuple[Token, ...], framed: _Framed) -> tuple[Token, ...]:
         rule = token.rule
         if isinstance(rule, Span):
             rule = replace(rule, first=rule.first + shift, last=rule.last + shift)
-        children, weight = tuple(map(placed, token.children)), 1.0 if token.children else _FRAME_WEIGHT
-        return replace(token, id=token.id + shift, rule=rule, children=children, weight=weight)
+        return replace(token, id=token.id + shift, rule=rule, children=tuple(map(placed, token.children)))
 
     return tuple(map(placed, framed.tokens)) or payload
