@@ -22,7 +22,7 @@ from fuzzproto.infer.channels.join import TokenizedFlow, joined, with_tls
 from fuzzproto.infer.channels.split import by_connection
 from fuzzproto.infer.plugin_fields import marked, unused_names
 from fuzzproto.mutate.grammar.marks import grammar_marks
-from fuzzproto.session.model import Session, Side
+from fuzzproto.session.model import Session, Side, walk
 
 _SMALL_INPUT = 30_000  # bytes
 _FULLY_SEARCHED = 4  # services; more than these share the same amount of work
@@ -123,7 +123,9 @@ def sessions_of(
     `meant` are those that the user chose, if the others only came with them.
     """
     extensions = options.extensions
-    if isinstance(first := chosen[0].source, Session) and (chosen[0].is_modelled or extensions.plugins()):
+    if isinstance(first := chosen[0].source, Session) and (
+        chosen[0].is_modelled or extensions.plugins() or _is_marked_for_the_peer(chosen, options)
+    ):
         extensions = extensions.including(first.plugins, "the input")
     options, services = replace(options, extensions=extensions), {item.service for item in chosen}
     if extensions.unwraps:
@@ -138,6 +140,13 @@ def sessions_of(
         if plugins:
             session = replace(marked(session, pipeline_for(item, options), options.side), plugins=labels)
         yield with_tls(session, item.source) if isinstance(item.source, Flow) else session
+
+
+def _is_marked_for_the_peer(chosen: Sequence[Conversation], options: InputOptions) -> bool:
+    """A session file has its plugins' fields on one side only, which may not be the one that is now to be played."""
+    legs = (leg for item in chosen if isinstance(item.source, Session) for leg in item.source.legs)
+    wrapping = (leg.sender for leg in legs if any(token.wrapped for token in walk(leg.tokens)))
+    return options.is_played and set(wrapping) == {options.side.other}
 
 
 def sessions_by_service(

@@ -53,7 +53,8 @@ def record(
             console.warn(text)
 
     reading = InputOptions.of(settings)
-    if interface and not (listen or listen_cert or replace(settings, no_dissect=False, decode_as=None) != Settings()):
+    for_proxy = replace(settings, no_dissect=False, no_auto_plugin=False, decode_as=None)
+    if interface and not (listen or listen_cert or for_proxy != Settings()):
         source = recorder.from_interface(interface, bpf)
     elif listen and settings.target and not (interface or bpf):
         source = recorder.through_proxy(listen, settings, listen_cert)

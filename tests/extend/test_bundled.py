@@ -77,6 +77,7 @@ def test_digest_answers_the_challenge_with_its_own_algorithm():
     wanted = md5(md5(b'u:a"b:a key that needs two rows') + b":n:" + md5(b"GET:/"))
     assert re.search(rb'response="(\w+)"', sent(pipeline, flat))[1] == wanted
     assert pipeline.read([challenge.replace(b'"n"', b'"m", stale=true')]).word == "resend"
+    sent(pipeline, flat)
     assert pipeline.read([challenge]).word == "reject"
 
 
