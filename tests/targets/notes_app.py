@@ -1,7 +1,9 @@
-"""An ASGI application for HTTP/2: log in for a token, then store notes as JSON. It logs each request that it admits."""
+"""An ASGI application: log in for a token, then store notes as JSON. With FAULTY set, a long one crashes it."""
 
 import json
+import os
 import secrets
+from pathlib import Path
 
 tokens = set()
 
@@ -14,13 +16,15 @@ async def app(scope, receive, send):
         event = await receive()
         body += event.get("body", b"")
     headers = dict(scope["headers"])
-    status, answer = 401, {"error": "log in first"}
+    status, answer, call = 401, {"error": "log in first"}, "Refused"
     if scope["path"] == "/login":
         tokens.add(token := secrets.token_hex(12))
-        status, answer = 200, {"token": token}
+        status, answer, call = 200, {"token": token}, "Login"
     elif headers.get(b"authorization", b"").removeprefix(b"Bearer ").decode("latin-1") in tokens:
-        with open("requests.log", "a") as log:  # noqa: PTH123
-            print(scope["http_version"], headers.get(b"content-length"), len(body), body[:200], file=log)
-        status, answer = 201, {"stored": len(body)}
+        status, answer, call = 201, {"stored": len(body)}, "Note"
+        if len(body) > 1000 and "FAULTY" in os.environ:
+            os.abort()
+    with Path("calls.log").open("a") as log:
+        print(call, body[:300].hex(), file=log)
     await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]})
     await send({"type": "http.response.body", "body": json.dumps(answer).encode()})

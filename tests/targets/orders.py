@@ -4,6 +4,7 @@ import os
 import secrets
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from queue import Queue
 
 import grpc
@@ -46,7 +47,7 @@ class Orders(services.OrdersServicer):
         self.log(method, message)
 
     def log(self, method, message):
-        with open("calls.log", "a") as log:  # noqa: PTH123
+        with Path("calls.log").open("a") as log:
             print(method, message.SerializeToString()[:300].hex(), file=log)
 
 
