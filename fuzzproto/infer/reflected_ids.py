@@ -53,7 +53,9 @@ def _with_echoes(legs: tuple[Leg, ...], single_bytes: set[int]) -> tuple[Leg, ..
                 _without_counter(leg, at if number == asked else start) if number in (asked, answer) else leg
                 for number, leg in enumerate(legs)
             ]
-            legs = add_echoes(plain, [RepeatedValue(answer, start, end, asked, at)]) or legs
+            revised = add_echoes(plain, [RepeatedValue(answer, start, end, asked, at)])
+            if revised and FlatMessage(revised[answer]).suits_plugins_of(ours):
+                legs = revised
     return legs
 
 

@@ -34,7 +34,8 @@ def lighttpd(tls=False):
 
 def recorded(server, client, scheme="tcp"):
     ends = ["--listen", f"{scheme}://127.0.0.1:7600", "--target", f"{scheme}://127.0.0.1:7601"]
-    with serving(server, 7601), recording(*ends, "--out", "talk.pcap"):
+    alpn = ["--alpn", "h2"] if scheme == "tls" else []
+    with serving(server, 7601), recording(*ends, *alpn, "--out", "talk.pcap"):
         subprocess.run(client, shell=True, check=True, capture_output=True)
     return "talk.pcap"
 

@@ -46,6 +46,8 @@ class TlsBridge:
         client.other.start_layer(layer, now)
 
     def _offer(self, hello: bytes) -> tuple[str, ...]:
+        """Given the choice, HTTP/1.1 is recorded, since such a recording can be played to any web server."""
         if self._settings.alpn:
             return tuple(self._settings.alpn.split(","))
-        return client_hello_of(hello[_RECORD_HEADER:]).offered_protocols
+        offered = client_hello_of(hello[_RECORD_HEADER:]).offered_protocols
+        return ("http/1.1",) if "http/1.1" in offered else offered
