@@ -78,6 +78,7 @@ class Conversation:
     source: Flow | Session
     is_modelled: bool = False
     is_plain: bool = False  # the plugins have unwrapped it
+    warnings: Sequence[str] = ()  # that they gave meanwhile
 
     @property
     def is_empty(self) -> bool:

@@ -71,5 +71,6 @@ def in_plain_text(item: Conversation, options: InputOptions) -> Conversation:
     source = item.source
     if isinstance(source, Session) and (source.plugins or item.is_modelled):
         return item
-    flow = unwrapped(as_flow(source) if isinstance(source, Session) else source, pipeline_for(item, options))
-    return replace(item, source=flow if flow.turns else source, is_plain=True)
+    pipeline = pipeline_for(item, options)
+    flow = unwrapped(as_flow(source) if isinstance(source, Session) else source, pipeline)
+    return replace(item, source=flow if flow.turns else source, is_plain=True, warnings=(*pipeline.warnings,))

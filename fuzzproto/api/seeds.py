@@ -23,7 +23,9 @@ from fuzzproto.infer.channels.split import by_connection
 from fuzzproto.infer.plugin_fields import marked, unused_names
 from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.session.model import Session, Side, walk
+from fuzzproto.session.text import harmless
 
+_MOST_WARNINGS = 10  # from plugins
 _SMALL_INPUT = 30_000  # bytes
 _FULLY_SEARCHED = 4  # services; more than these share the same amount of work
 _MOST_MODELLED = 20_000  # tokens in a preview, which take about a second
@@ -132,6 +134,8 @@ def sessions_of(
         among = [in_plain_text(item, options) for item in among if item.service in services]
         plain = {item.number: item for item in among}
         chosen = [plain[item.number] for item in chosen]
+        for warning in list(dict.fromkeys(each for item in chosen for each in item.warnings))[:_MOST_WARNINGS]:
+            note(harmless(warning))
     plugins, labels = extensions.plugins(), extensions.labels()
     readers = ProtocolReaders(options, {item.service for item in meant or chosen})
     framer = pipeline_for(chosen[0], options).framer

@@ -44,7 +44,7 @@ class Diagnosis:
         last = results[-1]
         answers = answers_of(recorded, last.exchanges, last.outcome)
         asked = next((leg for leg, answer in answers.items() if answer is not Answer.USUAL), GREETING)
-        exchange, answer = last.exchanges.get(asked), answers.get(asked)
+        exchange, answer = last.exchanges.get(asked) or results[0].exchanges.get(asked), answers.get(asked)
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
         if exchange and exchange.verdict and exchange.verdict.is_denial:

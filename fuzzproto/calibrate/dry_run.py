@@ -96,7 +96,8 @@ def divergences(
         exchange = first.exchanges.get(leg)
         if exchange and (verdict := exchange.verdict):
             if verdict.word != "accept":
-                problem = f"the plugin rejects the answer: {verdict.reason or 'it keeps asking to resend'}"
+                what = "the plugin rejects the answer" if exchange.received else "no answer comes"
+                problem = f"{what}: {verdict.reason or 'it keeps asking to resend'}"
                 found.append(Divergence(reply.first_leg, harmless(problem), is_certain=True))
             continue
         if exchange and exchange.received:

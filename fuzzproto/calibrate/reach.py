@@ -24,13 +24,17 @@ def session_reach(
 ) -> SessionReach:
     """The last dry run counts, since the cases meet a target that has seen the session before."""
     usual = {leg: reply.ignoring([each.answer(leg) for each in results[1:]]) for leg, reply in recorded.items()}
-    first, last = (answers_of(usual, each.exchanges, each.outcome) for each in (results[0], results[-1]))
+    # Only the first dry run waits for an answer that never comes.
+    exchanges = {leg: each for leg, each in results[0].exchanges.items() if each.verdict and not each.received}
+    exchanges |= results[-1].exchanges
+    first = answers_of(usual, results[0].exchanges, results[0].outcome)
+    last = answers_of(usual, exchanges, results[-1].outcome)
     legs = [move.leg for move in recording.clean[session]]
     failed = failed_step(last, legs, worked_once=[leg for leg, answer in first.items() if answer is Answer.USUAL])
     refused = [leg for leg, answer in last.items() if answer.is_refusal or answer is Answer.DONE_ALREADY]
     if recording.is_modelled and not (failed and failed.behind and failed.answer is Answer.DENIAL):
         failed, refused = None, []  # a model only guesses at what the replies say
-    return SessionReach(session, refused, failed, results[-1].exchanges.get(failed.leg) if failed else None)
+    return SessionReach(session, refused, failed, exchanges.get(failed.leg) if failed else None)
 
 
 def reach_of(sessions: Sequence[SessionReach]) -> Reach:
@@ -52,7 +56,8 @@ def _untested(reach: SessionReach) -> list[Untested]:
     if not (failed := reach.failed):
         return []
     if reach.exchange and reach.exchange.verdict and reach.exchange.verdict.reason:
-        how = f"refuses ({harmless(reach.exchange.verdict.reason)})"
+        what = "refuses" if reach.exchange.received else "does not answer"
+        how = f"{what} ({harmless(reach.exchange.verdict.reason)})"
     else:
         how = describe_answer(failed.answer, reach.exchange.received if reach.exchange else b"")
     if not failed.behind:

@@ -71,7 +71,8 @@ class _ServerCalibrator:
             timing = replace(timing, reply=brisk, pause=0.002)
         first = self._dry_run(session, timing)
         is_last_chance = session + 1 >= min(_MUTE_SESSIONS, len(self._recording.sessions))
-        is_mute = self._expects_answers and is_last_chance and not first.answered
+        is_explained = any(exchange.verdict for exchange in first.exchanges.values())
+        is_mute = self._expects_answers and is_last_chance and not first.answered and not is_explained
         if not self._has_answered and (is_mute or (first.failed_to_open and self._context.transport.is_encrypted)):
             raise silence_error(self._context, self._recording, session, first)
         if self._revise and not is_hurried:

@@ -23,13 +23,14 @@ class PluginPipeline:
         self._partial: dict[tuple[Plugin, Side], bytes] = {}
         self._send_queue: list[bytes] = []
         self._sends_left = _MOST_OWN_SENDS
+        self.warnings: list[str] = []
         self._by_channel = {0: list(map(self._new_plugin, classes))}
         self.use_channel(0)
 
     def _new_plugin(self, kind: type[Plugin]) -> Plugin:
         plugin = kind.__new__(kind)
         plugin.random, plugin.side, plugin.port = self._random, self._side.value, self._port
-        plugin._send_queue = self._send_queue
+        plugin._send_queue, plugin._warnings = self._send_queue, self.warnings
         kind.__init__(plugin)
         return plugin
 
@@ -139,6 +140,10 @@ class PluginPipeline:
             verdict = verdict if verdict and verdict.word == "reject" else plugin._verdict or verdict
         self.wants_resend = bool(verdict and verdict.word == "resend")
         return verdict
+
+    def verdict_on_silence(self) -> Verdict | None:
+        reasons = filter(None, (plugin.why_unanswered() for plugin in self.plugins[::-1]))
+        return next((Verdict("reject", reason) for reason in reasons), None)
 
 
 class _OutgoingLeg:

@@ -51,6 +51,7 @@ class Plugin:
 
     _verdict: Verdict | None = None
     _send_queue: list[bytes]
+    _warnings: list[str]
     _recorded_reply: Sequence[bytes] = ()
 
     def recognises(self, turns: Sequence[tuple[Sender, bytes]]) -> bool:
@@ -102,6 +103,10 @@ class Plugin:
     def received(self, message: bytes) -> None:
         """Reads what the target has sent, after `unwrap`. It may call `accept`, `reject` or `resend`."""
 
+    def why_unanswered(self) -> str:
+        """If silence after the last leg is how this protocol refuses a login, the likely cause. Otherwise empty."""
+        return ""
+
     def accept(self) -> None:
         self._verdict = Verdict("accept")
 
@@ -116,6 +121,10 @@ class Plugin:
     def send_raw(self, data: bytes) -> None:
         """Sends bytes that belong to no leg, such as an acknowledgement. For a recording, it does nothing."""
         self._send_queue.append(data)
+
+    def warn(self, problem: str) -> None:
+        """In `unwrap`: tells the user of a problem with the recording, once. For a live message, it does nothing."""
+        self._warnings.append(problem)
 
     def recorded_reply(self) -> Sequence[bytes]:
         """In `received`: the plain messages that the recording or the model has in the place of this reply."""

@@ -210,7 +210,7 @@ class Player:
         pipeline, verdict = self.script.pipeline, None
         data = self._buffer[:end] if pipeline and pipeline.ends_reply else self._buffer
         if not data:
-            outcome = lacking
+            outcome, verdict = lacking, pipeline.verdict_on_silence() if pipeline else None
             self._silences += 1
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:

@@ -57,14 +57,14 @@ def answers_of(usual: Mapping[int, Reply], exchanges: Mapping[int, Exchange], ou
 
 
 def _answer(usual: Reply, exchange: Exchange | None, outcome: Outcome) -> Answer:
-    if not exchange or not exchange.received:
-        return Answer.SILENCE if (exchange.outcome if exchange else outcome) is Outcome.UNANSWERED else Answer.ENDED
-    if verdict := exchange.verdict:  # a plugin knows best
+    if exchange and (verdict := exchange.verdict):  # a plugin knows best
         if verdict.word == "accept":
             return Answer.USUAL
         if verdict.is_denial:
             return Answer.DENIAL
         return Answer.DONE_ALREADY if _DONE_ALREADY.search(verdict.reason.encode()) else Answer.ERROR
+    if not exchange or not exchange.received:
+        return Answer.SILENCE if (exchange.outcome if exchange else outcome) is Outcome.UNANSWERED else Answer.ENDED
     if usual.resembles(exchange.received, exchange.sent):
         return Answer.USUAL
     live, recorded = _head(exchange.received), _head(usual.example)

@@ -2,6 +2,11 @@
 
 import pytest
 
+from fuzzproto import Plugin
+from fuzzproto.calibrate.dry_run import DryRunResult
+from fuzzproto.calibrate.reach import reach_of, session_reach
+from fuzzproto.extend.pipeline import PluginPipeline
+from fuzzproto.process.target import Usage
 from fuzzproto.replay.player import Outcome, Player, Then
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Move
@@ -49,6 +54,22 @@ def test_silence_is_not_a_closed_connection():
     assert silent.silence().packets == [b"QUIT\r\n"]
     closed.closed(Outcome.CLOSED)
     assert (silent.outcome, closed.outcome) == (Outcome.UNANSWERED, Outcome.CLOSED)
+
+
+def test_a_plugin_may_take_silence_for_a_refused_login():
+    class Silenced(Plugin):
+        def why_unanswered(self):
+            return "the key is wrong"
+
+    recording = Recording([session(b">open\n", b"<done\n")], Side.CLIENT, False)
+    playing = Player(recording.script(0, recording.clean[0], PluginPipeline([Silenced], Side.CLIENT, 7)))
+    playing.start()
+    playing.silence()
+    assert playing.outcome is Outcome.UNANSWERED
+    first = DryRunResult({0: playing.exchanges[0]}, {}, playing.outcome, "", True, None, Usage())
+    later = first._replace(exchanges={}, outcome=Outcome.SUCCEEDED)  # it no longer waits
+    (untested,) = reach_of([session_reach(recording, 0, recording.replies[0], [first, later])]).untested
+    assert "does not answer (the key is wrong)" in untested.reason
 
 
 def test_after_some_silences_the_rest_is_sent_without_waiting():
