@@ -8,7 +8,7 @@ from compatibility import RELEASES, load, variant
 from helpers import fuzzproto, report
 
 pytestmark = pytest.mark.usefixtures("unpacked")
-QUICK = ("lines", "frames", "resumed", "serve-lines")
+QUICK = ("lines", "frames", "grammar", "resumed", "serve-lines")
 
 
 def first_missing(expected, heard):

@@ -10,6 +10,8 @@ from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.mutate.grammar.rules import Grammar, Node
 from fuzzproto.mutate.grammar.weights import ProductionWeights
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
+from fuzzproto.mutate.heuristics.encodings import BROKEN_ENCODING
+from fuzzproto.mutate.heuristics.type_changes import CHANGE_TYPE
 from fuzzproto.mutate.sites import MessageSite, Seeds, sites_of
 from fuzzproto.session.case import Case, Move
 from fuzzproto.session.edits import WHOLE_LEG, Edit
@@ -21,6 +23,7 @@ _MESSAGES = (1, 1, 2, 3, 4, 5, 6, 8)  # in a row
 _DIRECTED_EVERY = 3
 _ATTEMPTS, _LIKELIEST = 8, 48
 _LARGEST_GROWTH = 70_000
+_NEVER_APPLY = (CHANGE_TYPE, BROKEN_ENCODING)  # a generated message has no typed or encoded tokens
 
 
 class GrammarStrategy:
@@ -34,7 +37,8 @@ class GrammarStrategy:
     ) -> None:
         for name in rule_weights.keys() - grammar.rules.keys():
             raise JobError(f"--weight rule:{name} names no rule of {grammar.origin}")
-        self._seeds, self._grammar, self._heuristics, self._seed = seeds, grammar, heuristics, seed
+        self._seeds, self._grammar, self._seed = seeds, grammar, seed
+        self._heuristics = {each: weight for each, weight in heuristics.items() if each not in _NEVER_APPLY}
         self._weights = ProductionWeights(grammar, rule_weights)
         self._sites: dict[str, list[tuple[MessageSite, int]]] = {}
         for session, leg, token, rule in grammar_marks(seeds.sessions, seeds.side):
