@@ -27,7 +27,8 @@ _VENDOR = (option(43, b"\x01\x04\xc0\x00\x02\x01"), option(60, b"vendor"), optio
 _SEARCH = option(119, domain(b"example", b"test"), domain(b"lab", pointer=0))
 _ROUTES = option(121, route("198.51.100.0", 24, _SERVER), route("0.0.0.0", 0, _SERVER))
 _CLIENT_ID = option(61, b"\x01\x02\x00\x5e\x10\x20\x30")
-_CLIENT_OPTIONS = (option(55, bytes([1, 3, 6, 15, 119, 121])), _CLIENT_ID)
+_WISHES, _LARGEST = option(55, bytes([1, 3, 6, 15, 119, 121])), option(57, number(1500, 2))
+_BROADCAST = number(0x8000, 2)
 
 _CHOICES = {
     "pointer": [(0xC000 | offset).to_bytes(2) for offset in (14, 18, 19, 1, 0x3FFF)],  # loops, and wild ones
@@ -49,7 +50,7 @@ def _answer(kind: str, *parts: Part, tests_all: bool = False, **header: Part) ->
 
 
 def _request(kind: str, *parts: Part, sent_as: str = "", **header: Part) -> Message:
-    layout = message(sent_as or kind, *parts, flags=number(0x8000, 2), **_IDENTITY, **header)
+    layout = message(sent_as or kind, *parts, flags=_BROADCAST, **_IDENTITY, **header)
     return Message(sender="client", kind=kind, layout=layout, choices=_CHOICES)
 
 
@@ -80,21 +81,20 @@ def as_client() -> Iterator[list[Message]]:
     offer, ack = _answer("OFFER", *_LEASE), _answer("ACK", *_LEASE)
     taken = {"option 50": "yiaddr", "option 54": "option 54", "ciaddr": "yiaddr"}
 
-    def request(
-        kind: str, *parts: Part, echoes: tuple[str, ...] = ("option 50", "option 54"), **header: Part
-    ) -> Message:
-        layout = _request(kind, *parts, _SERVER_ID, **header).layout
+    def request(kind: str, *parts: Part, echoes: tuple[str, ...], **header: Part) -> Message:
+        """What each kind must and must not have is in RFC 2131, table 5. All keep the client id: section 4.2."""
+        layout = message(kind, _CLIENT_ID, *parts, **_IDENTITY, **header)
         copied = {name: taken[name] for name in echoes}
         return Message(sender="client", kind=kind, layout=layout, echoes=copied, choices=_CHOICES)
 
-    discover = _request("DISCOVER", *_CLIENT_OPTIONS, option(57, number(1500, 2)), option(224, b"\x01\x02"))
-    wanted = option(wire.REQUESTED, address(_LEASED))
-    bound = [discover, offer, request("REQUEST", wanted, *_CLIENT_OPTIONS, *names), ack]
-    yield [*bound, request("RELEASE", _CLIENT_ID, echoes=("ciaddr", "option 54"))]
-    yield [discover, offer, request("DECLINE", wanted, option(56, b"in use"))]
+    discover = _request("DISCOVER", _WISHES, _CLIENT_ID, _LARGEST, option(224, b"\x01\x02"))
+    offered, of_offer = (option(wire.REQUESTED, address(_LEASED)), _SERVER_ID), ("option 50", "option 54")
+    accepting = request("REQUEST", *offered, _WISHES, _LARGEST, *names, echoes=of_offer, flags=_BROADCAST)
+    yield [discover, offer, accepting, ack, request("RELEASE", _SERVER_ID, echoes=("ciaddr", "option 54"))]
+    yield [discover, offer, request("DECLINE", *offered, option(56, b"in use"), echoes=of_offer)]
     yield [_request("DISCOVER", option(12, b"dev"), option(77, b"\x04boot"), option(12, b"ice"), relayed), offer]
     yield [
         _request("DISCOVER", option(wire.OVERLOAD, number(3)), file=options(host_name), sname=options(vendor)),
         offer,
     ]
-    yield [discover, offer, request("INFORM", *_CLIENT_OPTIONS, echoes=("ciaddr", "option 54")), ack]
+    yield [discover, offer, request("INFORM", _WISHES, echoes=("ciaddr",), flags=_BROADCAST), ack]

@@ -99,6 +99,17 @@ def test_mosquitto_sub_is_served_from_a_recording_alone():
 
 
 @pytest.mark.slow
+def test_dnsmasq_takes_each_follow_up_as_the_same_clients(tmp_path):
+    options = "--no-daemon --conf-file=/dev/null --port=0 --no-ping --leasefile-ro --dhcp-range=192.0.2.50,192.0.2.200"
+    host = "--dhcp-host=id:01:02:00:5e:10:20:30,192.0.2.10"
+    dnsmasq = ["dnsmasq", "-i", "{interface}", *options.split(), host, f"--log-facility={tmp_path}/log"]
+    fuzzproto("replay", "dhcp", "--isolate", "--", *dnsmasq, status=0)
+    log = Path("log").read_text()
+    assert all(f"DHCP{kind}(" in log for kind in ("REQUEST", "RELEASE", "DECLINE", "INFORM"))
+    assert "disabling DHCP static address 192.0.2.10" in log and "unknown lease" not in log
+
+
+@pytest.mark.slow
 def test_dnsmasq_and_lighttpd_are_fuzzed_from_the_models(tmp_path):
     options = "--no-daemon --conf-file=/dev/null --port=0 --no-ping --leasefile-ro --dhcp-range=192.0.2.50,192.0.2.200"
     dnsmasq = ["--isolate", "--", "dnsmasq", "-i", "{interface}", *options.split()]

@@ -2,6 +2,7 @@ import subprocess
 from ipaddress import IPv4Interface
 
 import pytest
+from fuzzproto.protocols.dhcp.wire import options as dhcp_options
 from hypothesis import given
 from hypothesis import strategies as st
 from scapy.layers.dhcp import BOOTP, DHCP
@@ -88,3 +89,16 @@ def test_the_lease_pool_never_runs_dry():
     model, discover = load_model("dhcp"), dhcp("discover", 0)
     given = [model.answer([discover[:28] + n.to_bytes(6) + discover[34:]], OWN)[1]["yiaddr"] for n in range(1000)]
     assert len(set(given[-253:])) == 253 and OWN.ip.packed not in given
+
+
+def test_a_dhcp_clients_messages_have_the_options_that_rfc_2131_asks_for():
+    """Table 5, and section 4.2 for the client id."""
+    wanted = {"REQUEST": {50, 54, 55}, "DECLINE": {50, 54}, "RELEASE": {54}, "INFORM": {55}}
+    for session in SESSIONS["dhcp", Side.CLIENT]:
+        discover, *later = (leg for leg in session.legs if leg.sender is Side.CLIENT)
+        for leg in later:
+            options = dhcp_options(leg.data)
+            assert options.get(61) == dhcp_options(discover.data)[61]
+            assert options.keys() & {50, 51, 54, 55} == wanted.pop(leg.name)
+            assert leg.name not in ("DECLINE", "RELEASE") or BOOTP(leg.data).flags == 0
+    assert not wanted
