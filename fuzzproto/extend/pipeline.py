@@ -175,12 +175,17 @@ class _OutgoingLeg:
         start, end = self._span(name)
         return b"".join(self.rendering.pieces[end : self.flat.layer_of(start).end])
 
+    def parts(self, name: str) -> list[tuple[str, bytes]]:
+        pieces, spans = self.rendering.pieces, self.flat.spans
+        return [(child.name, b"".join(pieces[slice(*spans[child.id])])) for child in self._token(name).children]
+
     def _span(self, name: str) -> tuple[int, int]:
+        return self.flat.spans[self._token(name).id]
+
+    def _token(self, name: str) -> Token:
         if name not in self.flat.named:
             raise KeyError(f"this leg has no {name!r}, only: {', '.join(self.flat.named) or 'unnamed tokens'}")
-        return self.flat.spans[
-            (self._focused if self._focused and self._focused.name == name else self.flat.named[name]).id
-        ]
+        return self._focused if self._focused and self._focused.name == name else self.flat.named[name]
 
 
 def _lies_in(flat: FlatMessage, token: Token, start: int, end: int) -> bool:

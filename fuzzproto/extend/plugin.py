@@ -25,6 +25,9 @@ class Outgoing(Protocol):
 
     def after(self, name: str) -> bytes: ...
 
+    def parts(self, name: str) -> Sequence[tuple[str, bytes]]:
+        """The name and bytes of each token directly in a group. Once the group itself is mutated, the first has all."""
+
 
 class Verdict(NamedTuple):
     word: Literal["accept", "reject", "resend"]

@@ -66,25 +66,43 @@ def materialize(
                 new_leaves[at], children=tuple(new_leaves[each] for each in layers[pieces[at].origin])
             )
     sent = len(layers[WHOLE_LEG])
-    return _regrouped(flat, new_leaves[:sent], pieces, count(len(pieces))) if for_plugins else tuple(new_leaves[:sent])
+    if for_plugins:
+        return _regrouped(flat, new_leaves[:sent], pieces, {edit.token for edit in edits})
+    return tuple(new_leaves[:sent])
 
 
 def _is_kept(token: Token) -> bool:
     return bool(token.data) or isinstance(token.rule, Padding)
 
 
-def _regrouped(
-    flat: FlatMessage, new_leaves: list[Token], pieces: list[_Piece], ids: Iterator[int]
-) -> tuple[Token, ...]:
+def _regrouped(flat: FlatMessage, new_leaves: list[Token], pieces: list[_Piece], edited: set[int]) -> tuple[Token, ...]:
+    ids = count(len(pieces))
+
+    def dropped(tokens: Sequence[Token]) -> Iterator[Token]:
+        """A plugin still sees a named group that has become empty, and wraps it unless an edit around it undid that."""
+        for token in (each for each in tokens if each.children and not each.encoding):
+            inner = tuple(dropped(token.children))
+            if token.name:
+                children = inner or (replace(literal(b""), id=next(ids)),)
+                is_wrapped = token.wrapped and not is_inside_edit(token)
+                yield Token(next(ids), Kind.GROUP, children=children, name=token.name, wrapped=is_wrapped)
+            else:
+                yield from inner
+
+    def is_inside_edit(token: Token) -> bool:
+        parent = flat.parents.get(token.id)
+        return parent is not None and (parent.id in edited or is_inside_edit(parent))
+
     def inside(token: Token, indexes: list[int]) -> list[Token]:
         """The tokens for a run of pieces that came from this token."""
         ends = [flat.spans[child.id][1] for child in token.children if not token.encoding]
         runs = groupby(indexes, key=lambda at: bisect_right(ends, pieces[at].origin))
-        own = (
-            [each for child, run in runs for each in inside(token.children[child], list(run))]
-            if ends
-            else [new_leaves[at] for at in indexes]
-        )
+        own = [] if ends else [new_leaves[at] for at in indexes]
+        passed = 0
+        for child, run in runs if ends else ():
+            own += [*dropped(token.children[passed:child]), *inside(token.children[child], list(run))]
+            passed = max(passed, child + 1)
+        own += dropped(token.children[passed:]) if ends else ()
         is_named = token.name and not (len(own) == 1 and own[0].name == token.name and not token.wrapped)
         if not is_named or isinstance(
             token.rule, Calculated
