@@ -81,12 +81,15 @@ def dnsmasq(folder: Path) -> Peer:
     return Peer(CAPTURES / "dns.pcap", "udp://127.0.0.1:{port}", ["dnsmasq", *options.split()])
 
 
-def charon(folder: Path, proposal: str = "default", settings: str = "dos_protection = no") -> Peer:
+def charon(
+    folder: Path, proposal: str = "default", settings: str = "dos_protection = no", childless: str = "allow"
+) -> Peer:
     """strongSwan, with the pre-shared key IKE_PSK. It gets a /run of its own, for its fixed pid file."""
     (folder / "swanctl.conf").write_text(
         f"""connections {{ fuzz {{
             version = 2
             mobike = no
+            childless = {childless}
             proposals = {proposal}
             local {{ auth = psk \n id = server }}
             remote {{ auth = psk }}

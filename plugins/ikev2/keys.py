@@ -1,14 +1,16 @@
-"""The key exchange, and the keys and ciphers of an IKE SA: RFC 7296 sections 2.13 to 2.15 and 3.14, and RFC 5282."""
+"""The key exchange, and the keys and ciphers of an IKE SA: RFC 7296 sections 2.13 to 2.15 and 3.14, and RFC 5282.
+
+The library is imported late, since every run loads every installed plugin.
+"""
 
 import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
 from random import Random
+from typing import TYPE_CHECKING
 
-from cryptography.hazmat.primitives.asymmetric import ec, x25519
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
 MODP_2048, ECP_256, CURVE_25519 = GROUPS = 14, 19, 31
 CIPHER, PRF, INTEGRITY = 1, 2, 3  # kinds of transform
@@ -30,6 +32,9 @@ class KeyExchange:
     """The private values come from the case's seed, so they protect nothing."""
 
     def __init__(self, group: int, random: Random) -> None:
+        from cryptography.hazmat.primitives.asymmetric import ec, x25519
+        from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
         self.group, self._secret = group, random.getrandbits(255) + 1
         if group == MODP_2048:
             self.public = pow(2, self._secret, _PRIME).to_bytes(256)
@@ -42,6 +47,8 @@ class KeyExchange:
 
     def shared(self, theirs: bytes) -> bytes:
         """Raises ValueError for a value that is not in the group."""
+        from cryptography.hazmat.primitives.asymmetric import ec, x25519
+
         if self.group == MODP_2048:
             return pow(int.from_bytes(theirs), self._secret, _PRIME).to_bytes(256)
         if self.group == ECP_256:
@@ -70,6 +77,8 @@ class DirectionKeys:
         return iv + self._cipher(iv).encryptor().update(payloads + bytes(padding) + bytes([padding]))
 
     def check(self, header: bytes, encrypted: bytes) -> bytes:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         if self.mac:
             return hmac.digest(self.mac_key, header + encrypted, self.mac)[: self.check_size]
         iv = encrypted[:_GCM_IV].ljust(_GCM_IV, b"\0")
@@ -83,7 +92,9 @@ class DirectionKeys:
         padded = self._cipher(encrypted[:size]).decryptor().update(encrypted[size:])
         return padded[: -1 - padded[-1]] if padded else None
 
-    def _cipher(self, iv: bytes) -> Cipher[modes.CBC] | Cipher[modes.CTR]:
+    def _cipher(self, iv: bytes) -> "Cipher[modes.CBC] | Cipher[modes.CTR]":
+        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
         if self.mac:
             return Cipher(algorithms.AES(self.key), modes.CBC(iv))
         # GCM encrypts by counting from 2. Its tag is made apart, once the lengths that it covers are final.

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-HEADER = 28
+from fuzzproto.protocols.ikev2.chain import ENCRYPTED, HEADER, payloads_of, walk
+
 IKE_SA_INIT, IKE_AUTH, RESPONSE = 34, 35, 0x20
-SA, KE, RESPONDER_ID, AUTH, NONCE, NOTIFY, ENCRYPTED = 33, 34, 36, 39, 40, 41, 46
-INVALID_KE_PAYLOAD, COOKIE, FIRST_STATUS = 17, 16390, 16384
+SA, KE, RESPONDER_ID, AUTH, NONCE, NOTIFY = 33, 34, 36, 39, 40, 41
+INVALID_KE_PAYLOAD, COOKIE, FIRST_STATUS, CHILDLESS_SUPPORTED = 17, 16390, 16384, 16418
 ERRORS = {
     1: "UNSUPPORTED_CRITICAL_PAYLOAD",
     5: "INVALID_MAJOR_VERSION",
@@ -17,12 +18,11 @@ ERRORS = {
 
 
 def payloads(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each one's type and body. Those of an encrypted payload follow its header, once it is unwrapped."""
-    kind, at = sum(message[16:17]), HEADER
-    while kind and at + 4 <= len(message):
-        size = 4 if kind == ENCRYPTED else max(4, int.from_bytes(message[at + 2 : at + 4]))
-        yield kind, message[at + 4 : at + size]
-        kind, at = message[at], at + size
+    """Each one's type and body, and those inside an encrypted payload that has been unwrapped."""
+    for kind, following, body in payloads_of(message):
+        yield kind, body
+        if kind == ENCRYPTED:
+            yield from ((inner.kind, inner.body) for inner in walk(following, body))
 
 
 def notifications(message: bytes) -> dict[int, bytes]:

@@ -5,6 +5,8 @@ from typing import Any
 
 from fuzzproto import Message, Model, Sender
 
+from .chain import payloads_of
+
 _MARKER = bytes(4)  # in front of each message, except on port 500
 _EXCHANGES = {34: "IKE_SA_INIT", 35: "IKE_AUTH", 36: "CREATE_CHILD_SA", 37: "INFORMATIONAL"}
 _HEADER = {"first payload": 16, "version": 17, "exchange": 18, "flags": 19}
@@ -38,8 +40,4 @@ class Ikev2(Model):
     def features(self, message: bytes) -> Iterator[tuple[str, bytes]]:
         message = message.removeprefix(_MARKER)
         yield from ((f"IKE {name}", message[at : at + 1]) for name, at in _HEADER.items())
-        kind, at = sum(message[16:17]), 28
-        while kind and at + 4 <= len(message):
-            end = at + max(4, int.from_bytes(message[at + 2 : at + 4]))
-            yield f"IKE payload {kind}", message[at + 4 : end]
-            kind, at = message[at], end
+        yield from ((f"IKE payload {payload.kind}", payload.body) for payload in payloads_of(message))

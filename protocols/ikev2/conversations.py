@@ -6,40 +6,37 @@ from construct import Const, Sequence
 
 from fuzzproto import Message
 
-from .layout import Payload, association, blank, configuration, message, notification, number, selectors
+from .chain import TYPES
+from .layout import Payload, association, blank, chain, configuration, message, notification, number, selectors
 
 _EXCHANGES = {"IKE_SA_INIT": 34, "IKE_AUTH": 35, "CREATE_CHILD_SA": 36, "INFORMATIONAL": 37}
 _IKE, _ESP = 1, 3
 _CIPHER, _PRF, _INTEGRITY, _GROUP, _SEQUENCE_NUMBERS = range(1, 6)
 _INITIAL_CONTACT, _NAT_SOURCE, _NAT_DESTINATION, _REKEY, _SIGNATURE_HASHES = 16384, 16388, 16389, 16393, 16431
-_CHILD_SPI = b"\xc1\x1d\x00\x01"
+_CHILD_SPI, _FIRST_CHILD_SPI = b"\xc1\x1d\x00\x01", b"\xc1\x1d\x00\x02"
 
 _COMMON = [*((_PRF, prf) for prf in (5, 6, 7)), *((_GROUP, group) for group in (19, 31, 14))]
 _CBC = [(_CIPHER, 12, 128), (_CIPHER, 12, 256), *((_INTEGRITY, mac) for mac in (12, 13, 14)), *_COMMON]
 _GCM = [(_CIPHER, 20, 128), (_CIPHER, 20, 256), *_COMMON]
-_CHILD = association((_ESP, _CHILD_SPI, [(_CIPHER, 12, 128), (_INTEGRITY, 12), (_SEQUENCE_NUMBERS, 0)]))
+_ESP_SUITE: list[tuple[int, ...]] = [(_CIPHER, 12, 128), (_INTEGRITY, 12), (_SEQUENCE_NUMBERS, 0)]
+_CHILD = association((_ESP, _CHILD_SPI, _ESP_SUITE))
 
-_KEY = Payload(34, "key exchange", Sequence(number("DH group", 19, 2), blank("reserved", 2), blank("public value", 64)))
-_NONCE = Payload(40, "nonce", Const(bytes(32)))
-_ID = Payload(
-    35, "initiator ID", Sequence(number("own ID type", 2), blank("reserved", 3), "own ID" / Const(b"fuzzproto"))
-)
-_AUTH = Payload(39, "AUTH", Sequence(number("AUTH method", 2), blank("reserved", 3), blank("authentication", 32)))
-_VENDOR = Payload(43, "vendor ID", Const(b"fuzzproto"))
-_CERTIFICATE = Payload(
-    37, "certificate", Sequence(number("encoding", 4), "DER" / Const(b"\x30\x05\x30\x03\x02\x01\x01"))
-)
-_AUTHORITY = Payload(38, "certificate request", Sequence(number("encoding", 4), "authority" / Const(bytes(range(20)))))
-_UNKNOWN = Payload(200, "unknown", Const(b"data"))
+_KEY = Payload("key exchange", Sequence(number("DH group", 19, 2), blank("reserved", 2), blank("public value", 64)))
+_NONCE = Payload("nonce", Const(bytes(32)))
+_ID = Payload("initiator ID", Sequence(number("own ID type", 2), blank("reserved", 3), "own ID" / Const(b"fuzzproto")))
+_AUTH = Payload("AUTH", Sequence(number("AUTH method", 2), blank("reserved", 3), blank("authentication", 32)))
+_VENDOR = Payload("vendor ID", Const(b"fuzzproto"))
+_CERTIFICATE = Payload("certificate", Sequence(number("encoding", 4), "DER" / Const(b"\x30\x05\x30\x03\x02\x01\x01")))
+_AUTHORITY = Payload("certificate request", Sequence(number("encoding", 4), "authority" / Const(bytes(range(20)))))
+_UNKNOWN = Payload("unknown", Const(b"data"))
 _TRAFFIC = [
-    selectors(44, ("0.0.0.0", "255.255.255.255")),
-    selectors(45, ("0.0.0.0", "255.255.255.255"), ("::", "ffff::")),
+    selectors("initiator", ("0.0.0.0", "255.255.255.255")),
+    selectors("responder", ("0.0.0.0", "255.255.255.255"), ("::", "ffff::")),
 ]
 
 _SIZED = (
     *("message", "encrypted", "proposal", "transform", "selector", "setting value"),
-    *(f"{name} payload" for name in ("SA", "notification", "selectors", "configuration", "deletion")),
-    *(f"{each.name} payload" for each in (_KEY, _NONCE, _ID, _AUTH, _VENDOR, _CERTIFICATE, _AUTHORITY, _UNKNOWN)),
+    *(f"{name} payload" for name in TYPES),
 )
 _LENGTHS = {f"{name} length": name for name in _SIZED} | {"SPI size": "SPI"}
 _PAYLOAD_TYPES = [bytes([kind]) for kind in (*range(33, 55), 0, 1, 200)]
@@ -54,7 +51,7 @@ _CHOICES = {
 }
 # Any change to these is thrown away unread, and the first conversation tests the rest of the header.
 _ENVELOPE = ("initiator SPI", "responder SPI", "integrity check")
-_HEADER = ("first payload", "version", "exchange", "flags", "message ID", "message length", "encrypted length")
+_HEADER = ("first payload type", "version", "exchange", "flags", "message ID", "message length", "encrypted length")
 
 
 def _deletion(protocol: int, *spis: bytes) -> Payload:
@@ -63,7 +60,7 @@ def _deletion(protocol: int, *spis: bytes) -> Payload:
         number("size of each SPI", 4 if spis else 0),
         number("SPI count", len(spis), 2),
     )
-    return Payload(42, "deletion", Sequence(*head, *("deleted SPI" / Const(spi) for spi in spis)))
+    return Payload("deletion", Sequence(*head, *("deleted SPI" / Const(spi) for spi in spis)))
 
 
 def _exchange(kind: str, *payloads: Payload, tested: tuple[str, ...] = (*_ENVELOPE, *_HEADER)) -> list[Message]:
@@ -76,6 +73,12 @@ def _exchange(kind: str, *payloads: Payload, tested: tuple[str, ...] = (*_ENVELO
     ]
 
 
+def child_request() -> list[tuple[str, bytes]]:
+    """The payloads that the plugin adds to IKE_AUTH, if the responder allows no IKE SA without a child SA."""
+    payloads = [association((_ESP, _FIRST_CHILD_SPI, _ESP_SUITE)), *_TRAFFIC]
+    return [(part.name, part.build(None)) for part in chain(payloads)]
+
+
 def as_initiator() -> Iterator[list[Message]]:
     offer = [association((_IKE, b"", _CBC), (_IKE, b"", _GCM)), _KEY, _NONCE]
     opening = _exchange("IKE_SA_INIT", *offer, tested=())
@@ -86,13 +89,12 @@ def as_initiator() -> Iterator[list[Message]]:
     yield [*login, *_exchange("INFORMATIONAL")]
     yield [*opening, *_exchange("IKE_AUTH", _ID, _AUTH, settings, _CHILD, *_TRAFFIC, tested=known), *goodbye]
     yield [*opening, *_exchange("IKE_AUTH", _ID, _CERTIFICATE, _AUTHORITY, _AUTH, _VENDOR, tested=known), *goodbye]
+    child = [f"{payload.name} payload" for payload in (_CHILD, *_TRAFFIC)]
     rekey = notification(_REKEY, protocol=_ESP, spi=_CHILD_SPI)
     yield [
         *login,
         *_exchange("CREATE_CHILD_SA", _CHILD, _NONCE, *_TRAFFIC),
-        *_exchange(
-            "CREATE_CHILD_SA", rekey, _CHILD, _NONCE, *_TRAFFIC, tested=(*known, "SA payload", "selectors payload")
-        ),
+        *_exchange("CREATE_CHILD_SA", rekey, _CHILD, _NONCE, *_TRAFFIC, tested=(*known, *child)),
         *_exchange("INFORMATIONAL", _deletion(_ESP, _CHILD_SPI), _UNKNOWN),
         *goodbye,
     ]

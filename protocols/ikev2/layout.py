@@ -5,15 +5,20 @@ from typing import Any, NamedTuple
 
 from construct import Const, Int8ub, Int16ub, Int32ub, Sequence
 
+from .chain import ENCRYPTED, TYPES
+
 Part = Any
 _NUMBERS = {1: Int8ub, 2: Int16ub, 4: Int32ub}
 _KEY_LENGTH = 0x800E
 
 
 class Payload(NamedTuple):
-    kind: int
     name: str
     body: Part
+
+    @property
+    def kind(self) -> int:
+        return TYPES[self.name]
 
 
 def number(name: str, value: int, size: int = 1) -> Part:
@@ -36,7 +41,7 @@ def chain(payloads: list[Payload]) -> list[Part]:
     following = [*(payload.kind for payload in payloads[1:]), 0]
     return [
         _sized(f"{name} payload", [number("next payload", kind), number("critical", 0)], [name / body])
-        for (_, name, body), kind in zip(payloads, following, strict=False)
+        for (name, body), kind in zip(payloads, following, strict=False)
     ]
 
 
@@ -46,11 +51,11 @@ def message(exchange: int, payloads: list[Payload], flags: int = 0x08) -> Part:
     if exchange != 34:
         inner = "encrypted payloads" / (Sequence(*parts) if parts else Const(b""))
         head = [number("first inner payload", first), number("critical", 0)]
-        parts, first = [_sized("encrypted", head, [inner, blank("integrity check", 16)])], 46
+        parts, first = [_sized("encrypted", head, [inner, blank("integrity check", 16)])], ENCRYPTED
     head = [
         blank("initiator SPI", 8),
         blank("responder SPI", 8),
-        number("first payload", first),
+        number("first payload type", first),
         number("version", 0x20),
     ]
     head += [number("exchange", exchange), number("flags", flags), number("message ID", 0, 4)]
@@ -69,7 +74,7 @@ def association(*proposals: tuple[int, bytes, list[tuple[int, ...]]]) -> Payload
                 "proposal", [number("more proposals", 2 if at < len(proposals) else 0), blank("reserved", 1)], fields
             )
         )
-    return Payload(33, "SA", Sequence(*parts))
+    return Payload("SA", Sequence(*parts))
 
 
 def _transform(kind: int, choice: int, bits: int = 0, *, is_last: bool) -> Part:
@@ -81,10 +86,10 @@ def _transform(kind: int, choice: int, bits: int = 0, *, is_last: bool) -> Part:
 
 def notification(kind: int, data: bytes = b"", protocol: int = 0, spi: bytes = b"") -> Payload:
     head = (number("protocol", protocol), number("SPI size", len(spi)), number("notify type", kind, 2))
-    return Payload(41, "notification", Sequence(*head, "SPI" / Const(spi), "notify data" / Const(data)))
+    return Payload("notification", Sequence(*head, "SPI" / Const(spi), "notify data" / Const(data)))
 
 
-def selectors(kind: int, *ranges: tuple[str, str]) -> Payload:
+def selectors(whose: str, *ranges: tuple[str, str]) -> Payload:
     listed = [
         _sized(
             "selector",
@@ -97,7 +102,7 @@ def selectors(kind: int, *ranges: tuple[str, str]) -> Payload:
         )
         for first, last in ranges
     ]
-    return Payload(kind, "selectors", Sequence(number("selector count", len(listed)), blank("reserved", 3), *listed))
+    return Payload(f"{whose} selectors", Sequence(number("selector count", len(listed)), blank("reserved", 3), *listed))
 
 
 def configuration(*attributes: tuple[int, bytes]) -> Payload:
@@ -110,4 +115,4 @@ def configuration(*attributes: tuple[int, bytes]) -> Payload:
         )
         for kind, value in attributes
     ]
-    return Payload(47, "configuration", Sequence(number("configuration type", 1), blank("reserved", 3), *listed))
+    return Payload("configuration", Sequence(number("configuration type", 1), blank("reserved", 3), *listed))

@@ -20,8 +20,9 @@ from construct import (
     this,
 )
 
+from .chain import HEADER, payloads_of
+
 _MARKER = bytes(4)
-_HEADER, _ENCRYPTED = 28, (46, 53)
 _SHORT_FORM = 0x8000
 
 
@@ -62,11 +63,8 @@ _UNREAD = "body" / GreedyBytes
 def layout_of(message: bytes) -> Any:
     """A payload's type stands in the one before it, so each message gets a layout of its own."""
     marker = _MARKER if message.startswith(_MARKER) else b""
-    payloads, kind, at = [], sum(message[len(marker) + 16 :][:1]), len(marker) + _HEADER
-    while kind and at + 4 <= len(message):
-        payloads.append("payload" / _sized("next payload", "critical", _BODIES.get(kind, _UNREAD), _UNREAD))
-        kind = 0 if kind in _ENCRYPTED else message[at]
-        at += max(4, int.from_bytes(message[at + 2 : at + 4]))
+    bodies = (_BODIES.get(payload.kind, _UNREAD) for payload in payloads_of(message.removeprefix(marker)))
+    payloads = ["payload" / _sized("next payload", "critical", body, _UNREAD) for body in bodies]
     return Struct(
         *(["marker" / Const(marker)] if marker else []),
         "initiator SPI" / Bytes(8),
@@ -74,5 +72,5 @@ def layout_of(message: bytes) -> Any:
         *(name / Int8ub for name in ("first payload", "version", "exchange", "flags")),
         "message ID" / Int32ub,
         "message length" / Int32ub,
-        "payloads" / FixedSized(this["message length"] - _HEADER, Sequence(*payloads)),
+        "payloads" / FixedSized(this["message length"] - HEADER, Sequence(*payloads)),
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -74,6 +75,18 @@ def test_every_conversation_is_well_formed_to_charon_and_tshark(tmp_path):
     fuzzproto("analyze", "run", "--pcap", "sent.pcap")
     shown = subprocess.run(["tshark", "-n", "-r", "sent.pcap"], capture_output=True, text=True).stdout
     assert "CREATE_CHILD_SA" in shown and "Malformed" not in shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("childless", "asking"), [("never", 6), ("allow", 1)])
+def test_a_child_sa_is_asked_for_if_the_responder_needs_one(childless, asking, tmp_path):
+    target = peers.charon(tmp_path, childless=childless).arguments()
+    assert fuzzproto("replay", "ikev2", *target, status=0).stdout.count("went as recorded") == 6
+    log = Path("charon.log").read_text()
+    assert len(re.findall(r"parsed IKE_AUTH request 1 \[.* SA TSi TSr \]", log)) == asking
+    assert log.count("parsed CREATE_CHILD_SA request") == log.count("generating CREATE_CHILD_SA response") == 3
+    asked = log.partition("parsed CREATE_CHILD_SA request")[2].partition("generating CREATE_CHILD_SA response")[0]
+    assert "selected proposal: ESP" in asked and "rekeyed between" in log
 
 
 @pytest.mark.slow
