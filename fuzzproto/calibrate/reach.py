@@ -55,7 +55,7 @@ def _untested(reach: SessionReach) -> list[Untested]:
     """A failed step with others behind it, such as a login, is itself tested."""
     if not (failed := reach.failed):
         return []
-    if reach.exchange and reach.exchange.verdict and reach.exchange.verdict.reason:
+    if reach.exchange and reach.exchange.verdict and reach.exchange.verdict.word == "reject":
         what = "refuses" if reach.exchange.received else "does not answer"
         how = f"{what} ({harmless(reach.exchange.verdict.reason)})"
     else:

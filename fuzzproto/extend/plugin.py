@@ -110,8 +110,9 @@ class Plugin:
         """If silence after the last leg is how this protocol refuses a login, the likely cause. Otherwise empty."""
         return ""
 
-    def accept(self) -> None:
-        self._verdict = Verdict("accept")
+    def accept(self, state: str = "") -> None:
+        """`state` names the reply for the run's feedback, which otherwise goes by its first bytes."""
+        self._verdict = Verdict("accept", state)
 
     def reject(self, reason: str, is_denial: bool = True) -> None:
         """A denial, such as a refused login, keeps the later legs from being tested. Other errors do not."""

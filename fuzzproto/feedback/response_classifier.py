@@ -40,8 +40,8 @@ class ResponseClassifier:
         return name
 
     def name_reason(self, reason: str) -> str:
-        """For a reply that a plugin has rejected."""
-        return reason[:_HEAD] if self._is_familiar(_REASON, reason[:_HEAD]) else "rejected"
+        """For a reply that a plugin has put into words."""
+        return reason[:_HEAD] if self._is_familiar(_REASON, reason[:_HEAD]) else "..."
 
     def compare(self, one: bytes, other: bytes) -> None:
         """Two replies to the same case. Where they differ time and again, there is a fresh value."""

@@ -167,4 +167,4 @@ class Http2(Plugin):
         if (found := refusals([frame])) and found[0] not in refusals(recorded):
             self.reject(*found[0])
         else:
-            self.accept()
+            self.accept("a whole message" if frame.ends_stream else "part of a stream")

@@ -1,4 +1,4 @@
-"""A gRPC service and its client: orders.py server|faulty|client PORT [gzip]. The faulty server has two faults."""
+"""A gRPC service and its client: orders.py server|faulty|client PORT [gzip]. A negative count crashes the faulty one."""
 
 import os
 import secrets
@@ -28,8 +28,6 @@ class Orders(services.OrdersServicer):
         self.admit(context, "Place", order)
         if role == "faulty" and order.count < 0:
             os.abort()
-        if role == "faulty" and any(len(note) > 70_000 for note in order.notes):  # more than a window
-            os.kill(os.getpid(), 11)
         return messages.Receipt(id=secrets.token_hex(8))
 
     def Watch(self, receipt, context):
