@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fuzzproto.calibrate.declined_tls import without_declined_tls
 from fuzzproto.calibrate.diagnosis import Diagnosis, silence_error
 from fuzzproto.calibrate.dry_run import DryRunResult, cautious_timing, divergences, dry_run, has_died, slowest_wait
 from fuzzproto.calibrate.echoes import EchoRepair, repair_echoes
@@ -75,6 +76,8 @@ class _ServerCalibrator:
         is_mute = self._expects_answers and is_last_chance and not first.answered and not is_explained
         if not self._has_answered and (is_mute or (first.failed_to_open and self._context.transport.is_encrypted)):
             raise silence_error(self._context, self._recording, session, first)
+        if self._revise:
+            self._recording, first = without_declined_tls(self._context, self._recording, session, first, timing)
         if self._revise and not is_hurried:
             self._recording, first, changes = self._repaired(session, first, timing)
             label = f"session {session + 1}: " if len(self._recording.sessions) > 1 else ""

@@ -64,6 +64,8 @@ class Recording:
         revised.sessions = _with_item(self.sessions, session, replace(old, legs=_with_item(old.legs, index, leg)))
         flat_legs = _with_item(self.flat_legs[session], index, new)
         revised.flat_legs = _with_item(self.flat_legs, session, flat_legs)
+        if leg.send != old.legs[index].send:
+            revised.clean = clean_moves(revised.sessions, self.side)
         revised.ordinals = _with_item(self.ordinals, session, revised._numbered_legs(session))
         legs = revised.sessions[session].legs
         for later, flat in enumerate(self.flat_legs[session]):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fuzzproto.calibrate.alternatives import with_alternatives
 from fuzzproto.calibrate.client import ClientDryRun, external_client_profile, first_dry_run
+from fuzzproto.calibrate.declined_tls import without_declined_tls
 from fuzzproto.calibrate.diagnosis import Diagnosis, silence_error
 from fuzzproto.calibrate.dry_run import Divergence, cautious_timing, divergences, dry_run, has_died
 from fuzzproto.calibrate.echoes import repair_echoes
@@ -89,6 +90,7 @@ def _to_server(context: ServerContext, recording: Recording) -> Iterator[ServerR
     for session in range(len(recording.sessions)):
         first, learned = dry_run(context, recording, session, options, LEAST_PATIENCE), list[str]()
         if not recording.is_modelled:
+            recording, first = without_declined_tls(context, recording, session, first, options.timing)
             recording, first, learned = repair_echoes(context, recording, session, first, options.timing)
         recorded = recording.replies[session]
         death = f"{first.exit_status}{last_words(context.output.recent())}" if has_died(context, first) else ""
