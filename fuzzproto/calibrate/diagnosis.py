@@ -47,7 +47,8 @@ class Diagnosis:
         exchange, answer = last.exchanges.get(asked) or results[0].exchanges.get(asked), answers.get(asked)
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
-        if exchange and exchange.verdict and exchange.verdict.is_denial:
+        is_ignored = answer in (Answer.SILENCE, Answer.ENDED) and _has_computed_tokens(recording, session, asked)
+        if is_ignored or (exchange and exchange.verdict and exchange.verdict.is_denial):
             return "the target does not accept what the plugin has calculated; check the plugin's secret"
         if cause := self._stale_value(recording, session, exchange.sent if exchange else b""):
             return cause
@@ -94,6 +95,10 @@ def silence_error(context: ServerContext, recording: Recording, session: int, re
         )
     how = _ENDINGS.get(result.outcome, "stayed silent")
     return NoAnswer(f"the target at {context.transport} never answered the recorded conversation, and {how}: {remedy}")
+
+
+def _has_computed_tokens(recording: Recording, session: int, leg: int) -> bool:
+    return leg != GREETING and any(not token.wrapped for token in recording.flat_legs[session][leg].for_plugins)
 
 
 def _missing_plugin(context: ServerContext) -> str:
