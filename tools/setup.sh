@@ -45,3 +45,8 @@ need_peers() {
         strongswan-charon strongswan-swanctl libstrongswan-standard-plugins libcoap3-bin socat gnutls-bin vsftpd \
         nghttp2-client nghttp2-server snmp snmpd snmptrapd
 }
+
+# These take too long to install for the quick run.
+need_slow_peers() {
+    need_packages postgresql dovecot-imapd
+}

@@ -20,6 +20,7 @@ from .messages import (
     find,
     find_plain,
     from_base64,
+    may_hold_client_first,
 )
 from .oddities import odd_values
 from .signatures import MOST_ITERATIONS, Signatures, iterations_of, prepared, sign
@@ -52,11 +53,12 @@ class Scram(Plugin):
 
     def recognises(self, turns: Sequence[tuple[Sender, bytes]]) -> bool:
         nonces: tuple[bytes, ...] = ()
-        for sender, data in turns:
-            if sender == "client" and (first := find(CLIENT_FIRST, data[:_SEARCHED])):
+        for sender, turn in turns:
+            data = turn[:_SEARCHED]
+            if sender == "client" and may_hold_client_first(data) and (first := find(CLIENT_FIRST, data)):
                 nonces += (first["client_nonce"],)
             elif nonces and sender == "server":
-                challenge = find(SERVER_FIRST, data[:_SEARCHED])
+                challenge = find(SERVER_FIRST, data)
                 if challenge and challenge["server_nonce"].startswith(nonces):
                     return bool(self.secret("PASSWORD"))
         return False

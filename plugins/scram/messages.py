@@ -33,6 +33,11 @@ MESSAGES = CLIENT_FIRST, SERVER_FIRST, CLIENT_FINAL, SERVER_FINAL
 _ENCODED = re.compile(rb"(?:bi[wx]|eS[wx]|(?:cD|cj|Yz|dj)[0-3])[A-Za-z0-9+/]{9,}+={0,2}")
 
 
+def may_hold_client_first(data: bytes) -> bool:
+    """Far quicker than a search."""
+    return any(mark in data for mark in (b",n=", b"biws", b"bixh", b"eSws", b"eSxh", b"cD10"))
+
+
 def find_plain(pattern: re.Pattern[bytes], data: bytes) -> re.Match[bytes] | None:
     """A message that stands in quotes, as in JSON, ends with them."""
     found = pattern.search(data)

@@ -182,3 +182,13 @@ def test_a_plugin_has_fields_in_an_encoded_part_whatever_inference_made_of_it(to
     recorded = marked(yaml_session(("client", tokens)), pipeline, Side.CLIENT)
     (loaded,) = load_sessions(dump_sessions([recorded]).encode(), "marked.yaml")
     assert sent(pipeline, first_leg(loaded, pipeline)) == b"PUT YT1uZXdlcixiPWM=\n"
+
+
+@pytest.mark.parametrize(("parts", "problem"), [([slice(1)], "pairs"), ([(slice(1), "rot13")], "unknown encoding")])
+def test_a_mistake_in_the_encoded_parts_is_named(parts, problem):
+    class Mistaken(Plugin):
+        def encoded_parts(self, message):
+            return parts
+
+    with pytest.raises(JobError, match=problem):
+        first_leg(session(b">PUT\n"), PluginPipeline([Mistaken], Side.CLIENT, 500))
