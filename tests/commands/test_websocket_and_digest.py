@@ -51,9 +51,8 @@ def test_mutated_messages_reach_tornados_handler():
     assert len(heard) > 40 and max(map(len, heard)) > 200
 
 
-@pytest.mark.parametrize(
-    "options", [pytest.param("", marks=pytest.mark.slow), ', "userhash" => "enable"'], ids=["plain", "userhash"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", ', "userhash" => "enable"'], ids=["plain", "userhash"])
 def test_curl_logs_in_to_lighttpd_for_each_url(options, tmp_path, monkeypatch):
     peer, url = guarded_lighttpd(tmp_path, options), "http://127.0.0.1:{port}/notes.txt"
     capture = recorded(peer.command, f"curl -sf --noproxy * --digest -u alice:wonderland {url} {url}?again")
