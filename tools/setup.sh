@@ -43,10 +43,19 @@ need_peers() {
     need_packages iproute2 procps gcc libc6-dev openssl lighttpd lighttpd-mod-openssl mosquitto dnsmasq-base \
         curl busybox mosquitto-clients tshark libpcap0.8 gdb afl++ libclang-rt-dev make chromium chromium-driver \
         strongswan-charon strongswan-swanctl libstrongswan-standard-plugins libcoap3-bin socat gnutls-bin vsftpd \
-        nghttp2-client nghttp2-server snmp snmpd snmptrapd
+        nghttp2-client nghttp2-server snmp snmpd snmptrapd bubblewrap dropbear-bin openssh-client
 }
 
 # These take too long to install for the quick run.
 need_slow_peers() {
-    need_packages postgresql dovecot-imapd
+    need_packages postgresql dovecot-imapd libwrap0
+    need_sshd
+}
+
+# Unpacks OpenSSH's server into .venv, since installing its package would start a service.
+need_sshd() {
+    if [ ! -x .venv/openssh/usr/sbin/sshd ] && command -v apt-get >/dev/null; then
+        mkdir -p .venv/openssh
+        (cd .venv/openssh && apt-get download -qq openssh-server && dpkg -x ./*.deb . && rm ./*.deb)
+    fi
 }
