@@ -17,7 +17,7 @@ _GOING_AWAY = 1001  # the higher statuses are errors
 _FRAME, _MESSAGE = "frame", "websocket message"
 
 
-class _Phase(Enum):
+class _UpgradeState(Enum):
     OPENING = auto()  # nothing is known yet, or an upgrade has been asked for
     OPEN = auto()
     OTHER = auto()  # as a rule HTTP
@@ -29,7 +29,7 @@ class WebSocket(Plugin):
     payloads = {"payload data": ""}  # noqa: RUF012
 
     def __init__(self) -> None:
-        self._key, self._phase, self._may_deflate = b"", _Phase.OPENING, False
+        self._key, self._state, self._may_deflate = b"", _UpgradeState.OPENING, False
         self._readers = {sender: MessageReader(is_ours=sender == self.side) for sender in ("client", "server")}
 
     def recognises(self, turns: Sequence[tuple[Sender, bytes]]) -> bool:
@@ -44,7 +44,7 @@ class WebSocket(Plugin):
         return handshake.keys(message)
 
     def compute(self, name: str, leg: Outgoing) -> bytes:
-        self._phase = _Phase.OPENING
+        self._state = _UpgradeState.OPENING
         if name == "key":
             return base64.b64encode(self.random.randbytes(16))
         self._may_deflate = handshake.names_deflate(bytes(leg))
@@ -70,26 +70,26 @@ class WebSocket(Plugin):
     def message_end(self, data: bytes) -> int | None:
         if self._is_frame(data):
             return frames.frame_end(data)
-        return handshake.message_end(data, is_due=self._phase is _Phase.OPENING)
+        return handshake.message_end(data, is_due=self._state is _UpgradeState.OPENING)
 
     def unwrap(self, message: bytes, sender: Sender) -> bytes:
         if self._is_frame(message):
-            self._phase = _Phase.OPEN
+            self._state = _UpgradeState.OPEN
             return self._readers[sender].read(*frames.decoded(message))
         if handshake.is_acceptance(message):
-            self._phase, self._may_deflate = _Phase.OPEN, handshake.names_deflate(message)
+            self._state, self._may_deflate = _UpgradeState.OPEN, handshake.names_deflate(message)
         else:
-            self._phase = _Phase.OPENING if "key" in handshake.keys(message) else _Phase.OTHER
+            self._state = _UpgradeState.OPENING if "key" in handshake.keys(message) else _UpgradeState.OTHER
         return message
 
     def _is_frame(self, data: bytes) -> bool:
-        if self._phase is _Phase.OTHER or handshake.is_http(data):
+        if self._state is _UpgradeState.OTHER or handshake.is_http(data):
             return False
-        return self._phase is _Phase.OPEN or data[0] in frames.FIRST_BYTES
+        return self._state is _UpgradeState.OPEN or data[0] in frames.FIRST_BYTES
 
     def received(self, message: bytes) -> None:
         if where := handshake.keys(message).get("key"):
             self._key = message[where]
-        status = frames.close_status(message) if self._phase is _Phase.OPEN else 0
+        status = frames.close_status(message) if self._state is _UpgradeState.OPEN else 0
         if status > _GOING_AWAY and status not in map(frames.close_status, self.recorded_reply()):
             self.reject(f"closed with status {status}")
