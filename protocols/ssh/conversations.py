@@ -58,10 +58,11 @@ def _frozen(step: list[Message]) -> list[Message]:
 def _executed(step: list[Message], may_execute: bool) -> list[Message]:
     """For a message that the server runs, or hands to what it runs."""
     message, *replies = step
+    weights = _WEIGHTS | dict.fromkeys(_CHANNEL_HEADER, 0.0)
     if may_execute:
-        weights = _WEIGHTS | dict.fromkeys(_EXECUTED, 10.0) | dict.fromkeys(_CHANNEL_HEADER, 0.0)
+        weights |= dict.fromkeys(_EXECUTED, 10.0)
         return [replace(message, kind=f"{message.kind}, unfrozen", weights=weights), *replies]
-    return [replace(message, frozen=(*_EXECUTED, *(f"{name} length" for name in _EXECUTED))), *replies]
+    return [replace(message, weights=weights, frozen=(*_EXECUTED, *(f"{name} length" for name in _EXECUTED))), *replies]
 
 
 _VERSION = _step("version", layout.version_line(b"fuzzproto_1.0 test"), "version", "KEXINIT")
