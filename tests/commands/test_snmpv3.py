@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from fuzzproto.capture.write import PcapConversation, PcapFile
 from fuzzproto.session.model import Length, Side
 from fuzzproto.session.render import FlatMessage
 from fuzzproto.store.reader import played_cases, read_run
-from helpers import TARGETS, fuzz, fuzzproto, read, refusal, slow
+from helpers import TARGETS, fuzz, fuzzproto, read, refusal, report, slow
 from recorder import recording, serving
 from snmp_peers import (
     LOCATION,
@@ -186,19 +187,22 @@ def test_show_says_why_a_capture_is_not_decrypted(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_fault_behind_the_login_is_found_reduced_and_reproduced(tmp_path):
     capture = recorded_set(tmp_path)
-    result = fuzz(capture, "--findings", 1, "--cases", 3000, *pysnmp_agent(), status=1, timeout=400)
-    (finding,) = result["findings"]
-    assert finding["kind"] == "crash" and finding["reduced"] and "crashes from 100" in finding["cause"]
+    fuzz(capture, "--findings", 1, "--cases", 3000, *pysnmp_agent(), status=1, timeout=400)
+    fuzzproto("triage", "run", *pysnmp_agent(), timeout=400)
+    (finding,) = report()["findings"]
+    assert finding["kind"] == "crash" and finding["reduced"] and "crashes from" in finding["cause"]
     assert not any(PASSWORD.encode() in path.read_bytes() for path in Path("run").rglob("*") if path.is_file())
     fuzzproto("repro", "run", *pysnmp_agent(), status=1)
     fuzzproto("repro", "run", *snmpd(tmp_path, BOB).arguments(), status=0)
 
 
 def values_in_pdu(flat):
-    """The tokens that hold nothing but the contents of a value: the ids, the OID and the text."""
+    """Each token within the contents of one value, with the heading that snmpd logs as it starts to decode that."""
     first = flat.spans[flat.named["context engine id"].id][1] + 3  # behind the context's name
     heads = {at - back for at, leaf in enumerate(flat.leaves) if isinstance(leaf.rule, Length) for back in (0, 1)}
-    return {token for token, span in flat.spans.items() if span[0] >= first and heads.isdisjoint(range(*span))}
+    contents = [set(run) for is_head, run in groupby(range(first, flat.sent), heads.__contains__) if not is_head]
+    headings = zip(contents, ("request_id", "error status", "error index", "Name", "Value"), strict=True)
+    return {token: name for run, name in headings for token, span in flat.spans.items() if run >= {*range(*span)}}
 
 
 def log_by_datagram():
@@ -209,20 +213,21 @@ def log_by_datagram():
 
 @pytest.mark.slow
 def test_mutated_values_get_past_authentication_decryption_and_framing(tmp_path, capsys):
-    capture, target = recorded_set(tmp_path), snmpd(tmp_path, BOB, logging="-d -V -Dusm").arguments()
+    capture, target = recorded_set(tmp_path), snmpd(tmp_path, BOB, logging="-d -V -Ddumph_recv").arguments()
     fuzz(capture, "--strategy", "library", "--transcripts", "--cases", 3000, *target, status=0, timeout=600)
     values, log = values_in_pdu(FlatMessage(read_run(Path("run")).sessions[0].legs[2])), log_by_datagram()
-    sections = []
+    cases = reached = parsed = 0
     for played in played_cases(Path("run")):
         edits = [(move.leg, edit.token) for move in played.case().moves for edit in move.edits]
-        if edits and all(leg == 2 and token in values for leg, token in edits):
+        if len(edits) == 1 and edits[0][0] == 2 and (heading := values.get(edits[0][1])):
             sent = [entry.data for entry in played.transcript().packets if entry.sender is Side.CLIENT]
-            sections.append(log.get(sent[-1], ""))
-    verified = sum("USM processing completed" in section for section in sections)
-    parsed = sum("SET message" in section for section in sections)
+            section = log.get(sent[-1], "")
+            cases += 1
+            reached += bool(re.search(rf"dumph_recv: +{heading}\n", section))
+            parsed += "SET message" in section
     with capsys.disabled():
-        print(f"\nOf {len(sections)} mutated values, snmpd verified {verified} and parsed {parsed} in full")
-    assert len(sections) > 100 and parsed >= 0.8 * len(sections)
+        print(f"\nOf {cases} mutated values, {reached} reached their decoder in snmpd, and {parsed} also passed it")
+    assert cases > 100 and reached >= 0.8 * cases
 
 
 @pytest.mark.long

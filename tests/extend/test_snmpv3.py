@@ -15,7 +15,7 @@ from fuzzproto.extend import secrets
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
 from fuzzproto.session.edits import WHOLE_LEG, Edit, replace
-from fuzzproto.session.model import Side, TransportType
+from fuzzproto.session.model import Kind, Side, TransportType
 from fuzzproto.session.render import FlatMessage
 from helpers import flow
 from snmp_peers import PASSWORD, PRIVACY_PASSWORD
@@ -149,6 +149,11 @@ def test_a_mutated_field_is_encrypted_and_signed_with_all_lengths_right(name):
     sent = manager.send(Edit(token.id, replace(value)))
     assert b"server" not in sent and plain(sent).pdu().is_whole
     assert value in (sent if name else plain(sent).data)
+
+
+def test_the_request_id_is_a_number_although_the_reply_echoes_it():
+    (request_id,) = (leaf for leaf in first_leg(DISCOVERY, REPORT).leaves if leaf.data == b"\x4f\xbc\x9e\x71")
+    assert request_id.kind is Kind.NUMBER
 
 
 def test_a_mutated_signature_stays_wrong():

@@ -69,7 +69,7 @@ def _claim_values(
 
 
 def _correct_claim(field_map: FieldMap, leaf: FieldRange) -> None:
-    """A length or counter that was found without knowing the format gets the format's own bounds and codec."""
+    """A length, counter or echoed number that was found without knowing the format gets its bounds and codec."""
     for start in range(leaf.end - 1, leaf.start - 4, -1):
         if not (old := field_map.leaves.get((start, leaf.end))):
             continue
@@ -77,6 +77,8 @@ def _correct_claim(field_map: FieldMap, leaf: FieldRange) -> None:
             field_map.replace(old, leaf)
         elif old.kind is Kind.COUNTER and leaf.kind is Kind.NUMBER:
             field_map.replace(old, leaf._replace(kind=old.kind, rule=old.rule))
+        elif old.bounds == leaf.bounds and old.kind is Kind.BLOB and not old.rule and leaf.kind is Kind.NUMBER:
+            field_map.replace(old, leaf)
         return
 
 
