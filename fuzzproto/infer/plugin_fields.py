@@ -63,7 +63,11 @@ def _marked(leg: Leg, pipeline: PluginPipeline) -> Leg:
         leg = replace(leg, tokens=field_map.build())
     ids = count(max(token.id for token in walk(leg.tokens)) + 1)
 
+    weights = {name: weight for plugin in pipeline.plugins for name, weight in plugin.weights.items()}
+
     def mark(token: Token, outer: str) -> Token:
+        if token.name in weights and token.name != outer and token.name not in known:  # a session file has its own
+            token = replace(token, weight=weights[token.name])
         if token.name in pipeline.computers:
             return replace(underived(token), rule=Calculated())
         token = replace(token, children=tuple(mark(child, token.name) for child in token.children))

@@ -210,7 +210,9 @@ class Player:
         pipeline, verdict = self.script.pipeline, None
         data = self._buffer[:end] if pipeline and pipeline.ends_reply else self._buffer
         if not data:
-            outcome, verdict = lacking, pipeline.verdict_on_silence() if pipeline else None
+            outcome = lacking
+            if pipeline and self._thorough:  # silence after a mutated leg says nothing about the login
+                verdict = pipeline.verdict_on_silence()
             self._silences += 1
             self.stalled_at = leg if self.stalled_at is None else self.stalled_at
         else:

@@ -62,7 +62,7 @@ def test_a_plugin_may_take_silence_for_a_refused_login():
             return "the key is wrong"
 
     recording = Recording([session(b">open\n", b"<done\n")], Side.CLIENT, False)
-    playing = Player(recording.script(0, recording.clean[0], PluginPipeline([Silenced], Side.CLIENT, 7)))
+    playing = Player(recording.script(0, recording.clean[0], PluginPipeline([Silenced], Side.CLIENT, 7)), thorough=True)
     playing.start()
     playing.silence()
     assert playing.outcome is Outcome.UNANSWERED
