@@ -1,13 +1,14 @@
 """SNMPv3 with the user-based security model, for a recorded manager or sender of notifications."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from fuzzproto import JobError, Outgoing, Plugin, Sender
 
 from .algorithms import AUTH_PROTOCOLS, PRIV_PROTOCOLS, SALT_SIZE
 from .ber import SEQUENCE, BerReader, integer_contents
-from .message import AUTH, PRIV, REPORT, REPORTABLE, UsmMessage, discovery_request, read_message, read_mutated
+from .message import AUTH, PRIV, REPORT, REPORTABLE, TRAP, UsmMessage, discovery_request, read_message, read_mutated
 from .replies import NOT_IN_TIME_WINDOW, UNKNOWN_ENGINE_ID, WRONG_PRIVACY_KEY, AgentError, error_in
 from .security import NOT_DECRYPTED, NOT_VERIFIED, UsmPasswords, encrypted, opened, signed
 
@@ -17,11 +18,12 @@ _WRONG_AUTH = "the authentication password in FUZZPROTO_PASSWORD is wrong for th
 _WRONG_PRIVACY = (
     "the privacy password in FUZZPROTO_PRIVACY_PASSWORD is wrong for the recording, or AES is not its cipher"
 )
+_OWN_CLOCK = ("own boots", "own time")
 _NUMBER_LIMITS = [integer_contents(each) for each in (0, -1, 2**31 - 1, 2**31, 2**32 - 1, 2**32, -(2**31), 2**63)]
 _ID_LIMITS = [b"\x80" * size for size in (4, 5, _LONGEST_ID, _LONGEST_ID + 1)]
 _LIMITS = {
     "flags": [bytes([flags]) for flags in range(8)],
-    **dict.fromkeys(("engine boots", "engine time", "own boots", "own time"), _NUMBER_LIMITS),
+    **dict.fromkeys(("engine boots", "engine time", *_OWN_CLOCK), _NUMBER_LIMITS),
     **dict.fromkeys(("engine id", "context engine id", "user name"), _ID_LIMITS),
     "signature": [bytes(size) for size in (1, 11, 13, 64)],  # zeros become a true signature of that size
 }
@@ -35,9 +37,10 @@ class RemoteEngine(NamedTuple):
 
 class SnmpV3(Plugin):
     computes = (
-        *("engine id", "context engine id", "engine boots", "engine time", "own boots", "own time"),
+        *("engine id", "context engine id", "engine boots", "engine time", *_OWN_CLOCK),
         *("user name", "signature", "salt"),
     )
+    weights = MappingProxyType({"variable bindings": 4, "first value": 3})  # most other tokens are the header's BER
 
     def __init__(self) -> None:
         self._engine = RemoteEngine()
@@ -89,13 +92,18 @@ class SnmpV3(Plugin):
             "user name": found.user,
         }
         if found.flags & AUTH:
-            fields |= {"signature": found.signature, "salt": found.salt}
-        if not found.flags & REPORTABLE:  # a trap names the engine that sends it
-            return fields | {"own boots": found.boots, "own time": found.time}
-        if engine_id := message[found.engine_id]:
+            fields["signature"] = found.signature
+        if found.flags & PRIV:
+            fields["salt"] = found.salt
+        if pdu := found.pdu():
+            fields |= {"variable bindings": pdu.bindings, "first value": pdu.first_value}
+        is_trap = pdu.kind == TRAP if pdu else not found.flags & REPORTABLE
+        if is_trap:  # it names the engine that sends it
+            fields |= {"own boots": found.boots, "own time": found.time}
+        elif engine_id := message[found.engine_id]:
             fields |= {"engine id": found.engine_id, "engine boots": found.boots, "engine time": found.time}
-        if engine_id and (pdu := found.pdu()) and message[pdu.context_engine_id] == engine_id:
-            fields["context engine id"] = pdu.context_engine_id
+            if pdu and message[pdu.context_engine_id] == engine_id:
+                fields["context engine id"] = pdu.context_engine_id
         return fields
 
     def heuristics(self, name: str, value: bytes) -> dict[str, list[bytes]]:
@@ -139,14 +147,14 @@ class SnmpV3(Plugin):
         engine_id = message.data[message.engine_id] if is_trap else self._engine.id
         if priv:
             message = message._replace(data=encrypted(message, auth, priv, passwords.privacy, engine_id))
-        if is_trap and message.clock > (int.from_bytes(recorded["own boots"]), int.from_bytes(recorded["own time"])):
+        if is_trap and message.clock > tuple(int.from_bytes(recorded.get(name, b"")) for name in _OWN_CLOCK):
             return message.data  # a receiver that believed this clock would drop all later traps as too old
         return signed(message, auth, passwords.auth, engine_id)
 
     def received(self, message: bytes) -> None:
         if not (found := read_message(message)):
             return
-        if not (pdu := found.pdu()) or message[found.salt] == NOT_DECRYPTED:
+        if not (pdu := found.pdu()):
             self.reject("the agent's reply cannot be decrypted or parsed", is_denial=False)
             return
         error = error_in(pdu)
@@ -163,7 +171,7 @@ class SnmpV3(Plugin):
         elif error and error not in self._recorded_errors() and not (has_learnt and "engine id" not in self._last_sent):
             self.reject(*error)
         else:
-            self.accept()
+            self.accept(error.reason if error else f"a response with the type {pdu.first_type.hex() or 'none'}")
 
     def why_unanswered(self) -> str:
         """With the wrong key AES yields noise, and agents drop what they cannot parse."""

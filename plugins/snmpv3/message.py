@@ -5,18 +5,19 @@ from typing import NamedTuple
 from .ber import INTEGER, OCTET_STRING, SEQUENCE, BerReader, encode, integer_contents
 
 AUTH, PRIV, REPORTABLE = 1, 2, 4  # flags
-GET, REPORT = 0xA0, 0xA8  # kinds of PDU
+GET, TRAP, REPORT = 0xA0, 0xA7, 0xA8  # kinds of PDU
 _VERSION = _USM = b"\x03"
 _PDUS = range(GET, REPORT + 1)
 
 
 class ScopedPdu(NamedTuple):
     context_engine_id: slice
-    context_name: slice
     kind: int
     error_status: int
+    bindings: slice
     first_oid: bytes
-    is_whole: bool
+    first_type: bytes  # the tag of its value
+    first_value: slice
 
 
 class UsmMessage(NamedTuple):
@@ -93,22 +94,25 @@ def read_message(data: bytes) -> UsmMessage | None:
 
 
 def read_pdu(data: bytes, start: int = 0) -> ScopedPdu | None:
+    """None unless its lengths agree, which tells a PDU from what a wrong key yields."""
     if not data.startswith(bytes([SEQUENCE]), start):
         return None
     reader = BerReader(data, start)
     try:
         whole = reader.enter()
-        context_engine_id, context_name = reader.skip(), reader.skip()
+        context_engine_id, _ = reader.skip(), reader.skip()
         kind, body = sum(data[reader.at : reader.at + 1]), reader.enter()
         _, status, _ = reader.skip(), reader.skip(), reader.skip()
-        bindings, first_oid = reader.enter(), b""
+        bindings, oid, tag, value = reader.enter(), b"", b"", slice(0, 0)
         if bindings.stop > bindings.start:
             reader.enter()
-            first_oid = data[reader.skip()]
+            oid = data[reader.skip()]
+            tag, value = data[reader.at : reader.at + 1], reader.skip()
     except ValueError:
         return None
-    is_whole = kind in _PDUS and whole.stop == body.stop == bindings.stop <= len(data)
-    return ScopedPdu(context_engine_id, context_name, kind, int.from_bytes(data[status][-4:]), first_oid, is_whole)
+    if kind not in _PDUS or not value.stop <= bindings.stop == body.stop == whole.stop <= len(data):
+        return None
+    return ScopedPdu(context_engine_id, kind, int.from_bytes(data[status][-4:]), bindings, oid, tag, value)
 
 
 def discovery_request(request_id: int) -> bytes:

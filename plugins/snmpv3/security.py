@@ -32,13 +32,13 @@ def opened(message: UsmMessage, passwords: UsmPasswords) -> OpenedMessage:
     fitting = [name for name, protocol in AUTH_PROTOCOLS.items() if protocol.signature_size == size]
     verified = [name for name in fitting if _verifies(message, AUTH_PROTOCOLS[name], passwords.auth)]
     auth_names, salt, pdu = verified or fitting, data[message.salt], data[message.scoped_pdu]
-    if auth_names and not message.flags & PRIV:
-        return OpenedMessage(message.rebuilt(auth_names[0], salt, pdu), bool(verified))
+    if not message.flags & PRIV:
+        return OpenedMessage(message.rebuilt(auth_names[0], salt, pdu) if auth_names else data, bool(verified))
     for auth_name in auth_names if passwords.privacy else ():
         for priv_name, protocol in PRIV_PROTOCOLS.items():
             key = protocol.key(AUTH_PROTOCOLS[auth_name].hash_name, passwords.privacy, data[message.engine_id])
             plain = aes(key, message.clock, salt).decryptor().update(pdu)
-            if (found := read_pdu(plain)) and found.is_whole:
+            if read_pdu(plain):
                 return OpenedMessage(message.rebuilt(auth_name, priv_name, plain), bool(verified))
     auth_name = verified[0] if verified else NOT_VERIFIED
     return OpenedMessage(message.rebuilt(auth_name, NOT_DECRYPTED, pdu), bool(verified), is_decrypted=False)

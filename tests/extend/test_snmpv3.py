@@ -8,12 +8,14 @@ from fuzzproto.plugins.snmpv3.security import UsmPasswords, opened, signed
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fuzzproto import JobError
 from fuzzproto.api.inputs import Conversation, InputOptions
 from fuzzproto.api.plugin_choice import with_picked_plugins
 from fuzzproto.api.seeds import sessions_of
 from fuzzproto.extend import secrets
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions
+from fuzzproto.mutate.sites import sites_of
 from fuzzproto.session.edits import WHOLE_LEG, Edit, replace
 from fuzzproto.session.model import Kind, Side, TransportType
 from fuzzproto.session.render import FlatMessage
@@ -127,7 +129,7 @@ def test_version_2_passes_through():
 def test_the_engine_is_discovered_first_and_replaces_the_recorded_one():
     manager, live_id = Manager(), ENGINE_ID[:-4] + b"live"
     discovery = read_message(manager.send())
-    assert discovery.data[discovery.engine_id] == b"" and discovery.pdu().is_whole
+    assert discovery.data[discovery.engine_id] == b"" and discovery.pdu()
     assert manager.hear(report(4, boots=9).replace(ENGINE_ID, live_id)).word == "resend"
     sent = plain(manager.send())
     assert sent.data.count(live_id) == 2 and sent.clock == (9, 4) and sent.data.endswith(b"server room")
@@ -147,13 +149,17 @@ def test_a_mutated_field_is_encrypted_and_signed_with_all_lengths_right(name):
     value = b"\x01\x02" if name in ("engine time", "max size") else b"A" * 300
     token = manager.leg.named[name] if name else manager.leg.leaves[-1]
     sent = manager.send(Edit(token.id, replace(value)))
-    assert b"server" not in sent and plain(sent).pdu().is_whole
+    assert b"server" not in sent and plain(sent).pdu()
     assert value in (sent if name else plain(sent).data)
 
 
 def test_the_request_id_is_a_number_although_the_reply_echoes_it():
     (request_id,) = (leaf for leaf in first_leg(DISCOVERY, REPORT).leaves if leaf.data == b"\x4f\xbc\x9e\x71")
     assert request_id.kind is Kind.NUMBER
+
+
+def test_the_value_is_mutated_before_the_header():
+    assert sites_of(first_leg(REQUEST, RESPONSE), datagrams=True)[0].info.data in b"server room"
 
 
 def test_a_mutated_signature_stays_wrong():
@@ -171,7 +177,7 @@ def test_the_passwords_are_stretched_once():
 def test_an_error_is_a_rejection_unless_the_recording_has_it():
     manager = Manager(REPORT)
     manager.send()
-    assert manager.hear(RESPONSE).word == "accept"
+    assert manager.hear(RESPONSE)[:2] == ("accept", "a response with the type 04")
     not_writable = REPORT.replace(b"\xa8", b"\xa2").replace(b"\x9e\x71\x02\x01\x00", b"\x9e\x71\x02\x01\x11")
     assert manager.hear(not_writable) == ("reject", "the agent answers with the error notWritable", False)
     assert manager.hear(not_writable, [not_writable]).word == "accept"
@@ -188,6 +194,14 @@ def test_each_password_that_does_not_fit_the_recording_gets_one_warning(wrong, m
     assert all(f"FUZZPROTO_{name} is wrong" in each for name, each in zip(wrong, warnings, strict=True))
     manager.send()
     assert manager.hear(REPORT).word == ("reject" if "PRIVACY_PASSWORD" in wrong else "resend")
+
+
+def test_what_cannot_be_played_is_named():
+    trap = read_message(REQUEST).with_field(read_message(REQUEST).flag_bytes, b"\x03").replace(b"\x1f\x44", b"??")
+    with pytest.raises(JobError, match="the trap cannot be decrypted"):
+        Manager(leg=first_leg(trap, note=print)).send()
+    with pytest.raises(JobError, match="cannot play the agent"):
+        PluginPipeline([SnmpV3], Side.SERVER, 161).render(first_leg(DISCOVERY), (), None, 0, None)
 
 
 def test_damaged_messages_raise_nothing():
