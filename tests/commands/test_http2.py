@@ -16,7 +16,7 @@ from fuzzproto.mutate.heuristics.base import LegHeuristic
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.model import Kind
 from fuzzproto.session.render import FlatMessage
-from helpers import TARGETS, fixed, fuzz, fuzzproto, serve, slow
+from helpers import TARGETS, fixed, fuzz, fuzzproto, report, serve, slow
 from recorder import recording, serving
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -93,7 +93,7 @@ def test_a_grpc_client_is_served_as_recorded():
     client = [*ORDERS, "client", "{port}"]
     cases = fixed('leg: 1, hex: "04 00 00000000 00 00000000"')  # only other settings
     result = serve(recorded_orders(), *cases, "--feedback", "none", "--isolate", "--", *client, status=0)
-    assert result["outcomes"] == {"succeeded": 1}
+    assert result["outcomes"]["succeeded"] == result["cases"]
     assert not [warning for warning in result["warnings"] if "plugin http2" not in warning]
 
 
@@ -109,8 +109,9 @@ def test_a_refused_login_leaves_the_run_incomplete(monkeypatch):
 def test_a_fault_behind_a_grpc_login_is_found_reduced_and_reproduced(monkeypatch):
     monkeypatch.setenv("FUZZPROTO_PROTO", str(TARGETS / "orders.proto"))
     faulty = ["--isolate", "--", *ORDERS, "faulty", "{port}"]
-    result = fuzz(recorded_orders(), "--findings", 1, "--cases", 10_000, *faulty, status=1, timeout=900)
-    (finding,) = result["findings"]
+    fuzz(recorded_orders(), "--findings", 1, "--cases", 10_000, *faulty, status=1, timeout=900)
+    fuzzproto("triage", "run", *faulty, timeout=600)  # the server is slow to start
+    (finding,) = report()["findings"]
     assert finding["reduced"] and "Order.count" in finding["cause"]
     fuzzproto("repro", "run", *faulty, status=1)
     fuzzproto("repro", "run", "--isolate", "--", *ORDERS, "server", "{port}", status=0)

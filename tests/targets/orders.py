@@ -1,4 +1,4 @@
-"""A gRPC service and its client: orders.py server|faulty|client PORT [gzip]. A negative count crashes the faulty one."""
+"""A gRPC service and client: orders.py server|faulty|client PORT [gzip]. A negative count crashes the faulty one."""
 
 import os
 import secrets

@@ -93,9 +93,10 @@ def _protobuf(info: FieldInfo) -> Iterator[bytes]:
     """The same field number with each wire type."""
     key = (_VARINT.decode(info.data) or (8,))[0] & ~7
     number, fixed64, sized, group, group_end, fixed32 = (_VARINT.encode(key | wire_type) for wire_type in range(6))
+    yield number + _VARINT.encode(-1)  # the schema decides whether it is negative, and many forget that it can be
     yield from (number + b"\1", sized + b"\1a", fixed32 + struct.pack("<f", 1.5), fixed64 + struct.pack("<d", 1.5))
     yield from (group + group_end, sized + b"\0", sized + b"\1\xff", sized + b"\3\1\2\3")  # the last is a packed list
-    yield from (number + _VARINT.encode(value) for value in (0, -1, 2**63 - 1))
+    yield from (number + _VARINT.encode(value) for value in (0, 2**63 - 1))
     yield from (fixed32 + b"\xff" * 4, fixed64 + b"\xff" * 8)  # NaN, or -1
     yield _sized_nest(sized, _VARINT, info.data, 1)
     yield from _deep(sized, _VARINT)
