@@ -1,8 +1,12 @@
-"""The one error that users see, and whose fault any other exception is."""
+"""The one error that users see, whose fault any other exception is, and the note that is no warning."""
 
 import traceback
 
 EXTENSION_FILES: set[str] = set()  # of the plugins and models that this process has loaded, with their packages
+
+
+class Remark(str):
+    """A note that only informs the user. Every other note is a warning, which a run's reports keep."""
 
 
 class JobError(Exception):

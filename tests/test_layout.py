@@ -1,6 +1,7 @@
 """What import-linter cannot check."""
 
 import ast
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -16,3 +17,9 @@ def test_no_class_name_is_defined_twice():
 
 def test_every_module_says_what_it_is_for():
     assert [path for path in SOURCES if not ast.get_docstring(ast.parse(path.read_text()))] == []
+
+
+def test_the_core_names_no_protocol_that_a_plugin_logs_in_to():
+    named = re.compile(r"(?i)\b(?:http/?2|grpc|hpack|scram|postgres\w*|ssh|snmp\w*|websocket)\b")
+    core = [path for path in SOURCES if path.is_relative_to(ROOT / "fuzzproto")]
+    assert len(core) > 100 and [path for path in core if named.search(path.read_text())] == []

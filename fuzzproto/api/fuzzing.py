@@ -23,7 +23,7 @@ from fuzzproto.config.settings import Settings
 from fuzzproto.config.values import FeedbackKind
 from fuzzproto.engine.jobs.fuzz import FuzzJob, ResumeState
 from fuzzproto.engine.messages import Started
-from fuzzproto.errors import JobError
+from fuzzproto.errors import JobError, Remark
 from fuzzproto.mutate.plan import PlanSettings
 from fuzzproto.parallel.coordinator import Coordinator
 from fuzzproto.parallel.interrupts import caught_interrupts
@@ -121,7 +121,8 @@ def new_job(request: FuzzRequest, progress: Progress) -> FuzzJob:
     warnings: list[str] = []
 
     def warn(text: str) -> None:
-        warnings.append(text)
+        if not isinstance(text, Remark):
+            warnings.append(text)
         progress.note(text)
 
     if source:

@@ -1,17 +1,17 @@
 """Picks the installed plugins that a recording needs, and has plugins turn conversations into plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fuzzproto.api.inputs import Conversation, InputOptions, Notify, Service
 from fuzzproto.capture.flow import Flow
-from fuzzproto.errors import JobError, MissingSecret
+from fuzzproto.errors import JobError, MissingSecret, Remark
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.registry import Extensions, recognising_plugins
 from fuzzproto.infer.plugin_fields import as_flow, unwrapped
 from fuzzproto.session.model import Session
 
-_FLOWS_SHOWN, _TURNS_SHOWN = 200, 40
+_TURNS_SHOWN, _TURNS_OF_A_FLOW = 4000, 400
 _WITHOUT = "--no-auto-plugin uses the recording as it is"
 
 
@@ -20,11 +20,11 @@ def with_picked_plugins(chosen: Sequence[Conversation], options: InputOptions, n
     if not options.picks_plugins or options.extensions.plugins():
         return options
     flows = [item for item in chosen if isinstance(item.source, Flow) and not item.source.transport.is_raw]
-    shown, candidates, picked = flows[:_FLOWS_SHOWN], recognising_plugins() if flows else [], list[str]()
+    shown, candidates, picked = list(_first_turns(flows)), recognising_plugins() if flows else [], list[str]()
     while found := [name for name in candidates if _is_needed(name, shown, options, note)]:
         picked, candidates = [*found, *picked], [name for name in candidates if name not in found]
         for name in found:
-            note(f"the recording needs the plugin {name}, which is now in use; {_WITHOUT}")
+            note(Remark(f"The recording needs the plugin {name}, which is now in use; {_WITHOUT}."))
         if not (extensions := Extensions(tuple(found))).unwraps:
             break
         shown = [
@@ -42,13 +42,23 @@ def options_by_service(
     return {service: with_picked_plugins(own, options, note) for service, own in by_service.items()}
 
 
+def _first_turns(flows: Sequence[Conversation]) -> Iterator[Conversation]:
+    left = _TURNS_SHOWN
+    for item in flows:
+        assert isinstance(item.source, Flow)
+        turns = item.source.turns[:_TURNS_OF_A_FLOW]
+        yield replace(item, source=replace(item.source, turns=turns, tls_from=None))
+        if (left := left - len(turns) - 1) <= 0:
+            return
+
+
 def _is_needed(name: str, flows: Sequence[Conversation], options: InputOptions, note: Notify) -> bool:
     extensions = Extensions((name,))
     for item in flows:
         assert isinstance(item.source, Flow)
         (plugin,) = pipeline_for(item, replace(options, extensions=extensions)).plugins
         try:
-            if plugin.recognises([(turn.sender.value, turn.data) for turn in item.source.turns[:_TURNS_SHOWN]]):
+            if plugin.recognises([(turn.sender.value, turn.data) for turn in item.source.turns]):
                 return True
         except MissingSecret as error:
             problem = f"the recording needs the plugin {name}, which needs a secret; {error.remedy}"

@@ -8,6 +8,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from fuzzproto.cli.streams import discard
+from fuzzproto.errors import Remark
 from fuzzproto.session.text import harmless
 
 _UNLIMITED = 200  # columns, for a file or a pipe
@@ -43,4 +44,4 @@ def say(text: Text | str) -> None:
 
 
 def warn(text: str) -> None:
-    say(Text.assemble(("warning: ", "yellow"), harmless(text)))
+    say(text if isinstance(text, Remark) else Text.assemble(("warning: ", "yellow"), harmless(text)))

@@ -72,7 +72,7 @@ def test_curl_is_fuzzed(scheme):
     result = serve(capture, "--cases", 40, "--feedback", "none", "--isolate", "--", *curl, status=0)
     assert result["outcomes"]["succeeded"] > 5 and result["outcomes"]["rejected"] > 5
     assert "odd-frame" in [row["name"] for row in result["heuristics"]]
-    assert not [warning for warning in result["warnings"] if "plugin http2" not in warning]
+    assert result["warnings"] == []
 
 
 @pytest.mark.slow
@@ -94,7 +94,7 @@ def test_a_grpc_client_is_served_as_recorded():
     cases = fixed('leg: 1, hex: "04 00 00000000 00 00000000"')  # only other settings
     result = serve(recorded_orders(), *cases, "--feedback", "none", "--isolate", "--", *client, status=0)
     assert result["outcomes"]["succeeded"] == result["cases"]
-    assert not [warning for warning in result["warnings"] if "plugin http2" not in warning]
+    assert result["warnings"] == []
 
 
 @pytest.mark.slow

@@ -59,7 +59,7 @@ def postgres_capture(background, server, options, *recorder_options):
 @pytest.mark.slow
 def test_a_fault_behind_the_login_is_found_reduced_and_reproduced():
     result = fuzz(mail_capture(*SENDER, *FAREWELL), "--findings", 1, "--cases", 500, *MAILER, status=1)
-    assert "the plugin scram" in result["warnings"][0]
+    assert result["warnings"] == []
     assert "crashes from" in result["findings"][0]["cause"]
     fuzzproto("repro", "run", *MAILER, status=1)
 

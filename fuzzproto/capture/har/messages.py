@@ -21,7 +21,7 @@ def request_bytes(request: HarRequest) -> bytes:
     url, headers = urlsplit(request.url), _headers(request)
     if not _values(headers, "host"):
         headers.insert(0, ("Host", url.netloc.rpartition("@")[2]))
-    # HTTP/2 sends each cookie in a header of its own, which HTTP/1.1 forbids.
+    # Later versions of HTTP may send each cookie in a header of its own, which HTTP/1.1 forbids.
     if cookies := _values(headers, "cookie") or [f"{each.name}={each.text}" for each in request.cookies or ()]:
         _set(headers, "Cookie", "; ".join(cookies))
     body = _request_body(request.post_data or HarBody(), headers)
