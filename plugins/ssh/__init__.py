@@ -123,6 +123,8 @@ class SshClient(Plugin):
                 self._channel = payload[5:9]
             case wire.CHANNEL_SUCCESS | wire.CHANNEL_FAILURE | wire.EOF | wire.CLOSE:
                 self._has_no_program = number != wire.CHANNEL_SUCCESS
+        if wire.OPEN_CONFIRMATION <= number <= wire.CHANNEL_FAILURE:  # our channel's number would pass for a state
+            payload = payload[:1] + bytes(4) + payload[5:]
         if number in _WITH_FREE_TEXT:
             return payload[:1] + self._without_secrets(payload[1:])
         return b"" if number in _DROPPED else payload

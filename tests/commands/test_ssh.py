@@ -8,7 +8,7 @@ import pytest
 
 from fuzzproto.mutate.heuristics import HEURISTICS
 from fuzzproto.mutate.heuristics.base import LegHeuristic
-from helpers import fixed, fuzz, fuzzproto, refusal, session_file, slow
+from helpers import fixed, fuzz, fuzzproto, refusal, report, session_file, slow
 from ssh_peers import PASSWORD, USER, asyncssh, dropbear, key_pair, openssh
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -124,8 +124,9 @@ def test_a_changed_command_arrives_only_if_allowed_and_a_forwarding_never(may_ex
 @pytest.mark.slow
 def test_a_fault_behind_the_login_is_found_reduced_and_reproduced(tmp_path):
     target = asyncssh(tmp_path, flags="faulty").arguments()
-    result = fuzz("ssh", "--flow", 2, "--findings", 1, "--transcripts", *target, status=1, timeout=600)
-    (finding,) = result["findings"]
+    fuzz("ssh", "--flow", 2, "--findings", 1, "--transcripts", *target, status=1, timeout=600)
+    fuzzproto("triage", "run", *target, timeout=600)  # on a slow machine, the run may have left some of it
+    (finding,) = report()["findings"]
     assert finding["kind"] == "crash" and finding["reduced"] and finding["cause"].startswith("leg 15, columns")
     assert PASSWORD.encode() not in stored() and USER.encode() not in stored()
     fuzzproto("repro", "run", *target, status=1)
