@@ -74,7 +74,7 @@ class PlayerConnection(Connection):
                 self._perform(self.player.stop_lingering(), now)
                 return
         if self._then is _WAIT:  # more may come, but a reply that never ends must not hold the run up
-            self.deadline = min(self._give_up_at, now + (self._timing.pause if action else self._timeout))
+            self.deadline = min(self._give_up_at, now + (self._timing.pause if self._linger_until else self._timeout))
 
     def on_flushed(self, has_sent: bool, now: float) -> None:
         if self._then is _CLOSE and not self.outbox:

@@ -6,6 +6,8 @@ import os
 import pytest
 
 from fakes import RECORDING, FakeClock
+from fuzzproto import Plugin
+from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.replay.player import Outcome, Player
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Delivery, Move
@@ -193,3 +195,16 @@ def test_a_stream_may_write_to_another_descriptor_than_it_reads_from():
     while (received := received + len(os.read(their_input, 1 << 20))) < 200_000:
         assert pump.turn(9)
     pump.close_all()
+
+
+def test_a_message_that_a_plugin_drops_does_not_prolong_the_wait_after_a_whole_reply():
+    class WithoutPings(Plugin):
+        def unwrap(self, message, sender):
+            return message.replace(b"ping\n", b"")
+
+    script = RECORDING.script(0, RECORDING.clean[0], PluginPipeline([WithoutPings], Side.CLIENT, 7))
+    connection = PlayerConnection(FakeStream(FakeReactor()), Player(script, thorough=True), TIMING)
+    connection.start(0.0)
+    connection.on_data(RECORDING.replies[0][min(RECORDING.replies[0])].example, 0.0)
+    connection.on_data(b"ping\n", 0.0)
+    assert connection.deadline == TIMING.pause
