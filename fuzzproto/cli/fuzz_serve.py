@@ -21,7 +21,7 @@ _inputs = click.argument("inputs", metavar="INPUT...", nargs=-1)
 def fuzz(inputs: tuple[str, ...], settings: Settings) -> int:
     """Fuzz a server with a recorded conversation.
 
-    INPUT is a capture, a session file, an earlier run, or a protocol model: dhcp, dns, ftp, http, ikev2 or ssh.
+    INPUT is a capture, a session file, an earlier run, or a protocol model such as dhcp, dns, ftp or http.
     COMMAND starts the server, and {port} in it becomes a free loopback port.
     For a server that is already running, give --target instead. With --target stdio:, COMMAND is started for each
     case and speaks on its standard input and output.

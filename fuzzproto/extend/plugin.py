@@ -43,10 +43,10 @@ class Plugin:
 
     computes: Sequence[str] = ()  # names of tokens, in the order in which they are computed
     wraps: Sequence[str] = ()  # names of groups
-    weights: Mapping[str, float] = {}  # of names from `fields`, as in a session file
+    field_weights: Mapping[str, float] = {}  # of names from `fields`, as in a session file
 
     payloads: Mapping[str, str] = {}  # fields of `plain_layout` that are left to inference, and their format if known
-    alpn = ""  # the name by which TLS negotiates the plugin's protocol
+    alpn_id = ""  # the name by which TLS negotiates the plugin's protocol
 
     # These are set before __init__ runs.
     random: Random  # from the case's seed

@@ -39,7 +39,7 @@ def marked(session: Session, pipeline: PluginPipeline, side: Side) -> Session:
         legs.append(_marked(leg, pipeline) if leg.sender is side else leg)
         if leg.sender is not side and pipeline.framer:  # what its fields are may depend on the request
             pipeline.framer.received(leg.data)
-    alpn = session.tls.alpn or next((plugin.alpn for plugin in pipeline.plugins if plugin.alpn), "")
+    alpn = session.tls.alpn or next((plugin.alpn_id for plugin in pipeline.plugins if plugin.alpn_id), "")
     ids = [{token.id for token in walk(leg.tokens)} for leg in legs]
 
     def without_dangling_echo(leaf: Token) -> Token:
@@ -63,7 +63,7 @@ def _marked(leg: Leg, pipeline: PluginPipeline) -> Leg:
         leg = replace(leg, tokens=field_map.build())
     ids = count(max(token.id for token in walk(leg.tokens)) + 1)
 
-    weights = {name: weight for plugin in pipeline.plugins for name, weight in plugin.weights.items()}
+    weights = {name: weight for plugin in pipeline.plugins for name, weight in plugin.field_weights.items()}
 
     def mark(token: Token, outer: str) -> Token:
         if token.name in weights and token.name != outer and token.name not in known:  # a session file has its own

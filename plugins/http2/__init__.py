@@ -34,7 +34,7 @@ _SETTINGS_START = bytes([FrameType.SETTINGS]) + bytes(5)  # after the length
 class Http2(Plugin):
     computes = ("stream",)
     payloads = {"headers": "", "data": "", "message": "protobuf"}  # noqa: RUF012
-    alpn = "h2"
+    alpn_id = "h2"
 
     def __init__(self) -> None:
         self._streams, self._names = StreamIds(self.side == "client"), ProtoNames(self.side == "client")

@@ -40,7 +40,7 @@ class SnmpV3(Plugin):
         *("engine id", "context engine id", "engine boots", "engine time", *_OWN_CLOCK),
         *("user name", "signature", "salt"),
     )
-    weights = MappingProxyType({"variable bindings": 4, "first value": 3})  # most other tokens are the header's BER
+    field_weights = MappingProxyType({"variable bindings": 4, "first value": 3})  # most other tokens are the header
 
     def __init__(self) -> None:
         self._engine = RemoteEngine()
