@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _VARINT, _COUNTED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
-_DEEPEST, _MOST_NAMES = 16, 200
+_DEEPEST, _MOST_NAMES = 16, 400
 
 
 class ProtoNames:
@@ -44,20 +44,21 @@ class ProtoNames:
 
 def _named(schema: "ProtoSchema", kind: str, prefix: str, data: bytes, where: slice) -> Iterator[tuple[str, slice]]:
     seen = Counter[int]()
-    for number, value in _values(data, where.start, where.stop):
+    for number, whole, value in _values(data, where.start, where.stop):
         if field := schema.messages.get(kind, {}).get(number):
             name = f"{prefix}.{field.name}" + (f"[{seen[number]}]" if seen[number] else "")
             seen[number] += 1
+            yield f"field {name}", whole
             if field.kind in schema.messages and name.count(".") < _DEEPEST:
                 yield from _named(schema, field.kind, name, data, value)
             else:
                 yield name, value
 
 
-def _values(data: bytes, at: int, end: int) -> Iterator[tuple[int, slice]]:
-    """Each field's number, and where its value lies."""
+def _values(data: bytes, at: int, end: int) -> Iterator[tuple[int, slice, slice]]:
+    """Each field's number, where it lies, and where its value does."""
     while at < end:
-        key, start = _varint(data, at)
+        first, (key, start) = at, _varint(data, at)
         number, wire_type = divmod(key, 8)
         if wire_type == _VARINT:
             _, at = _varint(data, start)
@@ -67,7 +68,7 @@ def _values(data: bytes, at: int, end: int) -> Iterator[tuple[int, slice]]:
         else:
             at = start + _FIXED_SIZES.get(wire_type, end)
         if at <= end:
-            yield number, slice(start, at)
+            yield number, slice(first, at), slice(start, at)
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

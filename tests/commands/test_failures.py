@@ -196,3 +196,11 @@ def test_a_reply_that_matches_the_pattern_is_an_error_and_repro_remembers_the_pa
     assert (finding["kind"], finding["case"], finding["hits"]) == ("error", 4, 2)
     assert finding["signature"].startswith('replied "200 reserved"')
     assert "came back" in fuzzproto("repro", "run", "--", ledger, "{port}", status=1).stdout
+
+
+@pytest.mark.slow
+def test_a_server_that_pauses_after_it_listens_is_waited_for_after_a_restart():
+    talk = session_file(b">PING\n", b"<200 PONG\n", b">PING\n", b"<200 PONG\n")
+    cases = fixed('leg: 3, text: "!die\\n"', 'leg: 3, text: "PING again\\n"')
+    result = fuzz(talk, *cases, "--", *SCRIPTED, "drowsy", "{port}", status=1)
+    assert result["outcomes"]["crashed"] == result["outcomes"]["succeeded"] == 1

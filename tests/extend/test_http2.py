@@ -218,6 +218,7 @@ def test_a_proto_file_names_the_fields(tmp_path, monkeypatch, form):
     named = {leaf.name: leaf.kind for leaf in leaves(session.legs[4].tokens) if leaf.name.startswith("Order")}
     assert list(named) == ["Order.article", "Order.count", "Order.parcel.grams", "Order.notes", "Order.notes[1]"]
     assert named["Order.parcel.grams"] is Kind.NUMBER
+    assert next(each for each in walk(session.legs[4].tokens) if each.name == "field Order.count").typed == "protobuf"
 
 
 @pytest.mark.parametrize(

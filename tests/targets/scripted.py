@@ -4,6 +4,7 @@ What they receive is appended to the file `heard`, one line for each read.
 """
 
 import os
+import select
 import socket
 import ssl
 import struct
@@ -75,6 +76,8 @@ def converse(connection, peer):
 def serve_streams():
     listener = bound(socket.SOCK_STREAM)
     listener.listen(64)
+    if habit == "drowsy":
+        select.select([], [], [], 0.1)
     if pems:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(pems[0])

@@ -21,11 +21,12 @@ from fuzzproto.transport.base import Transport
 from fuzzproto.transport.channels.access import ChannelAccess
 from fuzzproto.transport.channels.channel_set import ChannelSet
 from fuzzproto.transport.channels.connection import ChannelConnection
-from fuzzproto.transport.driver import Driver, DriverReport
+from fuzzproto.transport.driver import Driver, DriverReport, IsIdle
 from fuzzproto.transport.player_connection import Timing
 from fuzzproto.transport.pump import Pump
 
 _HEALTH_SECONDS = 30.0
+_START_UP_PAUSE = 0.2  # seconds; less than the shortest stall
 
 
 class PlayOptions(NamedTuple):
@@ -94,16 +95,27 @@ class ServerContext(TargetContext):
                 players.append(Player(script, thorough, transcript.new_connection() if transcript else None))
         return players
 
-    def drive(self, players: Sequence[Player], timing: Timing, idle_means_silence: bool) -> DriverReport:
+    def drive(
+        self, players: Sequence[Player], timing: Timing, idle_means_silence: bool, is_starting: bool = False
+    ) -> DriverReport:
+        """`is_starting` says that the target is fresh, and that the first player opens with what it always answers."""
         self.pace()
         self.connections += len(players)
         self.needs_launch = self.needs_launch or self.transport.process_per_connection
         is_idle = self.local_process.silent if idle_means_silence and self.local_process else None
+        if is_idle and is_starting and not self.transport.process_per_connection:
+            is_idle = self._once_started(is_idle, players[0])
         if isinstance(players[0], ChannelPlayer):
             channel_players = cast(Sequence[ChannelPlayer], players)
             connections = [ChannelConnection(ChannelSet(self._access, each), each, timing) for each in channel_players]
             return self._driver.run(connections, is_idle)
         return self._driver.play([(player, self._connect) for player in players], timing, is_idle)
+
+    def _once_started(self, is_idle: IsIdle, player: Player) -> IsIdle:
+        """A server may listen, and then sleep for a moment before it serves."""
+        process, started_by = self.process, time.monotonic() + _START_UP_PAUSE
+        assert process
+        return lambda: is_idle() and bool(player.exchanges or time.monotonic() > started_by or process.exit_status())
 
     def play(self, recording: Recording, case: Case, options: PlayOptions) -> tuple[Player, DriverReport]:
         """Returns the player of the main connection."""

@@ -11,8 +11,8 @@ from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.liveness import Liveness
 from fuzzproto.execute.servers.resync import Resynchronizer
 from fuzzproto.process.target import Stack, Usage
-from fuzzproto.replay.player import Outcome, Player
-from fuzzproto.replay.recording import RenderListener
+from fuzzproto.replay.player import GREETING, Outcome, Player
+from fuzzproto.replay.recording import Recording, RenderListener
 from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.case import Case
 from fuzzproto.transport.driver import DriverReport
@@ -45,7 +45,8 @@ class ServerExecutor(Executor):
         began, started = self._begin(case)
         writer = TranscriptWriter(profile.recording.side) if options.transcript else None
         players = context.players_for(profile.recording, case, transcript=writer)
-        report = context.drive(players, profile.timing, profile.idle_means_silence)
+        is_starting = not context.connections and _opens_unchanged(case, profile.recording)
+        report = context.drive(players, profile.timing, profile.idle_means_silence, is_starting)
         state, coverage = self._inspect(case, players[0], report, started, options.short_timeout)
         return _observation(case, players, profile, state, coverage, began, time.monotonic() - started, writer)
 
@@ -206,6 +207,14 @@ class ServerExecutor(Executor):
             self._context.note(f"the target has grown by {growth >> 20:,} MiB and may leak; it is restarted each time")
         self._has_noted_leak = True
         self._context.retire_process()
+
+
+def _opens_unchanged(case: Case, recording: Recording) -> bool:
+    """Whether no leg is edited up to the first one that has a reply."""
+    if GREETING in recording.replies[case.session]:
+        return True
+    telling = next((move for move in case.moves if move.edits or move.leg in recording.replies[move.session]), None)
+    return telling is not None and not telling.edits
 
 
 def _observation(
