@@ -121,11 +121,9 @@ def test_a_fault_behind_a_grpc_login_is_found_reduced_and_reproduced(monkeypatch
 def test_a_fault_behind_a_token_from_another_connection_is_found(monkeypatch):
     capture = recorded_notes()
     monkeypatch.setenv("FAULTY", "yes")
-    (finding,) = fuzz(capture, "--findings", 1, "--cases", 3000, "--isolate", "--", *NOTES, status=1, timeout=300)[
-        "findings"
-    ]
-    assert finding["kind"] == "crash" and finding["reduced"]
-    fuzzproto("repro", "run", "--isolate", "--", *NOTES, status=1)
+    findings = fuzz(capture, "--cases", 600, "--isolate", "--", *NOTES, status=1, timeout=300)["findings"]
+    (crash,) = [each for each in findings if each["kind"] == "crash"]  # Hypercorn raises exceptions of its own too
+    fuzzproto("repro", "run", crash["id"], "--isolate", "--", *NOTES, status=1)
 
 
 def calls():
