@@ -48,7 +48,7 @@ class Settings:
         _FLAG, (*_CHOOSE_FLOWS, "show", "record"), "Find tokens by inference alone: no tshark, model or unasked plugin."
     )
     no_auto_plugin: bool = setting(
-        _FLAG, (*_CHOOSE_FLOWS, "show", "record", API, CAMPAIGN), "Use no plugin but those that --plugin names."
+        _FLAG, (*_CHOOSE_FLOWS, "show", "record", API, CAMPAIGN), "Do not pick the plugins that a recording needs."
     )
     decode_as: str | None = setting(
         Option(ValueType.TEXT, "PROTOCOL"),
