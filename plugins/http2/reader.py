@@ -6,6 +6,7 @@ from .frames import END_HEADERS, END_STREAM, GRPC_HEAD, HAS_PRIORITY, PADDED, US
 from .headers import header_text, with_body
 
 _LARGEST_HELD = 1 << 20  # bytes of a header list, a body or a message that are gathered into one plain frame
+_MOST_HELD = 100  # streams for which that is done at once
 _PRIORITY_SIZE, _PROMISE_SIZE = 5, 4
 
 
@@ -14,8 +15,9 @@ class FrameReader:
 
     def __init__(self) -> None:
         self._decoder = Decoder(max_header_list_size=_LARGEST_HELD)
-        self._decoder.max_allowed_table_size = _LARGEST_HELD  # our own settings may have allowed any size
-        self._block: list[Http2Frame] = []
+        self._decoder.max_allowed_table_size = 1 << 32  # our own settings may have allowed any size
+        self._first: Http2Frame | None = None  # of a header block that has not ended
+        self._block = bytearray()
         self._heads: dict[int, tuple[Http2Frame, int]] = {}  # by stream: headers that wait for a body of this size
         self._data: dict[int, bytearray] = {}
         self._grpc_streams: set[int] = set()
@@ -24,16 +26,17 @@ class FrameReader:
         if frame.type == FrameType.DATA:
             return self._read_data(_bare(frame))
         if frame.type in (FrameType.HEADERS, FrameType.PUSH_PROMISE):
-            self._block = [_bare(frame)]
-        elif frame.type == FrameType.CONTINUATION and self._block:
-            self._block.append(frame)
+            self._first = _bare(frame)
+            self._block = bytearray(self._first.payload)
+        elif frame.type == FrameType.CONTINUATION and self._first:
+            self._block += frame.payload
         else:
             return [*self._release(frame.stream), frame] if frame.ends_stream else [frame]
-        return self._read_block() if frame.flags & END_HEADERS else []
+        is_due = frame.flags & END_HEADERS or len(self._block) > _LARGEST_HELD
+        return self._read_block(self._first, bytes(self._block)) if is_due else []
 
-    def _read_block(self) -> list[Http2Frame]:
-        first, block = self._block[0], b"".join(each.payload for each in self._block)
-        self._block, start = [], _PROMISE_SIZE if first.type == FrameType.PUSH_PROMISE else 0
+    def _read_block(self, first: Http2Frame, block: bytes) -> list[Http2Frame]:
+        self._first, start = None, _PROMISE_SIZE if first.type == FrameType.PUSH_PROMISE else 0
         try:
             fields = [(bytes(name), bytes(value)) for name, value in self._decoder.decode(block[start:], raw=True)]
         except HPACKError:
@@ -43,7 +46,8 @@ class FrameReader:
             self._grpc_streams.add(first.stream)
         length = named.get(b"content-length", b"")
         size = int(length) if length.isdigit() and len(length) < 20 and not (has_end or start) else 0
-        is_held = 0 < size <= _LARGEST_HELD and b"expect" not in named and first.stream not in self._grpc_streams
+        has_room = size <= _LARGEST_HELD and len(self._heads) < _MOST_HELD
+        is_held = size and has_room and b"expect" not in named and first.stream not in self._grpc_streams
         if size and not is_held:  # it could not follow the mutations of the body, and HTTP/2 does not need it
             fields = [field for field in fields if field[0] != b"content-length"]
         frame = first._replace(flags=first.flags | END_HEADERS, payload=block[:start] + header_text(fields))
@@ -59,12 +63,15 @@ class FrameReader:
         plain: list[Http2Frame] = []
         if stream in self._grpc_streams:
             plain = [Http2Frame(FrameType.DATA, 0, stream, message) for message in _take_messages(data)]
-            goes_on = True
+            goes_on = bool(data)
         elif stream in self._heads:
             goes_on = len(data) < self._heads[stream][1]
         else:  # a body of unknown size may be a series of events, so only a full frame promises more
             goes_on = len(frame.payload) >= USUAL_FRAME_SIZE
-        if frame.ends_stream or not goes_on or len(data) > _LARGEST_HELD:
+        if goes_on and (len(data) > _LARGEST_HELD or len(self._data) > _MOST_HELD):
+            self._grpc_streams.discard(stream)  # what comes next is not the start of a message
+            goes_on = False
+        if frame.ends_stream or not goes_on:
             plain += self._release(stream)
         if frame.ends_stream:
             *plain, last = plain or [frame]

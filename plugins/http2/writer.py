@@ -21,7 +21,8 @@ from .headers import header_fields, split_body
 from .quirks import HUFFMAN, block_with_quirk, continued, frames_with_quirk, preface_with_quirk
 
 _USUAL_WINDOW, _USUAL_TABLE_SIZE = 65_535, 4096
-_LEAST_UPDATE = 4096  # bytes that we take before we give their window back
+_LEAST_UPDATE = 4096  # bytes that we take before we give their window back, unless our window is smaller
+_PING_SIZE = 8
 _LONGEST_HUFFMAN = 4096  # the library's time grows with the square of the size
 
 
@@ -31,18 +32,20 @@ class FrameWriter:
         self._encoder = Encoder()
         self._largest_frame, self._initial_window = USUAL_FRAME_SIZE, _USUAL_WINDOW
         self._credit = Counter[int]()  # by stream: the peer's updates less what we have sent
-        self._taken = Counter[int]()
+        self._taken, self._least_update = Counter[int](), _LEAST_UPDATE
         self._reset_streams: set[int] = set()
         self._waiting = deque[Http2Frame]()  # DATA that has no window yet, and all after it
         self._answers: list[Http2Frame] = []
-        self.has_sent_settings = False
+        self.has_sent_settings = self._has_opened = False
 
     def write(self, plain: Http2Frame) -> None:
         frames, self._preface = [plain], self._preface and preface_with_quirk(self._preface, plain.quirk)
         if plain.type in (FrameType.HEADERS, FrameType.PUSH_PROMISE):
             frames = self._header_frames(plain)
         self._waiting += frames_with_quirk(frames, plain.quirk)
-        self.has_sent_settings |= plain.type == FrameType.SETTINGS
+        if plain.type == FrameType.SETTINGS:
+            window = _settings(plain).get(Http2Setting.INITIAL_WINDOW_SIZE, _USUAL_WINDOW)
+            self.has_sent_settings, self._least_update = True, max(1, min(self._least_update, window // 2))
 
     def _header_frames(self, plain: Http2Frame) -> list[Http2Frame]:
         start = 4 if plain.type == FrameType.PUSH_PROMISE else 0
@@ -58,11 +61,10 @@ class FrameWriter:
     def heed(self, frame: Http2Frame) -> None:
         """Takes note of a frame from the peer, as it was on the wire, and answers it if it asks for that."""
         if frame.type == FrameType.SETTINGS and not frame.flags & ACK:
-            whole = len(frame.payload) - len(frame.payload) % SETTING.size
-            self._apply(dict(SETTING.iter_unpack(frame.payload[:whole])))
+            self._apply(_settings(frame))
             self._answers.append(Http2Frame(FrameType.SETTINGS, ACK, 0))
         elif frame.type == FrameType.PING and not frame.flags & ACK:
-            self._answers.append(frame._replace(flags=ACK))
+            self._answers.append(frame._replace(flags=ACK, payload=frame.payload[:_PING_SIZE]))
         elif frame.type == FrameType.WINDOW_UPDATE:
             self._credit[frame.stream] += int.from_bytes(frame.payload[:4]) & LARGEST_31_BITS
         elif frame.type == FrameType.RST_STREAM:
@@ -70,7 +72,7 @@ class FrameWriter:
         elif frame.type == FrameType.DATA:
             for stream in {0} if frame.ends_stream else {0, frame.stream}:
                 self._taken[stream] += len(frame.payload)
-                if self._taken[stream] >= _LEAST_UPDATE:
+                if self._taken[stream] >= self._least_update:
                     self._answers.append(window_update(stream, self._taken.pop(stream)))
 
     def _apply(self, settings: dict[int, int]) -> None:
@@ -81,12 +83,18 @@ class FrameWriter:
         self._largest_frame = max(settings.get(Http2Setting.MAX_FRAME_SIZE, self._largest_frame), USUAL_FRAME_SIZE)
 
     def take(self) -> bytes:
-        """All that may be sent now. Our settings must be the first frame, so answers wait for them."""
-        frames = []
+        """All that may be sent now.
+
+        Our settings must be the first frame, so answers wait for them. Later, answers go first, since the peer's new
+        settings may count only once we have acknowledged them.
+        """
+        frames: list[Http2Frame] = []
+        if self._has_opened:
+            frames, self._answers = self._answers, []
         while self._waiting and (frame := self._next_frame()):
             frames.append(frame)
         if self.has_sent_settings:
-            frames, self._answers = frames + self._answers, []
+            frames, self._answers, self._has_opened = frames + self._answers, [], True
         if not frames:
             return b""
         preface, self._preface = self._preface, b""
@@ -107,3 +115,8 @@ class FrameWriter:
             return None
         self._credit.subtract({0: size, frame.stream: size})
         return frame._replace(payload=frame.payload[:size])
+
+
+def _settings(frame: Http2Frame) -> dict[int, int]:
+    whole = len(frame.payload) - len(frame.payload) % SETTING.size
+    return dict(SETTING.iter_unpack(frame.payload[:whole]))

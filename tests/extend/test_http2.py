@@ -7,10 +7,13 @@ from pathlib import Path
 import h2.events
 import pytest
 from fuzzproto.plugins.http2 import quirks
-from fuzzproto.plugins.http2.frames import PREFACE, Http2Frame
+from fuzzproto.plugins.http2.frames import ACK, END_HEADERS, PREFACE, SETTING, FrameType, Http2Frame, window_update
+from fuzzproto.plugins.http2.reader import FrameReader
+from fuzzproto.plugins.http2.writer import FrameWriter
 from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.settings import SettingCodes
+from hpack import Encoder
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -189,6 +192,57 @@ def test_a_server_answers_on_the_stream_that_asked(tmp_path):
     events = client.receive_data(pipeline.render(answer, (), None, 0, None))
     assert [event.stream_id for event in events if isinstance(event, h2.events.ResponseReceived)] == [77]
     assert pipeline.render(answer, (), None, 0, None) == b""
+
+
+def headers_frame(stream, fields, encoder=None):
+    return Http2Frame(FrameType.HEADERS, END_HEADERS, stream, (encoder or Encoder()).encode(fields))
+
+
+def window_setting(size):
+    return Http2Frame(FrameType.SETTINGS, 0, 0, SETTING.pack(SettingCodes.INITIAL_WINDOW_SIZE, size))
+
+
+def test_the_rest_of_a_large_message_is_not_read_as_further_messages():
+    reader, size = FrameReader(), 1 << 14
+    reader.read(headers_frame(1, {"content-type": "application/grpc"}))
+    pieces = [(70 * size + 1).to_bytes(5), *[bytes(size)] * 70, b"\0", b"\0\0\0\0\1a"]
+    plain = [each for piece in pieces for each in reader.read(Http2Frame(FrameType.DATA, 0, 1, piece))]
+    assert [each.is_grpc for each in plain] == [False, False, True]
+    assert b"".join(each.payload for each in plain) == b"".join(pieces)
+
+
+def test_headers_are_read_with_any_table_size_that_mutated_settings_allow():
+    encoder = Encoder()
+    encoder.header_table_size = (1 << 32) - 1
+    (plain,) = FrameReader().read(headers_frame(1, {":status": "401"}, encoder))
+    assert plain.payload == b":status: 401\r\n"
+
+
+def test_what_never_ends_is_not_held_without_limit():
+    reader, streams = FrameReader(), range(1, 601, 2)
+    reader.read(Http2Frame(FrameType.HEADERS, 0, 1, b"\x80"))
+    assert any(reader.read(Http2Frame(FrameType.CONTINUATION, 0, 1, bytes(1 << 14))) for _ in range(100))
+    assert any(reader.read(headers_frame(stream, {"content-length": "9"})) for stream in streams)
+    reader = FrameReader()
+    assert any(reader.read(Http2Frame(FrameType.DATA, 0, stream, bytes(1 << 14))) for stream in streams)
+
+
+def test_a_small_window_of_ours_is_given_back():
+    writer = FrameWriter(is_client=True)
+    writer.write(window_setting(1023))
+    writer.take()
+    writer.heed(Http2Frame(FrameType.DATA, 0, 1, bytes(1023)))
+    assert window_update(1, 1023).on_wire() in writer.take()
+
+
+def test_new_settings_are_acknowledged_before_they_are_used():
+    writer, data = FrameWriter(is_client=True), Http2Frame(FrameType.DATA, 0, 1, b"waits")
+    writer.heed(window_setting(0))
+    writer.write(window_setting(100))
+    writer.write(data)
+    writer.take()
+    writer.heed(window_setting(100))
+    assert writer.take() == Http2Frame(FrameType.SETTINGS, ACK, 0).on_wire() + data.on_wire()
 
 
 FRAMES = st.builds(
