@@ -5,12 +5,23 @@ The legs are the frames that carry meaning, in plain form. What only keeps the c
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from fuzzproto import Outgoing, Plugin, Sender
 
 from . import quirks
-from .frames import ACK, PREFACE, WIRE_HEAD, FrameType, Http2Frame, plain_frame, plain_frames, wire_frame
+from .frames import (
+    ACK,
+    PREFACE,
+    WIRE_HEAD,
+    FrameType,
+    Http2Frame,
+    plain_frame,
+    plain_frames,
+    streams_with_headers,
+    wire_frame,
+)
 from .http1 import INTERIM_RESPONSE, UPGRADE_REQUEST, UPGRADE_RESPONSE, http1_end
 from .outcome import refusals
 from .proto_names import ProtoNames
@@ -29,6 +40,8 @@ _QUIRKS = {
 }
 _OF_MESSAGES = (FrameType.DATA, FrameType.HEADERS, FrameType.RST_STREAM)
 _SETTINGS_START = bytes([FrameType.SETTINGS]) + bytes(5)  # after the length
+_NO_START = "the recording lacks the start of its HTTP/2 connection; record again, from before the client connects"
+_TURNS_TRIED = 20
 
 
 class Http2(Plugin):
@@ -57,7 +70,7 @@ class Http2(Plugin):
         return FrameWriter(self.side == "client")
 
     def recognises(self, turns: Sequence[tuple[Sender, bytes]]) -> bool:
-        return any(
+        return _lacks_start(turns) or any(
             data.startswith(PREFACE) if sender == "client" else UPGRADE_RESPONSE.match(data) for sender, data in turns
         )
 
@@ -119,6 +132,8 @@ class Http2(Plugin):
         is_ours = sender == self.side
         if not self._is_frame(message):
             self._note_other(message)
+            if not self._has_begun and streams_with_headers(message):
+                self.warn(_NO_START)
             return [] if message == PREFACE else [message]
         self._has_begun, frame = True, wire_frame(message)
         if not is_ours:
@@ -159,12 +174,25 @@ class Http2(Plugin):
 
     def received(self, message: bytes) -> None:
         recorded = [frame for each in self.recorded_reply() if (frame := plain_frame(each))]
-        if not (frame := plain_frame(message)):
+        if any(map(streams_with_headers, self.recorded_reply())) and not recorded:
+            self.reject(_NO_START)
+        elif not (frame := plain_frame(message)):
             if recorded and not INTERIM_RESPONSE.match(message):
                 self.reject("the answer is not in HTTP/2")
-            return
+        else:
+            self._judge(frame, recorded)
+
+    def _judge(self, frame: Http2Frame, recorded: Sequence[Http2Frame]) -> None:
         self._names.note_path(frame)
         if (found := refusals([frame])) and found[0] not in refusals(recorded):
             self.reject(*found[0])
         else:
             self.accept("a whole message" if frame.ends_stream else "part of a stream")
+
+
+def _lacks_start(turns: Sequence[tuple[Sender, bytes]]) -> bool:
+    """Whether a request is answered on its stream. Such a recording cannot be played, and the user must hear why."""
+    return any(
+        sender == "client" and (asked := streams_with_headers(request)) and asked & streams_with_headers(response)
+        for (sender, request), (_, response) in pairwise(turns[:_TURNS_TRIED])
+    )

@@ -77,6 +77,19 @@ def wire_frame(data: bytes) -> Http2Frame:
     return Http2Frame(kind, flags, stream & LARGEST_31_BITS, data[WIRE_HEAD.size :])
 
 
+def streams_with_headers(data: bytes) -> set[int]:
+    """The client's streams on which a header block ends. Empty, unless the bytes are nothing but whole frames."""
+    streams, at = set(), 0
+    while at + WIRE_HEAD.size <= len(data):
+        length, kind, flags, stream = WIRE_HEAD.unpack_from(data, at)
+        if kind > FrameType.CONTINUATION or stream > LARGEST_31_BITS:
+            break
+        if kind == FrameType.HEADERS and flags & END_HEADERS and stream % 2 and any(length):
+            streams.add(stream)
+        at += WIRE_HEAD.size + int.from_bytes(length)
+    return streams if at == len(data) else set()
+
+
 def plain_frame(message: bytes) -> Http2Frame | None:
     """None for what is no whole frame, such as the preface."""
     frames = plain_frames(message)

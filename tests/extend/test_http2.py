@@ -59,7 +59,7 @@ class Server:
         return self.h2.data_to_send()
 
 
-def sessions_of(folder, status="200", side=Side.CLIENT):
+def sessions_of(folder, status="200", side=Side.CLIENT, first_step=0):
     client, server, steps = H2Connection(), Server(status), []
     client.initiate_connection()
     requests = [
@@ -73,7 +73,7 @@ def sessions_of(folder, status="200", side=Side.CLIENT):
         answer = server.answer(sent := client.data_to_send())
         client.receive_data(answer)
         steps += [(to_server(80), b">" + sent), (to_server(80), b"<" + answer)]
-    return load_chosen(capture(folder, *steps), InputOptions(side=side), print)
+    return load_chosen(capture(folder, *steps[first_step:]), InputOptions(side=side), print)
 
 
 @pytest.fixture(scope="module")
@@ -192,6 +192,16 @@ def test_a_server_answers_on_the_stream_that_asked(tmp_path):
     events = client.receive_data(pipeline.render(answer, (), None, 0, None))
     assert [event.stream_id for event in events if isinstance(event, h2.events.ResponseReceived)] == [77]
     assert pipeline.render(answer, (), None, 0, None) == b""
+
+
+@pytest.mark.slow
+def test_a_recording_that_lacks_its_start_is_named_and_never_succeeds(tmp_path, capsys):
+    (session,) = sessions_of(tmp_path, first_step=2)
+    assert "lacks the start of its HTTP/2 connection" in capsys.readouterr().out
+    pipeline = new_pipeline()
+    goaway = window_setting(100).on_wire() + Http2Frame(FrameType.GOAWAY, 0, 0, (1).to_bytes(8)).on_wire()
+    verdict = pipeline.read(pipeline.unwrapped(goaway, False), [session.legs[-1].data])
+    assert verdict.is_denial and "lacks the start" in verdict.reason
 
 
 def headers_frame(stream, fields, encoder=None):
