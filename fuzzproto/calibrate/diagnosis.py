@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from fuzzproto.calibrate.dry_run import DryRunResult
 from fuzzproto.errors import NoAnswer
 from fuzzproto.execute.servers.context import ServerContext
+from fuzzproto.extend.secrets import has_secrets
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.refusals import Answer, answers_of
@@ -48,7 +49,8 @@ class Diagnosis:
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
         is_ignored = answer in (Answer.SILENCE, Answer.ENDED) and _has_computed_tokens(recording, session, asked)
-        if is_ignored or (exchange and exchange.verdict and exchange.verdict.is_denial):
+        is_denied_by_plugin = bool(exchange and exchange.verdict) and answer is Answer.DENIAL
+        if (is_ignored or is_denied_by_plugin) and has_secrets():
             return "the target does not accept what the plugin has calculated; check the plugin's secret"
         if cause := self._stale_value(recording, session, exchange.sent if exchange else b""):
             return cause
@@ -58,7 +60,7 @@ class Diagnosis:
                 return (
                     f"leg {reply.first_leg + 1} is new each time, and the client may have to compute something from it"
                 )
-        if answer is Answer.DENIAL:
+        if answer is Answer.DENIAL and not is_denied_by_plugin:  # its reason has been given
             return "the target denies access, so it does not accept the recorded account, password or key"
         return "" if last.answered else _source_port(self._context, recording, session)
 

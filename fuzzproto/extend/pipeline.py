@@ -13,6 +13,7 @@ from fuzzproto.session.model import Side, Token
 from fuzzproto.session.render import FlatMessage, LiveValues, Rendering
 
 _LARGEST_MESSAGE = 1 << 20  # a message that has not ended at this size is passed on as it is
+_LARGEST_STATED = 1 << 25  # unless the plugin knows where it ends
 _MOST_OWN_SENDS = 1000  # on one connection, so that a peer which keeps asking cannot hold a case up
 
 
@@ -42,15 +43,18 @@ class PluginPipeline:
         self.plugins = self._by_channel[channel]
         self.computers, self.wrappers = _owners(self.plugins, "computes"), _owners(self.plugins, "wraps")
         self.unwrappers = list(filter(_unwraps, self.plugins[::-1]))
-        innermost = self.unwrappers[-1] if self.unwrappers else None
-        is_delimiter = innermost and type(innermost).ends_reply is not Plugin.ends_reply
-        self.ends_reply = innermost.ends_reply if innermost and is_delimiter else None
+        self.delimiter = self._innermost_with("ends_reply")
+        self.is_multiplexed = bool(self.delimiter and self._innermost_with("stream_id"))
 
     @property
     def framer(self) -> Plugin | None:
         """The plugin that lays out the plain messages, if one does."""
+        return self._innermost_with("plain_layout")
+
+    def _innermost_with(self, method: str) -> Plugin | None:
+        """The last plugin to unwrap a message, if it has this method."""
         innermost = self.unwrappers[-1:]
-        return next((each for each in innermost if type(each).plain_layout is not Plugin.plain_layout), None)
+        return next((each for each in innermost if getattr(type(each), method) is not getattr(Plugin, method)), None)
 
     def take_own_packets(self) -> Sequence[bytes]:
         """What the plugins want to send besides the legs."""
@@ -120,12 +124,16 @@ class PluginPipeline:
         return messages
 
     def _framed(self, plugin: Plugin, sender: Side, data: bytes) -> Iterator[bytes]:
+        for start in range(0, len(data), _LARGEST_MESSAGE):  # each message copies the bytes behind it
+            yield from self._whole_messages(plugin, sender, data[start : start + _LARGEST_MESSAGE])
+
+    def _whole_messages(self, plugin: Plugin, sender: Side, data: bytes) -> Iterator[bytes]:
         data = self._partial.get((plugin, sender), b"") + data
         while data:
             end = plugin.message_end(data)
             if end is not None and not (isinstance(end, int) and end > 0):
                 raise fault_of(plugin.message_end, f"it must return a size above zero or None, not {end!r}")
-            if (end is None or end > len(data)) and len(data) < _LARGEST_MESSAGE:
+            if (end is None or end > len(data)) and len(data) < (_LARGEST_STATED if end else _LARGEST_MESSAGE):
                 break
             yield data[:end]
             data = data[end or len(data) :]

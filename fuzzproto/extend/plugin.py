@@ -104,6 +104,10 @@ class Plugin:
         """Whether the peer has finished an answer or request with this plain message. It must keep no state."""
         return True
 
+    def stream_id(self, message: bytes) -> int:
+        """With `ends_reply`: the recording's id for the stream of this plain message, or 0 if it concerns them all."""
+        return 0
+
     def received(self, message: bytes) -> None:
         """Reads what the target has sent, after `unwrap`. It may call `accept`, `reject` or `resend`."""
 

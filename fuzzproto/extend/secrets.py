@@ -27,6 +27,11 @@ def optional_secret(name: str) -> bytes:
     return _known.get(name, b"")
 
 
+def has_secrets() -> bool:
+    """Whether any has been read."""
+    return bool(_known)
+
+
 def hide_pre_shared_key() -> None:
     """The target may print it before any connection needs it."""
     for name in (PSK, PSK_IDENTITY):

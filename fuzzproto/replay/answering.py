@@ -199,7 +199,7 @@ class AnsweringScript:
                 self._has_fallen_silent = False
                 continue
             is_owed = not self.progress or (is_planned and bool(self.progress.pending))
-            wait = _AnyRequest(requests, bool(self.pipeline and self.pipeline.ends_reply))
+            wait = _AnyRequest(requests, bool(self.pipeline and self.pipeline.delimiter))
             yield Step(moves[-1].leg if moves else GREETING, None, wait, pause=not is_owed)
             if wait.data:
                 session, leg = moves[-1].leg_id if moves else (0, GREETING)

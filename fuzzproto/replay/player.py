@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.extend.plugin import Verdict
+from fuzzproto.replay.plain_replies import whole_reply
 
 GREETING = -1  # the leg of a step that waits for the peer to speak first
 _LARGEST_SURPLUS = 1 << 18  # a reply is read this far past its usual size, and then counts as whole
@@ -183,12 +184,14 @@ class Player:
     def silence(self, why: Outcome = _UNANSWERED) -> Action:
         """Nothing more is coming for now."""
         if reply := self._step.reply:
-            self._conclude(reply, len(self._buffer), why)
+            end = self._end_of(reply) if self._is_multiplexed else None
+            self._conclude(reply, end or len(self._buffer), why)
         return self._advance()
 
     def stop_lingering(self) -> Action:
         """The peer never pauses, so what has come since its answer looked whole is no part of that answer."""
-        self._buffer = self._buffer[: self._whole_at]
+        if not self._is_multiplexed:
+            self._buffer = self._buffer[: self._whole_at]
         return self.silence()
 
     def closed(self, how: Outcome) -> None:
@@ -199,16 +202,27 @@ class Player:
             self.outcome = how if self.outcome is _SUCCEEDED else self.outcome
             self.responsive = False
 
+    @property
+    def _is_multiplexed(self) -> bool:
+        """Then a message may come before its turn, and is kept for the reply that it belongs to."""
+        return bool(self.script.pipeline and self.script.pipeline.is_multiplexed)
+
     def _end_of(self, reply: Expected) -> int | None:
-        if (pipeline := self.script.pipeline) and pipeline.ends_reply:
-            count = _messages_of_reply(self._unwrapped, reply.messages, pipeline.ends_reply)
-            return count and sum(map(len, self._unwrapped[:count]))
-        return reply.end(self._buffer, len(self._packet_ends))
+        """If a plugin delimits the reply, this moves its messages to the front of the buffer."""
+        if not (self.script.pipeline and (plugin := self.script.pipeline.delimiter)):
+            return reply.end(self._buffer, len(self._packet_ends))
+        if not (indexes := whole_reply(self._unwrapped, reply.messages, plugin)):
+            return None
+        others = dict(enumerate(self._unwrapped))
+        own = [others.pop(at) for at in indexes]
+        self._unwrapped = [*own, *others.values()]
+        self._buffer = b"".join(self._unwrapped)
+        return sum(map(len, own))
 
     def _conclude(self, reply: Expected, end: int, lacking: Outcome) -> None:
         leg, sent, _, _, session = self._step
         pipeline, verdict = self.script.pipeline, None
-        data = self._buffer[:end] if pipeline and pipeline.ends_reply else self._buffer
+        data = self._buffer[:end] if pipeline and pipeline.delimiter else self._buffer
         if not data:
             outcome = lacking
             if pipeline and self._thorough:  # silence after a mutated leg says nothing about the login
@@ -231,7 +245,7 @@ class Player:
 
     def _for_plugins(self, pipeline: PluginPipeline, end: int) -> list[bytes]:
         messages, self._unwrapped = self._unwrapped, []
-        if pipeline.ends_reply:
+        if pipeline.delimiter:
             count = bisect_right(list(accumulate(map(len, messages))), end)
             self._unwrapped = messages[count:]
             return messages[:count]
@@ -241,7 +255,7 @@ class Player:
 
     def _prepare(self, step: Step) -> None:
         """What is left of the last answer says nothing about a new leg."""
-        if step.data is not None and self._step.reply and not self.script.keeps_surplus:
+        if step.data is not None and self._step.reply and not self.script.keeps_surplus and not self._is_multiplexed:
             self._buffer, self._unwrapped = b"", []
 
     def _advance(self) -> Action:
@@ -258,7 +272,7 @@ class Player:
             reply = step.reply if self._thorough or self._silences < self._MOST_SILENCES else None
             self._step = step if reply is step.reply else step._replace(reply=None)
             if reply:
-                end = self._end_of(reply) if self._buffer and not self._thorough else None
+                end = self._end_of(reply) if self._buffer and (not self._thorough or self._is_multiplexed) else None
                 if end is None:
                     return Action(packets, Then.PAUSE if step.pause else _WAIT, reply.timeout)
                 self._conclude(reply, end, _UNANSWERED)
@@ -267,22 +281,3 @@ class Player:
         self._ended, self._step = True, _NO_STEP
         # Closing at once could reset the connection before the peer has read the last bytes.
         return Action(packets, Then.PAUSE) if packets else _CLOSE
-
-
-def _messages_of_reply(
-    live: Sequence[bytes], recorded: Sequence[bytes], is_last: Callable[[bytes], bool]
-) -> int | None:
-    """How many live messages make the reply, if all are here.
-
-    It has as many last messages as the recorded one. If that stops short of a last one, so may the reply.
-    """
-    ends = [count for count, message in enumerate(recorded, 1) if is_last(message)]
-    wanted, trailing = len(ends) if recorded else 1, len(recorded) - max(ends, default=0)
-    for count, message in enumerate(live, 1):
-        if wanted:
-            wanted -= is_last(message)
-        else:
-            trailing = 0 if is_last(message) else trailing - 1
-        if not wanted and not trailing:
-            return count
-    return None

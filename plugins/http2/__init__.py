@@ -141,7 +141,8 @@ class Http2(Plugin):
             if due := self._writer.take():
                 self.send_raw(due)
         is_leg = self._is_our_leg if is_ours else self._is_peers_leg
-        return [plain.in_plain_form() for plain in self._readers[sender].read(frame) if is_leg(plain)]
+        legs = filter(is_leg, self._readers[sender].read(frame))
+        return [plain._replace(stream=self._streams.recorded(plain.stream)).in_plain_form() for plain in legs]
 
     def _is_our_leg(self, frame: Http2Frame) -> bool:
         """Of the recorded frames that only manage the connection, the first of each type is kept to be mutated.
@@ -171,6 +172,9 @@ class Http2(Plugin):
         if frame := plain_frame(message):
             return frame.ends_stream or frame.type == FrameType.GOAWAY
         return not INTERIM_RESPONSE.match(message)
+
+    def stream_id(self, message: bytes) -> int:
+        return frame.stream if (frame := plain_frame(message)) else 0
 
     def received(self, message: bytes) -> None:
         recorded = [frame for each in self.recorded_reply() if (frame := plain_frame(each))]

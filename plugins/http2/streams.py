@@ -9,6 +9,7 @@ class StreamIds:
     def __init__(self, is_client: bool) -> None:
         self._is_client = is_client
         self._live: dict[int, int | None] = {}  # by recorded id
+        self._recorded: dict[int, int] = {}  # by live id
         self._open: set[int] = set()  # recorded ids of the streams that we have not ended
         self._next = 1
         self._unanswered = deque[int]()
@@ -20,9 +21,14 @@ class StreamIds:
         if may_open and recorded not in self._open:
             self._live[recorded] = self._new_stream()
             self._open.add(recorded)
+            if self._is_client:
+                self._recorded[self._next - 2] = recorded
         if recorded in self._live:
             return self._live[recorded]
         return self._unanswered[0] if self._unanswered else self._next
+
+    def recorded(self, live: int) -> int:
+        return self._recorded.get(live, live)
 
     def end(self, recorded: int) -> None:
         self._open.discard(recorded)
