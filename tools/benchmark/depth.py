@@ -63,6 +63,7 @@ def _share(name: str, folder: Path, cases: int) -> tuple[int, int]:
     peer, run = peers.charon(folder, "aes128-sha256-ecp256"), folder / "run"
     options = ["--cases", str(cases), "--rate", str(_RATE), "--seed", "1", "--transcripts", "--out", str(run)]
     options += ["--feedback", "none"]  # so that the plan says what each case is
+    options += ["--allow-incomplete"]  # a replayed capture does not get past the key exchange
     environment = {**os.environ, "FUZZPROTO_IKE_PSK": peers.IKE_PSK}
     subprocess.run(
         ["fuzzproto", "fuzz", name, *options, *peer.arguments()], env=environment, check=True, capture_output=True
