@@ -28,7 +28,7 @@ _log = logging.getLogger("fuzzproto")
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     id: int
-    kind: str  # crash, hang, memory, cpu or error
+    kind: str  # such as crash, hang, error or leak
     signature: str
     cause: str
     stack: tuple[str, ...]
@@ -36,6 +36,7 @@ class Finding:
     known: bool  # it is in the baseline
     folder: Path | None  # with its bug report, script, session file and pcap; None if it is unconfirmed
     variants: tuple[str, ...] = ()  # the other signatures under which the bug has shown
+    evidence: str = ""  # what was seen, where that is no stack or output
 
     def __str__(self) -> str:
         return f"Finding {self.id}: {self.kind}, {self.signature}\n  {self.cause}"
@@ -51,6 +52,7 @@ class Report:
     unconfirmed: tuple[Finding, ...]
     warnings: tuple[str, ...] = ()  # those that make it incomplete come first
     incomplete: bool = False  # some messages could not be tested, or a crash could not be confirmed
+    checks: tuple[str, ...] = ()  # the names of those that ran
 
     @property
     def new_findings(self) -> tuple[Finding, ...]:
@@ -125,6 +127,7 @@ def _report(run: records.Run, baseline: Sequence[BaselineEntry]) -> Report:
         unconfirmed=tuple(_finding(finding, run, known=False) for finding in run.unconfirmed),
         warnings=tuple(verdict.warnings_of(run)),
         incomplete=bool(verdict.why_incomplete(run)),
+        checks=tuple(run.checks),
     )
 
 
@@ -139,6 +142,7 @@ def _finding(finding: FindingRecord, run: records.Run, known: bool) -> Finding:
         known=known,
         folder=Path(run.folder, FINDINGS, str(finding.id)) if finding.confirmed else None,
         variants=finding.variants,
+        evidence=finding.evidence,
     )
 
 

@@ -13,7 +13,7 @@ from fuzzproto.session.model import Side
 from fuzzproto.session.text import harmless
 from fuzzproto.solve.records import SolverStats
 from fuzzproto.store.folder import FINDINGS, LOG, PAGE, write_private
-from fuzzproto.store.records import Logged, StatsUpdate
+from fuzzproto.store.records import ActiveChecks, Logged, StatsUpdate
 from fuzzproto.store.writer import RunWriter
 from fuzzproto.triage.baseline import BaselineEntry, known_among
 from fuzzproto.triage.finding import FindingRecord, Hits, Merged
@@ -48,6 +48,8 @@ class RunRecorder:
                 writer.add_stats(event)
             case SolverStats():
                 writer.add_solver_stats(event)
+            case ActiveChecks():
+                writer.add_checks(event.names)
             case Hits():
                 writer.count_hits(event)
             case Logged():

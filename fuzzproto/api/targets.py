@@ -9,6 +9,8 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
+from fuzzproto.api.sandbox import check_reachable, with_sandbox
+from fuzzproto.api.second_program import second_settings
 from fuzzproto.api.transports import alternatives_to, transport_for_client, transport_to_server
 from fuzzproto.config.settings import ID_PLACEHOLDER, INTERFACE_PLACEHOLDER, PTY_PLACEHOLDER, Settings
 from fuzzproto.config.values import FeedbackKind, beacon_port, split_command
@@ -26,11 +28,25 @@ from fuzzproto.transport.tcp import Tcp
 
 _SHORTEST_SECRET = 16
 _ONLY_FOR_CLIENTS = ("listen", "interface", "client", "beacon", "success_pattern", "check")
-_ONLY_FOR_SERVERS = ("target", "agent", "source", "sni", "health")
+_ONLY_FOR_SERVERS = ("target", "agent", "source", "sni", "health", "compare")
 
 
 def target_config(settings: Settings, sessions: Sequence[Session], side: Side, model_name: str | None) -> TargetConfig:
     """`side` is the one that we play."""
+    config = _one_target(with_sandbox(settings), sessions, side, model_name)
+    if not settings.compare:
+        return config
+    second = second_settings(config.settings, config.transport)
+    try:
+        compared = _one_target(second, sessions, side, model_name)
+    except JobError as error:
+        raise JobError(f"--compare: {error}") from None
+    if compared.transport.datagrams != config.transport.datagrams:
+        raise JobError(f"--compare needs the same kind of transport as {config.transport}, not {compared.transport}")
+    return replace(config, compared=compared)
+
+
+def _one_target(settings: Settings, sessions: Sequence[Session], side: Side, model_name: str | None) -> TargetConfig:
     needed = (name for session in sessions for name in session.plugins)
     extensions = Extensions(settings.plugin).including(needed, "this input")
     model, agent = extensions.model(model_name) if model_name else None, None
@@ -54,6 +70,7 @@ def target_config(settings: Settings, sessions: Sequence[Session], side: Side, m
     if transport.datagrams and any(size > largest for size in sizes):
         remedy = "raise the link's MTU" if sessions[0].transport.is_raw else "use a tcp:// URL"
         raise JobError(f"a leg is larger than the {largest} bytes that a datagram holds; shorten it, or {remedy}")
+    check_reachable(transport, settings)
     _check_watching(settings)
     access = AgentAccess(agent, read_agent_secret(settings.secret_file)) if agent else None
     alternatives = tuple(alternatives_to(transport, settings, sessions, side))

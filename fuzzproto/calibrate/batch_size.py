@@ -15,7 +15,7 @@ _SIZES = (48, 16, 4)
 
 def allows_batches(target: TargetConfig, profile: Profile) -> bool:
     settings = target.settings
-    if settings.rate or settings.source or settings.health or settings.log or settings.transcripts:
+    if settings.rate or settings.source or settings.health or settings.log or settings.transcripts or settings.compare:
         return False
     holds_several = not (target.transport.is_exclusive or profile.one_shot or profile.recording.datagrams)
     return holds_several and profile.idle_means_silence

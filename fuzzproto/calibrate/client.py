@@ -14,7 +14,7 @@ from fuzzproto.execute.clients.watchdog import LEAST_QUIET
 from fuzzproto.execute.error_reports import own_error_reports
 from fuzzproto.execute.executor import PLAIN, RunOptions
 from fuzzproto.execute.observation import Observation
-from fuzzproto.execute.profile import LEAST_PATIENCE, LEAST_STALL, Profile
+from fuzzproto.execute.profile import LEAST_PATIENCE, LEAST_STALL, Profile, defects_in
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.oracles.failure import Failure
 from fuzzproto.oracles.registry import Oracles, final_outcome
@@ -133,6 +133,7 @@ def _profile(context: ClientContext, recording: Recording, dry_runs: Sequence[Cl
         patience=max(LEAST_PATIENCE, 4 * stall, 2 * _SLACK * max(each.run.start_up for each in dry_runs)),
         silence=f"the client is judged by its exit, and {stopped}" if status else f"the client {stopped}",
         usual_usage=context.process.total_usage(),
+        usual_defects=defects_in(exchange for each in dry_runs for exchange in each.run.exchanges),
         one_shot=bool(status),
         exits_freely=True,
         logs_tracebacks=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from fuzzproto.calibrate.alternatives import with_alternatives
@@ -9,11 +10,14 @@ from fuzzproto.calibrate.client import calibrate_client, external_client_profile
 from fuzzproto.calibrate.experiments.run import validate_inference
 from fuzzproto.calibrate.result import Calibration
 from fuzzproto.calibrate.server import calibrate_server
+from fuzzproto.errors import JobError
 from fuzzproto.execute.clients.context import ClientContext
 from fuzzproto.execute.clients.external import ExternalClientExecutor
 from fuzzproto.execute.clients.spawned import SpawnedClientExecutor
 from fuzzproto.execute.context import TargetContext
 from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.profile import Profile
+from fuzzproto.execute.servers.comparing import ComparingExecutor
 from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.execute.target_config import TargetConfig
@@ -49,7 +53,12 @@ def prepared_target(
             calibration = calibrate_server(context, recording, is_inferred)
             if is_inferred:
                 calibration = validate_inference(context, calibration, out_of_time)
-            executor = ServerExecutor(context, calibration.profile, out_of_time)
+            if config.compared:
+                second, compared = _second_program(calibration.profile.recording.sessions, config.compared, resources)
+                calibration = calibration._replace(profile=replace(calibration.profile, compared=compared))
+                executor = ComparingExecutor(context, calibration.profile, second, out_of_time)
+            else:
+                executor = ServerExecutor(context, calibration.profile, out_of_time)
         elif config.settings.command:
             context = ClientContext(config, sessions, note, resources)
             calibration = calibrate_client(context, recording, revise)
@@ -65,3 +74,19 @@ def prepared_target(
         for warning in target.oracles.warnings():
             note(warning)
         yield target
+
+
+def _second_program(
+    sessions: Sequence[Session], config: TargetConfig, resources: ExitStack
+) -> tuple[ServerContext, Profile]:
+    """That its replies differ from the recorded ones is to be expected, so its notes are dropped."""
+
+    def prepare(config: TargetConfig, resources: ExitStack) -> tuple[ServerContext, Profile]:
+        context = ServerContext(config, sessions, lambda _: None, resources)
+        recording = Recording(sessions, config.side, config.transport.datagrams)
+        return context, calibrate_server(context, recording, revise=False).profile
+
+    try:
+        return with_alternatives(prepare, sessions, config, lambda _: None, resources)
+    except JobError as error:
+        raise JobError(f"with the second program, of --compare: {error}") from None

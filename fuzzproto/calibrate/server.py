@@ -15,7 +15,7 @@ from fuzzproto.calibrate.timers import learn_timers
 from fuzzproto.errors import JobError, NoAnswer
 from fuzzproto.execute.context import LONGEST_OUTAGE
 from fuzzproto.execute.error_reports import own_error_reports
-from fuzzproto.execute.profile import LEAST_PATIENCE, LEAST_STALL, Profile
+from fuzzproto.execute.profile import LEAST_PATIENCE, LEAST_STALL, Profile, defects_in
 from fuzzproto.execute.servers.context import PlayOptions, ServerContext
 from fuzzproto.process.server import last_words
 from fuzzproto.process.target import Usage
@@ -172,7 +172,7 @@ class _ServerCalibrator:
 
     def _profile(self) -> Profile:
         recording, results, transport = self._recording, self._results, self._context.transport
-        slowest = slowest_wait(results)
+        slowest, markers = slowest_wait(results), self._context.markers
         waits = sorted(wait for result in results for wait in result.waits.values()) or [0.0]
         sizes = (len(exchange.received) for result in results for exchange in result.exchanges.values())
         on_the_line = max(sizes, default=0) * transport.byte_time
@@ -190,6 +190,9 @@ class _ServerCalibrator:
             patience=max(LEAST_PATIENCE, 4 * stall),
             silence=silence,
             usual_usage=Usage(max(each.usage.memory for each in results), max(each.usage.cpu for each in results)),
+            usual_defects=defects_in(each for result in results for each in result.exchanges.values()),
+            useless_markers=markers.unwatched | markers.take() if markers else frozenset(),
+            tells_clients_apart=not transport.is_exclusive,
             one_shot=one_shot,
             exits_freely=transport.process_per_connection,
             probe=_shortest_probe(recording),

@@ -11,6 +11,7 @@ from fuzzproto.errors import JobError
 PORT_PLACEHOLDER, INTERFACE_PLACEHOLDER, ID_PLACEHOLDER = "{port}", "{interface}", "{id}"
 PTY_PLACEHOLDER = "{pty}"
 STRATEGIES = ("library", "cyclic", "fixed", "random", "grammar")
+OPTIONAL_CHECKS = ("error-report", "error", "disclosure", "bypass", "leak", "traversal", "injection")
 
 _FLAG = Option(ValueType.FLAG)
 _COUNT = Option(ValueType.INTEGER, "N")
@@ -132,6 +133,14 @@ class Settings:
         "Where the target listens, such as tcp://127.0.0.1:21, udp://, tls://, dtls://, unix:// or serial://.",
     )
     isolate: bool = setting(_FLAG, _PLAY, "Run COMMAND in a network namespace of its own.")
+    sandbox: bool = setting(
+        _FLAG, (*_PLAY, CAMPAIGN), "As --isolate, and COMMAND writes to a scratch layer that each restart drops."
+    )
+    sandbox_keep: tuple[str, ...] = setting(
+        Option(ValueType.PATH, "PATH", repeats=True),
+        (*_PLAY, CAMPAIGN),
+        "Under --sandbox, let writes to this file or folder through. Can be repeated.",
+    )
     allow_public: bool = setting(
         _FLAG, (*_PLAY, "record"), "Allow a globally routable address, if what is there is yours to test."
     )
@@ -162,6 +171,17 @@ class Settings:
     restart: str | None = setting(_COMMAND, _JUDGE, "Run this to restart a target that is already running.")
 
     # What counts as a failure.
+    skip_check: tuple[str, ...] = setting(
+        Option(ValueType.CHOICE, choices=OPTIONAL_CHECKS, repeats=True),
+        (*_RUN, API, CAMPAIGN),
+        "Switch this check off. Can be repeated.",
+        stored=True,
+    )
+    compare: str | None = setting(
+        Option(ValueType.TEXT, "COMMAND|URL"),
+        ("fuzz", "repro", "triage", API),
+        "Also play each case against this second server, and report where the two differ.",
+    )
     health: str | None = setting(
         _COMMAND, ("fuzz", "repro", "triage", API), "Run this now and then; it exits with 0 if all is well."
     )

@@ -7,7 +7,7 @@ from fuzzproto.engine.clock import RunClock
 from fuzzproto.engine.result import Result
 from fuzzproto.engine.triage_budget import TriageBudget
 from fuzzproto.execute.executor import Executor
-from fuzzproto.oracles.failure import Failure, FailureKind
+from fuzzproto.oracles.failure import Failure
 from fuzzproto.oracles.registry import Oracles
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case, clean_case, merged
@@ -74,7 +74,7 @@ class FailureHandler:
             with self._budget.spending():
                 self._triage.examine(failure, [*self._stand_ins(suspects), *suspects], self._clock.seconds)
             self.restart()
-        elif failure.kind is not FailureKind.ERROR or failure.lag:  # or else the target has survived it
+        elif failure.kind.needs_restart or failure.lag:
             self.restart()
 
     def suspects_with_batch(self, batch: Sequence[Case]) -> list[Case]:

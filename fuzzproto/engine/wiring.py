@@ -22,7 +22,8 @@ from fuzzproto.engine.runner import CaseRunner
 from fuzzproto.engine.stats import StatsBuffer
 from fuzzproto.engine.tasks.affinity import AffinityTuner
 from fuzzproto.engine.tasks.base import Task
-from fuzzproto.engine.tasks.leaks import LeakWatch
+from fuzzproto.engine.tasks.exhaustion import ExhaustionGuard
+from fuzzproto.engine.tasks.leak_search import LeakSearch
 from fuzzproto.engine.tasks.lockout import LockedOut, LockoutWatch
 from fuzzproto.engine.tasks.mail import MailReader
 from fuzzproto.engine.tasks.publish import Publisher
@@ -44,13 +45,15 @@ from fuzzproto.mutate.heuristics.from_plugins import ask_plugins
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.mutate.sites import Seeds
+from fuzzproto.oracles.leak import LeakOracle
 from fuzzproto.process.affinity import CpuAffinity
 from fuzzproto.process.holdings import holdings
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.stages.base import QueueStage, Stage, StageContext
 from fuzzproto.stages.late_experiments import LateExperimentStage
+from fuzzproto.stages.oracle_probes import oracle_stages
 from fuzzproto.stages.registry import RunStages, make_stages
-from fuzzproto.store.records import Ending
+from fuzzproto.store.records import ActiveChecks, Ending
 from fuzzproto.triage.backoff import CrashBackoff
 from fuzzproto.triage.index import FIRST_WORKER_ID, FindingIndex
 from fuzzproto.triage.replayer import Replayer
@@ -76,8 +79,13 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
     planned = (
         context.plan.cases(resume.planned + job.shard.number, job.shard.workers) if job.engine_seed is None else ()
     )
+
+    def tell_checks() -> None:
+        channel.send(ActiveChecks(oracles.names(has_probes=context.is_guided)))
+
     retries = QueueStage()  # the cases that a lock-out has kept from their mutation
     others = [retries, *_late_experiments(target, context, channel.note), *extra(context)]
+    others += oracle_stages(context, oracles, tell_checks)
     stages = make_stages(context, feedbacks, planned, job.inherited, others, executor.plays_on_demand)
     if stages.shared:
         stages.shared.take(resume.corpus)
@@ -85,6 +93,7 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
     tune_memory()
     channel.winds_down = True
     channel.send(_started(job, target, context, stages))
+    tell_checks()
     clock.start(settings.time, resume.seconds, job.shard.started)
 
     # Where the results go. The coordinator adds up the hits, so this worker counts only its own.
@@ -106,7 +115,9 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
         affinity = CpuAffinity(process, job.shard.number, job.shard.workers)
         tasks.append(AffinityTuner(affinity, stats, clock))
         tasks.append(SlowdownRestarter(lambda: process.total_usage().cpu, executor, failures, stats))
-        tasks.append(LeakWatch(lambda: holdings(process.tasks), failures, channel.note))
+        tasks.append(ExhaustionGuard(lambda: holdings(process.tasks), failures, channel.note))
+        if any(isinstance(oracle, LeakOracle) for oracle in oracles):
+            tasks.append(LeakSearch(executor, oracles, failures, triage, clock))
         if allows_batches(job.target, executor.profile):
             sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
     if isinstance(executor, ServerExecutor):

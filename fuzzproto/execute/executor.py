@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fuzzproto.execute.observation import Observation
 from fuzzproto.execute.profile import Profile
+from fuzzproto.process.footprint import Footprint, Leftovers, Resource, leftovers_of
 from fuzzproto.process.target import Stack
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.recording import RenderListener
@@ -82,6 +83,13 @@ class Executor(ABC):
     def stack(self) -> Stack:
         """Of the failure just seen, if the target was recovered with `hold`."""
         return ()
+
+    def footprint(self) -> Footprint:
+        """Empty unless the target is a server that runs on this machine."""
+        return Footprint()
+
+    def leftovers(self, resource: Resource, before: Footprint, now: Footprint) -> Leftovers:
+        return leftovers_of(resource, before, now)
 
     def expect_hang(self, leg: int) -> None:
         """A stall at this leg is likely a known hang from now on, and is not waited out."""

@@ -39,7 +39,9 @@ class Observers:
         }
         # A wrapper's own work would be left out of a restart, and evidence needs a variable for each transaction.
         forks = bool(self._map) and not settings.wants_evidence and is_instrumented(self._program)
-        self.probes = Probes(variables, forks, self._wanted is FeedbackKind.BLOCKS)
+        forks = forks and not settings.sandbox  # its children would share one scratch layer
+        sandbox = settings.sandbox_keep if settings.sandbox else None
+        self.probes = Probes(variables, forks, self._wanted is FeedbackKind.BLOCKS, sandbox)
         self._process: SupervisedProcess | None = None  # set once samples are taken
         self._last_blocks: Sequence[int] = ()
         self._retired_blocks: set[int] = set()

@@ -1,13 +1,16 @@
 """All that was seen while a case was played. It holds facts only: oracles and feedbacks say what they mean."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Generator, Hashable, Sequence, Set
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
+from fuzzproto.process.footprint import Resource
 from fuzzproto.process.probes.calls import Call
+from fuzzproto.process.sandbox.markers import Marker
 from fuzzproto.process.target import ExitStatus, Usage
 from fuzzproto.replay.player import Exchange, Outcome
 from fuzzproto.replay.transcript import Transcript
+from fuzzproto.session.case import Case
 
 
 class CoverageSample(NamedTuple):
@@ -42,6 +45,16 @@ class Output(NamedTuple):
     has_report: bool = False  # `new` may hold an error report, whose end has been waited for
 
 
+class Growth(NamedTuple):
+    """What the target has kept taking while the same cases were repeated, and has not given back."""
+
+    resource: Resource
+    amount: int
+    repeats: int
+    example: str = ""  # of what it holds, such as a file's name
+    clean_amount: float = 0.0  # of memory, for as many repeats of the clean session
+
+
 class TargetState(NamedTuple):
     """How the target was after a case. The cases of a batch share one."""
 
@@ -53,6 +66,8 @@ class TargetState(NamedTuple):
     failed_health_check: str | None = None  # what --health wrote, if it failed
     lag: int = 0  # how many cases ago the target last showed a sign of health, if it shows none now
     was_overloaded: bool = False  # a batch was too much for it, so its outcomes say little of the single cases
+    markers: Set[Marker] = frozenset()  # of the sandbox, that it has opened or run
+    growth: Growth | None = None  # only after cases were repeated to look for a leak
 
 
 class ExternalClient(NamedTuple):
@@ -75,3 +90,8 @@ class Observation(NamedTuple):
     transcript: Transcript = ()  # only if it was asked for
     client: ExternalClient | None = None
     missing_evidence: str = ""  # why the outcome is `unproven`
+    compared: "Observation | None" = None  # of the second program, if it has played the case and survived
+
+
+_Result = TypeVar("_Result")
+Steps: TypeAlias = Generator[Case, Observation | None, _Result]  # yields a case, and is sent its observation

@@ -1,11 +1,13 @@
 """How the target behaves on the clean sessions. Calibration makes it, and nothing changes it afterwards."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from fuzzproto.config.settings import Settings
 from fuzzproto.execute.error_reports import ErrorReport
+from fuzzproto.process.sandbox.markers import Marker
 from fuzzproto.process.target import ExitStatus, Usage
+from fuzzproto.replay.player import Exchange
 from fuzzproto.replay.reach import Reach
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.requests import RequestKey
@@ -25,6 +27,7 @@ class Profile:
     silence: str = ""  # how an unanswered leg is recognised, in words
     usual_usage: Usage = Usage()  # noqa: RUF009  # the most that a clean session has cost it
     usual_reports: Set[ErrorReport] = frozenset()
+    usual_defects: Set[tuple[int, int, str]] = frozenset()  # that plugins see in the clean replies, by session and leg
     one_shot: bool = False  # it exits after each conversation
     exits_freely: bool = False  # any exit status is its way to answer, and only a fault is a crash
 
@@ -33,8 +36,11 @@ class Profile:
     answers: bool = True  # False for a protocol that only listens
     settles: bool = True  # it becomes idle after a conversation
     idle_means_silence: bool = False  # it is never idle while it owes a reply
+    tells_clients_apart: bool = True  # unlike a serial line, where all cases are one conversation
     slowest_reply: float = 0.0
     reach: Reach = Reach()  # noqa: RUF009
+    compared: "Profile | None" = None  # of the second program
+    useless_markers: Set[Marker] = frozenset()  # of the sandbox: it opens them unasked, or we cannot watch them
 
     # Of a client that we start.
     logs_tracebacks: bool = False  # a traceback that it has caught is how it turns a bad answer down
@@ -57,3 +63,9 @@ class Profile:
         memory = round((settings.memory_limit or _DEFAULT_MEMORY_LIMIT) * 2**20)
         cpu = settings.cpu_limit or _DEFAULT_CPU_LIMIT
         return Usage(max(memory, 2 * self.usual_usage.memory), max(cpu, 4 * self.usual_usage.cpu))
+
+
+def defects_in(exchanges: Iterable[Exchange]) -> set[tuple[int, int, str]]:
+    return {
+        (each.session, each.leg, each.verdict.defect[0]) for each in exchanges if each.verdict and each.verdict.defect
+    }

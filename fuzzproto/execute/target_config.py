@@ -34,6 +34,7 @@ class TargetConfig:
     agent: AgentAccess | None = None
     alternatives: tuple[Alternative, ...] = ()
     adopted: Alternative | None = None
+    compared: "TargetConfig | None" = None  # the second program
 
     def adopting(self, alternative: Alternative | None) -> "TargetConfig":
         if not alternative:

@@ -141,11 +141,14 @@ class PluginPipeline:
 
     def read(self, messages: Sequence[bytes], recorded: Sequence[bytes] = ()) -> Verdict | None:
         """Shows received messages to the plugins, and returns the first rejection, or else the last verdict."""
-        verdict, self.has_heard = None, True
+        verdict, defect, self.has_heard = None, None, True
         for message, plugin in product(messages, self.plugins[::-1]):
-            plugin._verdict, plugin._recorded_reply = None, recorded
+            plugin._verdict, plugin._defect, plugin._recorded_reply = None, None, recorded
             plugin.received(message)
             verdict = verdict if verdict and verdict.word == "reject" else plugin._verdict or verdict
+            defect = defect or plugin._defect
+        if defect:
+            verdict = (verdict or Verdict("reject", defect[0], is_denial=False))._replace(defect=defect)
         self.wants_resend = bool(verdict and verdict.word == "resend")
         return verdict
 

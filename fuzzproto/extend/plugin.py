@@ -33,6 +33,7 @@ class Verdict(NamedTuple):
     word: Literal["accept", "reject", "resend"]
     reason: str = ""
     is_denial: bool = True  # of a rejection: whether the later legs cannot get through either
+    defect: tuple[str, str] | None = None  # that a plugin has found in the reply: what it is, and the evidence
 
 
 class Plugin:
@@ -54,6 +55,7 @@ class Plugin:
     port: int  # the server's
 
     _verdict: Verdict | None = None
+    _defect: tuple[str, str] | None = None
     _send_queue: list[bytes]
     _warnings: list[str]
     _recorded_reply: Sequence[bytes] = ()
@@ -126,6 +128,10 @@ class Plugin:
     def resend(self) -> None:
         """Renders and sends the last leg again, with the same mutations."""
         self._verdict = Verdict("resend")
+
+    def report_finding(self, what: str, evidence: str = "") -> None:
+        """In `received`: the reply shows a defect. `what` names the finding, so it must not vary with the input."""
+        self._defect = str(what), str(evidence)
 
     def send_raw(self, data: bytes) -> None:
         """Sends bytes that belong to no leg, such as an acknowledgement. For a recording, it does nothing."""

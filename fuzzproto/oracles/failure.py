@@ -13,6 +13,12 @@ class FailureKind(StrEnum):
     MEMORY = "memory"
     CPU = "cpu"
     ERROR = "error"
+    DISCLOSURE = "disclosure"
+    BYPASS = "bypass"
+    LEAK = "leak"
+    TRAVERSAL = "traversal"
+    INJECTION = "injection"
+    DIFFERENCE = "difference"
 
     @property
     def is_fatal(self) -> bool:
@@ -21,7 +27,17 @@ class FailureKind(StrEnum):
     @property
     def is_costly(self) -> bool:
         """Whether each sight of it takes long."""
-        return self in (FailureKind.HANG, FailureKind.MEMORY, FailureKind.CPU)
+        return self in (FailureKind.HANG, FailureKind.MEMORY, FailureKind.CPU, FailureKind.LEAK)
+
+    @property
+    def needs_restart(self) -> bool:
+        """Whether it leaves the target unfit for the next case."""
+        return self.is_fatal or self.is_costly
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether it is concluded from replies that look harmless by themselves. Then only a steady one counts."""
+        return self in (FailureKind.BYPASS, FailureKind.DIFFERENCE)
 
 
 class Failure(NamedTuple):
@@ -41,3 +57,4 @@ class Failure(NamedTuple):
     lag: int = 0  # how many cases back its cause may lie
     oracle: str = ""  # the name of the one that saw it
     access: BadAccess | None = None  # from a sanitizer's report
+    evidence: str = ""  # what was seen, in a sentence, where that is no stack or output

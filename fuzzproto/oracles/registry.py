@@ -1,17 +1,26 @@
 """The oracles, and the judging of an observation by all of them."""
 
+from collections.abc import Iterator
+
 from fuzzproto.config.settings import Settings
 from fuzzproto.execute.observation import Observation
 from fuzzproto.execute.profile import Profile
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.oracles.base import Oracle
+from fuzzproto.oracles.bypass import BypassOracle
 from fuzzproto.oracles.crash import CrashOracle
+from fuzzproto.oracles.difference import DifferenceOracle
+from fuzzproto.oracles.disclosure import DisclosureOracle
 from fuzzproto.oracles.error_report import ErrorReportOracle
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.hang import HangOracle
 from fuzzproto.oracles.health_check import HealthCheckOracle
+from fuzzproto.oracles.injection import InjectionOracle
+from fuzzproto.oracles.leak import LeakOracle
 from fuzzproto.oracles.reply_pattern import ReplyPatternOracle
 from fuzzproto.oracles.resources import ResourceOracle
+from fuzzproto.oracles.server_error import ServerErrorOracle
+from fuzzproto.oracles.traversal import TraversalOracle
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
 
@@ -20,9 +29,16 @@ ORACLES: list[type[Oracle]] = [
     CrashOracle,
     HangOracle,
     ResourceOracle,
+    LeakOracle,
+    InjectionOracle,
+    TraversalOracle,
+    BypassOracle,
+    DisclosureOracle,
     ErrorReportOracle,
     ReplyPatternOracle,
+    ServerErrorOracle,
     HealthCheckOracle,
+    DifferenceOracle,
 ]
 _OUTCOMES = {FailureKind.CRASH: Outcome.CRASHED, FailureKind.HANG: Outcome.HUNG}
 
@@ -31,7 +47,15 @@ class Oracles:
     """Those that can work with these settings."""
 
     def __init__(self, settings: Settings, profile: Profile) -> None:
-        self._oracles = [kind(settings, profile) for kind in ORACLES if not kind.missing(settings)]
+        usable = (kind for kind in ORACLES if not kind.missing(settings) and kind.applies(settings, profile))
+        self._oracles = [kind(settings, profile) for kind in usable if kind.name not in settings.skip_check]
+
+    def __iter__(self) -> Iterator[Oracle]:
+        return iter(self._oracles)
+
+    def names(self, has_probes: bool) -> list[str]:
+        """Of those that can report something by now."""
+        return [each.name for each in self._oracles if each.is_ready and (has_probes or not each.needs_probes)]
 
     def warnings(self) -> list[str]:
         return [warning for oracle in self._oracles for warning in oracle.warnings()]
@@ -42,6 +66,7 @@ class Oracles:
                 return failure._replace(
                     oracle=oracle.name,
                     output=redacted(observation.target.output.recent + failure.output),
+                    evidence=redacted(failure.evidence),
                     stalled_at=observation.unanswered_from,
                 )
         return None

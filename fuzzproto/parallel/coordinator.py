@@ -15,7 +15,7 @@ from fuzzproto.parallel.numbering import CaseNumbers
 from fuzzproto.parallel.team import Team
 from fuzzproto.session.render import flattened_legs
 from fuzzproto.solve.records import SolverStats
-from fuzzproto.store.records import Ending, Logged, StatsUpdate
+from fuzzproto.store.records import ActiveChecks, Ending, Logged, StatsUpdate
 from fuzzproto.store.writer import RunWriter
 from fuzzproto.triage.finding import FindingNews, FindingRecord, Merged
 
@@ -103,7 +103,7 @@ class Coordinator:
             self._recorder.take(self._team.on_stats(name, update))
         elif isinstance(event, FindingNews):
             self._held[name].append(event)
-        elif isinstance(event, SolverStats | Logged):
+        elif isinstance(event, SolverStats | Logged | ActiveChecks):
             self._recorder.take(event)
         elif not isinstance(event, Exited):
             self._team.on_event(name, event)

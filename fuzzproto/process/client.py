@@ -35,10 +35,10 @@ class ClientProcess(SupervisedProcess):
 
     def waits_for_ever(self) -> bool:
         """Whether every thread waits with no timeout, unlike a client that will try again later."""
-        return bool(self.tasks) and all(map(_waits_for_ever, self.tasks))
+        return bool(self.tasks) and all(map(waits_for_ever, self.tasks))
 
 
-def _waits_for_ever(task: int) -> bool:
+def waits_for_ever(task: int) -> bool:
     with suppress(OSError, ValueError, KeyError):
         call, *arguments = Path(f"/proc/{task}/syscall").read_text().split()
         position = _WAITS[int(call)]

@@ -1,7 +1,8 @@
 """A small process that is the target's parent and tracer, and kills all of it when fuzzproto is gone.
 
 It reads one JSON command line for each launch from standard input, and writes events as JSON lines:
-task, started, gone, usage, death, held, unstartable, untraced, handshake, block, rearmed and, at last, ended.
+task, started, gone, usage, death, held, unstartable, unsandboxed, untraced, handshake, block, rearmed and, at last,
+ended.
 SIGTERM ends the launch. SIGUSR1 sets the breakpoints again whose numbers are in the file that it was given for that.
 It imports little, because it may be forked for every restart.
 """
@@ -15,11 +16,15 @@ import sys
 from array import array
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fuzzproto.process import tracer
 from fuzzproto.process.probes.forkserver import ForkServer
 from fuzzproto.process.procfs import FAULTS, CodeLocation, cpu_time, site_of
 from fuzzproto.process.spawn import PR_SET_PDEATHSIG, Starter, descendants, prctl
+
+if TYPE_CHECKING:
+    from fuzzproto.process.sandbox.scratch import ScratchLayer
 
 _PR_SET_CHILD_SUBREAPER = 36
 _WAIT_FOR_THREADS = 0x40000000  # __WALL
@@ -35,7 +40,19 @@ def _tell_death(code: int, location: CodeLocation) -> None:
 
 
 class _Supervisor:
-    def __init__(self, output: int, rearming: int, descriptors: int, trace: bool, forks: bool, blocks: bool) -> None:
+    def __init__(
+        self,
+        kept: list[str] | None,
+        output: int,
+        rearming: int,
+        descriptors: int,
+        trace: bool,
+        forks: bool,
+        blocks: bool,
+    ) -> None:
+        """With `kept` paths, even none, each launch gets a sandbox."""
+        self._kept = kept
+        self._scratch: ScratchLayer | None = None
         self._starter, self._rearming, self._trace = Starter(output, os.getppid()), rearming, trace
         self._descriptors = socket.socket(fileno=descriptors)
         self._has_traced = False
@@ -61,7 +78,8 @@ class _Supervisor:
         if self._fork_server and (hold or self._fork_server.launch != (command, variables)):
             self._end_fork_server()
         try:
-            if hold or has_io or not (self._forks and self._start_by_fork_server(command, variables)):
+            may_start = self._kept is None or self._renew_sandbox(self._kept)
+            if may_start and (hold or has_io or not (self._forks and self._start_by_fork_server(command, variables))):
                 self._execute(command, variables, standard_io)
         except (OSError, ValueError) as error:
             _tell("unstartable", getattr(error, "strerror", None) or str(error))
@@ -77,6 +95,18 @@ class _Supervisor:
         if self._breakpoints:
             self._breakpoints.rearm(array("I", os.pread(self._rearming, os.fstat(self._rearming).st_size, 0)))
         _tell("rearmed")
+
+    def _renew_sandbox(self, kept: list[str]) -> bool:
+        """We move into it ourselves, so that the target is started as usual."""
+        from fuzzproto.process.sandbox.scratch import ScratchLayer
+
+        try:
+            self._scratch = self._scratch or ScratchLayer(kept)
+            self._scratch.renew()
+        except OSError as error:
+            _tell("unsandboxed", f"{error.strerror}{f', at {error.filename}' if error.filename else ''}")
+            return False
+        return True
 
     def _receive_descriptor(self) -> int:
         _, (descriptor,), _, _ = socket.recv_fds(self._descriptors, 1, 1)
@@ -228,10 +258,10 @@ def _children() -> list[int]:
 
 
 def main() -> None:
-    parent, output, rearming, descriptors, *choices = map(int, sys.argv[1:])
+    parent, output, rearming, descriptors, *choices = map(int, sys.argv[2:])
     for descriptor in (output, rearming, descriptors):
         os.set_inheritable(descriptor, False)
-    supervisor = _Supervisor(output, rearming, descriptors, *map(bool, choices))
+    supervisor = _Supervisor(json.loads(sys.argv[1]), output, rearming, descriptors, *map(bool, choices))
     signal.signal(signal.SIGTERM, supervisor.stop)
     signal.signal(signal.SIGUSR1, supervisor.rearm)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

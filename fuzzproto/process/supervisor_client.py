@@ -56,6 +56,7 @@ class Probes:
     variables: dict[str, str] = field(default_factory=dict)
     forks: bool = False  # it has AFL++'s fork server
     blocks: bool = False
+    sandbox: Sequence[str] | None = None  # the paths that it keeps, if there is one
 
 
 def _environment() -> dict[str, str]:
@@ -96,7 +97,7 @@ class SupervisedProcess(ABC):
         self._states: dict[int, int] = {}  # each task's open /proc stat file
         self._waiting_in: int | None = None  # the first task's open /proc wchan file
         self._unread = b""
-        self._program = self._unstartable = ""
+        self._program = self._unstartable = self._sandbox_problem = ""
         self._meter = UsageMeter()
         self._held: int | None = None  # the task that failed
         self._passed_on = False  # by its own handler
@@ -115,7 +116,7 @@ class SupervisedProcess(ABC):
         arguments = map(str, (os.getpid(), self._output, self._rearming, their_end.fileno(), *choices))
         self.events, events_end = os.pipe()
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fuzzproto.process.supervisor", *arguments],
+            [sys.executable, "-P", "-m", "fuzzproto.process.supervisor", json.dumps(self.probes.sandbox), *arguments],
             stdin=subprocess.PIPE,
             stdout=events_end,
             pass_fds=[self._output, self._rearming, their_end.fileno()],
@@ -328,6 +329,12 @@ class SupervisedProcess(ABC):
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             self._handle(*json.loads(line))
+        if problem := self._sandbox_problem:
+            self._sandbox_problem = ""
+            raise JobError(
+                f"--sandbox cannot make its scratch layer here ({problem}). It needs Linux 5.12, overlayfs, "
+                "and root or unprivileged user namespaces; otherwise use --isolate on data that you can lose"
+            )
         if problem := self._unstartable:
             self._unstartable = ""
             remedy = "check the command after --"
@@ -370,6 +377,8 @@ class SupervisedProcess(ABC):
                     "ptrace is not allowed here, so crashes in forked children go unseen, "
                     "and crashes are told apart less well"
                 )
+            case "unsandboxed":
+                self._sandbox_problem = details[0]
             case "unstartable":
                 self._unstartable = details[0]
             case "ended":

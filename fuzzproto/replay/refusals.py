@@ -42,7 +42,7 @@ class Answer(Enum):
 
 def answers_of(usual: Mapping[int, Reply], exchanges: Mapping[int, Exchange], outcome: Outcome) -> dict[int, Answer]:
     """All three go by the leg that we sent. `outcome` is that of the conversation."""
-    answers = {leg: _answer(reply, exchanges.get(leg), outcome) for leg, reply in usual.items()}
+    answers = {leg: answer_to(reply, exchanges.get(leg), outcome) for leg, reply in usual.items()}
     unusual: dict[object, list[int]] = {}
     for leg, answer in answers.items():
         if answer is Answer.OTHER and (mark := _difference(usual[leg], exchanges[leg].received)):
@@ -56,7 +56,7 @@ def answers_of(usual: Mapping[int, Reply], exchanges: Mapping[int, Exchange], ou
     return answers
 
 
-def _answer(usual: Reply, exchange: Exchange | None, outcome: Outcome) -> Answer:
+def answer_to(usual: Reply, exchange: Exchange | None, outcome: Outcome) -> Answer:
     if exchange and (verdict := exchange.verdict):  # a plugin knows best
         if verdict.word == "accept":
             return Answer.USUAL
@@ -67,7 +67,7 @@ def _answer(usual: Reply, exchange: Exchange | None, outcome: Outcome) -> Answer
         return Answer.SILENCE if (exchange.outcome if exchange else outcome) is Outcome.UNANSWERED else Answer.ENDED
     if usual.resembles(exchange.received, exchange.sent):
         return Answer.USUAL
-    live, recorded = _head(exchange.received), _head(usual.example)
+    live, recorded = first_line(exchange.received), first_line(usual.example)
     if _DENIAL.search(live) and not _DENIAL.search(recorded):
         return Answer.DENIAL
     if _ERROR.search(live) and not _ERROR.search(recorded):
@@ -75,7 +75,15 @@ def _answer(usual: Reply, exchange: Exchange | None, outcome: Outcome) -> Answer
     return Answer.OTHER
 
 
-def _head(data: bytes) -> bytes:
+def is_denial(reply: bytes) -> bool:
+    return bool(_DENIAL.search(first_line(reply)))
+
+
+def is_error(reply: bytes) -> bool:
+    return is_denial(reply) or bool(_ERROR.search(first_line(reply)))
+
+
+def first_line(data: bytes) -> bytes:
     """Of text, only the first line: a page may well speak of errors."""
     line, line_end, _ = data[:_HEAD].partition(b"\n")
     return line if line_end and line.isascii() and line.strip().decode().isprintable() else data[:_HEAD]

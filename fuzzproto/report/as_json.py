@@ -75,6 +75,7 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         "untested": [
             {"session": each.session + 1, "leg": each.leg + 1, "reason": each.reason} for each in run.untested
         ],
+        "checks": run.checks,
         "seed": run.setup.seed,
         "started": run.setup.started,
         "ended": run.ended,
@@ -146,6 +147,7 @@ def _finding(finding: FindingRecord, run: Run) -> dict[str, Any]:
         "signature": finding.signature,
         "variants": list(finding.variants),
         "cause": finding_text.cause_of(finding, run),
+        "evidence": finding.evidence,
         "case": finding.blamed.number + 1,
         "seconds": round(finding.seconds, 3),
         "hits": finding.hits,

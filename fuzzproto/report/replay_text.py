@@ -71,6 +71,8 @@ def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
     before = "" if result.signature == finding.signature else f" (it was {finding.signature})"
     yield Text(harmless(f"Finding {finding.id} came back: {result.signature}{before}"), "bold red")
     yield Text("  " + harmless(cause_of(finding, run)))
+    if result.evidence:
+        yield Text("  Evidence: " + harmless(result.evidence))
     yield from output_tail(result.output)
 
 

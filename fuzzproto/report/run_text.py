@@ -142,6 +142,8 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
     for finding in failures:
         yield headline(finding, finding.id in known)
         yield Text("  " + harmless(finding_text.cause_of(finding, run)))
+        if finding.evidence:
+            yield Text("  Evidence: " + harmless(finding.evidence))
         yield Text("  " + harmless(finding_text.facts_of(finding)), style="dim")
         if detailed:
             yield from (Text("  " + harmless(line), style="dim") for line in finding_text.stack_of(finding)[:_FRAMES])
@@ -154,6 +156,7 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
     files = "a bug report, script and pcap" if has_scripts else "a bug report and pcap"
     hints = {
         "Skipped": f"{counted(run.skipped, 'more case')}, {finding_text.why_skipped(run)}" if run.skipped else "",
+        "Checks": ", ".join(run.checks),
         "Reached": describe_coverage(run),
         "Trend": describe_trend(run),
         "Solver": describe_solver(run),

@@ -22,6 +22,12 @@ _RULES = {
     FailureKind.MEMORY: "A message makes the target's memory spike",
     FailureKind.CPU: "A message makes the target's processor time spike",
     FailureKind.ERROR: "A message makes the target report an error of its own",
+    FailureKind.DISCLOSURE: "A reply holds bytes that were not meant for the client",
+    FailureKind.BYPASS: "A protected message is served without a valid credential",
+    FailureKind.LEAK: "A message makes the target leak a resource",
+    FailureKind.TRAVERSAL: "A path in a message makes the target open a file outside its folder",
+    FailureKind.INJECTION: "Text in a message makes the target run a command",
+    FailureKind.DIFFERENCE: "The target and a second program disagree about a message",
 }
 _SOURCE = re.compile(r"(.+):([1-9][0-9]{0,8})")
 
@@ -47,10 +53,11 @@ def _invocation(run: Run, allow_incomplete: bool) -> dict[str, Any]:
 def _result(finding: FindingRecord, run: Run, is_known: bool) -> dict[str, Any]:
     sources = (_location(frame) for frame in finding.stack if frame.own and _SOURCE.fullmatch(frame.place))
     recording = {"physicalLocation": {"artifactLocation": {"uri": _uri(run.setup.inputs[0])}}}
+    evidence = f" Evidence: {finding.evidence}." if finding.evidence else ""
     result = {
         "ruleId": finding.kind,
         "level": "error",
-        "message": _message(f"{finding.signature}. Cause: {finding_text.cause_of(finding, run)}."),
+        "message": _message(f"{finding.signature}. Cause: {finding_text.cause_of(finding, run)}.{evidence}"),
         "locations": [next(sources, recording)],
         "partialFingerprints": {"signature/v1": _fingerprint(finding, run)},
         "baselineState": "unchanged" if is_known else "new",

@@ -7,7 +7,7 @@ from fuzzproto.session.describe import describe_leg
 from fuzzproto.session.text import escaped, harmless
 from fuzzproto.store.records import Run
 
-_NOT_MUTATED = ("unchanged", "replay", "trim", "corpus", "inherited")
+_NOT_MUTATED = ("unchanged", "replay", "trim", "corpus", "inherited", "control")
 
 
 def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:

@@ -7,11 +7,11 @@ from functools import partial
 from statistics import mean
 from typing import NamedTuple
 
-from fuzzproto.execute.observation import CoverageSample, Observation
+from fuzzproto.execute.observation import CoverageSample, Observation, Steps
 from fuzzproto.feedback.base import Feedback, Trace
 from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.session.case import Case, case_key
-from fuzzproto.stages.base import SequentialStage, Stage, StageContext, Steps
+from fuzzproto.stages.base import SequentialStage, Stage, StageContext
 from fuzzproto.stages.corpus import CorpusEntry, Provenance
 from fuzzproto.stages.discovery_buffer import NewCoverage
 from fuzzproto.stages.known_cases import recorded_cases

@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from random import Random
-from typing import ClassVar, TypeAlias, TypeVar
+from typing import ClassVar
 
 from fuzzproto.config.settings import Settings
 from fuzzproto.execute.instrumentation import Instrumentation
-from fuzzproto.execute.observation import Observation
+from fuzzproto.execute.observation import Observation, Steps
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.mutate.plan import Plan
 from fuzzproto.session.case import Case
@@ -19,9 +19,6 @@ from fuzzproto.stages.configured_values import configured_values
 from fuzzproto.stages.corpus import Corpus, CorpusEntry, Provenance
 from fuzzproto.stages.dictionary import Dictionary, dictionary_of
 from fuzzproto.stages.discovery_buffer import Discoveries
-
-_Result = TypeVar("_Result")
-Steps: TypeAlias = Generator[Case, Observation | None, _Result]  # yields a case, and is sent its observation
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,7 @@ class Stage(ABC):
     share = 1.0  # of the cases, against that of the other stages
     keeps_share: ClassVar[bool] = False  # its share does not fall while it finds nothing
     plays_singly: ClassVar[bool] = False  # its cases are never put into a batch
+    feeds_corpus: ClassVar[bool] = True
     is_pinpoint: ClassVar[bool] = False  # each of its cases changes one known byte
     provenance = Provenance.MUTATED
 

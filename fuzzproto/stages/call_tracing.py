@@ -3,9 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from fuzzproto.execute.observation import Steps
 from fuzzproto.process.probes.calls import Call
 from fuzzproto.session.case import Case
-from fuzzproto.stages.base import SequentialStage, Stage, Steps
+from fuzzproto.stages.base import SequentialStage, Stage
 from fuzzproto.stages.corpus import CorpusEntry, Provenance
 
 

@@ -11,6 +11,7 @@ from fuzzproto.calibrate.experiments.leg_state import LegState
 from fuzzproto.calibrate.experiments.lessons import lessons
 from fuzzproto.calibrate.experiments.trial import TrialResult
 from fuzzproto.calibrate.result import UnfinishedSearch
+from fuzzproto.execute.observation import Steps
 from fuzzproto.infer.rivals.translate import translated
 from fuzzproto.mutate.heuristics.base import TokenHeuristic
 from fuzzproto.mutate.sites import sites_of
@@ -19,7 +20,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Case
 from fuzzproto.session.edits import Edit
 from fuzzproto.session.render import FlatMessage
-from fuzzproto.stages.base import QueueStage, SequentialStage, StageContext, Steps
+from fuzzproto.stages.base import QueueStage, SequentialStage, StageContext
 
 _MOST_TRIALS = 4000
 _LARGEST_GROWTH = 20_000  # such a case spells out its bytes

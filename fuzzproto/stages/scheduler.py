@@ -58,7 +58,7 @@ class Scheduler:
         stage = self._stage
         for case in cases:
             stage = self._stage_of.pop(id(case), stage)
-        if self._admission and observations:
+        if self._admission and observations and stage.feeds_corpus:
             self._admission.survey(cases, observations, stage, is_candidate=stage not in self._follow_ups)
         for case, observation in zip_longest(cases, observations):
             stage.observe(case, observation)

@@ -42,6 +42,7 @@ class _Details(msgspec.Struct, kw_only=True):
     oracle: str | None = None  # this and the following since format 2
     variants: list[str] = []
     access: tuple[str, bool, bool, bool] | None = None  # the buffer, and whether it is a write, an overrun, or freed
+    evidence: str = ""
 
 
 def finding_row(finding: FindingRecord) -> tuple[object, ...]:
@@ -61,6 +62,7 @@ def finding_row(finding: FindingRecord) -> tuple[object, ...]:
         oracle=finding.oracle,
         variants=list(finding.variants),
         access=finding.access,
+        evidence=finding.evidence,
     )
     columns = finding.id, finding.kind, finding.signature, finding.confirmed, finding.hits
     return (*columns, json.dumps(msgspec.to_builtins(details)), pack_packets(finding.packets))
@@ -91,6 +93,7 @@ def row_finding(row: Sequence[Any]) -> FindingRecord:
         oracle=_format_1_oracle(FailureKind(kind), details.what) if details.oracle is None else details.oracle,
         variants=tuple(details.variants),
         access=BadAccess(*details.access) if details.access else None,
+        evidence=details.evidence,
     )
 
 

@@ -120,6 +120,7 @@ def read_run(folder: Path) -> Run:
             run.warnings += [text for (text,) in database.execute("SELECT text FROM warnings ORDER BY rowid")]
             untested = database.execute("SELECT * FROM untested ORDER BY rowid")
             run.untested += [Untested(session - 1, leg - 1, reason) for session, leg, reason in untested]
+            run.checks += [name for (name,) in database.execute("SELECT name FROM checks ORDER BY rowid")]
         for row in rows_in(database):
             run.trial_stats = TrialStats(row) if isinstance(row, Trial) else run.trial_stats
             if run.trial_stats:

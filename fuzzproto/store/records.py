@@ -82,6 +82,12 @@ class Logged(NamedTuple):
     pieces: Sequence[tuple[float, str]]
 
 
+class ActiveChecks(NamedTuple):
+    """The names of the oracles that watch the target. One may join when it has learned enough."""
+
+    names: Sequence[str]
+
+
 class TimeSeries:
     """A count over time, thinned out so that it stays small however long the run."""
 
@@ -122,6 +128,7 @@ class Run:
     sink_fields: list[SinkField] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     untested: list[Untested] = field(default_factory=list)  # as of the last calibration
+    checks: list[str] = field(default_factory=list)  # the oracles that have watched the target
     trial_stats: TrialStats | None = None  # in a campaign
     solver_stats: SolverStats = field(default_factory=SolverStats)
     planned: int = 0  # the plan's next case

@@ -30,6 +30,7 @@ LETTERS: dict[Outcome | None, str] = {
 ADDED_TABLES = """
 CREATE TABLE IF NOT EXISTS warnings (text TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS untested (session INTEGER NOT NULL, leg INTEGER NOT NULL, reason TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS checks (name TEXT PRIMARY KEY);
 """
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};

@@ -120,6 +120,11 @@ class RunWriter:
         self._write(("DELETE FROM untested", [()]), ("INSERT INTO untested VALUES (?, ?, ?)", rows))
         self.run.untested = list(untested)
 
+    def add_checks(self, names: Sequence[str]) -> None:
+        new = [name for name in names if name not in self.run.checks]
+        self._write(("INSERT INTO checks VALUES (?)", [(name,) for name in new]))
+        self.run.checks += new
+
     def put_finding(self, finding: FindingRecord) -> None:
         self._write((_PUT_FINDING, [finding_row(finding)]))
         self.run.failures[finding.id] = finding

@@ -24,7 +24,8 @@ _VERBS = {
     FailureKind.HANG: "hangs",
     FailureKind.MEMORY: "memory spikes",
     FailureKind.CPU: "CPU spikes",
-    FailureKind.ERROR: "fails",
+    FailureKind.DISCLOSURE: "discloses",
+    FailureKind.DIFFERENCE: "differs",
 }
 _LIMITS = {SizeLimit.FROM: "from", SizeLimit.EXACTLY: "at exactly"}
 
@@ -82,19 +83,19 @@ def _roles(flat: FlatMessage, token_id: int) -> frozenset[Hashable]:
 
 def state_cause(kind: FailureKind, cases: Sequence[Case], sessions: Sequence[Session], facts: CauseFacts) -> str:
     """For a reduced finding. It claims no more than the `facts`; without any, it only says what is sent."""
-    verdict = ""
+    verdict, verb = "", _VERBS.get(kind, "fails")
     if facts.size in _LIMITS:
         ((move, edit),) = edits_of(cases)
         flat = FlatMessage(sessions[move.session].legs[move.leg])
         size = len(edit.change.apply(flat.data(edit.token), None))
         amount = f"{edit.change.times:,} copies" if isinstance(edit.change, Repeat) else counted(size, "byte")
-        verdict = f"{_VERBS[kind]} {_LIMITS[facts.size]} {amount}"
+        verdict = f"{verb} {_LIMITS[facts.size]} {amount}"
     steps = [
         text + (f", {count:,} times" if (count := len(list(run))) > 1 else "")
         for text, run in groupby(describe_reduced(case, sessions, verdict, facts.needs_gaps) for case in cases)
     ]
     cause = "; then ".join(steps if len(steps) <= _CASES_LISTED else [*steps[:_CASES_LISTED], "more"])
-    return f"{cause}; {_VERBS[kind]} because {_wrapped(cases, sessions)}" if facts.needs_wrap else cause
+    return f"{cause}; {verb} because {_wrapped(cases, sessions)}" if facts.needs_wrap else cause
 
 
 def _wrapped(cases: Sequence[Case], sessions: Sequence[Session]) -> str:

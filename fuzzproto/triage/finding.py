@@ -36,6 +36,7 @@ class FindingRecord:
     oracle: str = ""  # the name of the one that saw it
     variants: tuple[str, ...] = ()  # the other signatures under which the bug has shown
     access: BadAccess | None = None
+    evidence: str = ""
 
     @property
     def signatures(self) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from fuzzproto.triage.replayer import LONG_WAIT, Replayer, ReplayOptions, Reprod
 from fuzzproto.triage.signature import look_alike, on_one_path, signature
 
 _FAILURES = 5  # the replays that measure a failure's rate go on until so many have failed
-_MOST_REPLAYS = 100
+_MOST_REPLAYS, _STEADY_REPLAYS = 100, 3
 _REPLAY_SECONDS, _INTERMITTENT_SECONDS = 1.0, 3.0
 _QUICK_TRIES, _MOST_TRIES = 8, 40
 _MOST_PASSES = 4
@@ -57,7 +57,7 @@ def recurrence(replayer: Replayer, reproducer: Reproducer) -> Recurrence:
     """The reproducer itself counts as the first replay. Hangs and slow restarts get no more."""
     failed = replays = 1
     started = time.monotonic() - replayer.executor.restart_seconds  # the next replay has to fit too
-    is_cheap = reproducer.failure.kind not in (FailureKind.HANG, FailureKind.CPU)
+    is_cheap = reproducer.failure.kind not in (FailureKind.HANG, FailureKind.CPU, FailureKind.LEAK)
     while is_cheap and failed < _FAILURES and replays < _MOST_REPLAYS:
         if time.monotonic() - started >= (_REPLAY_SECONDS if failed == replays else _INTERMITTENT_SECONDS):
             break
@@ -68,6 +68,12 @@ def recurrence(replayer: Replayer, reproducer: Reproducer) -> Recurrence:
             failed += 1
         replays += 1
     return Recurrence(failed, replays)
+
+
+def is_steady(replayer: Replayer, reproducer: Reproducer) -> bool:
+    """Whether it comes back each time. A late or lost reply can pass for such a failure once."""
+    replays = (replayer.reproduce(reproducer.cases, _replay_of(replayer, reproducer)) for _ in range(_STEADY_REPLAYS))
+    return all(again and look_alike(again.failure, reproducer.failure) for again in replays)
 
 
 def minimise(replayer: Replayer, reproducer: Reproducer, tries: int, deadline: float) -> Minimised:
@@ -92,7 +98,8 @@ def minimise(replayer: Replayer, reproducer: Reproducer, tries: int, deadline: f
 
 def with_fewer_edits(replayer: Replayer, reproducer: Reproducer) -> Reproducer:
     """Often enough to compare causes, in a few replays."""
-    trial = _SameFailure(replayer, reproducer, _replay_of(replayer, reproducer), 1, math.inf)
+    how = _replay_of(replayer, reproducer)._replace(short_timeout=reproducer.failure.kind is FailureKind.LEAK)
+    trial = _SameFailure(replayer, reproducer, how, 1, math.inf)
     with suppress(TargetLost, _OutOfTime):
         run_search(Reducer(reproducer.cases, replayer.flat_legs).drop_edits(), trial.fails)
     return trial.reproducer
@@ -150,6 +157,8 @@ class _Reduction:
         return self.reduce(tries, check_tries)
 
     def facts(self) -> CauseFacts:
+        if self._original.failure.kind is FailureKind.LEAK:  # each of the many replays would take long
+            return CauseFacts()
         executor = self._replayer.executor
         deadline = self._deadline + _EXPERIMENT_RESTARTS * executor.restart_seconds
         trial = _SameFailure(self._replayer, self._original, self._options, 1, deadline)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from fuzzproto.execute.executor import Executor, RunOptions
-from fuzzproto.execute.observation import Observation
+from fuzzproto.execute.observation import Observation, TargetState
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.registry import Oracles
 from fuzzproto.process.target import Stack
 from fuzzproto.replay.transcript import Transcript, concatenated
 from fuzzproto.session.case import Case
+from fuzzproto.triage.growth import GrowthMeter
 
 SHORT_WAIT, LONG_WAIT = 0.05, 1.0  # for a failure that comes some time after its cause
 
@@ -28,7 +29,7 @@ class ReplayOptions(NamedTuple):
     kind: FailureKind  # what to look for; a crash or hang also ends the replay
     wait: float = 0.0
     probe: bool = True  # ask afterwards whether the target still answers
-    short_timeout: bool = False  # do not wait a hang out
+    short_timeout: bool = False  # do not wait a hang out, nor repeat a leak for long
     debug: bool = False  # get the stack from gdb
 
 
@@ -40,6 +41,8 @@ class Replayer:
     def reproduce(self, cases: Sequence[Case], how: ReplayOptions) -> Reproducer | None:
         """The reproducer ends with the case at which the target failed."""
         self.executor.recover(hold=how.debug)
+        if how.kind is FailureKind.LEAK:
+            return self._leak(cases, thorough=not how.short_timeout)
         transcripts = []
         for observation, played, wait, was_probe in self._observations(cases, how):
             transcripts.append(observation.transcript)
@@ -53,6 +56,21 @@ class Replayer:
             stack = failure.stack or (self.executor.stack() if how.debug and failure.kind.is_fatal else ())
             return Reproducer(failure, needed, wait, concatenated(transcripts), stack)
         return None
+
+    def _leak(self, cases: Sequence[Case], thorough: bool) -> Reproducer | None:
+        """The reproducer holds one round of the cases."""
+        growth = GrowthMeter(self.executor, self._survives, self.out_of_time).measure(cases, thorough)
+        if not growth:
+            return None
+        observations = [self.executor.run(case, RunOptions(transcript=True)) for case in cases]
+        failure = self._oracles.judge(cases[-1], observations[-1]._replace(target=TargetState(growth=growth)))
+        if not failure or failure.kind is not FailureKind.LEAK:
+            return None
+        return Reproducer(failure, tuple(cases), transcript=concatenated([each.transcript for each in observations]))
+
+    def _survives(self, case: Case) -> bool:
+        failure = self._oracles.judge(case, self.executor.run(case))
+        return not (failure and failure.kind.needs_restart)
 
     def _observations(
         self, cases: Sequence[Case], how: ReplayOptions

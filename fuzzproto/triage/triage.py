@@ -16,7 +16,7 @@ from fuzzproto.triage.culprit import find_culprit
 from fuzzproto.triage.finding import FindingRecord
 from fuzzproto.triage.grouping import goes_by_cause, has_plain_cause
 from fuzzproto.triage.index import FindingIndex
-from fuzzproto.triage.live_reduction import minimise, recurrence, with_fewer_edits
+from fuzzproto.triage.live_reduction import is_steady, minimise, recurrence, with_fewer_edits
 from fuzzproto.triage.replayer import Replayer, ReplayOptions, Reproducer
 from fuzzproto.triage.signature import dedup_keys, signature
 from fuzzproto.triage.variants import are_related
@@ -66,7 +66,7 @@ class Triage:
                 number = self._admit(reproducer, unconfirmed, seconds, hits=1)
             elif unconfirmed:
                 index.count(number := unconfirmed.id)
-            elif not failure.provisional:
+            elif not (failure.provisional or failure.kind.is_inferred):
                 draft = _draft(Reproducer(failure, tuple(history), stack=failure.stack), seconds, confirmed=False)
                 number = index.add(replace(draft, replays=1))
             if failure.lag <= 1 or not reproducer:  # after a lag, the last case says nothing about which failure it is
@@ -75,6 +75,13 @@ class Triage:
                     self._misses[rough] += 1
                 if reproducer or failure.provisional:
                     self._settled.add(fine)
+
+    def admit(self, reproducer: Reproducer, seconds: float) -> FindingRecord:
+        """For a failure of one case that its finder has confirmed itself."""
+        _, fine = dedup_keys(reproducer.failure, reproducer.cases[-1])
+        self._by_key[fine] = number = self._admit(reproducer, None, seconds, hits=1)
+        self._settled.add(fine)
+        return self._index[number]
 
     def add_unconfirmed(self, failure: Failure, history: Sequence[Case], transcript: Transcript, seconds: float) -> int:
         """For a failure that cannot be tried again."""
@@ -113,6 +120,8 @@ class Triage:
 
     def _confirm(self, failure: Failure, history: Sequence[Case]) -> Reproducer | None:
         reproducer = find_culprit(self._replayer, failure, history)
+        if reproducer and reproducer.failure.kind.is_inferred and not is_steady(self._replayer, reproducer):
+            return None
         if reproducer and reproducer.failure.provisional and not self._index.twin(_draft(reproducer)):
             return self._replayer.reproduce(reproducer.cases, ReplayOptions(FailureKind.HANG, debug=True))
         return reproducer
@@ -207,4 +216,5 @@ def _draft(reproducer: Reproducer, seconds: float = 0.0, confirmed: bool = True)
         replays=1 if confirmed else 0,
         oracle=failure.oracle,
         access=failure.access,
+        evidence=failure.evidence,
     )

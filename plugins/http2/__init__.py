@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fuzzproto import Outgoing, Plugin, Sender
 
 from . import quirks
+from .defects import server_defect
 from .frames import (
     ACK,
     PREFACE,
@@ -190,6 +191,8 @@ class Http2(Plugin):
         self._names.note_path(frame)
         if (found := refusals([frame])) and found[0] not in refusals(recorded):
             self.reject(*found[0])
+            if self.side == "client" and (defect := server_defect(frame)):
+                self.report_finding(*defect)
         else:
             self.accept("a whole message" if frame.ends_stream else "part of a stream")
 

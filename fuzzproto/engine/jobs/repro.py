@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fuzzproto.calibrate.prepare import prepared_target
+from fuzzproto.engine.jobs.learning import learn_for
 from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import Executor, TargetLost
@@ -30,6 +31,7 @@ class Reproduced(NamedTuple):
     was_watched: bool = True
     unreached: str = ""  # why the replay did not get as far as the mutation, if so
     tries: int = 0  # that passed, each on a fresh target
+    evidence: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,7 @@ class ReproJob:
             for finding in self.findings if self.target.side is Side.CLIENT else ():
                 if missing := self._missing(finding):
                     raise JobError(f"finding {finding.id} ({finding.signature}) would pass unseen; give {missing}")
+            learn_for(self.findings, target)
             for finding in self.findings:
                 try:
                     channel.send(self._reproduce(target.executor, target.oracles, finding))
@@ -78,7 +81,7 @@ def reproduce(
         if again := replayer.reproduce(finding.cases, quick if tries else patient):
             return _came_back(finding, again, tries)
         tries += 1
-    if can_repeat and tries < budget.tries:
+    if can_repeat and tries < budget.tries and finding.kind is not FailureKind.LEAK:
         # Most intermittent failures need no fresh target, so the tries that are left are played without restarts.
         # They are not counted, and a failure of another sort may come from the repetition itself.
         end = clock() + executor.restart_seconds + _BURST_SECONDS
@@ -91,9 +94,8 @@ def reproduce(
 
 
 def _came_back(finding: FindingRecord, again: Reproducer, tries: int) -> Reproduced:
-    return Reproduced(
-        finding, signature(again.failure, again.stack, again.cases).text, again.failure.output, tries=tries
-    )
+    name, failure = signature(again.failure, again.stack, again.cases), again.failure
+    return Reproduced(finding, name.text, failure.output, tries=tries, evidence=failure.evidence)
 
 
 def _why_unreached(profile: Profile, finding: FindingRecord) -> str:

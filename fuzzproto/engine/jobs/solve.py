@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fuzzproto.calibrate.prepare import prepared_target
@@ -52,9 +52,10 @@ def explorer_on_a_copy(sessions: Sequence[Session], config: TargetConfig, seed: 
 
     transport = config.transport
     has_fixed_port = bool(transport.port or (isinstance(transport, IpTransport) and transport.source))
-    copy = config.with_settings(
+    copy = replace(config, compared=None).with_settings(
         isolate=config.settings.isolate or has_fixed_port,
         feedback=FeedbackKind.BLOCKS,
+        compare=None,
         trace_calls=False,
         fail_calls=False,
         **dict.fromkeys(_NOT_FOR_THE_COPY),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fuzzproto.calibrate.prepare import prepared_target
+from fuzzproto.engine.jobs.learning import learn_for
 from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import TargetLost
@@ -25,6 +26,7 @@ class TriageJob:
 
     def run(self, channel: JobPipe) -> None:
         with prepared_target(self.sessions, self.target, channel.note, lambda: channel.stopping) as target:
+            learn_for(self.findings, target)
             replayer = Replayer(target.executor, target.oracles, lambda: channel.stopping)
             index = FindingIndex(self.findings, replayer.flat_legs, channel.send)
             triage = Triage(replayer, index)

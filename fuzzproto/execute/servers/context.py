@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import NamedTuple, cast
 
 from fuzzproto.config.values import split_command
 from fuzzproto.execute.context import TargetContext
 from fuzzproto.execute.target_config import TargetConfig
+from fuzzproto.process.sandbox.markers import MarkerWatch
 from fuzzproto.process.server import ServerProcess
 from fuzzproto.process.target import Target
 from fuzzproto.process.user_commands import Finished, run_command
@@ -46,8 +47,10 @@ class ServerContext(TargetContext):
         self.connections = 0  # since the last launch
         self.needs_launch = False  # the process is of no use for another conversation
         self.launch_seconds = 0.0  # that the last restart took
+        self.markers = resources.enter_context(closing(MarkerWatch())) if self.settings.sandbox else None
         if self.process:
             self.transport = self.process.launch(config.transport, hold=False)
+            self._watch_markers()
             self.process.usage()
             self.output.skip()
         self._sessions = sessions
@@ -66,11 +69,16 @@ class ServerContext(TargetContext):
         started = time.monotonic()
         launched = self.process.launch(self.config.transport, self._hold)
         self.launch_seconds = time.monotonic() - started
+        self._watch_markers()
         if launched != self.transport:
             self.use(launched)
         self.process.usage()
         self.output.skip(keep_earlier=keep_output)
         self.needs_launch, self.connections = False, 0
+
+    def _watch_markers(self) -> None:
+        if self.markers and self.local_process:
+            self.markers.follow(self.local_process.supervisor)
 
     def retire_process(self) -> None:
         """The next conversation is to get a new one, if we start the target."""

@@ -10,6 +10,7 @@ from fuzzproto.execute.resources import ResourceMonitor
 from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.liveness import Liveness
 from fuzzproto.execute.servers.resync import Resynchronizer
+from fuzzproto.process.footprint import Footprint, footprint_of
 from fuzzproto.process.target import Stack, Usage
 from fuzzproto.replay.player import GREETING, Outcome, Player
 from fuzzproto.replay.recording import Recording, RenderListener
@@ -24,9 +25,12 @@ _SUCCEEDED, _REFUSED = Outcome.SUCCEEDED, Outcome.REFUSED  # quicker to look up
 
 
 class ServerExecutor(Executor):
-    def __init__(self, context: ServerContext, profile: Profile, out_of_time: Callable[[], bool]) -> None:
+    def __init__(
+        self, context: ServerContext, profile: Profile, out_of_time: Callable[[], bool], thorough: bool = False
+    ) -> None:
+        """For `thorough`, see `Player`."""
         super().__init__(profile)
-        self._context, self._process = context, context.process
+        self._context, self._process, self._thorough = context, context.process, thorough
         self.sees_process = self._process is not None
         self._liveness = Liveness(context, profile, out_of_time)
         self._resources = ResourceMonitor(context, profile, out_of_time) if self._process else None
@@ -44,7 +48,7 @@ class ServerExecutor(Executor):
         context, profile = self._context, self.profile
         began, started = self._begin(case)
         writer = TranscriptWriter(profile.recording.side) if options.transcript else None
-        players = context.players_for(profile.recording, case, transcript=writer)
+        players = context.players_for(profile.recording, case, self._thorough, writer)
         is_starting = not context.connections and _opens_unchanged(case, profile.recording)
         report = context.drive(players, profile.timing, profile.idle_means_silence, is_starting)
         state, coverage = self._inspect(case, players[0], report, started, options.short_timeout)
@@ -99,6 +103,10 @@ class ServerExecutor(Executor):
 
     def stack(self) -> Stack:
         return self._process.stack() if self._process else ()
+
+    def footprint(self) -> Footprint:
+        process = self._context.local_process
+        return footprint_of(process.supervisor) if process else Footprint()
 
     def run_untraced(self, case: Case, variables: dict[str, str], patience: float, on_render: RenderListener) -> None:
         context, profile, process = self._context, self.profile, self._context.local_process
@@ -193,7 +201,9 @@ class ServerExecutor(Executor):
             status = process.exit_status()
         if status and self.profile.is_normal_exit(status, self._last_case):
             self._context.retire_process()
-        return TargetState(status, output, usage, liveness.stall, liveness.stopped_listening, None, liveness.lag)
+        markers = self._context.markers.take() if self._context.markers else _ALIVE.markers
+        stall, stopped_listening, lag = liveness.stall, liveness.stopped_listening, liveness.lag
+        return TargetState(status, output, usage, stall, stopped_listening, None, lag, False, markers)
 
     def _with_health_check(self, state: TargetState, now: bool = False) -> TargetState:
         if not self._context.settings.health or state.exit_status or state.stall or state.stopped_listening:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,6 +114,8 @@ def _experiment(given: Mapping[str, Node], home: Path) -> Experiment:
 
 
 def _value(node: Node, option: Option, home: Path) -> Any:
+    if option.repeats:
+        return tuple(_value(each, replace(option, repeats=False), home) for each in node.one_or_more())
     match option.type:
         case ValueType.FLAG:
             return node.flag()

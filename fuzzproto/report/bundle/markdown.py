@@ -21,6 +21,7 @@ def bug_report(finding: FindingRecord, run: Run) -> str:
         f"# {finding.kind.upper() if finding.kind == 'cpu' else finding.kind.capitalize()}: {_span(finding.signature)}",
         "",
         f"- Cause: {_span(finding_text.cause_of(finding, run))}",
+        *([f"- Evidence: {_span(finding.evidence)}"] if finding.evidence else []),
         f"- Seen: {_span(finding_text.facts_of(finding))}",
         f"- Target: {_span(shlex.join(setup.command) or setup.target)}",
         f"- Found with fuzzproto {_span(setup.release)}, seed {int(setup.seed)}",

@@ -14,7 +14,7 @@ _RESTART_AT = 0.6  # of the room that the fresh server had
 _FIRST_GAP, _LONGEST_GAP = 16, 512  # cases between two readings
 
 
-class LeakWatch(Task):
+class ExhaustionGuard(Task):
     def __init__(
         self, read: Callable[[], Sequence[Holding]], failures: FailureHandler, note: Callable[[str], None]
     ) -> None:

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fuzzproto.engine.tasks.leaks import LeakWatch
+from fuzzproto.engine.tasks.exhaustion import ExhaustionGuard
 from fuzzproto.process.holdings import Holding
 
 
@@ -17,7 +17,7 @@ def watched(leak_per_case, cases=20_000):
         return [Holding("descriptors", int(seen.held), 1024)]
 
     seen.restart = restart
-    watch = LeakWatch(read, seen, seen.notes.append)
+    watch = ExhaustionGuard(read, seen, seen.notes.append)
     for number in range(cases):
         seen.held += leak_per_case
         seen.most = max(seen.most, seen.held)

@@ -1,0 +1,123 @@
+"""Notices that the target holds more than ever before, and bisects the cases of that stretch for one that leaks."""
+
+import math
+from collections.abc import Sequence
+
+from fuzzproto.engine.clock import RunClock
+from fuzzproto.engine.failures import FailureHandler
+from fuzzproto.engine.result import Result
+from fuzzproto.engine.tasks.base import Task
+from fuzzproto.execute.executor import Executor
+from fuzzproto.execute.observation import TargetState
+from fuzzproto.oracles.failure import FailureKind
+from fuzzproto.oracles.registry import Oracles
+from fuzzproto.process.footprint import Resource
+from fuzzproto.session.case import Case
+from fuzzproto.triage.growth import GrowthMeter
+from fuzzproto.triage.replayer import Replayer, ReplayOptions
+from fuzzproto.triage.triage import Triage
+
+_STRETCH, _STRETCH_SECONDS = 256, 1.0  # cases between two readings, unless they take longer than that
+_NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # in one stretch
+_LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
+# Searches that find nothing may take so many seconds for each resource, and this share of the run.
+_CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.2}, 0.015
+_LONGEST_SEARCH = 60.0
+
+
+class LeakSearch(Task):
+    def __init__(
+        self, executor: Executor, oracles: Oracles, failures: FailureHandler, triage: Triage, clock: RunClock
+    ) -> None:
+        self._executor, self._oracles, self._failures = executor, oracles, failures
+        self._triage, self._clock = triage, clock
+        self._meter = GrowthMeter(executor, self._survives, self._out_of_time)
+        self._suspects: dict[Resource, tuple[int, list[Case]]] = {}  # the stretch with the most growth, and that growth
+        self._wasted = dict.fromkeys(Resource, 0.0)  # seconds
+        self._known: set[tuple[int, int, int]] = set()  # the tokens whose change is known to leak
+        self._deadline, self._restarts, self._last_reading = math.inf, 0, 0.0
+        self._start_over()
+
+    def on_results(self, first_number: int, results: Sequence[Result]) -> None:
+        if self._restarts != self._failures.restarts:
+            self._start_over()
+            return
+        self._stretch += [
+            case._replace(number=number) for number, (case, seen, _) in enumerate(results, first_number) if seen
+        ]
+        if len(self._stretch) >= _STRETCH:
+            self._read()
+
+    def tick(self) -> None:
+        if self._restarts == self._failures.restarts and self._clock.now() > self._last_reading + _STRETCH_SECONDS:
+            self._read()
+        for resource in list(self._suspects):
+            started = self._clock.now()
+            if self._wasted[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
+                self._deadline, self._restarts = started + _LONGEST_SEARCH, self._failures.restarts
+                _, cases = self._suspects.pop(resource)
+                if not self._search(resource, [case for case in cases if self._known.isdisjoint(_sites(case))]):
+                    self._wasted[resource] += self._clock.now() - started
+                self._start_over()
+
+    def _start_over(self) -> None:
+        footprint = self._executor.footprint()
+        self._peaks = {resource: footprint.amount(resource) for resource in Resource}
+        self._restarts, self._stretch, self._last_reading = self._failures.restarts, list[Case](), self._clock.now()
+
+    def _read(self) -> None:
+        footprint = self._executor.footprint()
+        for resource, peak in self._peaks.items():
+            growth, (most, _) = footprint.amount(resource) - peak, self._suspects.get(resource, (0, []))
+            if growth >= max(_NOTICED[resource], most):
+                self._suspects[resource] = growth, self._stretch
+            self._peaks[resource] = peak + max(0, growth)
+        self._stretch, self._last_reading = [], self._clock.now()
+
+    def _search(self, resource: Resource, cases: list[Case]) -> bool:
+        """On the target as it is, whose caches are full by now. Only the last test takes a fresh one."""
+        if not (case := self._bisect(resource, cases)) or not (growth := self._meter.measure([case], thorough=False)):
+            return False
+        observation = self._executor.run(case)._replace(target=TargetState(growth=growth))
+        failure = self._oracles.judge(case, observation)
+        if not failure or failure.kind is not FailureKind.LEAK or self._triage.recognises(failure, case):
+            return False
+        self._failures.check_target()
+        replayer = Replayer(self._executor, self._oracles, self._out_of_time)
+        if reproducer := replayer.reproduce([case], ReplayOptions(FailureKind.LEAK)):
+            self._known.update(_sites(self._triage.admit(reproducer, self._clock.seconds).blamed))
+        self._failures.restart()
+        return bool(reproducer)
+
+    def _bisect(self, resource: Resource, cases: list[Case]) -> Case | None:
+        """What grows only the first time, such as a buffer or a pool, drops out when the stretch is played again."""
+        if not self._growth(resource, cases):
+            return None
+        while len(cases) > 1:
+            first, second = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+            growth = self._growth(resource, first)
+            rival = self._growth(resource, second) if resource is Resource.MEMORY or not growth else 0
+            if not (growth or rival):
+                return None
+            cases = first if growth >= rival else second
+        return cases[0]
+
+    def _growth(self, resource: Resource, cases: Sequence[Case]) -> int:
+        repeats = math.ceil(_LEAST_PLAYED / len(cases)) if resource is Resource.MEMORY and cases else 1
+        return max(0, self._meter.change(resource, cases, repeats) or 0)
+
+    def _survives(self, case: Case) -> bool:
+        if self._restarts == self._failures.restarts:
+            observation = self._executor.run(case)
+            failure = self._oracles.judge(case, observation)
+            self._failures.take_unnumbered(
+                Result(case, observation, failure if failure and failure.kind.needs_restart else None)
+            )
+        return self._restarts == self._failures.restarts
+
+    def _out_of_time(self) -> bool:
+        return self._clock.now() > self._deadline or self._clock.out_of_time()
+
+
+def _sites(case: Case) -> list[tuple[int, int, int]]:
+    return [(*move.leg_id, edit.token) for moves in case.connections for move in moves for edit in move.edits]

@@ -1,0 +1,1 @@
+"""The scratch layer of --sandbox, and the markers in it."""

@@ -1,0 +1,65 @@
+"""Plays the cases that the oracles ask for: first those from which they learn, and then their probes.
+
+None of them joins the corpus. Other stages would spread a marker over messages that rightly store it.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from fuzzproto.execute.observation import Steps
+from fuzzproto.mutate.index import MutationIndex
+from fuzzproto.oracles.base import Oracle
+from fuzzproto.oracles.registry import Oracles
+from fuzzproto.session.case import Case
+from fuzzproto.stages.base import SequentialStage, Stage, StageContext
+
+_MOST_PROBES = 5000  # of one oracle
+
+
+class ProbeStage(Stage):
+    """The oracles take turns."""
+
+    keeps_share = plays_singly = True
+    feeds_corpus = False
+
+    def __init__(self) -> None:
+        self._sources: deque[Iterator[Sequence[Case]]] = deque()
+
+    def add(self, probes: Iterator[Sequence[Case]]) -> None:
+        self._sources.append(probes)
+
+    def next_cases(self, most: int) -> list[Case]:
+        while self._sources:
+            if cases := next(self._sources[0], None):
+                self._sources.rotate()
+                return list(cases)
+            self._sources.popleft()
+        return []
+
+
+class LearningStage(SequentialStage):
+    keeps_share = True
+    feeds_corpus = False
+
+    def __init__(
+        self, index: MutationIndex, oracles: Oracles, probes: ProbeStage, on_learned: Callable[[], None]
+    ) -> None:
+        self._index, self._waiting, self._probes, self._on_learned = index, list(oracles), probes, on_learned
+
+    def next_work(self) -> Steps[None] | None:
+        return self._learn(self._waiting.pop(0)) if self._waiting else None
+
+    def _learn(self, oracle: Oracle) -> Steps[None]:
+        was_ready = oracle.is_ready
+        yield from oracle.learn(self._index)
+        if oracle.is_ready:
+            self._probes.add(islice(oracle.probes(self._index), _MOST_PROBES))
+        if oracle.is_ready and not was_ready:
+            self._on_learned()
+
+
+def oracle_stages(context: StageContext, oracles: Oracles, on_learned: Callable[[], None]) -> list[Stage]:
+    """Without feedback, a run plays its plan and nothing else."""
+    probes = ProbeStage()
+    return [LearningStage(context.index, oracles, probes, on_learned), probes] if context.is_guided else []
