@@ -93,6 +93,10 @@ class DifferenceOracle(Oracle):
     def missing(settings: Settings) -> str:
         return "" if settings.compare else "--compare"
 
+    @staticmethod
+    def applies(settings: Settings, profile: Profile) -> bool:
+        return profile.compared is not None
+
     def warnings(self) -> list[str]:
         recording = self.profile.recording
         clean = [

@@ -101,8 +101,7 @@ class ProtectionLearner:
         if not prerequisites:
             return []
         first, *later = prerequisites[start or 0 :][:_LOGIN_MESSAGES]
-        last = max(first.refusals)
-        return [first, *takewhile(lambda each: each.refusals.get(last) == first.refusals[last], later)]
+        return [first, *takewhile(lambda each: each.refusals.items() <= first.refusals.items(), later)]
 
     def _speaks_of_login(self, step: _Prerequisite) -> bool:
         has_password = any(each.is_named and not each.is_issued for each in self._candidates(step.leg))
