@@ -55,9 +55,11 @@ class _Program(NamedTuple):
         answer = answer_to(usual, exchange, exchange.outcome)
         if not exchange.received:
             return _Stance.IGNORES
+        if answer is Answer.USUAL and not exchange.verdict and not usual.resembles(exchange.received):
+            return _Stance.UNCLEAR  # it repeats a byte of the request, as an id does, and as a status may by chance
         if answer is Answer.USUAL or (not exchange.verdict and _has_like_status(usual.example, exchange.received)):
             return _Stance.ACCEPTS
-        is_known = _mark(usual, exchange.received) in self.refusals[exchange.session, exchange.leg]
+        is_known = _mark(usual, exchange) in self.refusals[exchange.session, exchange.leg]
         return _Stance.REFUSES if answer.is_refusal or is_known else _Stance.UNCLEAR
 
     def accepted_messages(self, exchange: Exchange) -> int:
@@ -122,7 +124,7 @@ class DifferenceOracle(Oracle):
                     _Stance.REFUSES in stances or not self._ours.usual(ours).is_text
                 ):
                     for program, exchange in sides:
-                        mark = _mark(program.usual(exchange), exchange.received)
+                        mark = _mark(program.usual(exchange), exchange)
                         program.refusals[exchange.session, exchange.leg].add(mark)
                 if stances != {_Stance.ACCEPTS}:
                     break
@@ -187,11 +189,12 @@ def _has_like_status(usual: bytes, reply: bytes) -> bool:
     return bool(ours and theirs and ours[1] == theirs[1])
 
 
-def _mark(usual: Reply, data: bytes) -> object:
-    """Of text, its status or first word. Otherwise, where it first differs from the usual reply."""
+def _mark(usual: Reply, exchange: Exchange) -> object:
+    """Of text, its status or first word. Otherwise, where it first differs from the usual reply and the request."""
+    data, others = exchange.received, (usual.example, exchange.sent)
     if usual.is_text:
         return status[1] if (status := _STATUS.match(data)) else tuple(data.split(maxsplit=1)[:1])
-    return next((at for at in usual.verdict if data[at : at + 1] != usual.example[at : at + 1]), None)
+    return next((at for at in usual.verdict if all(data[at : at + 1] != each[at : at + 1] for each in others)), None)
 
 
 def _said(exchange: Exchange) -> str:

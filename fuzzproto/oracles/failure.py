@@ -58,3 +58,4 @@ class Failure(NamedTuple):
     oracle: str = ""  # the name of the one that saw it
     access: BadAccess | None = None  # from a sanitizer's report
     evidence: str = ""  # what was seen, in a sentence, where that is no stack or output
+    reply_sign: str = ""  # a regular expression for the reply that shows it, with bytes as Latin-1; for scripts

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fuzzproto.mutate.index import MutationIndex
-from fuzzproto.mutate.whole_values import probe, text_values
+from fuzzproto.mutate.whole_values import best_first, probe, text_values
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.marker_use import MarkerOracle
 from fuzzproto.process.sandbox.markers import MARKER_COMMAND, Marker
@@ -26,11 +26,10 @@ class InjectionOracle(MarkerOracle):
     )
 
     def probes(self, index: MutationIndex) -> Iterator[Sequence[Case]]:
-        for escape in _ESCAPES:
-            for message, site in text_values(index):
-                flat = index[message.move.leg_id].flat
-                if flat.name and any(name in flat.named for name in _COMMAND_FIELDS):
-                    continue
-                forms = (escape, escape.translate(_URL_ENCODED)) if b" HTTP/1." in flat.recorded else (escape,)
-                changes = (append(form.replace("@", MARKER_COMMAND).encode()) for form in forms)
-                yield from filter(None, (probe(self.name, message, site, change) for change in changes))
+        for escape, (message, site) in best_first(_ESCAPES, text_values(index)):
+            flat = index[message.move.leg_id].flat
+            if flat.name and any(name in flat.named for name in _COMMAND_FIELDS):
+                continue
+            forms = (escape, escape.translate(_URL_ENCODED)) if b" HTTP/1." in flat.recorded else (escape,)
+            changes = (append(form.replace("@", MARKER_COMMAND).encode()) for form in forms)
+            yield from filter(None, (probe(self.name, message, site, change) for change in changes))

@@ -57,6 +57,5 @@ class ServerErrorOracle(Oracle):
         head, _, body = exchange.received.partition(b"\r\n\r\n")
         status_line, _, _ = head.partition(b"\r\n")
         evidence = f"it answered {quoted(status_line)}" + (f", with {quoted(body, 80)}" if body else "")
-        return Failure(
-            FailureKind.ERROR, "HTTP 500" + (f" to {escaped(request[0])}" if request else ""), evidence=evidence
-        )
+        what = "HTTP 500" + (f" to {escaped(request[0])}" if request else "")
+        return Failure(FailureKind.ERROR, what, evidence=evidence, reply_sign=rf"\A{_HTTP_500.pattern.decode()}")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from fuzzproto.mutate.index import MutationIndex
-from fuzzproto.mutate.whole_values import probe, text_values
+from fuzzproto.mutate.whole_values import best_first, probe, text_values
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.marker_use import MarkerOracle
 from fuzzproto.process.sandbox.markers import MARKER_FILE, Marker
 from fuzzproto.session.case import Case
-from fuzzproto.session.edits import insert, replace
+from fuzzproto.session.edits import append, replace
 
 _NAME = MARKER_FILE.encode()
 _DEPTH, _SHORT_DEPTH = 16, 6  # folders; the latter is for a short field
@@ -28,8 +28,7 @@ class TraversalOracle(MarkerOracle):
     def probes(self, index: MutationIndex) -> Iterator[Sequence[Case]]:
         paths = [way * _DEPTH + _NAME for way in _WAYS_UP]
         paths[1:1] = [b"/" + _NAME, b"../" * _SHORT_DEPTH + _NAME]
-        for path in paths:
-            for message, site in text_values(index):
-                folder = site.info.data[: site.info.data.rfind(b"/") + 1]  # which the target may insist on
-                changes = [replace(path), *([replace(folder + path)] if folder else ()), insert(b"/" + path, None)]
-                yield from filter(None, (probe(self.name, message, site, change) for change in changes))
+        for path, (message, site) in best_first(paths, text_values(index)):
+            folder = site.info.data[: site.info.data.rfind(b"/") + 1]  # which the target may insist on
+            changes = [replace(path), *([replace(folder + path)] if folder else ()), append(b"/" + path)]
+            yield from filter(None, (probe(self.name, message, site, change) for change in changes))

@@ -83,10 +83,10 @@ def _task(task: int) -> Leftovers:
     if status_of(task, "State") == "Z":
         return Leftovers(Timeout.NONE, "a zombie")
     if waits_for_ever(task):
-        return Leftovers(Timeout.NONE, "one that waits with no timeout")
+        return Leftovers(Timeout.NONE, "a thread that waits with no timeout")
     with suppress(OSError):
         if _SLEEPS_OR_READS_A_PIPE.search(Path(f"/proc/{task}/wchan").read_text()):
-            return Leftovers(Timeout.SHORT, "one that sleeps or waits for a pipe")
+            return Leftovers(Timeout.SHORT, "a thread that sleeps or waits for a pipe")
     return Leftovers(Timeout.LONG)
 
 

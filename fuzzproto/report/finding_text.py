@@ -3,6 +3,7 @@
 import shlex
 from typing import NamedTuple
 
+from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.report import tables
 from fuzzproto.report.verdict import why_incomplete
 from fuzzproto.session.describe import describe_case
@@ -14,6 +15,13 @@ from fuzzproto.triage.finding import FindingRecord
 # The transports that a standalone script has, each with the URL that its user has to fill in.
 SCRIPT_URLS = {"unix": "unix://PATH", "serial": "'serial://DEVICE?baud=N'", "ether": "ether://INTERFACE/MAC"} | {
     scheme: f"{scheme}://127.0.0.1:PORT" for scheme in ("tcp", "udp", "tls", "dtls")
+}
+_BEYOND_A_SCRIPT = {
+    FailureKind.BYPASS: "a comparison with the target's clean replies",
+    FailureKind.LEAK: "many repeats, and a look at the target's processes",
+    FailureKind.TRAVERSAL: "the sandbox and its marker",
+    FailureKind.INJECTION: "the sandbox and its marker",
+    FailureKind.DIFFERENCE: "the second program",
 }
 _FRAMES = 16
 _RULES_LISTED = 12
@@ -87,6 +95,8 @@ def why_no_script(finding: FindingRecord, run: Run) -> str:
     """What the finding takes that a standalone script cannot do, if anything."""
     if finding.has_fault:
         return "a call to fail"
+    if finding.kind in _BEYOND_A_SCRIPT:
+        return _BEYOND_A_SCRIPT[finding.kind]
     if needs_plugin(run.sessions):
         return "a plugin's calculations, so legs are shown as plain text"
     return "" if scheme_of(run) in SCRIPT_URLS else f"fuzzproto's {scheme_of(run)}: transport"

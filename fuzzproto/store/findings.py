@@ -43,6 +43,7 @@ class _Details(msgspec.Struct, kw_only=True):
     variants: list[str] = []
     access: tuple[str, bool, bool, bool] | None = None  # the buffer, and whether it is a write, an overrun, or freed
     evidence: str = ""
+    reply_sign: str = ""
 
 
 def finding_row(finding: FindingRecord) -> tuple[object, ...]:
@@ -63,6 +64,7 @@ def finding_row(finding: FindingRecord) -> tuple[object, ...]:
         variants=list(finding.variants),
         access=finding.access,
         evidence=finding.evidence,
+        reply_sign=finding.reply_sign,
     )
     columns = finding.id, finding.kind, finding.signature, finding.confirmed, finding.hits
     return (*columns, json.dumps(msgspec.to_builtins(details)), pack_packets(finding.packets))
@@ -94,6 +96,7 @@ def row_finding(row: Sequence[Any]) -> FindingRecord:
         variants=tuple(details.variants),
         access=BadAccess(*details.access) if details.access else None,
         evidence=details.evidence,
+        reply_sign=details.reply_sign,
     )
 
 

@@ -37,6 +37,7 @@ class FindingRecord:
     variants: tuple[str, ...] = ()  # the other signatures under which the bug has shown
     access: BadAccess | None = None
     evidence: str = ""
+    reply_sign: str = ""
 
     @property
     def signatures(self) -> tuple[str, ...]:

@@ -167,7 +167,12 @@ class _Reduction:
 
     @property
     def _options(self) -> ReplayOptions:
-        return self._how._replace(debug=True) if self._compares_stacks else self._how._replace(short_timeout=True)
+        if self._compares_stacks:
+            return self._how._replace(debug=True)
+        # What one case shows by itself, and the target survives, needs a fresh target only for the last check.
+        failure = self._original.failure
+        is_repeatable = bool(failure.evidence) and not failure.kind.needs_restart and len(self.best.cases) == 1
+        return self._how._replace(short_timeout=True, fresh=not is_repeatable or failure.self_evident)
 
 
 class _SameFailure:

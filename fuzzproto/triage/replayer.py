@@ -31,22 +31,27 @@ class ReplayOptions(NamedTuple):
     probe: bool = True  # ask afterwards whether the target still answers
     short_timeout: bool = False  # do not wait a hang out, nor repeat a leak for long
     debug: bool = False  # get the stack from gdb
+    fresh: bool = True  # otherwise the target is restarted only if it has to be
 
 
 class Replayer:
     def __init__(self, executor: Executor, oracles: Oracles, out_of_time: Callable[[], bool]) -> None:
         self.executor, self._oracles, self.out_of_time = executor, oracles, out_of_time
         self.flat_legs = executor.profile.recording.flat_legs
+        self._is_unfit = False
 
     def reproduce(self, cases: Sequence[Case], how: ReplayOptions) -> Reproducer | None:
         """The reproducer ends with the case at which the target failed."""
-        self.executor.recover(hold=how.debug)
+        if how.fresh or self._is_unfit:
+            self.executor.recover(hold=how.debug)
+        self._is_unfit = False
         if how.kind is FailureKind.LEAK:
             return self._leak(cases, thorough=not how.short_timeout)
         transcripts = []
         for observation, played, wait, was_probe in self._observations(cases, how):
             transcripts.append(observation.transcript)
             failure = self._oracles.judge(cases[played - 1], observation)
+            self._is_unfit = self._is_unfit or bool(failure and failure.kind.needs_restart)
             if not failure or not _is_looked_for(failure, how.kind):
                 continue
             needed = tuple(cases[:played])

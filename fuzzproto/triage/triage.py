@@ -217,4 +217,5 @@ def _draft(reproducer: Reproducer, seconds: float = 0.0, confirmed: bool = True)
         oracle=failure.oracle,
         access=failure.access,
         evidence=failure.evidence,
+        reply_sign=failure.reply_sign,
     )

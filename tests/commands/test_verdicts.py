@@ -76,7 +76,7 @@ def test_a_target_that_cannot_be_restarted_is_waited_for(habit, status, ending, 
     ],
 )
 def test_a_gap_in_listening_and_a_leak_are_told_once(habit, cases, warning):
-    result = played(habit, *[SAVE] * cases, status=0)
+    result = played(habit, *[SAVE] * cases, status=0, options=["--skip-check", "leak"])
     assert len([each for each in result["warnings"] if warning in each]) == 1 and result["unconfirmed"] == []
 
 

@@ -1,5 +1,9 @@
-"""A gRPC service and client: orders.py server|faulty|client PORT [gzip]. A negative count crashes the faulty one."""
+"""A gRPC service and client: orders.py server|faulty|raising|client PORT [gzip].
 
+A negative count crashes the faulty one, and makes the raising one's handler fail.
+"""
+
+import logging
 import os
 import secrets
 import sys
@@ -28,6 +32,8 @@ class Orders(services.OrdersServicer):
         self.admit(context, "Place", order)
         if role == "faulty" and order.count < 0:
             os.abort()
+        if role == "raising" and order.count < 0:
+            raise ValueError("could not parse request count")
         return messages.Receipt(id=secrets.token_hex(8))
 
     def Watch(self, receipt, context):
@@ -70,6 +76,7 @@ def call():
 if role == "client":
     call()
 else:
+    logging.disable()  # so that only the status tells of an exception
     server = grpc.server(ThreadPoolExecutor(4))
     services.add_OrdersServicer_to_server(Orders(), server)
     server.add_insecure_port(address)

@@ -20,10 +20,9 @@ def attempts(protection: Protection, clean: Moves) -> Iterator[Moves]:
             yield _spoiled(protection, _with(clean, password, edit))
     without_login = tuple(move for move in clean if not password or move.leg != password.leg)
     for ticket in protection.tickets.values():
-        for edit in (*ticket.empty(), *ticket.shortened()):
-            yield _spoiled(protection, _with(without_login, ticket, edit))
-        if ticket.is_issued:  # only a login gets us one to shorten
-            yield from (_with(clean, ticket, edit) for edit in ticket.shortened())
+        for edit in ticket.shortened():  # only a login gets us an issued one to shorten
+            yield _with(clean, ticket, edit) if ticket.is_issued else _spoiled(protection, _with(clean, ticket, edit))
+        yield from (_spoiled(protection, _with(without_login, ticket, edit)) for edit in ticket.empty())
     if protection.logout is not None:
         until_logout = tuple(move for move in clean if move.leg <= protection.logout)
         yield from ((*until_logout, move) for move in until_logout[:-1] if move.leg in protection.protected)

@@ -26,4 +26,5 @@ def judge(exchange: Exchange) -> Failure | None:
     if not (expanded := _EXPANDED.search(exchange.received)):
         return None
     evidence = f"{quoted(_DIRECTIVE)} came back as {quoted(expanded[0])}"
-    return Failure(FailureKind.DISCLOSURE, "a format directive is expanded", evidence=evidence)
+    sign = _EXPANDED.pattern.decode()
+    return Failure(FailureKind.DISCLOSURE, "a format directive is expanded", evidence=evidence, reply_sign=sign)

@@ -72,7 +72,8 @@ def _over_read(length: _EchoedLength, excess: int, exchanges: Sequence[Exchange]
         f"the length claims {excess:,} bytes more than were sent, and the reply has {growth:,} more than usual, "
         f"among them {quoted(shown[:48], 48)}"
     )
-    return Failure(FailureKind.DISCLOSURE, "the reply grows with a claimed length", evidence=evidence)
+    sign = f"{re.escape(value.decode('latin-1'))}.{{{len(rest)}}}"
+    return Failure(FailureKind.DISCLOSURE, "the reply grows with a claimed length", evidence=evidence, reply_sign=sign)
 
 
 def _foreign_pieces(surplus: bytes, known: bytes) -> list[bytes]:
@@ -83,11 +84,12 @@ def _foreign_pieces(surplus: bytes, known: bytes) -> list[bytes]:
 
 
 def _excess(token: Token, edit: Edit) -> int:
-    """In bytes."""
+    """In bytes. Zero unless the token still holds just a number."""
     assert token.codec
-    claimed, true = (token.codec.decode(data) for data in (edit.change.apply(token.data, token.codec), token.data))
+    changed = edit.change.apply(token.data, token.codec)
+    claimed, true = token.codec.decode(changed), token.codec.decode(token.data)
     unit = max(1, token.rule.unit) if isinstance(token.rule, Length) else 1
-    return (claimed[0] - true[0]) * unit if claimed and true else 0
+    return (claimed[0] - true[0]) * unit if claimed and true and claimed[1] == len(changed) else 0
 
 
 def _echoed_lengths(recording: Recording, move: Move) -> Iterator[_EchoedLength]:

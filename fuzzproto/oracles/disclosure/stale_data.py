@@ -60,7 +60,8 @@ def judge(case: Case, exchange: Exchange) -> Failure | None:
     if not all(_only_cuts(move) for moves in case.connections for move in moves):
         return None
     evidence = f"{quoted(exchange.received[cells[0].start() : cells[-1].end()])} was sent only on an earlier connection"
-    return Failure(FailureKind.DISCLOSURE, "a reply holds another client's bytes", self_evident=True, evidence=evidence)
+    what, sign = "a reply holds another client's bytes", cells[0][0].decode()
+    return Failure(FailureKind.DISCLOSURE, what, self_evident=True, evidence=evidence, reply_sign=sign)
 
 
 def _only_cuts(move: Move) -> bool:

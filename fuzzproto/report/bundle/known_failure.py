@@ -18,10 +18,11 @@ def known_failure(finding: FindingRecord, run: Run) -> KnownFailure:
         kind=finding.kind.value,
         what=finding.what,
         sign=sign,
-        is_visible=finding.kind.is_fatal or is_in_output,
+        is_visible=finding.kind.is_fatal or is_in_output or bool(finding.reply_sign),
         is_intermittent=budget.is_intermittent,
         tries=budget.tries,
         seconds=budget.seconds,
+        reply=finding.reply_sign,
     )
 
 

@@ -101,6 +101,7 @@ class ScriptPeer:
     def __init__(self, timeout: float) -> None:
         self.timeout, self._held = timeout, b""
         self.taken: dict[str, bytes] = {}
+        self.replies: list[bytes] = []
         # The rest is for a conversation with several channels. The attributes above describe the present one.
         self.channel, self.goes_on = 0, False  # whether the conversation goes on when a channel fails
         self.channels: dict[int, tuple[socket.socket, Any, bool, bool]] = {}
@@ -141,6 +142,7 @@ class ScriptPeer:
 
     def _await(self, step: Expect) -> None:
         packets = self.receive(step)
+        self.replies.append(b"".join(packets))
         for name, start, locator in step.take:
             live = b"".join(packets[start : start + 1]) if self.datagrams else b"".join(packets)[start:]
             if (value := locator.find(live)) is not None:

@@ -2,6 +2,7 @@
 
 import argparse
 import ipaddress
+import re
 import socket
 import ssl
 import struct
@@ -20,7 +21,7 @@ from fuzzproto.report.bundle.runtime_ether import TARGET_END, EtherSocket
 from fuzzproto.report.bundle.runtime_listening import await_listening, listening_sockets
 from fuzzproto.report.bundle.runtime_serial import SerialSocket
 from fuzzproto.report.bundle.runtime_tls import tls_context
-from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, verdict
+from fuzzproto.report.bundle.runtime_verdict import STATUSES, CannotTry, KnownFailure, TryResult, printable, verdict
 from fuzzproto.transport.group_sockets import LOOPBACK, aim_at_group, is_group, join_group, loopback_name
 
 FIRST_WAIT, LEAST_WAIT, HANG_SECONDS = 0.5, 0.02, 3
@@ -215,16 +216,16 @@ def health_problem(options: argparse.Namespace, check: Steps) -> str:
     return "does not answer" if peer.silences else ""
 
 
-def send_rounds(options: argparse.Namespace, rounds: Sequence[Sequence[Steps]]) -> bool:
-    """Returns whether each connection got as far as it had to."""
-    got_there = True
-    for number, all_connections in enumerate(rounds):
+def send_rounds(options: argparse.Namespace, case: ScriptCase) -> TryResult:
+    """Says what the replies alone show."""
+    got_there, replies = True, []
+    for number, all_connections in enumerate(case.rounds):
         connections = all_connections[:1] if options.is_exclusive else all_connections
         try:
             peers = [ServerPeer(options) for _ in connections]
         except OSError as error:
             if number:
-                return False
+                return TryResult(doubt=CUT_OFF)
             raise CannotTry(f"Cannot connect to {options.target}: {error}") from None
         threads = [
             threading.Thread(target=peer.play, args=[steps]) for peer, steps in zip(peers, connections, strict=True)
@@ -237,15 +238,18 @@ def send_rounds(options: argparse.Namespace, rounds: Sequence[Sequence[Steps]]) 
         for peer in peers:
             peer.close()
         got_there = got_there and all(peer.got_there for peer in peers)
-    return got_there
+        replies = [reply.decode("latin-1") for peer in peers for reply in peer.replies]
+    if case.known.reply and any(re.search(case.known.reply, reply, re.DOTALL) for reply in replies):
+        return TryResult(f"failed in the same way ({printable(case.known.what)})")
+    return TryResult(doubt="" if got_there else CUT_OFF)
 
 
 def try_running_server(options: argparse.Namespace, case: ScriptCase, wait: float) -> TryResult:
-    doubt = "" if send_rounds(options, case.rounds) else CUT_OFF
+    failure, doubt, _ = send_rounds(options, case)
     time.sleep(wait)
-    if case.known.what not in SEEN_FROM_OUTSIDE:
+    if case.known.what not in SEEN_FROM_OUTSIDE and not case.known.reply:
         doubt = case.known.doubt or "it answers, but so does a server whose child has crashed; give -- COMMAND"
-    return TryResult(outside_problem(options, case), doubt)
+    return TryResult(failure or outside_problem(options, case), doubt)
 
 
 def try_command(options: argparse.Namespace, case: ScriptCase, wait: float) -> TryResult:
@@ -258,11 +262,11 @@ def try_command(options: argparse.Namespace, case: ScriptCase, wait: float) -> T
         if link := options.serial or options.ether:
             link.await_opening(target)
         is_watched = link or await_listening(target, place, options.datagrams, others)
-        doubt = "" if send_rounds(options, case.rounds) else CUT_OFF
+        failure, doubt, _ = send_rounds(options, case)
         if not is_watched:
             doubt = "the server is not among the processes of COMMAND"
         target.watcher.join(wait)
-        return TryResult(server_problem(target, options, case), target.doubt() or doubt, target.output())
+        return TryResult(failure or server_problem(target, options, case), target.doubt() or doubt, target.output())
 
 
 def server_problem(target: WatchedCommand, options: argparse.Namespace, case: ScriptCase) -> str:

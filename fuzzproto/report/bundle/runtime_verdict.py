@@ -18,6 +18,7 @@ class KnownFailure(NamedTuple):
     is_intermittent: bool = False
     tries: int = 1  # so many would miss it less than once in 10,000
     seconds: float = 0.0  # after which fewer tries have to do
+    reply: str = ""  # a regular expression for a reply that shows it
 
     @property
     def doubt(self) -> str:
