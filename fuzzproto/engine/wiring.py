@@ -117,7 +117,7 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
         tasks.append(SlowdownRestarter(lambda: process.total_usage().cpu, executor, failures, stats))
         tasks.append(ExhaustionGuard(lambda: holdings(process.tasks), failures, channel.note))
         if any(isinstance(oracle, LeakOracle) for oracle in oracles):
-            tasks.append(LeakSearch(executor, oracles, failures, triage, clock))
+            tasks.append(LeakSearch(executor, oracles, failures, triage, clock, channel.note))
         if allows_batches(job.target, executor.profile):
             sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
     if isinstance(executor, ServerExecutor):

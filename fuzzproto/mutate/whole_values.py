@@ -15,7 +15,8 @@ from fuzzproto.session.render import FlatMessage
 _ONE_VALUE = re.compile(rb"[\w.+@~!#/\\%-]*\w[\w.+@~!#/\\%*$-]*={0,2}")
 _NAME_OR_PATH = re.compile(rb"[a-zA-Z].*[./\\]|[./\\].*[a-zA-Z]")
 _AFTER_A_KEY, _VERSION = re.compile(rb'"?: |":|=(?![=\s])'), re.compile(rb"[A-Z]+/\d\.\d")
-_First, _Second = TypeVar("_First"), TypeVar("_Second")
+_First = TypeVar("_First")
+_Second = TypeVar("_Second")
 
 
 def whole_values(fields: MessageFields) -> list[FieldSite]:

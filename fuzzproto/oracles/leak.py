@@ -17,7 +17,6 @@ from fuzzproto.session.model import Side
 # Storing a message costs at most so many times its size, and so many bytes besides.
 _STORAGE_FACTOR, _STORAGE_OVERHEAD = 8, 1024
 _LEAST_EXCESS = 10  # times the growth with the clean session
-_MOST_CLEAN = 512  # bytes for each repeat; more than that is garbage that has yet to be collected, or stored data
 
 
 class LeakOracle(Oracle):
@@ -42,7 +41,7 @@ class LeakOracle(Oracle):
 
     def _is_explained(self, case: Case, observation: Observation, growth: Growth) -> bool:
         """Whether the target may have been asked to store that much, or grows with any conversation."""
-        if growth.clean_amount > min(_MOST_CLEAN * growth.repeats, growth.amount / _LEAST_EXCESS):
+        if growth.clean_amount > growth.amount / _LEAST_EXCESS:
             return True
         edited = {move.leg for move in case.moves if move.edits}
         answers = [exchange for exchange in observation.exchanges if exchange.leg in edited]

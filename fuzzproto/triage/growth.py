@@ -16,6 +16,7 @@ _BEYOND_SMALL_CACHES = {Resource.TASKS: 40, Resource.DESCRIPTORS: 80, Resource.M
 _LEAST_RATE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 0.5, Resource.MEMORY: 256.0}  # for each repeat
 _MEMORY_REPEATS, _QUICK_MEMORY_REPEATS = 5000, 160  # which do for memory that grows too slowly to get beyond a cache
 _WAITS = {Timeout.NONE: 1.0, Timeout.SHORT: 5.0}  # seconds in which nothing may be given back
+_MOST_CLEAN_RATE = 512  # bytes; more than that is garbage that has yet to be collected, or stored data
 _SLOWING = 0.5  # of the first rate
 _NOISE = 0.02
 
@@ -46,6 +47,8 @@ class GrowthMeter:
             resource = next(
                 (each for each in Resource if _rate(each, start, now, _FIRST_ROUND) >= _LEAST_RATE[each]), None
             )
+            if resource is Resource.MEMORY and clean_rate > _MOST_CLEAN_RATE:
+                return None
             growth = self._follow(resource, cases, start, now, thorough) if resource else None
         except _GaveUp:
             return None

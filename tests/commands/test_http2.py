@@ -51,6 +51,16 @@ def recorded_notes():
     return recorded(NOTES, f"{login} && {note}")
 
 
+@pytest.mark.slow
+def test_a_handlers_exception_is_an_error_and_a_request_that_cannot_be_decoded_is_none():
+    words = [recorded_orders(), "--time", 40, "--isolate"]
+    findings = fuzz(*words, "--", *ORDERS, "raising", "{port}", status=1)["findings"]
+    assert findings and all(each["signature"].startswith("gRPC UNKNOWN") for each in findings)
+    assert all("could not parse request count" in each["evidence"] for each in findings)
+    fuzzproto("repro", "run", 1, "--", *ORDERS, "raising", "{port}", status=1)
+    fuzzproto("repro", "run", 1, "--", *ORDERS, "server", "{port}", status=0)
+
+
 def goes_as_recorded(*words):
     done = fuzzproto("replay", *words, status=0)
     return "plugin http2" in done.stderr and "went as recorded" in done.stdout and "diverges" not in done.stdout

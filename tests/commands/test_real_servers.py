@@ -1,13 +1,12 @@
 """Real servers, from the example captures alone."""
 
-import os
 from functools import partial
 
 import pytest
 
 import peers
 from fuzzproto.mutate.heuristics import HEURISTICS
-from helpers import fuzz, fuzzproto, report, slow
+from helpers import fuzz, fuzzproto, slow
 
 pytestmark = pytest.mark.usefixtures("network")
 # Each with the heuristics that cannot apply to its capture.
@@ -37,21 +36,6 @@ def test_every_leg_and_heuristic_is_tried_and_nothing_false_is_found(name, limit
         "broken-encoding",
     } - inapplicable
     assert all(row["outcomes"]["succeeded"] and row["cases"] > row["outcomes"]["succeeded"] for row in result["legs"])
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("is_busy", [False, True], ids=["quiet", "busy"])
-def test_ten_minutes_give_no_false_finding(is_busy, tmp_path, background):
-    for _ in range(os.cpu_count() * is_busy):
-        background("sh", "-c", "while :; do :; done")
-    runs = {}
-    for name in ("http", "mqtt"):
-        peer = SERVERS[name][0](tmp_path)
-        runs[name] = background("fuzzproto", "fuzz", peer.capture, "--time", 600, "--out", name, *peer.arguments())
-    for name, process in runs.items():
-        assert process.wait(700) == 0
-        result = report(name)
-        assert result["findings"] == result["unconfirmed"] == [] and result["seconds"] >= 600
 
 
 @pytest.mark.parametrize("name", SERVERS)

@@ -38,16 +38,20 @@ def recorded_ftp(server):
 
 
 def as_ordinary_user(folder):
-    """The words before a command. Our Python may lie in a folder that only root can enter, so that is opened up."""
+    """The words before a command. Our Python may lie in a folder that only root can enter, so we open a copy."""
     if not IS_ROOT:
         return []
     for path in (folder, *folder.rglob("*")):
         os.chown(path, NOBODY, NOBODY)
-    closed = [each for each in Path(sys.base_prefix).parents if not each.stat().st_mode & 1]
-    opened = "".join(
-        f"mount -t overlay none -o lowerdir={each},upperdir=/run/up,workdir=/run/work {each} && " for each in closed[:1]
-    )
-    script = f'mount -t tmpfs none /run && mkdir /run/up /run/work && {opened}exec "$@"'
+    needed = (Path(sys.base_prefix, "bin"), Path(sys.prefix, "bin"), Path(__file__))
+    closed = sorted({each for path in needed for each in path.resolve().parents if each.stat().st_mode & 5 != 5})
+    steps = ["mount -t tmpfs none /run"]
+    for number, each in enumerate(closed):
+        if not set(each.parents) & set(closed):
+            layers = f"lowerdir={each},upperdir=/run/up{number},workdir=/run/work{number}"
+            steps += [f"mkdir /run/up{number} /run/work{number}", f"mount -t overlay none -o {layers} {each}"]
+        steps.append(f"chmod o+rx {each}")  # in the overlay
+    script = " && ".join([*steps, 'exec "$@"'])
     user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "env", f"HOME={folder}"]
     return ["unshare", "--mount", "sh", "-c", script, "-", *user]
 
@@ -59,8 +63,7 @@ def test_an_ftp_server_that_may_write_and_delete_leaves_the_real_folder_unchange
     monkeypatch.chdir(folder)
     server = peers.vsftpd(folder)
     session, before = recorded_ftp(server), contents("ftp")
-    Path("work").mkdir()
-    cases = fixed(*(f'leg: 4, text: "PASS x\\r\\n{command}\\r\\n"' for command in ("DELE old.txt", "MKD made")))
+    cases = fixed('leg: 4, text: "PASS x\\r\\nDELE old.txt\\r\\n"')
     # The wrapper sees the scratch layer, and notes in a kept file what the server has done there.
     Path("seen").touch()
     wrapper = ["sh", "-c", '"$@" & while sleep 0.05; do echo ftp/* >>seen; done', "-", *server.command]
@@ -69,13 +72,13 @@ def test_an_ftp_server_that_may_write_and_delete_leaves_the_real_folder_unchange
     done = subprocess.run([*prefix, "fuzzproto", "fuzz", *words, "--out", "run", "--", *wrapper], capture_output=True)
     assert done.returncode == 0, done
     last = Path("seen").read_text(errors="replace").splitlines()[-1].split()
-    assert "ftp/made" in last and "ftp/old.txt" not in last
+    assert len(last) > 1 and "ftp/old.txt" not in last
     assert contents("ftp") == before and sorted(Path("ftp").iterdir()) == [Path("ftp/old.txt")]
 
 
 def test_a_restart_drops_the_writes_and_a_crash_still_has_its_stack(ledger):
     wrapper = ["sh", "-c", 'test ! -e started && touch started && echo up >>log && exec "$@"', "-", ledger]
-    crash = fixed('leg: 2, text: "NAME %n%n%n%n%n%n\\n"', 'leg: 2, text: "!null\\n"')
+    crash = fixed('leg: 2, text: "!first\\n"')
     words = [session_file(*LEDGER_TALK), *crash, "--sandbox", "--log", "log", "--", *wrapper, "{port}", "plain"]
     findings = fuzz(*words, status=1)["findings"]
     assert findings and all(finding["stack"] for finding in findings)

@@ -1,7 +1,7 @@
 """Notices that the target holds more than ever before, and bisects the cases of that stretch for one that leaks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fuzzproto.engine.clock import RunClock
 from fuzzproto.engine.failures import FailureHandler
@@ -17,25 +17,32 @@ from fuzzproto.triage.growth import GrowthMeter
 from fuzzproto.triage.replayer import Replayer, ReplayOptions
 from fuzzproto.triage.triage import Triage
 
-_STRETCH, _STRETCH_SECONDS = 256, 1.0  # cases between two readings, unless they take longer than that
+_LEAST_STRETCH, _READING_SHARE = 0.05, 0.01  # seconds between two readings, and their share of the time
 _NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # in one stretch
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches that find nothing may take so many seconds for each resource, and this share of the run.
 _CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.2}, 0.015
-_LONGEST_SEARCH = 60.0
+# One search is given up after so many seconds and this share of the run so far. So is the last test of its result.
+_SEARCH_SECONDS, _TEST_SECONDS, _SEARCH_SHARE = 2.0, 10.0, 0.05
 
 
 class LeakSearch(Task):
     def __init__(
-        self, executor: Executor, oracles: Oracles, failures: FailureHandler, triage: Triage, clock: RunClock
+        self,
+        executor: Executor,
+        oracles: Oracles,
+        failures: FailureHandler,
+        triage: Triage,
+        clock: RunClock,
+        note: Callable[[str], None],
     ) -> None:
         self._executor, self._oracles, self._failures = executor, oracles, failures
-        self._triage, self._clock = triage, clock
+        self._triage, self._clock, self._note = triage, clock, note
         self._meter = GrowthMeter(executor, self._survives, self._out_of_time)
         self._suspects: dict[Resource, tuple[int, list[Case]]] = {}  # the stretch with the most growth, and that growth
         self._wasted = dict.fromkeys(Resource, 0.0)  # seconds
         self._known: set[tuple[int, int, int]] = set()  # the tokens whose change is known to leak
-        self._deadline, self._restarts, self._last_reading = math.inf, 0, 0.0
+        self._deadline, self._restarts, self._next_reading = math.inf, 0, 0.0
         self._start_over()
 
     def on_results(self, first_number: int, results: Sequence[Result]) -> None:
@@ -45,16 +52,15 @@ class LeakSearch(Task):
         self._stretch += [
             case._replace(number=number) for number, (case, seen, _) in enumerate(results, first_number) if seen
         ]
-        if len(self._stretch) >= _STRETCH:
+        if self._clock.now() >= self._next_reading:
             self._read()
 
     def tick(self) -> None:
-        if self._restarts == self._failures.restarts and self._clock.now() > self._last_reading + _STRETCH_SECONDS:
-            self._read()
         for resource in list(self._suspects):
             started = self._clock.now()
             if self._wasted[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
-                self._deadline, self._restarts = started + _LONGEST_SEARCH, self._failures.restarts
+                self._restarts = self._failures.restarts
+                self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
                 _, cases = self._suspects.pop(resource)
                 if not self._search(resource, [case for case in cases if self._known.isdisjoint(_sites(case))]):
                     self._wasted[resource] += self._clock.now() - started
@@ -63,16 +69,19 @@ class LeakSearch(Task):
     def _start_over(self) -> None:
         footprint = self._executor.footprint()
         self._peaks = {resource: footprint.amount(resource) for resource in Resource}
-        self._restarts, self._stretch, self._last_reading = self._failures.restarts, list[Case](), self._clock.now()
+        self._restarts, self._stretch = self._failures.restarts, list[Case]()
 
     def _read(self) -> None:
-        footprint = self._executor.footprint()
+        started, footprint = self._clock.now(), self._executor.footprint()
         for resource, peak in self._peaks.items():
             growth, (most, _) = footprint.amount(resource) - peak, self._suspects.get(resource, (0, []))
             if growth >= max(_NOTICED[resource], most):
                 self._suspects[resource] = growth, self._stretch
             self._peaks[resource] = peak + max(0, growth)
-        self._stretch, self._last_reading = [], self._clock.now()
+        self._stretch, self._next_reading = (
+            [],
+            started + max(_LEAST_STRETCH, (self._clock.now() - started) / _READING_SHARE),
+        )
 
     def _search(self, resource: Resource, cases: list[Case]) -> bool:
         """On the target as it is, whose caches are full by now. Only the last test takes a fresh one."""
@@ -83,9 +92,14 @@ class LeakSearch(Task):
         if not failure or failure.kind is not FailureKind.LEAK or self._triage.recognises(failure, case):
             return False
         self._failures.check_target()
+        self._deadline = self._in(_TEST_SECONDS)
         replayer = Replayer(self._executor, self._oracles, self._out_of_time)
         if reproducer := replayer.reproduce([case], ReplayOptions(FailureKind.LEAK)):
             self._known.update(_sites(self._triage.admit(reproducer, self._clock.seconds).blamed))
+        elif self._out_of_time() and resource is not Resource.MEMORY:
+            self._note(
+                f"the target's {resource} grow with each repeat of a case; a longer run can tell if that is a leak"
+            )
         self._failures.restart()
         return bool(reproducer)
 
@@ -114,6 +128,10 @@ class LeakSearch(Task):
                 Result(case, observation, failure if failure and failure.kind.needs_restart else None)
             )
         return self._restarts == self._failures.restarts
+
+    def _in(self, seconds: float) -> float:
+        now = self._clock.now()
+        return now + seconds + _SEARCH_SHARE * (now - self._clock.started)
 
     def _out_of_time(self) -> bool:
         return self._clock.now() > self._deadline or self._clock.out_of_time()
