@@ -172,7 +172,8 @@ def test_a_wrong_decode_as_is_refused(tmp_path, words, problem):
 
 
 def test_decode_as_needs_a_capture_and_tshark(tmp_path):
-    assert "flows of a capture" in refusal("show", session_file(CONNECT), "--decode-as", "mqtt", "--json")
+    session = session_file(CONNECT, name=tmp_path / "session.yaml")
+    assert "flows of a capture" in refusal("show", session, "--decode-as", "mqtt", "--json")
     words = [shutil.which("fuzzproto"), "show", capture(tmp_path, (to_server(7001), CONNECT)), "--decode-as", "mqtt"]
     done = subprocess.run(words, env={**os.environ, "PATH": "/nowhere"}, capture_output=True, text=True)
     assert done.returncode == 2 and "needs tshark, which is not installed" in done.stderr
