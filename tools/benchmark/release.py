@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import peers
-from benchmark.runs import fuzzed, output
+from benchmark.runs import fuzzed, interleaved, output
 
 _RELEASE = "a08961e"
 _ROUNDS = 14  # even, so that each goes first as often as the other
@@ -50,19 +50,11 @@ def _install(folder: Path) -> dict[str, str]:
     return variables
 
 
-def _round(seed: int, peer: peers.Peer, release: Mapping[str, str], folder: Path) -> tuple[float, float]:
-    def rate(variables: Mapping[str, str]) -> float:
+def _compare(peer: peers.Peer, release: Mapping[str, str], folder: Path) -> bool:
+    def rate(seed: int, variables: Mapping[str, str] = {}) -> float:
         return float(fuzzed(peer, folder, "--seed", seed, "--time", _SECONDS, variables=variables)["rate"])
 
-    if seed % 2:
-        ours, released = rate({}), rate(release)
-    else:
-        released, ours = rate(release), rate({})
-    return ours, released
-
-
-def _compare(peer: peers.Peer, release: Mapping[str, str], folder: Path) -> bool:
-    rounds = [_round(seed, peer, release, folder) for seed in range(1, _ROUNDS + 1)]
+    rounds = interleaved(rate, lambda seed: rate(seed, release), _ROUNDS)
     ours, released = (median(rates) for rates in zip(*rounds, strict=True))
     ratios = [now / before for now, before in rounds]  # the machine's speed drifts less within a round than across them
     print(f"Against {peer.command[0]}, medians of {_ROUNDS} interleaved runs of {_SECONDS} s:")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,18 @@ def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[
     )
     report: dict[str, Any] = json.loads(output("fuzzproto", "report", run, "--json", folder=folder))
     return report | {"folder": Path(run), "rate": report["cases"] / report["seconds"]}
+
+
+def interleaved(one: Callable[[int], float], other: Callable[[int], float], rounds: int) -> list[tuple[float, float]]:
+    """Each is given the round's number as its seed. They take turns to go first."""
+    results = []
+    for seed in range(1, rounds + 1):
+        if seed % 2:
+            first, second = one(seed), other(seed)
+        else:
+            second, first = other(seed), one(seed)
+        results.append((first, second))
+    return results
 
 
 def campaigned(folder: Path, **keys: object) -> dict[str, Any]:
