@@ -98,6 +98,14 @@ def test_a_broken_plugin_is_named_with_its_line(talk, body, message):
     assert f"broken.py, {message}" in refusal("fuzz", talk, "--plugin", "broken.py", "--cases", 5, *SEALED)
 
 
+def test_a_plugin_can_report_a_finding(talk):
+    code = "from fuzzproto import Plugin\nclass Strict(Plugin):\n    def received(self, message):\n"
+    Path("strict.py").write_text(code + "        if b'no' in message: self.report_finding('says no', repr(message))\n")
+    finding = fuzz(talk, "--plugin", "strict.py", "--findings", 1, "--cases", 60, *SEALED, status=1)["findings"][0]
+    assert finding["kind"] == "error" and finding["signature"].startswith("says no") and "no" in finding["evidence"]
+    fuzzproto("repro", "run", "--plugin", "strict.py", *SEALED, status=1)
+
+
 def test_a_plugin_that_fails_during_a_run_is_no_finding(talk):
     code = "from fuzzproto import Plugin\nclass Picky(Plugin):\n    def sending(self, leg):\n"
     Path("picky.py").write_text(code + "        assert b'%n' not in bytes(leg)\n        return bytes(leg)\n")

@@ -179,7 +179,7 @@ def test_an_error_is_a_rejection_unless_the_recording_has_it():
     manager.send()
     assert manager.hear(RESPONSE)[:2] == ("accept", "a response with the type 04")
     not_writable = REPORT.replace(b"\xa8", b"\xa2").replace(b"\x9e\x71\x02\x01\x00", b"\x9e\x71\x02\x01\x11")
-    assert manager.hear(not_writable) == ("reject", "the agent answers with the error notWritable", False)
+    assert manager.hear(not_writable)[:3] == ("reject", "the agent answers with the error notWritable", False)
     assert manager.hear(not_writable, [not_writable]).word == "accept"
     assert "FUZZPROTO_PASSWORD is wrong" in manager.hear(report(5)).reason
     assert "wrong signature" in manager.hear(RESPONSE.replace(b"\x4c\x51", b"\0\0")).reason

@@ -200,7 +200,7 @@ def test_a_reply_that_quotes_the_login_is_stored_without_it():
 def test_a_server_without_our_algorithms_is_a_denial():
     plugins, offer = pipeline(), b"\x14" + bytes(16) + strings(b"diffie-hellman-group14-sha256")
     verdict = plugins.read(plugins.unwrapped(VERSION + packet(offer), datagrams=False))
-    assert verdict == ("reject", "it does not offer curve25519-sha256", True)
+    assert verdict[:3] == ("reject", "it does not offer curve25519-sha256", True)
 
 
 @pytest.mark.parametrize("known", [{}, {"USER": b"someone"}, {"PASSWORD": b"hunter22"}])
