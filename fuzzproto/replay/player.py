@@ -136,6 +136,11 @@ class Player:
         return None
 
     @property
+    def has_heard(self) -> bool:
+        """Whether any bytes have come, or a wait has ended."""
+        return bool(self.exchanges or self._buffer)
+
+    @property
     def unexpected(self) -> bytes:
         """What has come after the last awaited reply."""
         return self._buffer if self._packet_ends else b""

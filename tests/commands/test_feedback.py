@@ -51,7 +51,7 @@ def test_block_coverage_finds_a_fault_sooner(vault, forking):
 
 
 def test_call_tracing_finds_a_fault_sooner(vault):
-    target = ["--", vault, "{port}", "copy"]
+    target = ["--skip-check", "disclosure", "--", vault, "{port}", "copy"]  # whose long markers find it too
     _, cases = first_finding(NOTE, "--trace-calls", *target)
     assert 'string 50 "fragile" reaches strcpy' in Path("run/report.html").read_text().replace("&#34;", '"')
     assert finds_nothing(NOTE, 5 * cases, *target)

@@ -176,7 +176,7 @@ def test_a_wrong_length_or_stream_stays_wrong(recording):
 
 def test_an_error_status_is_a_rejection_unless_it_was_recorded(recording, tmp_path):
     exchange, _ = play(recording, recording.clean[0], Server("404")).exchanges
-    assert exchange.verdict == ("reject", "404 Not Found", False)
+    assert exchange.verdict[:3] == ("reject", "404 Not Found", False)
     assert play(recording, recording.clean[0], Server("401")).exchanges[0].verdict.is_denial
     missing = Recording(sessions_of(tmp_path, "404"), Side.CLIENT, False)
     assert play(missing, missing.clean[0], Server("404")).outcome is Outcome.SUCCEEDED

@@ -123,7 +123,7 @@ class ServerContext(TargetContext):
         """A server may listen, and then sleep for a moment before it serves."""
         process, started_by = self.process, time.monotonic() + _START_UP_PAUSE
         assert process
-        return lambda: is_idle() and bool(player.exchanges or time.monotonic() > started_by or process.exit_status())
+        return lambda: is_idle() and bool(player.has_heard or time.monotonic() > started_by or process.exit_status())
 
     def play(self, recording: Recording, case: Case, options: PlayOptions) -> tuple[Player, DriverReport]:
         """Returns the player of the main connection."""
