@@ -27,6 +27,7 @@ _SECONDS = 5.0  # after which no further revision is tried
 _MOST_CHECKSUMS = 3
 _MOST_ROUNDS = 12
 _MOST_TRIALS = 16  # in a round
+_MOST_AT_ONCE = 16  # values; a long reply whose order changes has thousands
 
 
 class EchoRepair(NamedTuple):
@@ -58,7 +59,7 @@ def repair_echoes(
     if not all(divergences(recording.replies[session], result) for result in results):
         results, fewest = play(recording)  # a counting target has just passed the handle that the recording has
     for _ in range(_MOST_ROUNDS):
-        revisions = islice(_revisions(recording, session, results), _MOST_TRIALS if fewest else 0)
+        revisions = islice(_revisions(recording, session, results, deadline), _MOST_TRIALS if fewest else 0)
         for legs, change in takewhile(lambda _: time.monotonic() < deadline, revisions):
             candidate = recording.with_legs(session, legs)
             trial, left = play(candidate)
@@ -74,23 +75,23 @@ def repair_echoes(
 
 
 def _revisions(
-    recording: Recording, number: int, results: Sequence[DryRunResult]
+    recording: Recording, number: int, results: Sequence[DryRunResult], deadline: float
 ) -> Iterator[tuple[tuple[Leg, ...], str]]:
     """Likeliest first. The legs that the target already accepts stay as they are."""
-    session = recording.sessions[number]
+    session, flats = recording.sessions[number], recording.flat_legs[number]
     diverging = {each.leg for result in results for each in divergences(recording.replies[number], result, results)}
     answered = (asked for asked, reply in recording.replies[number].items() if reply.first_leg < min(diverging))
     accepted = max(answered, default=GREETING)
     values = list(_changing_values(recording, number, results))
     choices = [[value.uses] for value in values]
     if len(likely := [value.uses for value in values if value.is_likely]) > 1:
-        choices.insert(0, likely)  # a request may need two of them before it gets any further
+        choices.insert(0, likely[:_MOST_AT_ONCE])  # a request may need two of them before it gets any further
     choices += [[[rival]] for value in values for rival in value.rivals if accepted < rival.leg < min(diverging)]
-    for chosen in choices:
+    for chosen in takewhile(lambda _: time.monotonic() < deadline, choices):
         uses = [use for uses in chosen for use in uses if use.leg > accepted]
-        legs = force_echoes(_without_uses(session.legs, uses), uses) if uses else None
+        legs = force_echoes(_without_uses(session.legs, flats, uses), uses) if uses else None
         if legs and legs != session.legs:
-            yield legs, "; ".join(_describe(recording.flat_legs[number], uses) for uses in chosen)
+            yield legs, "; ".join(_describe(flats, uses) for uses in chosen)
     yield from _with_checksum(recording, number, accepted)
     ours = (session.legs[leg] for leg in session.sent_by(recording.side))
     for echo in dict.fromkeys(leaf.rule for leg in ours for leaf in leaves(leg.tokens) if isinstance(leaf.rule, Echo)):
@@ -109,12 +110,11 @@ def _with_checksum(recording: Recording, number: int, accepted: int) -> Iterator
             yield (*legs[:first], leg, *legs[first + 1 :]), f"leg {first + 1} has a checksum that inference had missed"
 
 
-def _without_uses(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> list[Leg]:
+def _without_uses(legs: Sequence[Leg], flats: Sequence[FlatMessage], uses: Sequence[RepeatedValue]) -> list[Leg]:
     """Takes away the echoes of these values that these legs have so far."""
     changed = list(legs)
     for use in uses:
-        source = FlatMessage(legs[use.source])
-        tokens = {source.token_at(at).id for at in range(*use.origin)}
+        tokens = {flats[use.source].token_at(at).id for at in range(*use.origin)}
         old = {Echo(use.source, token) for token in tokens}
         changed[use.leg] = with_tokens(changed[use.leg], partial(_underived_if_among, old))
     return changed

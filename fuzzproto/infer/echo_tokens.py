@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from fuzzproto.infer.echoes import RepeatedValue
 from fuzzproto.infer.field_map import FieldMap
@@ -23,11 +24,15 @@ def build_with_echoes(field_maps: Sequence[FieldMap], reserved: Sequence[Repeate
     for match in reserved:
         by_leg.setdefault(match.leg, []).append(match)
     finished: list[tuple[Token, ...]] = []
+
+    @cache
+    def leaf_ids(leg: int) -> dict[tuple[int, int], int]:
+        flat = FlatMessage(Leg(Side.SERVER, finished[leg]))
+        return {flat.extent(leaf.id): leaf.id for leaf in reversed(flat.leaves)}
+
     for leg, field_map in enumerate(field_maps):
         for match in by_leg.get(leg, ()):
-            flat = FlatMessage(Leg(Side.SERVER, finished[match.source]))
-            source = next(leaf.id for leaf in flat.leaves if flat.extent(leaf.id) == match.origin)
-            rule = Echo(match.source, source, plus=1 if match.plus else 0)
+            rule = Echo(match.source, leaf_ids(match.source)[match.origin], plus=1 if match.plus else 0)
             field = field_map.leaves[match.start, match.end]
             field_map.leaves[match.start, match.end] = field._replace(kind=Kind.ECHO, codec=match.plus, rule=rule)
         finished.append(field_map.build())
@@ -52,10 +57,11 @@ def force_echoes(legs: Sequence[Leg], uses: Sequence[RepeatedValue]) -> tuple[Le
     """Like `add_echoes`, but whatever else was guessed about those bytes gives way."""
     changed = list(legs)
     places = [(use.source, *use.origin) for use in uses] + [(use.leg, use.start, use.end) for use in uses]
+    field_maps = {number: FieldMap.of(legs[number]) for number in {number for number, _, _ in places}}
     for number, start, end in dict.fromkeys(places):
-        field_map = FieldMap.of(changed[number])
-        if not field_map.force(FieldRange(start, end, _kind_of(field_map.data, start, end))):
+        if not field_maps[number].force(FieldRange(start, end, _kind_of(field_maps[number].data, start, end))):
             return None
+    for number, field_map in field_maps.items():
         changed[number] = replace(changed[number], tokens=field_map.build())
     return add_echoes([replace(leg, tokens=without_lost_echoes(leg.tokens, changed)) for leg in changed], uses)
 

@@ -77,6 +77,9 @@ SERVERS = {
     "pyftpdlib": pyftpdlib,
     "grpc": grpc,
 }
+# These are real. pyftpdlib logs uncaught exceptions, as for a NUL in a path, and spins for ever after a PORT and a RETR
+# in one packet. Python's gRPC takes over a second for a stream of some ten thousand empty messages.
+REAL_KINDS = {"pyftpdlib": {"error", "hang"}, "grpc": {"cpu"}}
 
 
 @pytest.mark.parametrize("names", [("lighttpd", "mosquitto", "dnsmasq"), ("redis", "pyftpdlib", "grpc")], ids="-".join)
@@ -89,5 +92,6 @@ def test_ten_minutes_give_no_false_finding(names, background):
     results = {name: report(f"run-{name}") for name in names}
     for name, result in results.items():
         print(f"\n{name}: {result['cases']:,} cases; {', '.join(result['checks'])}; {result['warnings']}")
-    assert not any(result["findings"] or result["unconfirmed"] for result in results.values())
-    assert set(statuses.values()) == {0} and all(result["seconds"] >= SECONDS for result in results.values())
+    for name, result in results.items():
+        assert {each["kind"] for each in result["findings"] + result["unconfirmed"]} <= REAL_KINDS.get(name, set())
+        assert statuses[name] == bool(result["findings"]) and result["seconds"] >= SECONDS

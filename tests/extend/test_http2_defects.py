@@ -25,6 +25,7 @@ def test_only_500_is_a_defect(status, name):
         (13, "Exception deserializing request!", None),
         (13, "grpc: error unmarshalling request: unexpected EOF", None),
         (13, "Invalid protobuf byte sequence", None),
+        (13, "Failed parsing HTTP/2 (Illegal hpack op code)", None),
         (3, "the count must be positive", None),
         (12, "Method not found!", None),
     ],
