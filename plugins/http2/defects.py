@@ -11,8 +11,8 @@ _GRPC_FAILURES = {b"2": "UNKNOWN", b"13": "INTERNAL"}
 _FROM_A_HANDLER = re.compile(rb"Exception (?:calling application|iterating responses)|Unexpected <class ")
 # They use the same two statuses for a request that they cannot decode, or that breaks the protocol.
 _FROM_THE_LIBRARY = re.compile(
-    rb"(?i)\Agrpc: |\Atransport: |deseriali[sz]|unmarshal|compress|protobuf|hpack|http/?2|\bpars(?:e|ing) (?:request|message)"
-    rb"|\b(?:header|metadata|frame|stream|timeout|encoding|content-type|half-clos|cardinality)"
+    rb"(?i)\Agrpc: |\Atransport: |deseriali[sz]|unmarshal|compress|protobuf|\bpars(?:e|ing) (?:request|message)"
+    rb"|\b(?:hpack|http/?2|header|metadata|frame|stream|timeout|encoding|content-type|half-clos|cardinality)"
     rb"|too many requests|(?:no|one|multiple|missing|without a) (?:request|message|payload)|unexpected eof|did not read"
 )
 
