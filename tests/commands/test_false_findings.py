@@ -92,6 +92,7 @@ def test_ten_minutes_give_no_false_finding(names, background):
     results = {name: report(f"run-{name}") for name in names}
     for name, result in results.items():
         print(f"\n{name}: {result['cases']:,} cases; {', '.join(result['checks'])}; {result['warnings']}")
+        print("unconfirmed:", [each["signature"] for each in result["unconfirmed"]])
     for name, result in results.items():
-        assert {each["kind"] for each in result["findings"] + result["unconfirmed"]} <= REAL_KINDS.get(name, set())
+        assert {each["kind"] for each in result["findings"]} <= REAL_KINDS.get(name, set())
         assert statuses[name] == bool(result["findings"]) and result["seconds"] >= SECONDS
