@@ -89,4 +89,5 @@ def _second_program(
     try:
         return with_alternatives(prepare, sessions, config, lambda _: None, resources)
     except JobError as error:
-        raise JobError(f"with the second program, of --compare: {error}") from None
+        problem = str(error).replace("command after --", "command in --compare")
+        raise JobError(f"with the second program, of --compare: {problem}") from None

@@ -81,7 +81,7 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
     )
 
     def tell_checks() -> None:
-        channel.send(ActiveChecks(oracles.names(has_probes=context.is_guided)))
+        channel.send(ActiveChecks(oracles.names()))
 
     retries = QueueStage()  # the cases that a lock-out has kept from their mutation
     others = [retries, *_late_experiments(target, context, channel.note), *extra(context)]

@@ -47,6 +47,10 @@ class Oracle(ABC):
         """The cases that try for its failure on purpose, once it has learned. Those of one list are played in a row."""
         return ()
 
+    def why_blind(self, case: Case) -> str:
+        """Why it could not see its failure in this case, on the target as it is now. Empty if it could."""
+        return ""
+
     def warnings(self) -> Sequence[str]:
         """For the user, before the first case."""
         return ()

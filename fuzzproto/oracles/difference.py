@@ -44,10 +44,10 @@ class _Program(NamedTuple):
     def usual(self, exchange: Exchange) -> Reply:
         return self.profile.recording.replies[exchange.session][exchange.leg]
 
-    def serves(self, exchange: Exchange) -> bool:
+    def serves(self, session: int, leg: int) -> bool:
         """In the clean session."""
-        reply = self.profile.recording.replies[exchange.session].get(exchange.leg)
-        is_refused = (exchange.session, exchange.leg) in self.profile.reach.refused
+        reply = self.profile.recording.replies[session].get(leg)
+        is_refused = (session, leg) in self.profile.reach.refused
         return bool(reply and not is_refused and not is_error(reply.example))
 
     def stance(self, exchange: Exchange) -> _Stance:
@@ -101,14 +101,15 @@ class DifferenceOracle(Oracle):
 
     def warnings(self) -> list[str]:
         recording = self.profile.recording
-        clean = [
-            Exchange(leg, b"", b"", 0, Outcome.SUCCEEDED, session=session)
-            for session, replies in enumerate(recording.replies)
-            for leg in replies.keys() - {GREETING}
-        ]
-        apart = [each for each in clean if self._ours.serves(each) != self._theirs.serves(each)]
-        names = "; ".join(recording.name(each.session, each.leg) for each in apart[:5])
+        legs = [(session, leg) for session, replies in enumerate(recording.replies) for leg in replies]
+        apart = [each for each in legs if self._only_one_serves(*each)]
+        names = "; ".join(recording.name(*each) for each in apart[:5])
         return [f"only one of the two programs serves the recorded {names}, so that is not compared"] if apart else []
+
+    def why_blind(self, case: Case) -> str:
+        moves = [move for move in case.moves if move.edits] or case.moves
+        is_left_out = any(self._only_one_serves(*move.leg_id) for move in moves)
+        return "only one of the two programs serves the recorded message" if is_left_out else ""
 
     def learn(self, index: MutationIndex) -> Steps[None]:
         """Replies that go together, where neither is the usual one, are each program's way to refuse."""
@@ -150,15 +151,17 @@ class DifferenceOracle(Oracle):
             return Failure(FailureKind.DIFFERENCE, "{} what the second program {}".format(*verbs), evidence=evidence)
         return None
 
+    def _both_serve(self, session: int, leg: int) -> bool:
+        return leg != GREETING and self._ours.serves(session, leg) and self._theirs.serves(session, leg)
+
+    def _only_one_serves(self, session: int, leg: int) -> bool:
+        return leg != GREETING and self._ours.serves(session, leg) != self._theirs.serves(session, leg)
+
     def _pairs(self, observation: Observation) -> Iterator[tuple[Exchange, Exchange]]:
         if not observation.compared:
             return
         ours, theirs = (
-            [
-                each
-                for each in exchanges
-                if each.leg != GREETING and self._ours.serves(each) and self._theirs.serves(each)
-            ]
+            [each for each in exchanges if self._both_serve(each.session, each.leg)]
             for exchanges in (observation.exchanges, observation.compared.exchanges)
         )
         for own, other in zip(ours, theirs, strict=False):

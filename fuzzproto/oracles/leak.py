@@ -37,7 +37,8 @@ class LeakOracle(Oracle):
         amount = f"{growth.amount >> 10:,} KiB" if growth.resource is Resource.MEMORY else f"{growth.amount:,}"
         evidence = f"its {growth.resource} grew by {amount} in {growth.repeats:,} repeats, and none was given back"
         example = f"; one of them is {growth.example}" if growth.example else ""
-        return Failure(FailureKind.LEAK, f"leaks {growth.resource}", evidence=evidence + example)
+        # Many cases reach the same leak, and nothing tells it from a second one. So a resource has one finding.
+        return Failure(FailureKind.LEAK, f"leaks {growth.resource}", self_evident=True, evidence=evidence + example)
 
     def _is_explained(self, case: Case, observation: Observation, growth: Growth) -> bool:
         """Whether the target may have been asked to store that much, or grows with any conversation."""

@@ -12,6 +12,8 @@ from fuzzproto.process.sandbox.markers import Marker
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Side
 
+_USELESS = "its marker cannot be watched here, or the target opens it in the clean session too"
+
 
 class MarkerOracle(Oracle):
     marker: ClassVar[Marker]
@@ -31,8 +33,10 @@ class MarkerOracle(Oracle):
         return self.marker not in self.profile.useless_markers
 
     def warnings(self) -> Sequence[str]:
-        why = "its marker cannot be watched here, or the target opens it in the clean session too"
-        return () if self.is_ready else [f"the check '{self.name}' is off, since {why}"]
+        return () if self.is_ready else [f"the check '{self.name}' is off, since {_USELESS}"]
+
+    def why_blind(self, case: Case) -> str:
+        return "" if self.is_ready else _USELESS
 
     def judge(self, case: Case, observation: Observation) -> Failure | None:
         return self.failure if self.marker in observation.target.markers and self.is_ready else None

@@ -49,13 +49,22 @@ class Oracles:
     def __init__(self, settings: Settings, profile: Profile) -> None:
         usable = (kind for kind in ORACLES if not kind.missing(settings) and kind.applies(settings, profile))
         self._oracles = [kind(settings, profile) for kind in usable if kind.name not in settings.skip_check]
+        self._skipped = settings.skip_check
+        self.probing: set[str] = set()  # the names of those whose probes have begun
 
     def __iter__(self) -> Iterator[Oracle]:
         return iter(self._oracles)
 
-    def names(self, has_probes: bool) -> list[str]:
+    def names(self) -> list[str]:
         """Of those that can report something by now."""
-        return [each.name for each in self._oracles if each.is_ready and (has_probes or not each.needs_probes)]
+        ready = (each for each in self._oracles if each.is_ready)
+        return [each.name for each in ready if each.name in self.probing or not each.needs_probes]
+
+    def why_blind(self, name: str, case: Case) -> str:
+        """Why this oracle would now miss its failure in the case. Empty if it would not."""
+        why = next((each.why_blind(case) for each in self._oracles if each.name == name), "")
+        why = "it is switched off" if name in self._skipped else why
+        return why and f"the check '{name}' cannot see it, since {why}"
 
     def warnings(self) -> list[str]:
         return [warning for oracle in self._oracles for warning in oracle.warnings()]

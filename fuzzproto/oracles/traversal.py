@@ -22,7 +22,7 @@ class TraversalOracle(MarkerOracle):
     failure = Failure(
         FailureKind.TRAVERSAL,
         "opens a file outside its folder",
-        evidence=f"it opened or removed /{MARKER_FILE}, a marker that lies outside all that the clean session uses",
+        evidence=f"it opened or removed a marker, /{MARKER_FILE}*, that lies outside all that the clean session uses",
     )
 
     def probes(self, index: MutationIndex) -> Iterator[Sequence[Case]]:

@@ -36,6 +36,7 @@ def junit(run: Run, known: Collection[int], allow_incomplete: bool = False) -> s
             cause = finding_text.cause_of(finding, run)
             details = [
                 cause,
+                *([f"Evidence: {finding.evidence}"] if finding.evidence else []),
                 finding_text.facts_of(finding),
                 *finding_text.stack_of(finding),
                 finding_text.command_for("repro", run, str(finding.id)),

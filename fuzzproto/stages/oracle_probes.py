@@ -43,23 +43,26 @@ class LearningStage(SequentialStage):
     feeds_corpus = False
 
     def __init__(
-        self, index: MutationIndex, oracles: Oracles, probes: ProbeStage, on_learned: Callable[[], None]
+        self, index: MutationIndex, oracles: Oracles, probes: ProbeStage, on_probing: Callable[[], None]
     ) -> None:
-        self._index, self._waiting, self._probes, self._on_learned = index, list(oracles), probes, on_learned
+        self._index, self._oracles, self._probes, self._on_probing = index, oracles, probes, on_probing
+        self._waiting = list(oracles)
 
     def next_work(self) -> Steps[None] | None:
         return self._learn(self._waiting.pop(0)) if self._waiting else None
 
     def _learn(self, oracle: Oracle) -> Steps[None]:
-        was_ready = oracle.is_ready
         yield from oracle.learn(self._index)
         if oracle.is_ready:
-            self._probes.add(islice(oracle.probes(self._index), _MOST_PROBES))
-        if oracle.is_ready and not was_ready:
-            self._on_learned()
+            self._probes.add(self._probes_of(oracle))
+
+    def _probes_of(self, oracle: Oracle) -> Iterator[Sequence[Case]]:
+        self._oracles.probing.add(oracle.name)
+        self._on_probing()
+        yield from islice(oracle.probes(self._index), _MOST_PROBES)
 
 
-def oracle_stages(context: StageContext, oracles: Oracles, on_learned: Callable[[], None]) -> list[Stage]:
+def oracle_stages(context: StageContext, oracles: Oracles, on_probing: Callable[[], None]) -> list[Stage]:
     """Without feedback, a run plays its plan and nothing else."""
     probes = ProbeStage()
-    return [LearningStage(context.index, oracles, probes, on_learned), probes] if context.is_guided else []
+    return [LearningStage(context.index, oracles, probes, on_probing), probes] if context.is_guided else []

@@ -76,12 +76,11 @@ class Triage:
                 if reproducer or failure.provisional:
                     self._settled.add(fine)
 
-    def admit(self, reproducer: Reproducer, seconds: float) -> FindingRecord:
+    def admit(self, reproducer: Reproducer, seconds: float) -> None:
         """For a failure of one case that its finder has confirmed itself."""
         _, fine = dedup_keys(reproducer.failure, reproducer.cases[-1])
-        self._by_key[fine] = number = self._admit(reproducer, None, seconds, hits=1)
+        self._by_key[fine] = self._admit(reproducer, None, seconds, hits=1)
         self._settled.add(fine)
-        return self._index[number]
 
     def add_unconfirmed(self, failure: Failure, history: Sequence[Case], transcript: Transcript, seconds: float) -> int:
         """For a failure that cannot be tried again."""

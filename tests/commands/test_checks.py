@@ -136,7 +136,7 @@ def test_the_fixed_binary_server_is_clean(pulse):
         ("prefix", "bypass", "served with an empty or shortened credential"),
         slow("empty", "bypass", "served with an empty or shortened credential"),
         slow("stale", "bypass", "served after the logout"),
-        ("blocked", "leak", "leaks threads or processes after leg 5"),
+        ("blocked", "leak", "leaks threads or processes"),
         slow("traversal", "traversal", "opens a file outside its folder after leg 3"),
         slow("injection", "injection", "runs a command from a message after leg 5"),
     ],
@@ -158,6 +158,17 @@ def test_the_fixed_web_service_is_clean(cases):
 @pytest.mark.parametrize("flaw", ["error", "prefix", "blocked", "traversal"])
 def test_repro_passes_once_the_flaw_is_fixed(flaw):
     found_and_fixed(PORTAL, portal(flaw), portal("none"), "--sandbox")
+
+
+def test_repro_does_not_pass_a_finding_that_its_check_cannot_see():
+    found_and_fixed(PORTAL, portal("prefix"), None)
+    assert "no longer refuses" in fuzzproto("repro", "run", 1, "--", *portal("open"), status=3).stdout
+
+
+def test_a_history_that_is_cut_off_at_its_start_is_no_disclosure():
+    talk = request("POST /board", '{"text": "good morning"}', "200 OK", "good morning", ticket="")
+    result = fuzz(session_file(*talk), "--cases", 600, "--", *portal("none"), status=0)
+    assert is_clean(result) and "disclosure" in {each["name"] for each in result["heuristics"]}
 
 
 def test_a_check_is_switched_off_by_name():

@@ -1,6 +1,6 @@
 """A web service with one flaw, or with "none". usage: portal.py FLAW PORT
 
-What only looks like a flaw is there in every mode: a cache of open files, and stored data.
+What only looks like a flaw is there in every mode: a cache of open files, stored data, and a public board.
 """
 
 import json
@@ -16,13 +16,14 @@ from urllib.parse import parse_qs, urlsplit
 
 flaw, port = sys.argv[1:]
 tickets, comments, recent_misses = deque(maxlen=64), [], deque(maxlen=120)
+board = deque("." * 80, maxlen=80)
 FILES = Path("files").resolve()
 
 
 def is_valid(ticket):
     if flaw == "prefix":
         return any(each.startswith(ticket) for each in tickets) and bool(ticket)
-    return ticket in tickets or (flaw == "empty" and not ticket)
+    return flaw == "open" or ticket in tickets or (flaw == "empty" and not ticket)
 
 
 def document(name):
@@ -53,6 +54,9 @@ def route(method, url, ticket, body):
             return 401, "wrong password"
         tickets.append(secrets.token_hex(12))
         return 200, tickets[-1]
+    if url.path == "/board":
+        board.extend(f" {body['text']}")
+        return 200, "".join(board)
     if not is_valid(ticket):
         return 401, "log in first"
     if url.path == "/document":

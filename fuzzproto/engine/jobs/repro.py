@@ -29,7 +29,7 @@ class Reproduced(NamedTuple):
     signature: str = ""  # of the failure seen now; empty if the target survived
     output: str = ""
     was_watched: bool = True
-    unreached: str = ""  # why the replay did not get as far as the mutation, if so
+    unreached: str = ""  # why the replay did not get as far as the mutation, or could not show the failure
     tries: int = 0  # that passed, each on a fresh target
     evidence: str = ""
 
@@ -72,6 +72,8 @@ def reproduce(
     """Tries until the failure comes back, or could hardly have been missed, or the time is up."""
     replayer, budget = Replayer(executor, oracles, lambda: False), try_budget(finding)
     unreached = _why_unreached(executor.profile, finding)
+    if not (unreached or finding.kind.is_fatal):
+        unreached = oracles.why_blind(finding.oracle, finding.cases[-1])
     # A client that we do not start has to be run again for each try, perhaps by hand.
     can_repeat = not unreached and (executor.plays_on_demand or budget.is_intermittent)
     deadline, tries = clock() + budget.seconds, 0

@@ -20,7 +20,7 @@ from fuzzproto.triage.triage import Triage
 _LEAST_STRETCH, _READING_SHARE = 0.05, 0.01  # seconds between two readings, and their share of the time
 _NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # in one stretch
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
-# Searches that find nothing may take so many seconds for each resource, and this share of the run.
+# Searches may take so many seconds for each resource, and this share of the run.
 _CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.2}, 0.015
 # One search is given up after so many seconds and this share of the run so far. So is the last test of its result.
 _SEARCH_SECONDS, _TEST_SECONDS, _SEARCH_SHARE = 2.0, 10.0, 0.05
@@ -40,8 +40,8 @@ class LeakSearch(Task):
         self._triage, self._clock, self._note = triage, clock, note
         self._meter = GrowthMeter(executor, self._survives, self._out_of_time)
         self._suspects: dict[Resource, tuple[int, list[Case]]] = {}  # the stretch with the most growth, and that growth
-        self._wasted = dict.fromkeys(Resource, 0.0)  # seconds
-        self._known: set[tuple[int, int, int]] = set()  # the tokens whose change is known to leak
+        self._spent = dict.fromkeys(Resource, 0.0)  # seconds
+        self._found: set[Resource] = set()
         self._deadline, self._restarts, self._next_reading = math.inf, 0, 0.0
         self._start_over()
 
@@ -58,12 +58,13 @@ class LeakSearch(Task):
     def tick(self) -> None:
         for resource in list(self._suspects):
             started = self._clock.now()
-            if self._wasted[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
+            if self._spent[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
                 self._restarts = self._failures.restarts
                 self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
                 _, cases = self._suspects.pop(resource)
-                if not self._search(resource, [case for case in cases if self._known.isdisjoint(_sites(case))]):
-                    self._wasted[resource] += self._clock.now() - started
+                if self._search(resource, cases):
+                    self._found.add(resource)
+                self._spent[resource] += self._clock.now() - started
                 self._start_over()
 
     def _start_over(self) -> None:
@@ -75,7 +76,7 @@ class LeakSearch(Task):
         started, footprint = self._clock.now(), self._executor.footprint()
         for resource, peak in self._peaks.items():
             growth, (most, _) = footprint.amount(resource) - peak, self._suspects.get(resource, (0, []))
-            if growth >= max(_NOTICED[resource], most):
+            if growth >= max(_NOTICED[resource], most) and resource not in self._found:
                 self._suspects[resource] = growth, self._stretch
             self._peaks[resource] = peak + max(0, growth)
         self._stretch, self._next_reading = (
@@ -95,7 +96,7 @@ class LeakSearch(Task):
         self._deadline = self._in(_TEST_SECONDS)
         replayer = Replayer(self._executor, self._oracles, self._out_of_time)
         if reproducer := replayer.reproduce([case], ReplayOptions(FailureKind.LEAK)):
-            self._known.update(_sites(self._triage.admit(reproducer, self._clock.seconds).blamed))
+            self._triage.admit(reproducer, self._clock.seconds)
         elif self._out_of_time() and resource is not Resource.MEMORY:
             self._note(
                 f"the target's {resource} grow with each repeat of a case; a longer run can tell if that is a leak"
@@ -135,7 +136,3 @@ class LeakSearch(Task):
 
     def _out_of_time(self) -> bool:
         return self._clock.now() > self._deadline or self._clock.out_of_time()
-
-
-def _sites(case: Case) -> list[tuple[int, int, int]]:
-    return [(*move.leg_id, edit.token) for moves in case.connections for move in moves for edit in move.edits]

@@ -57,11 +57,16 @@ class BypassOracle(Oracle):
             for moves in dict.fromkeys(attempts(protection, self.profile.recording.clean[session])):
                 yield [Case((moves,), session, min(protection.protected), "bypass", family="bypass")]
 
+    def why_blind(self, case: Case) -> str:
+        if protection := self._protection_for(case):
+            legs = {move.leg for move in case.moves}
+            for leg in legs & protection.protected.keys():
+                if protection.logout in legs or _why_unentitled(protection, case.moves, leg, ()):
+                    return ""
+        return "the target no longer refuses these messages without a login"
+
     def judge(self, case: Case, observation: Observation) -> Failure | None:
-        protection = self._protections.get(case.session)
-        if not protection or len(case.connections) > 1:
-            return None
-        if not all(_is_recorded(protection, case.session, move) for move in case.moves):
+        if not (protection := self._protection_for(case)):
             return None
         for at, exchange in enumerate(observation.exchanges):
             if (protected := protection.protected.get(exchange.leg)) and protected.served.matches(exchange):
@@ -74,6 +79,12 @@ class BypassOracle(Oracle):
                     )
                     return Failure(FailureKind.BYPASS, what, self_evident=True, evidence=evidence)
         return None
+
+    def _protection_for(self, case: Case) -> Protection | None:
+        protection = self._protections.get(case.session)
+        if not protection or len(case.connections) > 1:
+            return None
+        return protection if all(_is_recorded(protection, case.session, move) for move in case.moves) else None
 
 
 def _is_recorded(protection: Protection, session: int, move: Move) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 
 from fuzzproto.config.settings import Settings
-from fuzzproto.execute.observation import Observation
+from fuzzproto.execute.observation import Observation, Steps
 from fuzzproto.execute.profile import Profile
 from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.oracles.base import Oracle
@@ -23,10 +23,15 @@ class DisclosureOracle(Oracle):
     def __init__(self, settings: Settings, profile: Profile) -> None:
         super().__init__(settings, profile)
         self._over_reads = OverReads(profile.recording)
+        self._sharing: set[tuple[int, int]] = set()
 
     @staticmethod
     def applies(settings: Settings, profile: Profile) -> bool:
         return profile.recording.side is Side.CLIENT and profile.answers
+
+    def learn(self, index: MutationIndex) -> Steps[None]:
+        if self.profile.tells_clients_apart:
+            self._sharing = yield from stale_data.legs_that_share(index, self.profile.recording)
 
     def probes(self, index: MutationIndex) -> Iterable[Sequence[Case]]:
         stale = stale_data.probes(index) if self.profile.tells_clients_apart else ()
@@ -35,8 +40,10 @@ class DisclosureOracle(Oracle):
 
     def judge(self, case: Case, observation: Observation) -> Failure | None:
         for exchange in observation.exchanges:
-            if _MARKER_START in exchange.received and (
-                failure := format_string.judge(exchange) or stale_data.judge(case, exchange)
-            ):
+            if _MARKER_START not in exchange.received:
+                continue
+            if failure := format_string.judge(exchange):
+                return failure
+            if (exchange.session, exchange.leg) not in self._sharing and (failure := stale_data.judge(case, exchange)):
                 return failure
         return self._over_reads.judge(case, observation.exchanges)

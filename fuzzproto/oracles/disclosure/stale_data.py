@@ -1,6 +1,6 @@
 """A marker that was sent on one connection comes back on another, from a buffer that was not cleared.
 
-Data that was stored comes back whole, or at least with its start. What is left in a buffer has lost its start to the
+Data that was stored mostly comes back with its start. What is left in a buffer has lost its start to the
 next message. So a marker is a row of numbered cells, and counts only when it comes without the first.
 """
 
@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
 
+from fuzzproto.execute.observation import Observation, Steps
 from fuzzproto.mutate.index import MutationIndex
-from fuzzproto.mutate.sites import MessageSite
+from fuzzproto.mutate.sites import FieldSite, MessageSite
 from fuzzproto.mutate.whole_values import probe, whole_values
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.replay.player import Exchange
+from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Case, Move, clean_case
 from fuzzproto.session.edits import WHOLE_LEG, Edit, Splice, replace, truncate
 from fuzzproto.session.text import quoted
@@ -24,21 +26,54 @@ _FIRST_CELL = b"a"
 _NO_LEG = b"zz"  # the id of a marker that was sent in the place of a whole message
 _CELLS = (5, 40)  # a server may refuse the longer marker
 _VALUES_OF_A_MESSAGE = 4  # the longest
+_WORDS = (b"zqone", b"zqtwo")  # of one size, so that in a buffer the second leaves nothing of the first
+_TAIL = 8  # bytes at the end of a value, by which it is known in a reply
+
+
+def legs_that_share(index: MutationIndex, recording: Recording) -> Steps[set[tuple[int, int]]]:
+    """Those whose reply shows an earlier value beside the new one. Such a history may be cut off at its start too."""
+    sharing = set()
+    for message in index.seeds.message_sites:
+        session, leg = message.move.leg_id
+        usual = recording.replies[session].get(leg)
+        repeated = (site for site in _values(index, message) if usual and site.info.data[-_TAIL:] in usual.example)
+        for case in (case for site in repeated for case in _with_both_words(message, site)):
+            if not (observation := (yield case)) or _shows_both_words(observation):
+                sharing.add((session, leg))
+    return sharing
+
+
+def _with_both_words(message: MessageSite, site: FieldSite) -> Iterator[Case]:
+    """On one connection and on two, since a server may take only one connection, or one message on each."""
+    first, second = (message.move._replace(edits=(Edit(site.token, replace(word)),)) for word in _WORDS)
+    case = message.case(_LABEL, message.with_moves(first, second))._replace(is_required=True)
+    yield case
+    yield case._replace(connections=(message.with_moves(first), message.with_moves(second)))
+
+
+def _shows_both_words(observation: Observation) -> bool:
+    replies = (*(exchange.received for exchange in observation.exchanges), *observation.other_replies)
+    return any(all(word in reply for word in _WORDS) for reply in replies)
 
 
 def probes(index: MutationIndex) -> Iterator[Sequence[Case]]:
     """The marker, and then a connection whose messages are too short to overwrite all of it."""
     for message in index.seeds.message_sites:
         fields = index[message.move.leg_id]
-        values = (site for site in whole_values(fields) if not site.info.codec and len(site.info.data) > 1)
-        plain = [site for site in values if not fields.flat.tokens[site.token].rule]
-        for site in sorted(plain, key=lambda site: -len(site.info.data))[:_VALUES_OF_A_MESSAGE]:
+        for site in _values(index, message):
             short = message.edited(_LABEL, Edit(site.token, truncate(1)))
             for cells in _CELLS:
                 if marked := probe(_LABEL, message, site, replace(_marker(_id_of(*message.move.leg_id), cells))):
                     yield [*marked, short]
         if WHOLE_LEG in fields.sites:
             yield from _after_nonsense(message, fields.flat.recorded)
+
+
+def _values(index: MutationIndex, message: MessageSite) -> list[FieldSite]:
+    fields = index[message.move.leg_id]
+    values = (site for site in whole_values(fields) if not site.info.codec and len(site.info.data) > 1)
+    plain = [site for site in values if not fields.flat.tokens[site.token].rule]
+    return sorted(plain, key=lambda site: -len(site.info.data))[:_VALUES_OF_A_MESSAGE]
 
 
 def _after_nonsense(message: MessageSite, recorded: bytes) -> Iterator[Sequence[Case]]:

@@ -35,12 +35,12 @@ class Marker(Enum):
     COMMAND = auto()
 
 
-def place_markers() -> None:
-    """In the root folder of this process. Any user may use them, since a server may change its user."""
+def place_markers(root: Path) -> None:
+    """Any user may use them, since a server may change its user."""
     for suffix in MARKER_SUFFIXES:
-        _write(Path("/", MARKER_FILE + suffix), "a marker of fuzzproto's\n", 0o666)
+        _write(root / (MARKER_FILE + suffix), "a marker of fuzzproto's\n", 0o666)
     with suppress(OSError):  # it then counts as unwatched
-        _write(Path(COMMAND_FOLDER, MARKER_COMMAND), "#!/bin/sh\n", 0o755)
+        _write(root / COMMAND_FOLDER.lstrip("/") / MARKER_COMMAND, "#!/bin/sh\n", 0o755)
 
 
 def _write(path: Path, text: str, mode: int) -> None:

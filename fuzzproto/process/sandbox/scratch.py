@@ -51,13 +51,13 @@ class ScratchLayer:
         mounts.pivot_root(_STAGING, _within(_STAGING, _OLD))
         mounts.mount("tmpfs", _NEW, f"mode=755,{_SIZE}")
         self._rebuild(_ROOT)
+        place_markers(_NEW)  # first, or one could land in a kept folder
         for path in self._kept:
             mounts.bind(_within(_OLD, path), _within(_NEW, path))
         os.chdir(_NEW)
         mounts.pivot_root(Path(), Path())
         mounts.detach(Path())
         os.chdir(self._folder)
-        place_markers()
 
     def _rebuild(self, folder: Path) -> None:
         names = {each.relative_to(folder).parts[0] for each in (*self._mounts, self._folder) if folder in each.parents}
