@@ -114,7 +114,7 @@ def test_dovecot_takes_the_login_and_refuses_another_password(background, tmp_pa
     assert "wrong password" in done.stdout + done.stderr
     # It delays a refusal by two seconds.
     done = fuzzproto(
-        "fuzz", "talk.pcap", "--cases", 1, "--timeout", 1, "--out", "hasty", "--target", server.url, status=3
+        "fuzz", "talk.pcap", "--time", 5, "--timeout", 1, "--out", "hasty", "--target", server.url, status=3
     )
     assert "check the plugin's secret" in done.stdout + done.stderr
 

@@ -214,7 +214,10 @@ def log_by_datagram():
 @pytest.mark.slow
 def test_mutated_values_get_past_authentication_decryption_and_framing(tmp_path, capsys):
     capture, target = recorded_set(tmp_path), snmpd(tmp_path, BOB, logging="-d -V -Ddumph_recv").arguments()
-    fuzz(capture, "--strategy", "library", "--transcripts", "--cases", 3000, *target, status=0, timeout=600)
+    unrepeated = ("--skip-check", "leak")  # its search plays cases again, which the log would count
+    fuzz(
+        capture, "--strategy", "library", "--transcripts", "--cases", 3000, *unrepeated, *target, status=0, timeout=600
+    )
     values, log = values_in_pdu(FlatMessage(read_run(Path("run")).sessions[0].legs[2])), log_by_datagram()
     cases = reached = parsed = 0
     for played in played_cases(Path("run")):

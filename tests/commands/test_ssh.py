@@ -155,8 +155,9 @@ def test_most_changed_values_behind_the_login_reach_the_server(may_execute, tmp_
     target, reached, played = asyncssh(tmp_path, flags="verbose").arguments(), 0, 0
     off = [name for name, each in HEURISTICS.items() if isinstance(each, LegHeuristic)]
     weights = [f"--weight={name}=0" for name in (*off, "packet-length", "packet-padding", "packet-mac")]
+    options = [*weights, "--skip-check", "leak"]  # its search plays cases again, which the log would count
     for flow in (1, 2, 3, 4):
-        result = fuzz("ssh", "--flow", flow, "--cases", 400, "--strategy", "library", *weights, *target, timeout=600)
+        result = fuzz("ssh", "--flow", flow, "--cases", 400, "--strategy", "library", *options, *target, timeout=600)
         played += sum(row["cases"] for row in result["legs"] if row["leg"] > LAST_LOGIN_LEG)
         clean, *others = payloads_after_login()
         reached += sum(not payloads <= clean for payloads in others)
