@@ -171,7 +171,7 @@ def with_only_values_open(capture, word):
 def test_mutated_values_reach_the_handler(record, word, server, call, capsys):
     of_legs = [f"--weight={name}=0" for name, each in HEURISTICS.items() if isinstance(each, LegHeuristic)]
     options = ["--strategy", "library", "--feedback", "none", "--cases", 600, *of_legs]
-    options = [*options, "--skip-check", "leak"]  # its search plays cases again, which the log would count
+    options += ["--skip-check", "leak"]  # its search plays cases again, which the log would count
     cases = fuzz(with_only_values_open(record(), word), *options, "--isolate", "--", *server, status=0, timeout=600)[
         "cases"
     ]
