@@ -18,7 +18,7 @@ from fuzzproto.triage.replayer import Replayer, ReplayOptions
 from fuzzproto.triage.triage import Triage
 
 _LEAST_STRETCH, _READING_SHARE = 0.05, 0.01  # seconds between two readings, and their share of the time
-_NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # in one stretch
+_NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # since the last search
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches may take so many seconds for each resource, and this share of the run.
 _CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.2}, 0.015
@@ -41,6 +41,7 @@ class LeakSearch(Task):
         self._meter = GrowthMeter(executor, self._survives, self._out_of_time)
         self._suspects: dict[Resource, tuple[int, list[Case]]] = {}  # the stretch with the most growth, and that growth
         self._spent = dict.fromkeys(Resource, 0.0)  # seconds
+        self._grown = dict.fromkeys(Resource, 0)
         self._found: set[Resource] = set()
         self._deadline, self._restarts, self._next_reading = math.inf, 0, 0.0
         self._start_over()
@@ -56,12 +57,12 @@ class LeakSearch(Task):
             self._read()
 
     def tick(self) -> None:
-        for resource in list(self._suspects):
+        for resource in [each for each in self._suspects if self._grown[each] >= _NOTICED[each]]:
             started = self._clock.now()
             if self._spent[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
                 self._restarts = self._failures.restarts
                 self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
-                _, cases = self._suspects.pop(resource)
+                (_, cases), self._grown[resource] = self._suspects.pop(resource), 0
                 if self._search(resource, cases):
                     self._found.add(resource)
                 self._spent[resource] += self._clock.now() - started
@@ -76,9 +77,10 @@ class LeakSearch(Task):
         started, footprint = self._clock.now(), self._executor.footprint()
         for resource, peak in self._peaks.items():
             growth, (most, _) = footprint.amount(resource) - peak, self._suspects.get(resource, (0, []))
-            if growth >= max(_NOTICED[resource], most) and resource not in self._found:
+            if growth >= max(1, most) and resource not in self._found:
                 self._suspects[resource] = growth, self._stretch
             self._peaks[resource] = peak + max(0, growth)
+            self._grown[resource] += max(0, growth)
         self._stretch, self._next_reading = (
             [],
             started + max(_LEAST_STRETCH, (self._clock.now() - started) / _READING_SHARE),
