@@ -6,7 +6,7 @@ from statistics import median
 import peers
 from benchmark.runs import fuzzed, interleaved
 
-_ROUNDS = 6  # even, so that each goes first as often as the other
+_ROUNDS = 8  # even, so that each goes first as often as the other
 _SECONDS = 10
 _GOAL = 0.9
 _CHECKS = ("error", "disclosure", "bypass", "leak", "traversal", "injection")

@@ -17,13 +17,15 @@ from fuzzproto.triage.growth import GrowthMeter
 from fuzzproto.triage.replayer import Replayer, ReplayOptions
 from fuzzproto.triage.triage import Triage
 
-_LEAST_STRETCH, _READING_SHARE = 0.05, 0.01  # seconds between two readings, and their share of the time
+_LEAST_STRETCH, _READING_SHARE = 0.1, 0.005  # seconds between two readings, and their share of the time
 _NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # since the last search
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches may take so many seconds for each resource, and this share of the run.
 _CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.2}, 0.015
 # One search is given up after so many seconds and this share of the run so far. So is the last test of its result.
 _SEARCH_SECONDS, _TEST_SECONDS, _SEARCH_SHARE = 2.0, 10.0, 0.05
+
+_Stretch = list[tuple[int, Case]]  # the cases between two readings, with their numbers
 
 
 class LeakSearch(Task):
@@ -39,7 +41,7 @@ class LeakSearch(Task):
         self._executor, self._oracles, self._failures = executor, oracles, failures
         self._triage, self._clock, self._note = triage, clock, note
         self._meter = GrowthMeter(executor, self._survives, self._out_of_time)
-        self._suspects: dict[Resource, tuple[int, list[Case]]] = {}  # the stretch with the most growth, and that growth
+        self._suspects: dict[Resource, tuple[int, _Stretch]] = {}  # the most growth, and the stretch that had it
         self._spent = dict.fromkeys(Resource, 0.0)  # seconds
         self._grown = dict.fromkeys(Resource, 0)
         self._found: set[Resource] = set()
@@ -50,9 +52,7 @@ class LeakSearch(Task):
         if self._restarts != self._failures.restarts:
             self._start_over()
             return
-        self._stretch += [
-            case._replace(number=number) for number, (case, seen, _) in enumerate(results, first_number) if seen
-        ]
+        self._stretch += [(number, case) for number, (case, seen, _) in enumerate(results, first_number) if seen]
         if self._clock.now() >= self._next_reading:
             self._read()
 
@@ -62,8 +62,8 @@ class LeakSearch(Task):
             if self._spent[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
                 self._restarts = self._failures.restarts
                 self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
-                (_, cases), self._grown[resource] = self._suspects.pop(resource), 0
-                if self._search(resource, cases):
+                (_, stretch), self._grown[resource] = self._suspects.pop(resource), 0
+                if self._search(resource, [case._replace(number=number) for number, case in stretch]):
                     self._found.add(resource)
                 self._spent[resource] += self._clock.now() - started
                 self._start_over()
@@ -71,7 +71,7 @@ class LeakSearch(Task):
     def _start_over(self) -> None:
         footprint = self._executor.footprint()
         self._peaks = {resource: footprint.amount(resource) for resource in Resource}
-        self._restarts, self._stretch = self._failures.restarts, list[Case]()
+        self._restarts, self._stretch = self._failures.restarts, _Stretch()
 
     def _read(self) -> None:
         started, footprint = self._clock.now(), self._executor.footprint()
