@@ -26,7 +26,7 @@ _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 5.0
 _MOST_SHOWN = 10
 _FEEDBACK = {
-    FeedbackKind.EDGES: "edges from AFL++'s map, and states from replies",
+    FeedbackKind.EDGES: "edges that the target counts, and states from replies",
     FeedbackKind.BLOCKS: "blocks from breakpoints, and states from replies",
     FeedbackKind.REPLIES: "states from replies",
     FeedbackKind.NONE: "none",

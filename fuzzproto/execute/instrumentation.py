@@ -10,7 +10,7 @@ from fuzzproto.config.values import FeedbackKind
 from fuzzproto.errors import JobError
 from fuzzproto.execute.observation import CoverageSample
 from fuzzproto.process.probes.calls import CallWatch
-from fuzzproto.process.probes.edges import LARGEST_MAP, EdgeMap, is_instrumented, located
+from fuzzproto.process.probes.edges import LARGEST_MAP, EdgeMap, is_instrumented, located, python_variables
 from fuzzproto.process.supervisor_client import Probes, SupervisedProcess
 from fuzzproto.process.target import Target
 from fuzzproto.session.case import Case
@@ -37,6 +37,8 @@ class Observers:
         variables = {
             name: value for probe in (self._map, self._calls) if probe for name, value in probe.variables.items()
         }
+        if self._wanted is FeedbackKind.EDGES and not is_instrumented(self._program):
+            variables |= python_variables()  # only on request, since it slows the target
         # A wrapper's own work would be left out of a restart, and evidence needs a variable for each transaction.
         forks = bool(self._map) and not settings.wants_evidence and is_instrumented(self._program)
         forks = forks and not settings.sandbox  # its children would share one scratch layer
@@ -92,7 +94,10 @@ class Observers:
 
     def _check(self, process: SupervisedProcess | None) -> None:
         if self._wanted is FeedbackKind.EDGES and not self._map:
-            raise JobError("the target counts no edges; build it with AFL++'s afl-cc, or use --feedback blocks")
+            raise JobError(
+                "the target counts no edges; build it with AFL++'s afl-cc, or use --feedback blocks. "
+                "A Python program must run without -E, -I and -S, and keep the PYTHONPATH that it is given"
+            )
         if self._wanted is FeedbackKind.BLOCKS and not (process and process.traced and process.reached_code):
             raise JobError(
                 "--feedback blocks needs ptrace, and a program for x86-64 that has unwind tables; "

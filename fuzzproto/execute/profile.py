@@ -56,7 +56,7 @@ class Profile:
         if self.exits_freely:
             return not status.is_fault
         is_giving_up = case.fault is not None and status.code >= 0  # which is one way to handle a failed call
-        return is_giving_up or (self.one_shot and status.code == 0)
+        return is_giving_up or status.ends_loop or (self.one_shot and status.code == 0)
 
     def usage_limit(self, settings: Settings) -> Usage:
         """The most that one case may cost."""

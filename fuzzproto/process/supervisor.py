@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 
 from fuzzproto.process import tracer
 from fuzzproto.process.probes.forkserver import ForkServer
+from fuzzproto.process.probes.signatures import is_persistent
 from fuzzproto.process.procfs import FAULTS, CodeLocation, cpu_time, site_of
 from fuzzproto.process.spawn import PR_SET_PDEATHSIG, Starter, descendants, prctl
 
@@ -58,7 +59,7 @@ class _Supervisor:
         self._has_traced = False
         self._leader = 0
         self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
-        self._stopping = self._hold = self._untraced = False
+        self._stopping = self._hold = self._untraced = self._is_looping = False
         self._forks = forks and trace and self._starter.can_spawn
         self._fork_server: ForkServer | None = None
         self._breakpoints = None
@@ -199,13 +200,18 @@ class _Supervisor:
             except OSError:
                 self._end_fork_server()
         if not self._stopping:
-            _tell("death", status_of_leader)  # a daemon's first process ends early, so only now is 0 a death
+            # A daemon's first process ends early, so only now is 0 a death.
+            _tell("death", status_of_leader, "", "", self._is_looping and not status_of_leader)
 
     def _on_stop(self, task: int, status: int, locations: dict[int, CodeLocation]) -> None:
         self._add(task)
         if child := tracer.new_task(task, status):
             self._add(child)
         if self._breakpoints and self._is_ours(task, status):
+            tracer.go_on(task)
+            return
+        if tracer.stops_itself(task, status) and (self._is_looping or is_persistent(task)):
+            self._is_looping = True
             tracer.go_on(task)
             return
         if fault := tracer.fault_signal(status):

@@ -13,6 +13,7 @@ class ExitStatus(NamedTuple):
     code: int  # the exit status, or minus the signal
     site: str = ""
     callers: str = ""  # a rough guess, good only for telling paths to one site apart
+    ends_loop: bool = False  # AFL++'s persistent loop has had all its rounds
 
     @property
     def is_fault(self) -> bool:

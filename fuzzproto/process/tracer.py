@@ -7,6 +7,7 @@ import signal
 from fuzzproto.process.procfs import FAULTS, status_of
 
 _CONT, _DETACH, _GETEVENTMSG, _SEIZE, _LISTEN = 7, 17, 0x4201, 0x4206, 0x4208
+_GETSIGINFO, _SENT_BY_RAISE = 0x4202, -6
 _GETSIGMASK, _SETSIGMASK, _PEEKUSER, _POKEUSER = 0x420A, 0x420B, 3, 6
 _SINGLESTEP, _GETREGS, _SETREGS, _SYSCALL, _GETREGSET, _SETREGSET, _INTERRUPT = 9, 12, 13, 24, 0x4204, 0x4205, 0x4207
 _MARK_CALLS, _CALL_STOP = 1, signal.SIGTRAP | 0x80
@@ -118,6 +119,14 @@ def new_task(task: int, status: int) -> int | None:
 
 def fault_signal(status: int) -> int | None:
     return os.WSTOPSIG(status) if not status >> 16 and os.WSTOPSIG(status) in FAULTS else None
+
+
+def stops_itself(task: int, status: int) -> bool:
+    """Whether it is about to get a SIGSTOP from raise()."""
+    if pending_signal(status) != signal.SIGSTOP:
+        return False
+    details = (ctypes.c_int * 32)()  # a siginfo_t, whose third member is the code
+    return bool(_ptrace(_GETSIGINFO, task, None, ctypes.addressof(details)) == 0 and details[2] == _SENT_BY_RAISE)
 
 
 def is_fatal(task: int, number: int) -> bool:

@@ -1,14 +1,28 @@
 """Guided runs, against a server whose faults take feedback to find."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from conftest import compiled
-from helpers import GAUGE_TALK, LEDGER_TALK, fuzz, fuzzproto, processes_in, refusal, report, serve, session_file, slow
+from helpers import (
+    GAUGE_TALK,
+    LEDGER_TALK,
+    TARGETS,
+    fuzz,
+    fuzzproto,
+    processes_in,
+    refusal,
+    report,
+    serve,
+    session_file,
+    slow,
+)
 
 pytestmark = pytest.mark.usefixtures("network")
 TALK = (b">MODE a\n", b"<210 plain\n", b">READ memo\n", b"<200 here\n")
@@ -48,6 +62,25 @@ def test_block_coverage_finds_a_fault_sooner(vault, forking):
     found, cases = first_finding(TALK, "--feedback", "blocks", *target)
     assert found["stack"][0]["function"] == "code" and report()["feedback"]["reached"] > 50
     assert finds_nothing(TALK, 3 * cases, *target)
+
+
+@pytest.mark.slow
+def test_coverage_gets_through_nested_comparisons_in_python(monkeypatch):
+    Path("sitecustomize.py").write_text("import os\nif 'FUZZPROTO_PORT' in os.environ: os.makedirs('own', 511, True)")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, (str(Path.cwd()), os.environ.get("PYTHONPATH")))))
+    talk, target = (b">\x01\x80\x81\x82\x83\x84", b"<\x02\x00"), ["--", sys.executable, TARGETS / "gates.py", "{port}"]
+    found, cases = first_finding(talk, "--feedback", "edges", *target, most=20_000)
+    assert found["signature"].startswith("SIGABRT") and report()["feedback"]["kind"] == "edges"
+    assert Path("own").exists()
+    assert finds_nothing(talk, 3 * cases, *target)
+
+
+def test_a_persistent_build_is_kept_running_and_restarted(tmp_path_factory):
+    talk, program = (b">USER bob\n", b"<OK\n"), compiled(tmp_path_factory, "looping")
+    result = fuzz(session_file(*talk), "--cases", 300, "--", program, "{port}", status=0)
+    assert result["unconfirmed"] == result["warnings"] == [] and result["outcomes"]["succeeded"] > 200
+    found, _ = first_finding(talk, "--", program, "{port}", "faulty")
+    assert found["signature"].startswith("SIGABRT")
 
 
 def test_call_tracing_finds_a_fault_sooner(vault):

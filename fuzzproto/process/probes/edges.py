@@ -1,11 +1,11 @@
-"""The map in which a target built with AFL++'s compilers counts the edges that it takes."""
+"""The map in which a target counts the edges that it takes: one built with AFL++'s compilers, or a Python program."""
 
-import mmap
+import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 from fuzzproto.process.probes.shared_memory import SharedMemory
+from fuzzproto.process.probes.signatures import has_signature
 
 LARGEST_MAP = 1 << 26
 _ID_VARIABLE = "__AFL_SHM_ID"
@@ -18,13 +18,13 @@ def located(program: str) -> Path:
 
 
 def is_instrumented(program: str) -> bool:
-    with (
-        suppress(OSError, ValueError),
-        located(program).open("rb") as file,
-        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content,
-    ):
-        return content[:4] == b"\x7fELF" and content.find(_ID_VARIABLE.encode()) >= 0
-    return False
+    return has_signature(located(program), _ID_VARIABLE.encode())
+
+
+def python_variables() -> dict[str, str]:
+    """With these, a Python program counts its edges too."""
+    folders = (str(Path(__file__).with_name("python_site")), os.environ.get("PYTHONPATH"))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
 class EdgeMap:
