@@ -77,9 +77,10 @@ SERVERS = {
     "pyftpdlib": pyftpdlib,
     "grpc": grpc,
 }
-# These are real. pyftpdlib logs uncaught exceptions, as for a NUL in a path, and spins for ever after a PORT and a RETR
-# in one packet. Python's gRPC takes over a second for a stream of some ten thousand empty messages.
-REAL_KINDS = {"pyftpdlib": {"error", "hang"}, "grpc": {"cpu"}}
+# These are real. pyftpdlib logs uncaught exceptions, as for a NUL in a path; spins for ever after a PORT and a RETR in
+# one packet; and loses track of data sockets, which only a timer closes five minutes later. Python's gRPC takes over a
+# second for a stream of some ten thousand empty messages.
+REAL_KINDS = {"pyftpdlib": {"error", "hang", "leak"}, "grpc": {"cpu"}}
 
 
 @pytest.mark.parametrize("names", [("lighttpd", "mosquitto", "dnsmasq"), ("redis", "pyftpdlib", "grpc")], ids="-".join)

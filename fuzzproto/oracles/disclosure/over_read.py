@@ -48,13 +48,15 @@ class OverReads:
                     yield [index.seeds.by_leg[session, leg].edited("disclosure", Edit(token, Shift(excess)))]
 
     def judge(self, case: Case, exchanges: Sequence[Exchange]) -> Failure | None:
-        """Only if the length is the message's one change, since any other could explain a longer reply."""
-        for move in case.moves if self._lengths else ():
-            if len(move.edits) == 1 and (length := self._lengths.get((move.session, move.leg, move.edits[0].token))):
-                excess = _excess(length.token, move.edits[0])
-                if excess >= _LEAST_FOREIGN and (failure := _over_read(length, excess, exchanges)):
-                    return failure
-        return None
+        """Only if the length is the case's one change, since any other could explain a longer reply."""
+        edits = [(move, edit) for move in case.moves for edit in move.edits] if self._lengths else []
+        if len(edits) != 1:
+            return None
+        ((move, edit),) = edits
+        length = self._lengths.get((move.session, move.leg, edit.token))
+        if not length or (excess := _excess(length.token, edit)) < _LEAST_FOREIGN:
+            return None
+        return _over_read(length, excess, exchanges)
 
 
 def _over_read(length: _EchoedLength, excess: int, exchanges: Sequence[Exchange]) -> Failure | None:
