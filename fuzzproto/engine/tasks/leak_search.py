@@ -21,7 +21,8 @@ _LEAST_STRETCH, _READING_SHARE = 0.1, 0.005  # seconds between two readings, and
 _NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # since the last search
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches may take so many seconds for each resource, and this share of the run.
-_CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.2}, 0.015
+# Any fresh heap grows, so a search for memory has to earn its time first.
+_CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: -0.1}, 0.015
 # One search is given up after so many seconds and this share of the run so far. So is the last test of its result.
 _SEARCH_SECONDS, _TEST_SECONDS, _SEARCH_SHARE = 2.0, 10.0, 0.05
 
