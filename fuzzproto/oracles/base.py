@@ -17,6 +17,7 @@ class Oracle(ABC):
 
     name: ClassVar[str]  # it is stored with each finding, so it must never change
     needs_probes: ClassVar[bool] = False  # it sees nothing in a run that plays only its plan
+    batches_probes: ClassVar[bool] = False  # they may be played at the same time
 
     def __init__(self, settings: Settings, profile: Profile) -> None:
         self.settings, self.profile = settings, profile

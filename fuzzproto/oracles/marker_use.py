@@ -18,7 +18,7 @@ _USELESS = "its marker cannot be watched here, or the target opens it in the cle
 class MarkerOracle(Oracle):
     marker: ClassVar[Marker]
     failure: ClassVar[Failure]
-    needs_probes = True
+    needs_probes = batches_probes = True
 
     @staticmethod
     def missing(settings: Settings) -> str:

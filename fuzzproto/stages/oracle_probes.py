@@ -20,20 +20,22 @@ _MOST_PROBES = 5000  # of one oracle
 class ProbeStage(Stage):
     """The oracles take turns."""
 
-    keeps_share = plays_singly = True
+    keeps_share = True
     feeds_corpus = False
 
     def __init__(self) -> None:
-        self._sources: deque[Iterator[Sequence[Case]]] = deque()
+        self._sources: deque[tuple[Iterator[Sequence[Case]], bool]] = deque()
 
-    def add(self, probes: Iterator[Sequence[Case]]) -> None:
-        self._sources.append(probes)
+    def add(self, probes: Iterator[Sequence[Case]], in_batches: bool) -> None:
+        self._sources.append((probes, in_batches))
 
     def next_cases(self, most: int) -> list[Case]:
         while self._sources:
-            if cases := next(self._sources[0], None):
+            probes, in_batches = self._sources[0]
+            if cases := [case for row in islice(probes, most if in_batches else 1) for case in row]:
                 self._sources.rotate()
-                return list(cases)
+                self.plays_singly = not in_batches
+                return cases
             self._sources.popleft()
         return []
 
@@ -54,7 +56,7 @@ class LearningStage(SequentialStage):
     def _learn(self, oracle: Oracle) -> Steps[None]:
         yield from oracle.learn(self._index)
         if oracle.is_ready:
-            self._probes.add(self._probes_of(oracle))
+            self._probes.add(self._probes_of(oracle), oracle.batches_probes)
 
     def _probes_of(self, oracle: Oracle) -> Iterator[Sequence[Case]]:
         self._oracles.probing.add(oracle.name)
