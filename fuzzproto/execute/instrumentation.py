@@ -37,10 +37,11 @@ class Observers:
         variables = {
             name: value for probe in (self._map, self._calls) if probe for name, value in probe.variables.items()
         }
-        if self._wanted is FeedbackKind.EDGES and not is_instrumented(self._program):
+        is_afl_build = bool(self._map) and is_instrumented(self._program)
+        if self._wanted is FeedbackKind.EDGES and not is_afl_build:
             variables |= python_variables()  # only on request, since it slows the target
         # A wrapper's own work would be left out of a restart, and evidence needs a variable for each transaction.
-        forks = bool(self._map) and not settings.wants_evidence and is_instrumented(self._program)
+        forks = is_afl_build and not settings.wants_evidence
         forks = forks and not settings.sandbox  # its children would share one scratch layer
         sandbox = settings.sandbox_keep if settings.sandbox else None
         self.probes = Probes(variables, forks, self._wanted is FeedbackKind.BLOCKS, sandbox)
