@@ -64,8 +64,8 @@ def _baseline_entry(entry: dict[str, Any]) -> BaselineEntry:
     return BaselineEntry(entry["kind"].strip().lower(), entry["signature"].strip(), variants)
 
 
-def earlier_run(inputs: Sequence[str], options: InputOptions) -> Run | None:
-    """If the input is a run's folder, whose sessions and corpus are to seed a new one."""
+def stored_run(inputs: Sequence[str], options: InputOptions) -> Run | None:
+    """If the input is a run's folder."""
     folder = next((Path(name) for name in inputs if holds_run(Path(name))), None)
     if folder is None:
         return None
@@ -73,9 +73,14 @@ def earlier_run(inputs: Sequence[str], options: InputOptions) -> Run | None:
         raise JobError(
             f"the corpus of {folder} fits only its own sessions; give no other input, --flow, --port or --grammar"
         )
-    run = read_run(folder)
-    if run.side is not options.side:
-        raise JobError(f"{folder} is a run of '{JOBS[run.side]}', and can only seed another such")
+    return read_run(folder)
+
+
+def earlier_run(inputs: Sequence[str], options: InputOptions) -> Run | None:
+    """If the input is a run's folder, whose sessions and corpus are to seed a new one."""
+    run = stored_run(inputs, options)
+    if run and run.side is not options.side:
+        raise JobError(f"{run.folder} is a run of '{JOBS[run.side]}', and can only seed another such")
     return run
 
 

@@ -10,6 +10,7 @@ from fuzzproto.api.run_recorder import RunRecorder
 from fuzzproto.api.seeds import Inputs
 from fuzzproto.api.targets import agent_transport, config_for_run, read_agent_secret, target_config
 from fuzzproto.config.settings import Settings
+from fuzzproto.engine.jobs.corpus import CorpusJob, CorpusPlayed
 from fuzzproto.engine.jobs.replay import ClientReplay, ReplayJob, ServerReplay
 from fuzzproto.engine.jobs.repro import Reproduced, ReproJob
 from fuzzproto.engine.jobs.triage import TriageJob
@@ -20,6 +21,7 @@ from fuzzproto.parallel.backend import Exited
 from fuzzproto.parallel.interrupts import caught_interrupts
 from fuzzproto.parallel.local import LocalBackend
 from fuzzproto.session.model import Side
+from fuzzproto.store.reader import read_corpus
 from fuzzproto.store.records import Run
 from fuzzproto.store.writer import reopen_run
 from fuzzproto.triage.finding import FindingRecord, Merged
@@ -30,6 +32,12 @@ _WORKER = "worker"
 def replay(inputs: Inputs, side: Side, settings: Settings, note: Notify) -> Iterator[ServerReplay | ClientReplay]:
     job = ReplayJob(inputs.sessions, target_config(settings, inputs.sessions, side, inputs.model))
     return cast(Iterator[ServerReplay | ClientReplay], events_of(job, note))
+
+
+def replay_corpus(run: Run, settings: Settings, note: Notify) -> CorpusPlayed:
+    job = CorpusJob(run.sessions, _config_for_findings(run, settings, ()), read_corpus(Path(run.folder)))
+    (played,) = events_of(job, note)
+    return cast(CorpusPlayed, played)
 
 
 def repro(run: Run, number: int | None, settings: Settings, note: Notify) -> Iterator[Reproduced]:

@@ -98,18 +98,26 @@ def demo() -> None:
 @click.argument("name", metavar="INPUT")
 @options.with_settings("replay")
 def replay(name: str, settings: Settings) -> int:
-    """Play a recording unchanged, and compare the replies.
+    """Play a recording unchanged and compare the replies, or play a run's corpus.
 
     Exits with 1 if they diverge. A session whose replies differ is played twice more, to rule out values that are
     new each time. With --listen it plays the server instead, for one client, and exits with 1 unless that succeeds.
+
+    If INPUT is a run's folder, each case that the run kept is played once. Then the target is stopped gently, so that
+    it writes its coverage counters. Exits with 1 if a case crashes or hangs it.
     """
     from fuzzproto.api import single_worker
     from fuzzproto.api.inputs import InputOptions
+    from fuzzproto.api.runs import stored_run
     from fuzzproto.api.seeds import load_seeds
     from fuzzproto.cli import console
-    from fuzzproto.report.replay_text import replay_text
+    from fuzzproto.report.replay_text import corpus_text, replay_text
     from fuzzproto.session.model import Side
 
+    if run := stored_run([name], InputOptions.of(settings)):
+        played = single_worker.replay_corpus(run, settings, console.warn)
+        console.show(corpus_text(played, run))
+        return int(bool(played.failures))
     side = Side.SERVER if settings.listen or settings.interface else Side.CLIENT
     inputs = load_seeds([name], InputOptions.of(settings, side), console.warn)
     went_well = True

@@ -5,19 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from fuzzproto.engine.jobs.corpus import CorpusPlayed
 from fuzzproto.engine.jobs.replay import ClientReplay, ServerReplay
 from fuzzproto.engine.jobs.repro import Reproduced
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
 from fuzzproto.report.finding_text import cause_of
 from fuzzproto.report.run_text import output_tail
-from fuzzproto.session.describe import describe_leg
+from fuzzproto.session.describe import describe_case, describe_leg
 from fuzzproto.session.model import Session, Side
-from fuzzproto.session.text import harmless, quoted
+from fuzzproto.session.text import counted, harmless, quoted
 from fuzzproto.store.records import Run
 from fuzzproto.triage.confidence import MISS_CHANCE, rate_ruled_out, try_budget
 
 _SHOWN = 70
+_FAILURES_SHOWN = 10
 
 
 def replay_text(replay: ServerReplay | ClientReplay, sessions: Sequence[Session]) -> Iterator[Text]:
@@ -54,6 +56,13 @@ def _client_text(answered: ClientReplay) -> Iterator[Text]:
     yield from output_tail(answered.output)
     ending = f"The client {answered.ending}. " if answered.ending else ""
     yield Text(f"{ending}Outcome: {answered.outcome}.", "bold" if answered.outcome is Outcome.SUCCEEDED else "bold red")
+
+
+def corpus_text(played: CorpusPlayed, run: Run) -> Iterator[Text]:
+    for case, what in played.failures[:_FAILURES_SHOWN]:
+        yield Text(harmless(f"{what}, after: {describe_case(case, run.sessions)}"), "red")
+    failed = f"{counted(len(played.failures), 'failure')}" if played.failures else "no failure"
+    yield Text(f"Played the recording and {counted(played.cases, 'kept case')}, with {failed}.", "bold")
 
 
 def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:

@@ -1,24 +1,22 @@
 """The edges of dnsmasq that each fuzzer covers, from one capture. Each run has one core for itself and its server."""
 
 import json
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from queue import SimpleQueue
 from statistics import median
 
 import peers
-from benchmark import instrumented
-from benchmark.runs import PORT, fuzzed, output, rival, serving
+from benchmark import servers
+from benchmark.builds import BUILD
+from benchmark.runs import PORT, fuzzed, one_core_each, output, rival, serving
 from fuzzproto.process.probes.edges import EdgeMap
 
 _RUNS, _SECONDS = 5, 120
 _GOAL = 1.3
-_PLOT = instrumented.BUILD / "coverage.svg"
+_PLOT = BUILD / "coverage.svg"
 
 _Curve = list[tuple[float, int]]  # seconds, and the edges covered by then
 _Fuzzer = Callable[[peers.Peer, int, Path], _Curve]
@@ -73,10 +71,7 @@ _FUZZERS: dict[str, _Fuzzer] = {"fuzzproto": _guided, "fuzzproto --feedback none
 
 
 def _curves(peer: peers.Peer, folder: Path) -> dict[str, list[_Curve]]:
-    free: SimpleQueue[int] = SimpleQueue()
-    for core in os.sched_getaffinity(0):
-        free.put(core)
-    with ThreadPoolExecutor(free.qsize(), initializer=lambda: os.sched_setaffinity(0, {free.get()})) as pool:
+    with one_core_each() as pool:
         rounds = [
             {name: pool.submit(fuzzer, peer, seed, folder) for name, fuzzer in _FUZZERS.items()}
             for seed in range(1, _RUNS + 1)
@@ -99,7 +94,7 @@ def _plot(curves: Mapping[str, list[_Curve]]) -> None:
 
 
 def measure(folder: Path) -> bool:
-    peer = instrumented.dnsmasq(folder)
+    peer = servers.afl_dnsmasq(folder)
     at_start, curves = _at_start(peer), _curves(peer, folder)
     _plot(curves)
     print(f"Edges of dnsmasq covered in {_SECONDS} s, in {_RUNS} runs; plotted in {_PLOT}:")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmark import instrumented
+from benchmark import servers
 from benchmark.runs import campaigned
 from fuzzproto.parallel.campaign.policies import POLICIES
 
@@ -11,7 +11,7 @@ _ENGINES = ["guided", "guided", "radamsa"]
 
 
 def measure(folder: Path) -> bool:
-    peer, experiments = instrumented.dnsmasq(folder), [{"name": name, "policy": name} for name in POLICIES]
+    peer, experiments = servers.afl_dnsmasq(folder), [{"name": name, "policy": name} for name in POLICIES]
     target = {"inputs": str(peer.capture), "command": peer.command}
     report = campaigned(folder, **target, time=_SECONDS, repeats=_REPEATS, engines=_ENGINES, experiments=experiments)
     print(f"Edges of dnsmasq that {', '.join(_ENGINES)} cover together in {_SECONDS} s, in {_REPEATS} runs:")

@@ -11,14 +11,14 @@ from statistics import median
 import peers
 from benchmark.runs import fuzzed, interleaved, output
 
-_RELEASE = "a08961e"
+RELEASE = "a08961e"
 _ROUNDS = 14  # even, so that each goes first as often as the other
 _SECONDS = 6
 _GOAL = 0.95
 _ROOT = Path(__file__).resolve().parents[2]
 
 
-def _install(folder: Path) -> dict[str, str]:
+def install(folder: Path) -> dict[str, str]:
     """Returns the variables that make `fuzzproto` the release, in its workers too.
 
     There is no network here for pip to build it with. So it is laid out as pip would, and shares this checkout's
@@ -28,7 +28,7 @@ def _install(folder: Path) -> dict[str, str]:
     record = site / "fuzzproto-0.dist-info"
     for each in (source, record, scripts):
         each.mkdir(parents=True)
-    output("git", "archive", "--output", folder / "release.tar", _RELEASE, folder=_ROOT)
+    output("git", "archive", "--output", folder / "release.tar", RELEASE, folder=_ROOT)
     output("tar", "-xf", folder / "release.tar", folder=source)
 
     settings = ConfigParser(interpolation=None)
@@ -59,12 +59,12 @@ def _compare(peer: peers.Peer, release: Mapping[str, str], folder: Path) -> bool
     ratios = [now / before for now, before in rounds]  # the machine's speed drifts less within a round than across them
     print(f"Against {peer.command[0]}, medians of {_ROUNDS} interleaved runs of {_SECONDS} s:")
     print(f"  this checkout   {ours:7,.0f} cases/s")
-    print(f"  {_RELEASE}         {released:7,.0f} cases/s   the checkout is at {median(ratios):.2f}x (goal {_GOAL}x)")
+    print(f"  {RELEASE}         {released:7,.0f} cases/s   the checkout is at {median(ratios):.2f}x (goal {_GOAL}x)")
     print(f"  in each round   {' '.join(f'{ratio:.2f}' for ratio in ratios)}")
     return median(ratios) >= _GOAL
 
 
 def measure(folder: Path) -> bool:
-    release = _install(folder / _RELEASE)
+    release = install(folder / RELEASE)
     met = [_compare(peer, release, folder) for peer in (peers.lighttpd(folder), peers.mosquitto(folder))]
     return all(met)

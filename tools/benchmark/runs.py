@@ -7,8 +7,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import peers
@@ -29,6 +31,16 @@ def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[
     )
     report: dict[str, Any] = json.loads(output("fuzzproto", "report", run, "--json", folder=folder))
     return report | {"folder": Path(run), "rate": report["cases"] / report["seconds"]}
+
+
+@contextmanager
+def one_core_each() -> Iterator[ThreadPoolExecutor]:
+    """What a task starts shares that task's core."""
+    free: SimpleQueue[int] = SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        free.put(core)
+    with ThreadPoolExecutor(free.qsize(), initializer=lambda: os.sched_setaffinity(0, {free.get()})) as pool:
+        yield pool
 
 
 def interleaved(one: Callable[[int], float], other: Callable[[int], float], rounds: int) -> list[tuple[float, float]]:

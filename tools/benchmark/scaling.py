@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 import peers
-from benchmark import instrumented, toiler
+from benchmark import servers, toiler
 from benchmark.runs import fuzzed
 
 _ROUNDS, _SECONDS = 3, 20
@@ -30,7 +30,7 @@ def measure(folder: Path) -> bool:
     session = folder / "toiler.yaml"
     session.write_text(toiler.SESSION)
     toiling = peers.Peer(session, "tcp://127.0.0.1:{port}", [sys.executable, toiler.__file__, "{port}"])
-    dnsmasq, feedbacks = instrumented.dnsmasq(folder), ("--feedback none", "--feedback edges")
+    dnsmasq, feedbacks = servers.afl_dnsmasq(folder), ("--feedback none", "--feedback edges")
     is_cheap = _compare("dnsmasq built with afl-cc", dnsmasq, feedbacks, _EDGES_GOAL, folder)
     return (
         _compare("a server bound by the processor", toiling, ("--jobs 1", "--jobs 2"), _JOBS_GOAL, folder) and is_cheap

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import peers
-from benchmark import instrumented
+from benchmark import servers
 from benchmark.runs import fuzzed
 from fuzzproto.session.case import SOLVER
 from fuzzproto.store.reader import read_corpus
@@ -24,8 +24,8 @@ def _compare(title: str, peer: peers.Peer, feedback: str, folder: Path) -> bool:
 
 
 def measure(folder: Path) -> bool:
-    servers = (
-        ("dnsmasq built with afl-cc", instrumented.dnsmasq(folder), "edges"),
+    targets = (
+        ("dnsmasq built with afl-cc", servers.afl_dnsmasq(folder), "edges"),
         ("Debian's lighttpd", peers.lighttpd(folder), "blocks"),
     )
-    return all([_compare(*server, folder) for server in servers])  # noqa: C419
+    return all([_compare(*server, folder) for server in targets])  # noqa: C419
