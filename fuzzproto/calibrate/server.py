@@ -33,6 +33,7 @@ _MUTE_SESSIONS = 3  # before the target counts as never answering
 _WARNINGS_SHOWN = 3
 _SLACK = 4  # a reply may take this many times as long as its slowest clean one
 _LEAST_TIMEOUT = 0.005
+_MOST_DELAYED, _DELAYED_AT_MOST_ONE_IN = 2, 4  # replies of a session
 
 
 def calibrate_server(context: ServerContext, recording: Recording, revise: bool) -> Calibration:
@@ -167,8 +168,30 @@ class _ServerCalibrator:
             self._divergences.append(f"{leg}: {divergence.problem}" + (f". Likely cause: {cause}" if cause else ""))
 
     def _answers_before_idle(self, session: int, timing: Timing, times: int) -> bool:
-        expected, options = set(self._recording.replies[session]), PlayOptions(timing, idle_means_silence=True)
-        return all(dry_run(self._context, self._recording, session, options).answered >= expected for _ in range(times))
+        """Most replies must. A few may come from a timer, such as a greeting or a farewell, and are marked so."""
+        options, passed = PlayOptions(timing, idle_means_silence=True), 0
+        while passed < times:
+            replies = self._recording.replies[session]
+            answered = dry_run(self._context, self._recording, session, options).answered
+            if (missed := min(replies.keys() - answered, default=None)) is None:
+                passed += 1
+                continue
+            delayed = 1 + sum(reply.is_delayed for reply in replies.values())
+            if replies[missed].is_delayed or delayed > min(_MOST_DELAYED, len(replies) // _DELAYED_AT_MOST_ONE_IN):
+                return False
+            marked = {**replies, missed: replace(replies[missed], is_delayed=True)}
+            if self._is_farewell(session, missed, timing):  # each case would wait for it, and learn nothing
+                del marked[missed]
+            self._recording = self._recording.with_replies(session, marked)
+        return True
+
+    def _is_farewell(self, session: int, leg: int, timing: Timing) -> bool:
+        """Whether it is the last leg, and the server hangs up after its reply."""
+        moves = self._recording.clean[session]
+        if leg != moves[-1].leg:
+            return False
+        player, _ = self._context.play(self._recording, clean_case(session, moves + moves[-1:]), PlayOptions(timing))
+        return bool(player.exchanges) and player.exchanges[-1].outcome in (Outcome.CLOSED, Outcome.RESET)
 
     def _profile(self) -> Profile:
         recording, results, transport = self._recording, self._results, self._context.transport

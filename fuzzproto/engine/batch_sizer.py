@@ -3,12 +3,17 @@
 from collections.abc import Callable
 
 _FIRST_CALM_CASES, _CALM_CASES = 500, 2000
+_STRETCH, _MOST_DISCOVERIES = 1000, 10  # cases, and the discoveries among them up to which batches pay
 
 
 class BatchSizer:
-    def __init__(self, measure: Callable[[], int] | None = None) -> None:
-        """`measure` finds the largest batch that the target takes. Without it, all cases are played singly."""
-        self._measure = measure
+    def __init__(self, measure: Callable[[], int] | None = None, discoveries: Callable[[], int] = lambda: 0) -> None:
+        """`measure` finds the largest batch that the target takes. Without it, all cases are played singly.
+
+        `discoveries` counts those for which a batch has to be played again, case by case.
+        """
+        self._measure, self._discoveries = measure, discoveries
+        self._stretch = self._discovered = 0
         self._largest: int | None = None  # unknown until the first calm spell
         self._singles_left = _FIRST_CALM_CASES
         self._failures = 0
@@ -26,6 +31,11 @@ class BatchSizer:
 
     def count(self, cases: int) -> None:
         self._singles_left -= cases
+        self._stretch += cases
+        if self._stretch >= _STRETCH:
+            before, self._discovered, self._stretch = self._discovered, self._discoveries(), 0
+            if self._discovered - before > _MOST_DISCOVERIES:
+                self._singles_left = max(self._singles_left, _STRETCH)
 
     def pause(self) -> None:
         self._singles_left = _CALM_CASES

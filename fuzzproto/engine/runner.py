@@ -39,7 +39,7 @@ class CaseRunner:
         Nothing more is played until the caller has dealt with what was yielded.
         """
         size = self._sizer.size(self._failures.count)
-        results = self._judged(self._executor.run_next(lambda: self._supply(size, most), self._options))
+        results = self._judged(self._play(size, most))
         self._sizer.count(len(results))
         while self._skipped:
             yield [Result(self._skipped.pop(0))]
@@ -52,6 +52,9 @@ class CaseRunner:
 
     def drain(self) -> Iterator[Sequence[Result]]:
         return ([result] for result in self._judged(self._executor.drain()))
+
+    def _play(self, size: int, most: int) -> Sequence[Execution]:
+        return self._executor.run_next(lambda: self._supply(size, most), self._options)
 
     def _supply(self, size: int, most: int) -> list[Case]:
         queue, room = self._queue, min(size, most - self._executor.in_flight)
@@ -84,7 +87,7 @@ class CaseRunner:
         """
         failure = next((result.failure for result in batch if result.failure), None)
         cases = [result.case for result in batch]
-        suspects = self._failures.suspects_with_batch(cases)
+        suspects = self._failures.suspects_with_batch(batch)
         self._sizer.pause()
         self._failures.restart()
         failures_before = self._failures.count

@@ -1,12 +1,12 @@
 """Puts the parts of a fuzzing run together, and runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from random import Random
 
-from fuzzproto.calibrate.batch_size import allows_batches, largest_batch
+from fuzzproto.calibrate.batch_size import allows_batches, allows_shortcuts, gains_more_by_reuse, largest_batch
 from fuzzproto.calibrate.prepare import PreparedTarget, prepared_target
 from fuzzproto.config.values import FeedbackKind
 from fuzzproto.engine.batch_sizer import BatchSizer
@@ -19,6 +19,7 @@ from fuzzproto.engine.loop import FuzzLoop
 from fuzzproto.engine.memory_tuning import tune_memory
 from fuzzproto.engine.messages import Ended, Started
 from fuzzproto.engine.runner import CaseRunner
+from fuzzproto.engine.shortcut_runner import ShortcutRunner
 from fuzzproto.engine.stats import StatsBuffer
 from fuzzproto.engine.tasks.affinity import AffinityTuner
 from fuzzproto.engine.tasks.base import Task
@@ -49,9 +50,11 @@ from fuzzproto.oracles.leak import LeakOracle
 from fuzzproto.process.affinity import CpuAffinity
 from fuzzproto.process.holdings import holdings
 from fuzzproto.process.server import ServerProcess
+from fuzzproto.replay.phases import Phases
 from fuzzproto.stages.base import QueueStage, Stage, StageContext
 from fuzzproto.stages.late_experiments import LateExperimentStage
 from fuzzproto.stages.oracle_probes import oracle_stages
+from fuzzproto.stages.phase_learning import PhaseStage
 from fuzzproto.stages.registry import RunStages, make_stages
 from fuzzproto.store.records import ActiveChecks, Ending
 from fuzzproto.triage.backoff import CrashBackoff
@@ -83,10 +86,14 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
     def tell_checks() -> None:
         channel.send(ActiveChecks(oracles.names()))
 
-    retries = QueueStage()  # the cases that a lock-out has kept from their mutation
+    retries = QueueStage()  # the cases that a lock-out or a lost state has kept from their mutation
     others = [retries, *_late_experiments(target, context, channel.note), *extra(context)]
     others += oracle_stages(context, oracles, tell_checks)
-    stages = make_stages(context, feedbacks, planned, job.inherited, others, executor.plays_on_demand)
+    is_server = isinstance(executor, ServerExecutor)
+    takes_shortcuts = is_server and context.is_guided and allows_shortcuts(job.target, executor.profile)
+    learner = PhaseStage(executor.profile)
+    first = [learner] if takes_shortcuts else []
+    stages = make_stages(context, feedbacks, planned, job.inherited, others, executor.plays_on_demand, first)
     if stages.shared:
         stages.shared.take(resume.corpus)
 
@@ -119,7 +126,9 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
         if any(isinstance(oracle, LeakOracle) for oracle in oracles):
             tasks.append(LeakSearch(executor, oracles, failures, triage, clock, channel.note))
         if allows_batches(job.target, executor.profile):
-            sizer = BatchSizer(partial(_measure_batch_size, target, failures, affinity))
+            measure = partial(_measure_batch_size, target, failures, affinity, learner.phases)
+            has_coverage = context.instrumentation.feedback.is_coverage
+            sizer = BatchSizer(measure, lambda: stages.scheduler.entries_added if has_coverage else 0)
     if isinstance(executor, ServerExecutor):
         can_restart = executor.sees_process or bool(settings.restart)
         tasks.append(LockoutWatch(executor, oracles, failures, backoff, clock, retries, can_restart, channel.note))
@@ -128,7 +137,8 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
         tasks.append(QuietClientMonitor(executor, oracles, failures, triage, backoff, clock, can_restart, channel.note))
     tasks.append(ReductionTask(triage, index, failures, budget, clock))
 
-    runner = CaseRunner(stages.scheduler, executor, oracles, backoff, failures, sizer, RunOptions(settings.transcripts))
+    parts = (stages.scheduler, executor, oracles, backoff, failures, sizer, RunOptions(settings.transcripts))
+    runner = ShortcutRunner(*parts, phases=learner.phases, retry=retries.add) if takes_shortcuts else CaseRunner(*parts)
     wait_for_work = None if job.engine_seed is None else mail.wait
     loop = FuzzLoop(stages.scheduler, runner, failures, stats, limits, clock, tasks, wait_for_work)
     try:
@@ -233,7 +243,11 @@ def _start_solver(
     return solver
 
 
-def _measure_batch_size(target: PreparedTarget, failures: FailureHandler, affinity: CpuAffinity) -> int:
+def _measure_batch_size(
+    target: PreparedTarget, failures: FailureHandler, affinity: CpuAffinity, phases: Mapping[int, Phases]
+) -> int:
+    if gains_more_by_reuse(target.context.config, target.executor.profile.recording, phases.values()):
+        return 1
     failures.check_target()
     size = largest_batch(target.executor, target.oracles)
     if size > 1:

@@ -8,6 +8,7 @@ from fuzzproto.execute.observation import Observation
 from fuzzproto.execute.profile import Profile
 from fuzzproto.process.footprint import Footprint, Leftovers, Resource, leftovers_of
 from fuzzproto.process.target import Stack
+from fuzzproto.replay.phases import SplitCase
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.recording import RenderListener
 from fuzzproto.session.case import Case
@@ -50,6 +51,19 @@ class Executor(ABC):
     def run_batch(self, cases: Sequence[Case], options: RunOptions = PLAIN) -> list[Observation]:
         """At the same time, where that is possible."""
         return [self.run(case, options) for case in cases]
+
+    def run_short(self, split: SplitCase, has_sibling: bool, goes_on: bool) -> Observation:
+        """Plays a case in part, perhaps on the connection of the last. For the arguments, see `Series.steps`."""
+        raise NotImplementedError
+
+    def run_short_batch(
+        self, cases: Sequence[Case], splits: Sequence[SplitCase | None], goes_on: bool
+    ) -> list[Observation]:
+        """A case without a split is played whole."""
+        raise NotImplementedError
+
+    def disconnect(self) -> None:
+        """Closes a connection that `run_short` has kept open."""
 
     def run_next(self, supply: CaseSupply, options: RunOptions = PLAIN) -> list[Execution]:
         """Takes as many cases as it can play now, and returns those that are over, in the order of their taking."""

@@ -9,6 +9,7 @@ from fuzzproto.process.probes.calls import Call
 from fuzzproto.process.sandbox.markers import Marker
 from fuzzproto.process.target import ExitStatus, Usage
 from fuzzproto.replay.player import Exchange, Outcome
+from fuzzproto.replay.series import Shortcut
 from fuzzproto.replay.transcript import Transcript
 from fuzzproto.session.case import Case
 
@@ -91,6 +92,7 @@ class Observation(NamedTuple):
     client: ExternalClient | None = None
     missing_evidence: str = ""  # why the outcome is `unproven`
     compared: "Observation | None" = None  # of the second program, if it has played the case and survived
+    shortcut: Shortcut | None = None  # unless the case was played whole, on a connection of its own
 
 
 _Result = TypeVar("_Result")

@@ -14,6 +14,7 @@ from fuzzproto.session.model import Leg, Session, leaves
 START, _SILENCE, _CLOSED = "(start)", "(silence)", "(closed)"
 _MOST_STATES, _MOST_WAYS, _MOST_TRANSITIONS = 250, 2000, 10_000
 _MOST_EXCHANGES = 32  # of one connection
+_SUCCEEDED = Outcome.SUCCEEDED  # quicker to look up
 
 _Transition = tuple[str, int, int, str]  # quicker to make than a `Transition`, and equal to it
 _Way = tuple[str | tuple[int, int], str]
@@ -39,6 +40,7 @@ class ReplyFeedback(Feedback):
             for index, leg in enumerate(session.legs)
         }
         self._greeting = ((0, GREETING), ResponseClassifier())
+        self._usual_sources: dict[tuple[int, int], str] = {}  # by leg, for cases that were played in part
         self._ways: set[_Way] = set()  # claimed
         self._states = {START}
         self._visits: Counter[_Transition] = Counter()  # of those whose ways are both claimed
@@ -101,8 +103,12 @@ class ReplyFeedback(Feedback):
 
     def _transitions(self, observation: Observation) -> Iterable[_Transition]:
         """Each once, in order."""
-        source, transitions = START, {}
-        for leg, sent, received, _, outcome, verdict, session in observation.exchanges[:_MOST_EXCHANGES]:
+        source, transitions, exchanges = START, {}, observation.exchanges
+        if observation.shortcut and (exchanges := exchanges[observation.shortcut.first_exchange :]):
+            source = self._usual_sources.get((exchanges[0].session, exchanges[0].leg), START)
+        for leg, sent, received, _, outcome, verdict, session in exchanges[:_MOST_EXCHANGES]:
+            if outcome is _SUCCEEDED and not observation.shortcut:
+                self._usual_sources.setdefault((session, leg), source)
             (session, leg), classifier = self._kinds.get((session, leg), self._greeting)
             if verdict and verdict.reason:  # a plugin has read further than the start of the reply
                 state = classifier.name_reason(verdict.reason)

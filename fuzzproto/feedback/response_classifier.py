@@ -7,6 +7,7 @@ from collections.abc import Sequence
 _HEAD = 64
 _WORDS, _BYTES = 6, 12  # of a reply, not counting bytes that are masked
 _BINARY_HEAD = 32
+_SEARCHED = 4096  # bytes of a request
 _MOST_VALUES = 16  # in one place; the name of a reply with yet another ends there
 _DISAGREEMENTS = 2
 _SURE_ECHO = 4  # then a reply without it is taken for the answer to another request
@@ -27,7 +28,7 @@ class ResponseClassifier:
         self._values: defaultdict[_Position, set[object]] = defaultdict(set)
         self._disagreements: Counter[_Position] = Counter()
         self._varying: set[_Position] = set()
-        self._example = b""
+        self._example = self._first_request = b""
         self._echoes: Counter[tuple[int, int]] = Counter()  # by byte and bit
 
     def name(self, reply: bytes, request: bytes) -> str:
@@ -58,7 +59,7 @@ class ResponseClassifier:
     def _of_text(self, head: bytes, request: bytes) -> str:
         parts = []
         for at, word in enumerate(_words(head)):
-            is_quoted = at and len(word) > 3 and word in request[:4096]
+            is_quoted = at and len(word) > 3 and word in request[:_SEARCHED]
             word = b"*" if is_quoted or (True, at) in self._varying else word
             if not self._is_familiar((True, at), word):
                 parts.append(b"...")
@@ -68,14 +69,19 @@ class ResponseClassifier:
 
     def _of_bytes(self, head: bytes, request: bytes) -> str:
         """What only repeats the request is taken as it was in the first reply."""
-        example = self._example = self._example or head
+        if not self._example:
+            self._example, self._first_request = head, request[:_SEARCHED]
+        example = self._example
         parts, left = [], _BYTES
         for at, byte in enumerate(head[:_BINARY_HEAD]):
             if (False, at) in self._varying:
                 parts.append("**")
                 continue
-            if at < len(example) and byte != example[at] and at < len(request):
-                byte = self._without_echoes(at, byte, request[at])
+            if at < len(example) and byte != example[at]:
+                if self._is_moved_echo(head, at, request):
+                    byte = example[at]
+                elif at < len(request):
+                    byte = self._without_echoes(at, byte, request[at])
             if not self._is_familiar((False, at), byte):
                 if at:  # so many values after the first byte are an id or the like
                     self._varying.add((False, at))
@@ -86,6 +92,15 @@ class ResponseClassifier:
             if not (left := left - 1):
                 break
         return " ".join(parts)
+
+    def _is_moved_echo(self, head: bytes, at: int, request: bytes) -> bool:
+        """Whether it belongs to an id that the request has at another offset, as the first request had the first id."""
+        pairs = (
+            slice(start, start + 2) for start in (at - 1, at) if 0 < start < min(len(head), len(self._example)) - 1
+        )
+        return any(
+            self._first_request.count(self._example[pair]) == 1 and head[pair] in request[:_SEARCHED] for pair in pairs
+        )
 
     def _without_echoes(self, at: int, byte: int, asked: int) -> int:
         """A bit is an echo if it has mostly been like the request's when it changed. Flags come back one by one."""

@@ -20,7 +20,15 @@ from fuzzproto.session.case import Case, case_to_json
 
 RULE_PREFIX = "rule:"
 # The heuristics that only a run with feedback has, and their weights.
-GUIDED_WEIGHTS = {"havoc": 16.0, "target-word": 4.0, "token-crossover": 6.0, "leg-crossover": 3.0, "byte-sweep": 1.0}
+GUIDED_WEIGHTS = {
+    "havoc": 16.0,
+    "target-word": 4.0,
+    "token-crossover": 6.0,
+    "leg-crossover": 3.0,
+    "byte-sweep": 1.0,
+    "reshape": 1.0,
+    "carry-forward": 1.0,
+}
 DEFAULT_SIZES = range(1, 1101)
 _ENDLESS = 1 << 56
 _SEED_MASK = (1 << 53) - 1  # what any reader of JSON keeps exact

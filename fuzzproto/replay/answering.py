@@ -104,7 +104,7 @@ class CaseProgress:
 class _AnyRequest:
     """Stands where the player expects a reply, and keeps what came."""
 
-    example, timeout, channel, messages = b"", 0.0, 0, ()
+    example, timeout, is_delayed, channel, messages = b"", 0.0, False, 0, ()
 
     def __init__(self, requests: RecordedRequests, is_delimited: bool) -> None:
         """If it `is_delimited`, a plugin says where a request ends."""
@@ -121,7 +121,7 @@ class _AnyRequest:
 class _Upload:
     """Stands where the client sends on a further channel. It lasts until the client closes that."""
 
-    example, timeout, messages = b"", 0.0, ()
+    example, timeout, is_delayed, messages = b"", 0.0, False, ()
 
     def __init__(self, recorded: Reply) -> None:
         self.channel, self._packets, self.data = recorded.channel, recorded.packets, b""

@@ -42,6 +42,10 @@ class ChannelPlayer(Player):
     def unexpected(self) -> bytes:
         return b"".join([super().unexpected, *self.unawaited])
 
+    def start_over(self) -> None:
+        super().start_over()
+        self.unawaited, self._surplus = [], {}
+
     def own_packets(self) -> Sequence[bytes]:
         packets = super().own_packets()
         self.routes += [self.awaited or Route(0, 0)] * len(packets)

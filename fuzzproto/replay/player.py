@@ -41,6 +41,10 @@ class Expected(Protocol):
     def timeout(self) -> float: ...
 
     @property
+    def is_delayed(self) -> bool:
+        """Whether it comes from a timer, so that an idle peer may still send it."""
+
+    @property
     def channel(self) -> int: ...
 
     @property
@@ -88,6 +92,7 @@ class Action(NamedTuple):
     packets: Sequence[bytes]
     then: Then
     timeout: float = 0.0
+    is_delayed: bool = False  # see `Expected`
 
 
 class Exchange(NamedTuple):
@@ -152,6 +157,12 @@ class Player:
 
     def start(self) -> Action:
         return self._advance()
+
+    def start_over(self) -> None:
+        """For further steps of the script, once the earlier ones are through."""
+        self.outcome, self.exchanges, self.stalled_at = _SUCCEEDED, [], None
+        self._buffer, self._packet_ends, self._unwrapped = b"", [], []
+        self._silences, self._ended = 0, False
 
     def received(self, data: bytes) -> Action | None:
         """Returns None when the wait goes on as before."""
@@ -279,7 +290,7 @@ class Player:
             if reply:
                 end = self._end_of(reply) if self._buffer and (not self._thorough or self._is_multiplexed) else None
                 if end is None:
-                    return Action(packets, Then.PAUSE if step.pause else _WAIT, reply.timeout)
+                    return Action(packets, Then.PAUSE if step.pause else _WAIT, reply.timeout, reply.is_delayed)
                 self._conclude(reply, end, _UNANSWERED)
             elif step.pause:
                 return Action(packets, Then.PAUSE)

@@ -152,6 +152,10 @@ class RecordedScript:
         self.renderer = renderer
         self.next_step: Callable[[], Step | None] = partial(next, renderer.steps(moves, greeting, session), None)
 
+    def follow(self, steps: Iterator[Step]) -> None:
+        """These come in the place of the moves."""
+        self.next_step = partial(next, steps, None)
+
     def heard(self, reply: Reply, data: bytes, packet_ends: Sequence[int]) -> None:
         if reply.echoes:
             self.renderer.learn(reply, data, packet_ends)

@@ -34,6 +34,7 @@ class Reply:
     verdict: tuple[int, ...] = ()  # the offsets that tell acceptance from rejection
     head: bytes = b""
     timeout: float = 0.0
+    is_delayed: bool = False  # it comes from a timer, while the target looks idle
     channel: int = 0
     header: int = 0  # the size of a raw packet's IP header, which says nothing of the verdict
     ports: Mapping[Echo, Token] = field(default_factory=dict)  # those of the echoes that announce a channel's port

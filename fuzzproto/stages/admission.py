@@ -1,7 +1,7 @@
 """Decides which cases the corpus keeps: those that reach something new, and do so again. It trims them first."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from statistics import mean
@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from fuzzproto.execute.observation import CoverageSample, Observation, Steps
 from fuzzproto.feedback.base import Feedback, Trace
+from fuzzproto.mutate.index import focus_of
 from fuzzproto.mutate.reduce.reducer import Reducer
+from fuzzproto.replay.player import Outcome
+from fuzzproto.replay.refusals import is_error
 from fuzzproto.session.case import Case, case_key
 from fuzzproto.stages.base import SequentialStage, Stage, StageContext
 from fuzzproto.stages.corpus import CorpusEntry, Provenance
@@ -21,6 +24,8 @@ _REPLAYS = 3
 _TRIMS_IF_MAJOR, _TRIMS = 32, 6
 _MOST_DOUBTS = 3  # times that a feature fails to come back, before it counts as unstable
 _MOST_WAITING = 64
+# Of the time that cases take, and seconds on top. Past that, a case is kept untrimmed, or on first sight.
+_TRIM_SHARE, _REPLAY_SHARE, _CREDIT = 0.08, 0.4, 0.3
 _BYTES_PER_CASE = 4096  # cost as much as one more case
 
 _Features = list[set[Hashable]]  # for each feedback
@@ -37,6 +42,8 @@ class CorpusAdmission(SequentialStage):
         """Without `can_replay`, a case is kept on first sight."""
         self._context, self._feedbacks, self._can_replay = context, feedbacks, can_replay
         self._waiting: deque[_Candidate] = deque(maxlen=_MOST_WAITING)
+        self._seconds = 0.0  # of all cases
+        self._spent = {_REPLAY: 0.0, _TRIM: 0.0}
         self._doubts: Counter[Hashable] = Counter()
         self._admitted: list[tuple[CorpusEntry, Stage]] = []
         self._longest = max(map(len, context.plan.seeds.connections))
@@ -50,13 +57,14 @@ class CorpusAdmission(SequentialStage):
     ) -> None:
         """Is shown all cases that the target has survived. These were played at the same time."""
         trace = self._trace(cases, observations, stage.is_pinpoint)
+        self._seconds += observations[0].seconds * len(observations)
         is_new = any([feedback.survey(trace) for feedback in self._feedbacks])  # noqa: C419  # each has to count it
         # What a failed call leads to cannot be built on: each change would shift the count of calls.
         if is_new and is_candidate and not cases[0].fault:
             self._waiting.append(_Candidate(cases, trace, stage))
 
     def admit_on_trust(self, case: Case, stage: Stage, seconds: float) -> None:
-        self._admit(case, stage, 1, lambda: 0, NewCoverage(case, frozenset(), seconds=seconds), is_pinpoint=False)
+        self._admit(CorpusEntry(case, lambda: 0, 1), stage, NewCoverage(case, frozenset(), seconds=seconds))
 
     def take_admitted(self) -> Sequence[tuple[CorpusEntry, Stage]]:
         """The entries since the last call, each with the stage that made it."""
@@ -75,7 +83,7 @@ class CorpusAdmission(SequentialStage):
         if len(candidate.cases) > 1:
             yield from self._single_out(candidate, features)
             return
-        if self._can_replay:
+        if self._can_replay and self._has_time(_REPLAY, _REPLAY_SHARE):
             features = yield from self._stable_features(case, candidate.trace)
             if any(features) and candidate.stage.provenance is Provenance.MUTATED:
                 case = yield from self._trimmed(candidate, features)
@@ -115,7 +123,10 @@ class CorpusAdmission(SequentialStage):
         search = reducer.trim()
         with suppress(StopIteration):
             (trial,) = next(search)
-            for _ in range(_TRIMS_IF_MAJOR if self._major(wanted) else _TRIMS):
+            is_major = bool(self._major(wanted))
+            for _ in range(_TRIMS_IF_MAJOR if is_major else _TRIMS):
+                if not self._has_time(_TRIM, _TRIM_SHARE if is_major else _TRIM_SHARE / 2):
+                    break
                 (trial,) = search.send((yield from self._still_reaches(trial, wanted, candidate)))
         return reducer.best[0]
 
@@ -130,11 +141,17 @@ class CorpusAdmission(SequentialStage):
 
     def _replay(self, case: Case, label: str, is_pinpoint: bool) -> Steps[Trace | None]:
         observation = yield case._replace(heuristic=label, family=label, planned=None, rules=(), is_required=False)
-        return self._trace([case], [observation], is_pinpoint) if observation else None
+        if not observation:
+            return None
+        self._spent[label] += observation.seconds
+        return self._trace([case], [observation], is_pinpoint)
+
+    def _has_time(self, label: str, share: float) -> bool:
+        return self._spent[label] <= _CREDIT + share * self._seconds
 
     def _trace(self, cases: Sequence[Case], observations: Sequence[Observation], is_pinpoint: bool) -> Trace:
         case = cases[0]
-        is_alone = len(cases) == 1 and len(case.connections) == 1
+        is_alone = len(cases) == 1 and len(case.connections) == 1 and not observations[0].shortcut
         has_counts = is_alone and sum([move.times + len(move.cuts) for move in case.moves]) <= self._longest
         return Trace(observations, observations[0].coverage, is_pinpoint, has_counts)
 
@@ -167,22 +184,16 @@ class CorpusAdmission(SequentialStage):
         feedback, rarest = min(major or self._each(features), key=rarity)
         coverage = NewCoverage(case, self._claim(features), seconds=candidate.trace.observations[0].seconds)
         visits = partial(feedback.visits, rarest)
-        self._admit(case, candidate.stage, len(major), visits, coverage, candidate.trace.is_pinpoint)
+        entry = CorpusEntry(case, visits, len(major), is_pinpoint=candidate.trace.is_pinpoint)
+        entry.is_accepted = _is_accepted(candidate.cases[0], candidate.trace.observations[0])
+        self._admit(entry, candidate.stage, coverage)
 
-    def _admit(
-        self,
-        case: Case,
-        stage: Stage,
-        new_points: int,
-        visits: Callable[[], int],
-        coverage: NewCoverage,
-        is_pinpoint: bool,
-    ) -> None:
+    def _admit(self, entry: CorpusEntry, stage: Stage, coverage: NewCoverage) -> None:
+        context, provenance, case = self._context, stage.provenance, entry.case
         if not case.moves:  # there is nothing in it to change
             return
-        context, provenance = self._context, stage.provenance
-        cost = max(0.5, self._cost(case) / self._usual_cost)
-        entry = CorpusEntry(case._replace(parent=case_key(case)), visits, new_points, cost, provenance, is_pinpoint)
+        entry.case, entry.provenance = case._replace(parent=case_key(case)), provenance
+        entry.cost = max(0.5, self._cost(case) / self._usual_cost)
         context.corpus.add(entry)
         self._admitted.append((entry, stage))
         made = None if provenance is Provenance.RECORDED else case
@@ -194,3 +205,11 @@ class CorpusAdmission(SequentialStage):
         """From its size and not the clock, so that a seed gives the same choices under any load."""
         steps = sum((1 + len(move.cuts)) * move.times for moves in case.connections for move in moves)
         return len(case.connections) + steps + self._context.index.size(case) / _BYTES_PER_CASE
+
+
+def _is_accepted(case: Case, observation: Observation) -> bool:
+    leg = case.moves[focus_of(case).position].leg if case.moves else None
+    own = next((each for each in reversed(observation.exchanges) if each.leg == leg), None)
+    if own is None:
+        return observation.outcome is Outcome.SUCCEEDED
+    return own.outcome is Outcome.SUCCEEDED or (bool(own.received) and not own.verdict and not is_error(own.received))

@@ -50,6 +50,7 @@ class Stage(ABC):
     share = 1.0  # of the cases, against that of the other stages
     keeps_share: ClassVar[bool] = False  # its share does not fall while it finds nothing
     plays_singly: bool = False  # its cases are never put into a batch
+    needs_whole_cases: ClassVar[bool] = False  # as do all that play singly; other cases may be played in part
     feeds_corpus: ClassVar[bool] = True
     is_pinpoint: ClassVar[bool] = False  # each of its cases changes one known byte
     provenance = Provenance.MUTATED

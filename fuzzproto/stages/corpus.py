@@ -27,9 +27,10 @@ class CorpusEntry:
     case: Case
     visits: Callable[[], int]  # how many cases have had the rarest of the features for which it was kept
     new_points: int  # edges, blocks or states that it was the first to reach
-    cost: float  # in cases as they were recorded
+    cost: float = 1.0  # in cases as they were recorded
     provenance: Provenance = Provenance.MUTATED
     is_pinpoint: bool = False  # it differs from its parent in one known byte
+    is_accepted: bool = False  # its last change got the usual reply, or at least no error and no end
     children: int = 0
 
     @property

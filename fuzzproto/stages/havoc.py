@@ -11,12 +11,13 @@ from fuzzproto.mutate.sites import FieldSite
 from fuzzproto.mutate.strategies.stacked import draw_change
 from fuzzproto.session.case import Case, Focus, Move, Moves
 from fuzzproto.session.edits import Change
-from fuzzproto.stages import byte_mutations, deterministic, dictionary_stages
+from fuzzproto.stages import byte_mutations, dictionary_stages
 from fuzzproto.stages.base import Stage, StageContext
 from fuzzproto.stages.corpus import CorpusEntry
 from fuzzproto.stages.mutator_stats import MutatorStats
 
 HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER = "havoc", "leg-crossover", "token-crossover"
+_OWN = (HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER, dictionary_stages.NAME)
 _STEPS = (1, 1, 1, 2, 2, 2, 3, 5)
 _MOST_EDITS = 24  # in one move
 _ATTEMPTS = 6
@@ -27,7 +28,7 @@ class HavocStage(Stage):
     def __init__(self, context: StageContext) -> None:
         plan, index, dictionary = context.plan, context.index, context.dictionary
         self._corpus, self._index, self._dictionary, self._random = context.corpus, index, dictionary, context.random
-        own = {name: weight for name, weight in plan.guided_weights.items() if weight and name != deterministic.NAME}
+        own = {name: weight for name, weight in plan.guided_weights.items() if weight and name in _OWN}
         planned = {each: weight for each, weight in plan.active.items() if isinstance(each, TokenHeuristic)}
         # The plan's heuristics, and None for the mutators of this stage's own.
         self._mutators: dict[str, TokenHeuristic | None] = dict.fromkeys(own) | {each.name: each for each in planned}

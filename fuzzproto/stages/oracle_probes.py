@@ -20,7 +20,7 @@ _MOST_PROBES = 5000  # of one oracle
 class ProbeStage(Stage):
     """The oracles take turns."""
 
-    keeps_share = True
+    keeps_share = needs_whole_cases = True
     feeds_corpus = False
 
     def __init__(self) -> None:

@@ -7,8 +7,9 @@ from fuzzproto.config.values import FeedbackKind
 from fuzzproto.feedback.base import Feedback
 from fuzzproto.session.case import Case
 from fuzzproto.stages.admission import CorpusAdmission
-from fuzzproto.stages.base import Stage, StageContext
+from fuzzproto.stages.base import SequentialStage, Stage, StageContext
 from fuzzproto.stages.call_tracing import CallTracer, CallTraceStage
+from fuzzproto.stages.carry_forward import CarryForwardStage
 from fuzzproto.stages.corpus import Provenance
 from fuzzproto.stages.deterministic import DeterministicStage
 from fuzzproto.stages.dictionary_stages import DictionaryFollowUpStage, DictionaryStage
@@ -17,6 +18,7 @@ from fuzzproto.stages.fault_injection import FaultInjectionStage
 from fuzzproto.stages.havoc import HavocStage
 from fuzzproto.stages.known_cases import ImportStage, SeedStage, recorded_cases
 from fuzzproto.stages.planned import PlanStage
+from fuzzproto.stages.reshaping import ReshapeStage
 from fuzzproto.stages.scheduler import Scheduler
 from fuzzproto.stages.sink_guided import SinkGuidedStage
 from fuzzproto.stages.solutions import SolutionStage
@@ -29,6 +31,8 @@ STAGES: list[type[Stage]] = [
     DictionaryStage,
     DictionaryFollowUpStage,
     EditCrossoverStage,
+    ReshapeStage,
+    CarryForwardStage,
     HavocStage,
 ]
 
@@ -50,8 +54,9 @@ def make_stages(
     inherited: Iterable[Case] = (),
     extra: Sequence[Stage] = (),
     can_replay: bool = True,
+    first: Sequence[SequentialStage] = (),
 ) -> RunStages:
-    """`inherited` is another run's corpus."""
+    """`inherited` is another run's corpus. The `first` stages go before all others."""
     feedback, recorded = context.instrumentation.feedback, recorded_cases(context.plan)
     admission = CorpusAdmission(context, feedbacks, can_replay) if feedbacks else None
     known: list[Stage] = []
@@ -67,6 +72,6 @@ def make_stages(
     plan = PlanStage(context, planned)
     own = [kind(context) for kind in STAGES if kind.applies(context)]
     call_users = [stage for stage in own if isinstance(stage, CallTraceStage)]
-    follow_ups = [CallTracer(recorded, call_users)] if call_users else []
+    follow_ups = [*first, CallTracer(recorded, call_users)] if call_users else first
     scheduler = Scheduler([*known, plan, *extra, *own], follow_ups, admission, feedback is FeedbackKind.EDGES)
     return RunStages(scheduler, plan, shared, solutions, is_plan_only=not (admission or own))

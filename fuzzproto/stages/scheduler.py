@@ -12,7 +12,7 @@ from fuzzproto.stages.mutator_stats import MutatorStats
 
 _SMALLEST_TURN = 8  # cases
 _MOST_CREDIT = 64  # a stage that had nothing for long does not catch up
-_COUNTED_TURNS = 4  # one in so many is played singly, since a batch hides how often each case took an edge
+_COUNTED_TURNS = 8  # one in so many is played singly, since a batch hides how often each case took an edge
 
 
 class Scheduler:
@@ -35,20 +35,23 @@ class Scheduler:
         self._turns, self._turn_size = 0, _SMALLEST_TURN
         self._stage_of: dict[int, Stage] = {}  # by the id of a case that is out; hashing the case would be slow
         self.entries_added = 0
+        self.may_shorten = False  # whether the cases that were taken last may be played in part
 
     @property
     def is_exhausted(self) -> bool:
         """Whether no stage has a case for now."""
         return not (self._turn or self._draw_follow_up() or self._draw_turn())
 
-    def take(self, most: int) -> list[Case]:
-        """They may be played at the same time. Each has to come back to `observe`."""
+    def take(self, most: int, at_once: bool = True) -> list[Case]:
+        """They may be played in any order, and if `at_once` at the same time. Each has to come back to `observe`."""
+        self.may_shorten = False
         if self._draw_follow_up():
             return [self._follow_up.pop()]
         self._turn_size = max(_SMALLEST_TURN, most)
         if not (self._turn or self._draw_turn()):
             return []
-        is_counted = self._counts_edges and self._turns % _COUNTED_TURNS == 0
+        self.may_shorten = not (self._stage.plays_singly or self._stage.needs_whole_cases)
+        is_counted = at_once and self._counts_edges and self._turns % _COUNTED_TURNS == 0
         size = 1 if is_counted or self._stage.plays_singly else most
         cases, self._turn = self._turn[:size], self._turn[size:]
         return cases

@@ -200,6 +200,11 @@ class Transport(ABC):
         return False
 
     @property
+    def takes_batches(self) -> bool:
+        """Whether the conversations of several cases can be held at once, and told apart."""
+        return not self.datagrams
+
+    @property
     def is_shared_by_copies(self) -> bool:
         """Whether isolated copies of the target would get in each other's way."""
         return False

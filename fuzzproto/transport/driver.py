@@ -17,7 +17,7 @@ from fuzzproto.transport.pump import Pump
 _SPIN = 0.001  # the reactor cannot sleep for less
 _SLOW_REPLIES = 3
 _LAST_READS = 8
-_DEADLINE = attrgetter("deadline")
+_DEADLINE, _AWAITS_TIMER = attrgetter("deadline"), attrgetter("awaits_timer")
 
 IsIdle = Callable[[], bool]  # whether the target sleeps, and so has nothing more to say
 
@@ -26,6 +26,7 @@ class DriverReport(NamedTuple):
     stalled: bool  # the target stayed busy past the timeout
     waits: dict[int, float]  # for the first player's exchanges, by index
     problem: str  # why the first connection failed, where the outcome alone does not say
+    kept: PlayerConnection | None = None  # the first connection, if it was to be kept and is still open
 
 
 class Driver:
@@ -34,7 +35,11 @@ class Driver:
         self._slow_replies = 0  # lately; spinning for those would only take a core from someone else
 
     def play(
-        self, players: Sequence[tuple[Player, Connector]], timing: Timing, is_idle: IsIdle | None = None
+        self,
+        players: Sequence[tuple[Player, Connector]],
+        timing: Timing,
+        is_idle: IsIdle | None = None,
+        keep: bool = False,
     ) -> DriverReport:
         """Each player comes with the way to open its connection.
 
@@ -55,24 +60,30 @@ class Driver:
             for connection in connections:
                 connection.close()
             raise
-        return self.run(connections, is_idle, problem)
+        return self.run(connections, is_idle, problem, keep)
 
-    def run(self, connections: Sequence[PlayerConnection], is_idle: IsIdle | None, problem: str = "") -> DriverReport:
-        pump, stalled = self._pump, False
+    def run(
+        self, connections: Sequence[PlayerConnection], is_idle: IsIdle | None, problem: str = "", keep: bool = False
+    ) -> DriverReport:
+        pump, stalled, kept = self._pump, False, None
         try:
             pump.add(*connections)
             while busy := pump.unfinished():
                 stalled = self._await_event(busy, is_idle) or stalled
+            if keep and connections and not connections[0].has_ended:
+                pump.release(kept := connections[0])
         finally:
             pump.close_all()
         if not connections:
             return DriverReport(stalled, {}, problem)
-        return DriverReport(stalled, connections[0].waits, connections[0].layer_problem or problem)
+        return DriverReport(stalled, connections[0].waits, connections[0].layer_problem or problem, kept)
 
     def _await_event(self, busy: list[PlayerConnection], is_idle: IsIdle | None) -> bool:
         """Handles the next event: bytes, silence or a timeout. Returns whether that was a stall."""
         pump = self._pump
         deadline = min(map(_DEADLINE, busy))
+        if is_idle and any(map(_AWAITS_TIMER, busy)):
+            is_idle = None
         started = now = self._clock()
         seen_idle, spin = 0, _SPIN if self._slow_replies < _SLOW_REPLIES else 0
         while now < deadline:

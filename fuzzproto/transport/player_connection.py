@@ -7,8 +7,9 @@ from fuzzproto.replay.player import Action, Outcome, Player, Then
 from fuzzproto.transport.base import PacedStream, Stream
 from fuzzproto.transport.connection import Connection
 
-_WAIT, _LINGER, _CLOSE = Then.WAIT, Then.LINGER, Then.CLOSE  # quicker to look up
+_WAIT, _LINGER, _PAUSE, _CLOSE = Then.WAIT, Then.LINGER, Then.PAUSE, Then.CLOSE  # quicker to look up
 _LONGEST_LINGER = 0.15  # seconds, for a peer that goes on sending after its answer
+_MOST_LATE_READS = 8
 _DATAGRAM_HANDSHAKE = 4.0  # seconds, in which a lost flight is sent twice more
 
 
@@ -31,15 +32,30 @@ class PlayerConnection(Connection):
         self.player, self._timing, self._opening = player, timing, opening
         self.deadline = 0.0  # when `silence` is due
         self.waits: dict[int, float] = {}  # the longest quiet spell before each exchange, by its index
+        self.awaits_timer = False  # an idle peer may still answer
+        self.has_ended = False
         self._then, self._timeout = _WAIT, timing.stall
         self._last_event = self._give_up_at = self._linger_until = 0.0
 
     def start(self, now: float) -> None:
+        if self.is_open:  # it was kept, and its player has further steps
+            self.finished, self.waits = False, {}
+            self._perform(self.player.start(), now)
+            return
         if self.layer:
             if self.stream.datagrams:
                 self._timeout = max(self._timeout, _DATAGRAM_HANDSHAKE)
             self._restart_wait(now)
         super().start(now)
+
+    def discard_input(self) -> bool:
+        """Between two cases. The plugins still see it. Returns whether the connection is fit for another case."""
+        self.finished, self._then = False, _PAUSE
+        self.stream.acknowledge()
+        for _ in range(_MOST_LATE_READS):
+            if not self.poll(self._last_event):
+                return not (self.finished or self.outbox)
+        return False
 
     def silence(self, now: float) -> None:
         """Nothing more is coming from the peer for now."""
@@ -84,10 +100,10 @@ class PlayerConnection(Connection):
 
     def on_end(self, how: Outcome) -> None:
         self.player.closed(how)
-        self.finished = True
+        self.finished = self.has_ended = True
 
     def _perform(self, action: Action, now: float) -> None:
-        packets, self._then, timeout = action
+        packets, self._then, timeout, self.awaits_timer = action
         self._linger_until = 0.0
         if self._then is _CLOSE and not packets and not self.outbox:
             self.finished = True
@@ -96,7 +112,7 @@ class PlayerConnection(Connection):
             self.queue(packets)
         else:  # the same, without the cost of a call
             self.outbox += packets
-        least = self._timing.reply
+        least = 0.0 if self.awaits_timer else self._timing.reply
         if self.player.stalled_at is not None:
             least *= self._timing.after_silence
         self._timeout = max(timeout, least) if self._then is _WAIT else self._timing.pause

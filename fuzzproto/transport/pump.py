@@ -93,6 +93,11 @@ class Pump(Generic[_Connection]):
             self._close(finished)
         return finished
 
+    def release(self, connection: _Connection) -> None:
+        """Gives it back to the caller, still open."""
+        self.connections.remove(connection)
+        self._unwatch(connection)
+
     def close_all(self) -> None:
         connections, self.connections, self._unfinished = self.connections, [], []
         self._close(connections)

@@ -57,6 +57,10 @@ class Udp(IpTransport):
     def datagrams(self) -> bool:
         return True
 
+    @property
+    def takes_batches(self) -> bool:
+        return not (self.is_group or self.is_encrypted)
+
     def for_sessions(self, sessions: Sequence[Session]) -> Self:
         return replace(self, follows_port=self.follows_port or any(map(_answers_from_another_port, sessions)))
 

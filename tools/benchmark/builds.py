@@ -43,9 +43,13 @@ RECIPES = {
         "build-exim/exim",
     ),
     "mosquitto": Recipe("mosquitto", 'make -j2 -C src mosquitto CC="$CC" WITH_TLS=no WITH_CJSON=no', "src/mosquitto"),
-    # ASan has a stand-in for crypt(), so configure would leave the real one out.
+    # ASan has a stand-in for crypt(), so configure would leave the real one out. Without the tunable, the server
+    # sleeps for 0.4 s after each connection, and the benchmark would measure little else.
     "proftpd": Recipe(
-        "proftpd-dfsg", "./configure --disable-auth-pam --disable-cap LIBS=-lcrypt && make -j2 proftpd", "proftpd"
+        "proftpd-dfsg",
+        "./configure --disable-auth-pam --disable-cap LIBS=-lcrypt CPPFLAGS=-DPR_TUNABLE_EINTR_RETRY_INTERVAL=0 "
+        "&& make -j2 proftpd",
+        "proftpd",
     ),
 }
 

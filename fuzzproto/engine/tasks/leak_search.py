@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from fuzzproto.engine.clock import RunClock
 from fuzzproto.engine.failures import FailureHandler
@@ -21,12 +22,24 @@ _LEAST_STRETCH, _READING_SHARE = 0.1, 0.005  # seconds between two readings, and
 _NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # since the last search
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches may take so many seconds for each resource, and this share of the run.
-# Any fresh heap grows, so a search for memory has to earn its time first.
-_CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: -0.1}, 0.015
+_CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.0}, 0.015
+_CASES_FOR_MEMORY = 200  # any fresh heap grows, so a search for memory has to earn the time for these first
 # One search is given up after so many seconds and this share of the run so far. So is the last test of its result.
 _SEARCH_SECONDS, _TEST_SECONDS, _SEARCH_SHARE = 2.0, 10.0, 0.05
 
 _Stretch = list[tuple[int, Case]]  # the cases between two readings, with their numbers
+
+
+@dataclass(slots=True)
+class _Watch:
+    """Of one resource."""
+
+    at_rest: int = 0  # with no connection open, when the watch began
+    peak: int = 0
+    grown: int = 0  # since the last search
+    most_growth: int = 0
+    suspects: _Stretch = field(default_factory=list)  # the stretch that had the most growth
+    spent: float = 0.0  # seconds of searching
 
 
 class LeakSearch(Task):
@@ -42,50 +55,55 @@ class LeakSearch(Task):
         self._executor, self._oracles, self._failures = executor, oracles, failures
         self._triage, self._clock, self._note = triage, clock, note
         self._meter = GrowthMeter(executor, self._survives, self._out_of_time)
-        self._suspects: dict[Resource, tuple[int, _Stretch]] = {}  # the most growth, and the stretch that had it
-        self._spent = dict.fromkeys(Resource, 0.0)  # seconds
-        self._grown = dict.fromkeys(Resource, 0)
-        self._found: set[Resource] = set()
+        self._watches = {resource: _Watch() for resource in Resource}  # those with no finding yet
         self._deadline, self._restarts, self._next_reading = math.inf, 0, 0.0
+        self._case_seconds = 0.0  # of one that is played whole
         self._start_over()
 
     def on_results(self, first_number: int, results: Sequence[Result]) -> None:
         if self._restarts != self._failures.restarts:
             self._start_over()
             return
+        if (last := results[-1].observation) and not last.shortcut:
+            self._case_seconds += (last.seconds - self._case_seconds) / 8
         self._stretch += [(number, case) for number, (case, seen, _) in enumerate(results, first_number) if seen]
         if self._clock.now() >= self._next_reading:
             self._read()
 
     def tick(self) -> None:
-        for resource in [each for each in self._suspects if self._grown[each] >= _NOTICED[each]]:
+        for resource, watch in list(self._watches.items()):
             started = self._clock.now()
-            if self._spent[resource] <= _CREDIT[resource] + _SHARE * (started - self._clock.started):
+            ahead = _CASES_FOR_MEMORY * self._case_seconds if resource is Resource.MEMORY else 0
+            has_time = watch.spent + ahead <= _CREDIT[resource] + _SHARE * (started - self._clock.started)
+            if not (watch.suspects and watch.grown >= _NOTICED[resource] and has_time):
+                continue
+            cases = [case._replace(number=number) for number, case in watch.suspects]
+            watch.grown, watch.most_growth, watch.suspects = 0, 0, []
+            self._executor.disconnect()  # what an open connection holds is no leak
+            if self._executor.footprint().amount(resource) - watch.at_rest >= _NOTICED[resource]:
                 self._restarts = self._failures.restarts
                 self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
-                (_, stretch), self._grown[resource] = self._suspects.pop(resource), 0
-                if self._search(resource, [case._replace(number=number) for number, case in stretch]):
-                    self._found.add(resource)
-                self._spent[resource] += self._clock.now() - started
+                if self._search(resource, cases):
+                    del self._watches[resource]
                 self._start_over()
+            watch.spent += self._clock.now() - started
 
     def _start_over(self) -> None:
+        self._executor.disconnect()
         footprint = self._executor.footprint()
-        self._peaks = {resource: footprint.amount(resource) for resource in Resource}
+        for resource, watch in self._watches.items():
+            watch.at_rest = watch.peak = footprint.amount(resource)
         self._restarts, self._stretch = self._failures.restarts, _Stretch()
 
     def _read(self) -> None:
         started, footprint = self._clock.now(), self._executor.footprint()
-        for resource, peak in self._peaks.items():
-            growth, (most, _) = footprint.amount(resource) - peak, self._suspects.get(resource, (0, []))
-            if growth >= max(1, most) and resource not in self._found:
-                self._suspects[resource] = growth, self._stretch
-            self._peaks[resource] = peak + max(0, growth)
-            self._grown[resource] += max(0, growth)
-        self._stretch, self._next_reading = (
-            [],
-            started + max(_LEAST_STRETCH, (self._clock.now() - started) / _READING_SHARE),
-        )
+        for resource, watch in self._watches.items():
+            growth = max(0, footprint.amount(resource) - watch.peak)
+            if growth >= max(1, watch.most_growth):
+                watch.most_growth, watch.suspects = growth, self._stretch
+            watch.peak, watch.grown = watch.peak + growth, watch.grown + growth
+        self._stretch = []
+        self._next_reading = started + max(_LEAST_STRETCH, (self._clock.now() - started) / _READING_SHARE)
 
     def _search(self, resource: Resource, cases: list[Case]) -> bool:
         """On the target as it is, whose caches are full by now. Only the last test takes a fresh one."""

@@ -14,7 +14,7 @@ from fuzzproto.process.target import Target
 from fuzzproto.process.user_commands import Finished, run_command
 from fuzzproto.replay.channel_player import ChannelPlayer
 from fuzzproto.replay.player import Player
-from fuzzproto.replay.recording import Recording, RenderListener
+from fuzzproto.replay.recording import RecordedScript, Recording, RenderListener
 from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
@@ -23,7 +23,7 @@ from fuzzproto.transport.channels.access import ChannelAccess
 from fuzzproto.transport.channels.channel_set import ChannelSet
 from fuzzproto.transport.channels.connection import ChannelConnection
 from fuzzproto.transport.driver import Driver, DriverReport, IsIdle
-from fuzzproto.transport.player_connection import Timing
+from fuzzproto.transport.player_connection import PlayerConnection, Timing
 from fuzzproto.transport.pump import Pump
 
 _HEALTH_SECONDS = 30.0
@@ -103,10 +103,23 @@ class ServerContext(TargetContext):
                 players.append(Player(script, thorough, transcript.new_connection() if transcript else None))
         return players
 
+    def player_for(self, recording: Recording, case: Case) -> tuple[Player, RecordedScript]:
+        """For the case's main connection. The script has no moves yet."""
+        script = recording.script(case.session, (), self.new_pipeline(case.seed))
+        return ChannelPlayer(script) if recording.uses_channels else Player(script), script
+
     def drive(
-        self, players: Sequence[Player], timing: Timing, idle_means_silence: bool, is_starting: bool = False
+        self,
+        players: Sequence[Player],
+        timing: Timing,
+        idle_means_silence: bool,
+        is_starting: bool = False,
+        keep: bool = False,
     ) -> DriverReport:
-        """`is_starting` says that the target is fresh, and that the first player opens with what it always answers."""
+        """`is_starting` says that the target is fresh, and that the first player opens with what it always answers.
+
+        With `keep`, the first player's connection stays open if it can.
+        """
         self.pace()
         self.connections += len(players)
         self.needs_launch = self.needs_launch or self.transport.process_per_connection
@@ -116,8 +129,13 @@ class ServerContext(TargetContext):
         if isinstance(players[0], ChannelPlayer):
             channel_players = cast(Sequence[ChannelPlayer], players)
             connections = [ChannelConnection(ChannelSet(self._access, each), each, timing) for each in channel_players]
-            return self._driver.run(connections, is_idle)
-        return self._driver.play([(player, self._connect) for player in players], timing, is_idle)
+            return self._driver.run(connections, is_idle, keep=keep)
+        return self._driver.play([(player, self._connect) for player in players], timing, is_idle, keep)
+
+    def drive_on(self, connection: PlayerConnection, idle_means_silence: bool) -> DriverReport:
+        """For one that was kept."""
+        is_idle = self.local_process.silent if idle_means_silence and self.local_process else None
+        return self._driver.run([connection], is_idle, keep=True)
 
     def _once_started(self, is_idle: IsIdle, player: Player) -> IsIdle:
         """A server may listen, and then sleep for a moment before it serves."""

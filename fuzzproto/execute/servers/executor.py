@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from fuzzproto.execute.executor import PLAIN, Executor, RunOptions
 from fuzzproto.execute.observation import CoverageSample, Observation, Stall, StallKind, TargetState
@@ -10,18 +11,22 @@ from fuzzproto.execute.resources import ResourceMonitor
 from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.liveness import Liveness
 from fuzzproto.execute.servers.resync import Resynchronizer
+from fuzzproto.execute.servers.shortcuts import ShortcutPlayer
 from fuzzproto.process.footprint import Footprint, footprint_of
 from fuzzproto.process.target import Stack, Usage
-from fuzzproto.replay.player import GREETING, Outcome, Player
+from fuzzproto.replay.phases import SplitCase
+from fuzzproto.replay.player import GREETING, Exchange, Outcome, Player
 from fuzzproto.replay.recording import Recording, RenderListener
+from fuzzproto.replay.series import Shortcut
 from fuzzproto.replay.transcript import TranscriptWriter
 from fuzzproto.session.case import Case
 from fuzzproto.transport.driver import DriverReport
 from fuzzproto.transport.player_connection import Timing
 
 _MOST_MUTE_CASES = 16  # in a row without a usual first answer, before an idle target is asked for one
+_USUAL_TOKEN, _BULKY = 64, 1024  # bytes
 _ALIVE, _NO_COVERAGE = TargetState(), CoverageSample()
-_SUCCEEDED, _REFUSED = Outcome.SUCCEEDED, Outcome.REFUSED  # quicker to look up
+_SUCCEEDED, _REJECTED, _REFUSED = Outcome.SUCCEEDED, Outcome.REJECTED, Outcome.REFUSED  # quicker to look up
 
 
 class ServerExecutor(Executor):
@@ -35,6 +40,7 @@ class ServerExecutor(Executor):
         self._liveness = Liveness(context, profile, out_of_time)
         self._resources = ResourceMonitor(context, profile, out_of_time) if self._process else None
         self._resync = None if context.transport.has_connections else Resynchronizer(context, profile)
+        self._shortcuts = ShortcutPlayer(context, profile)
         self._last_case = profile.probe
         self._mute_cases = 0
         self._has_noted_leak = False
@@ -46,20 +52,54 @@ class ServerExecutor(Executor):
 
     def run(self, case: Case, options: RunOptions = PLAIN) -> Observation:
         context, profile = self._context, self.profile
+        self.disconnect()
         began, started = self._begin(case)
         writer = TranscriptWriter(profile.recording.side) if options.transcript else None
         players = context.players_for(profile.recording, case, self._thorough, writer)
         is_starting = not context.connections and _opens_unchanged(case, profile.recording)
         report = context.drive(players, profile.timing, profile.idle_means_silence, is_starting)
         state, coverage = self._inspect(case, players[0], report, started, options.short_timeout)
+        if players[0].outcome is _REJECTED:
+            self._shortcuts.experience.note_fresh(_before_mutation(case, players[0].exchanges, profile.recording))
         return _observation(case, players, profile, state, coverage, began, time.monotonic() - started, writer)
+
+    def run_short(self, split: SplitCase, has_sibling: bool, goes_on: bool) -> Observation:
+        case, profile, shortcuts = split.case, self.profile, self._shortcuts
+        if self._context.needs_launch or not self._context.connections:  # a fresh target needs more patience
+            return self.run(case)
+        if (lead_in := shortcuts.lead_in(split)) is None:
+            self.disconnect()
+        began, started = self._begin(case)
+        (player, _, series), report = shortcuts.play(split, lead_in, has_sibling, goes_on)
+        state, coverage = self._inspect(case, player, report, started, None, is_served=shortcuts.is_connected)
+        may_be_stale = not profile.idle_means_silence or profile.recording.uses_channels
+        shortcut, checks = series.conclude(player.exchanges, may_be_stale)
+        observation = _observation(
+            case, (player,), profile, state, coverage, began, time.monotonic() - started, None, shortcut
+        )
+        if profile.idle_means_silence:
+            shortcuts.check_connection()
+        return observation._replace(other_replies=[each.received for each in checks]) if checks else observation
 
     def run_batch(self, cases: Sequence[Case], options: RunOptions = PLAIN) -> list[Observation]:
         """Each case has one connection, and no call that is to fail. No transcripts are kept."""
+        return self.run_short_batch(cases, [None] * len(cases), goes_on=True)
+
+    def run_short_batch(
+        self, cases: Sequence[Case], splits: Sequence[SplitCase | None], goes_on: bool
+    ) -> list[Observation]:
         context, profile = self._context, self.profile
+        self.disconnect()
         began, started = self._begin(cases[0])
-        players = [player for case in cases for player in context.players_for(profile.recording, case)]
-        report = context.drive(players, profile.timing, profile.idle_means_silence)
+        conversations = [split and self._shortcuts.begin(split, goes_on) for split in splits]
+        players = [
+            conversation.player if conversation else context.players_for(profile.recording, case)[0]
+            for case, conversation in zip(cases, conversations, strict=True)
+        ]
+        for wave in _waves(cases, players) if profile.recording.datagrams else [players]:
+            report = context.drive(wave, profile.timing, profile.idle_means_silence)
+            if report.stalled:
+                break
         outcomes = [player.outcome for player in players]
         # One refusal is reason for a probe. Otherwise, one success shows that the server is alive.
         telling = next((outcome for outcome in (_REFUSED, _SUCCEEDED) if outcome in outcomes), outcomes[0])
@@ -70,12 +110,21 @@ class ServerExecutor(Executor):
         if is_overloaded:
             state = state._replace(was_overloaded=True)
         seconds = (time.monotonic() - started) / len(cases)
+        shortcuts = [each and each.series.conclude(each.player.exchanges, False)[0] for each in conversations]
         return [
-            _observation(case, (player,), profile, state, coverage, began, seconds, None)
-            for case, player in zip(cases, players, strict=True)
+            _observation(case, (player,), profile, state, coverage, began, seconds, None, shortcut)
+            for case, player, shortcut in zip(cases, players, shortcuts, strict=True)
         ]
 
+    def disconnect(self) -> None:
+        """What the target does about that must not count toward the next case."""
+        if self._shortcuts.is_connected:
+            self._shortcuts.disconnect()
+            if self._process and self.profile.settles:
+                self._process.settle(self.profile.timing.stall)
+
     def observe(self, wait: float) -> Observation:
+        self.disconnect()
         if self._process:
             self._process.exit_status(wait)
         elif self._context.settings.log:
@@ -94,6 +143,7 @@ class ServerExecutor(Executor):
         if self._fresh is not None and (self._fresh == hold or not self._process):
             return
         started, self._mute_cases = time.monotonic(), 0
+        self._shortcuts.disconnect()
         if self._process:
             self._launch(hold, keep_output=False)
         else:
@@ -135,17 +185,24 @@ class ServerExecutor(Executor):
 
     def _launch(self, hold: bool | None, keep_output: bool) -> None:
         assert self._resources
+        self._shortcuts.disconnect()
         self._context.launch(hold, keep_output)
         self._resources.reset()
 
     def _inspect(
-        self, case: Case, player: Player, report: DriverReport, started: float, short_timeout: bool | None
+        self,
+        case: Case,
+        player: Player,
+        report: DriverReport,
+        started: float,
+        short_timeout: bool | None,
+        is_served: bool = False,
     ) -> tuple[TargetState, CoverageSample]:
         """Waits for the target to become idle, and probes it if the conversation leaves a doubt."""
         process, resources, profile = self._process, self._resources, self.profile
         liveness, coverage, usage = _ALIVE, _NO_COVERAGE, None
         if process and resources:
-            self._mute_cases = 0 if player.first_answer is _SUCCEEDED else self._mute_cases + 1
+            self._mute_cases = 0 if is_served or player.first_answer is _SUCCEEDED else self._mute_cases + 1
             is_busy = profile.settles and not process.settle(profile.timing.stall)
             coverage = self._context.observers.end()
             if is_busy:
@@ -155,7 +212,7 @@ class ServerExecutor(Executor):
             is_doubtful = is_busy or report.stalled or player.outcome is _REFUSED
             is_doubtful = is_doubtful or self._mute_cases >= _MOST_MUTE_CASES
         else:
-            is_doubtful = not player.responsive
+            is_doubtful = not (is_served or player.responsive)
         if self._resync and profile.answers and not liveness.stall:
             is_doubtful, self._mute_cases = not self._resync.after(case, player), 0
         if is_doubtful and not liveness.stall:
@@ -173,6 +230,7 @@ class ServerExecutor(Executor):
         patience = (2 * profile.timing.stall if short_timeout else profile.patience) + allowance
         stalled = TargetState(stall=Stall(StallKind.NO_ANSWER, is_provisional=short_timeout), lag=self._mute_cases)
         self._mute_cases = 0
+        self._shortcuts.disconnect()  # the server may take only one client at a time
         if process and process.exit_status():
             return _ALIVE
         if process and profile.one_shot:  # a probe would race with its exit
@@ -219,12 +277,41 @@ class ServerExecutor(Executor):
         self._context.retire_process()
 
 
+def _waves(cases: Sequence[Case], players: Sequence[Player]) -> list[Sequence[Player]]:
+    """A case with large or many datagrams goes alone, since the target's queue would overflow and drop some."""
+    small: list[Player] = []
+    waves: list[Sequence[Player]] = []
+    for case, player in zip(cases, players, strict=True):
+        if _is_bulky(case):
+            waves.append([player])
+        else:
+            small.append(player)
+    return [small, *waves] if small else waves
+
+
+def _is_bulky(case: Case) -> bool:
+    for move in case.moves:
+        if move.times > 1:
+            return True
+        for _, change in move.edits:
+            if change.growth(_USUAL_TOKEN) > _BULKY:
+                return True
+    return False
+
+
 def _opens_unchanged(case: Case, recording: Recording) -> bool:
     """Whether no leg is edited up to the first one that has a reply."""
     if GREETING in recording.replies[case.session]:
         return True
     telling = next((move for move in case.moves if move.edits or move.leg in recording.replies[move.session]), None)
     return telling is not None and not telling.edits
+
+
+def _before_mutation(case: Case, exchanges: Sequence[Exchange], recording: Recording) -> Sequence[Exchange]:
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(case.moves, recording.clean[case.session], strict=False))
+    legs = {GREETING, *(move.leg for move, _ in pairs)}
+    replies = sum(leg in legs for leg in recording.replies[case.session])
+    return exchanges[:replies]
 
 
 def _observation(
@@ -236,6 +323,7 @@ def _observation(
     began: float,
     seconds: float,
     writer: TranscriptWriter | None,
+    shortcut: Shortcut | None = None,
 ) -> Observation:
     main = players[0]
     others: Sequence[bytes] = ()
@@ -244,4 +332,18 @@ def _observation(
         others = [data for data in (*replies, *(player.unexpected for player in players)) if data]
     transcript = writer.transcript if writer else ()
     outcome = profile.reach.outcome(case, main.outcome, main.exchanges, profile.recording.clean)
-    return Observation(outcome, main.exchanges, state, coverage, began, seconds, main.stalled_at, others, transcript)
+    return Observation(
+        outcome,
+        main.exchanges,
+        state,
+        coverage,
+        began,
+        seconds,
+        main.stalled_at,
+        others,
+        transcript,
+        None,
+        "",
+        None,
+        shortcut,
+    )
