@@ -102,4 +102,5 @@ class ShortcutRunner(CaseRunner):
 
 
 def _state(parts: SplitCase) -> tuple[int, int, int]:
+    """The sort is stable, so the children of one parent stay together."""
     return parts.case.session, len(parts.before), parts.recorded

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-_COSTLY = 8  # times what another case takes
+_COSTLY = 4  # times what another case takes
 
 
 class Way(Enum):

@@ -128,11 +128,12 @@ class Series:
             self._is_void = False
         self._sent, self._first = lead_in + split.mutated, len(exchanges)
         yield from renderer.steps(split.mutated)
-        if len(exchanges) > self._first and exchanges[-1].outcome is _REJECTED and len(split.mutated) == 1:
-            if self._may_keep:
-                yield from self._after_rejection(split, exchanges, has_sibling)
-        else:
+        if len(exchanges) == self._first or exchanges[-1].outcome is not _REJECTED:
             yield from self._after_acceptance(split, exchanges, goes_on)
+        elif self._may_keep and len(split.mutated) == 1:
+            yield from self._after_rejection(split, exchanges, has_sibling)
+        else:
+            self._unproven = []
         if self._may_keep and not self._is_in_step and self._is_logged_in(split):
             yield from self._check(self._phases.check, exchanges)
             self._is_in_step = bool(self._phases.check) and experience.is_usual(exchanges[-1])

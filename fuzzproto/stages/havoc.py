@@ -13,7 +13,7 @@ from fuzzproto.session.case import Case, Focus, Move, Moves
 from fuzzproto.session.edits import Change
 from fuzzproto.stages import byte_mutations, dictionary_stages
 from fuzzproto.stages.base import Stage, StageContext
-from fuzzproto.stages.corpus import CorpusEntry
+from fuzzproto.stages.corpus import CorpusEntry, Provenance
 from fuzzproto.stages.mutator_stats import MutatorStats
 
 HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER = "havoc", "leg-crossover", "token-crossover"
@@ -21,6 +21,8 @@ _OWN = (HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER, dictionary_stages.NAME)
 _STEPS = (1, 1, 1, 2, 2, 2, 3, 5)
 _MOST_EDITS = 24  # in one move
 _ATTEMPTS = 6
+_SIBLINGS = 16  # children of one parent and one leg, which can share a connection
+_ELSEWHERE = 0.1  # the chance that a further change goes to any leg
 _COMPOUND_SHARE = 0.3  # the share of the words that go to a compound token
 
 
@@ -54,18 +56,30 @@ class HavocStage(Stage):
         if not self._rounds % 16:
             self._bounds = list(accumulate(self._weights[name] * self._heuristics.factor(name) for name in self._names))
         self._rounds += 1
-        parent = self._corpus.parent(self._random, most).case
-        focus = focus_of(parent)
-        return [child for _ in range(most) if (child := self._child(parent, focus))]
+        children: list[Case] = []
+        for size in (min(_SIBLINGS, left) for left in range(most, 0, -_SIBLINGS)):
+            entry = self._corpus.parent(self._random, size)
+            position = self._position(entry)
+            children += [child for _ in range(size) if (child := self._child(entry.case, position))]
+        return children
 
-    def _child(self, parent: Case, focus: Focus) -> Case | None:
-        random, moves, made = self._random, parent.moves, None
+    def _position(self, entry: CorpusEntry) -> int:
+        """What was gained lies at the focus. It shows in the later legs only if the target has accepted it."""
+        random, moves = self._random, len(entry.case.moves)
+        if entry.provenance is Provenance.RECORDED:
+            return random.randrange(moves)
+        focus, roll = focus_of(entry.case).position, random.random()
+        if roll < (0.5 if entry.is_accepted else 0.85):
+            return focus
+        return random.randrange(focus if roll < 0.92 else 0, moves)
+
+    def _child(self, parent: Case, position: int) -> Case | None:
+        random, moves, made, focus = self._random, parent.moves, None, Focus(position)
         steps = _STEPS[random.getrandbits(3)]
         for _ in range(steps + _ATTEMPTS):
-            # What was gained lies at the focus, and shows in the legs after it.
-            roll = random.random()
-            first = focus.position if roll < 0.85 else 0
-            position = first if roll < 0.55 else first + int(random.random() * (len(moves) - first))
+            position = focus.position
+            if made and random.random() < _ELSEWHERE:
+                position = random.randrange(len(moves))
             name = self._names[bisect(self._bounds, random.random() * self._bounds[-1], hi=len(self._names) - 1)]
             changed, new_focus = self._step(name, moves, position)
             if changed != moves:

@@ -114,7 +114,7 @@ class LeakSearch(Task):
         if not failure or failure.kind is not FailureKind.LEAK or self._triage.recognises(failure, case):
             return False
         self._failures.check_target()
-        self._deadline = self._in(_TEST_SECONDS)
+        started, self._deadline = self._clock.now(), self._in(_TEST_SECONDS)
         replayer = Replayer(self._executor, self._oracles, self._out_of_time)
         if reproducer := replayer.reproduce([case], ReplayOptions(FailureKind.LEAK)):
             self._triage.admit(reproducer, self._clock.seconds)
@@ -122,6 +122,8 @@ class LeakSearch(Task):
             self._note(
                 f"the target's {resource} grow with each repeat of a case; a longer run can tell if that is a leak"
             )
+        for other in () if reproducer else self._watches.keys() - {resource}:  # they would only find this case again
+            self._watches[other].spent += self._clock.now() - started
         self._failures.restart()
         return bool(reproducer)
 
