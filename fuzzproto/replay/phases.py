@@ -28,6 +28,7 @@ class SplitCase(NamedTuple):
     phases: Phases
     before: Moves
     mutated: Moves
+    inherited: Moves  # up to the last move that the case's parent had changed
     after: Moves  # all as recorded, and in their order
     recorded: int  # how many of the case's first moves are as recorded
     changes_login: bool  # or the logout. Other cases of its session could share a connection, and it cannot
@@ -51,10 +52,18 @@ def split(case: Case, phases: Phases) -> SplitCase | None:
         position = clean.index(moves[-1])
         while end > start + 1 and position >= 0 and moves[end - 1] == clean[position]:
             end, position = end - 1, position - 1
-    while end < len(moves) and moves[end - 1].delivery is not _NORMAL:
-        end += 1
+    end = _past_held_moves(moves, end)
+    own_end = _past_held_moves(moves, start + 1) if case.focus else end
     for move in moves[recorded:end]:
         if move.delivery is _UNFINISHED:
             return None
     changes_login = bool(phases.starts) and not phases.starts[0] <= recorded < phases.logout
-    return SplitCase(case, phases, moves[:start], moves[start:end], moves[end:], recorded, changes_login)
+    parts = moves[:start], moves[start:own_end], moves[own_end:end], moves[end:]
+    return SplitCase(case, phases, *parts, recorded, changes_login)
+
+
+def _past_held_moves(moves: Moves, end: int) -> int:
+    """A part must not end with a move whose reply is only awaited with the next."""
+    while end < len(moves) and moves[end - 1].delivery is not _NORMAL:
+        end += 1
+    return end

@@ -93,7 +93,7 @@ class Series:
                 return before
             self._starts = phases.independent
             return before[: phases.login] + before[start:]
-        if split.phases is not phases or len(before) >= phases.logout:
+        if split.phases is not phases:
             return None
         if self._standing is not None:
             return () if self._standing == before else None
@@ -120,12 +120,13 @@ class Series:
                 if greeting and renderer.pipeline and not renderer.pipeline.has_heard:
                     return
         elif lead_in:
+            unchanged = len(lead_in) - (len(split.before) - split.recorded)
             self._is_void = True  # also if the connection ends meanwhile
-            yield from renderer.steps(lead_in)
-            unchanged = {move.leg for move in split.before[: split.recorded]}
-            if not all(experience.is_usual(each) for each in exchanges if each.leg in unchanged):
+            yield from renderer.steps(lead_in[:unchanged])
+            if not all(map(experience.is_usual, exchanges)):
                 return
             self._is_void = False
+            yield from renderer.steps(lead_in[unchanged:])
         self._sent, self._first = lead_in + split.mutated, len(exchanges)
         yield from renderer.steps(split.mutated)
         if len(exchanges) == self._first or exchanges[-1].outcome is not _REJECTED:
@@ -191,8 +192,11 @@ class Series:
     def _after_acceptance(self, split: SplitCase, exchanges: Sequence[Exchange], goes_on: bool) -> Iterator[Step]:
         """Also after silence, since the target may be waiting for the rest of the message."""
         phases, rest, self._unproven = self._phases, split.after, []
+        if split.inherited:
+            self._sent += split.inherited
+            yield from self._renderer.steps(split.inherited)
         is_answered = len(exchanges) > self._first and bool(exchanges[-1].received)
-        following = phases.moves.index(rest[0]) if rest else len(split.before) + len(split.mutated)
+        following = phases.moves.index(rest[0]) if rest else len(split.case.moves)
         needed = max(phases.transaction_end(following - 1) - following, 0 if is_answered else 1)
         self._has_gone_on = goes_on and len(rest) > needed
         rest = rest if goes_on else rest[:needed]

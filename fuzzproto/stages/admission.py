@@ -12,7 +12,7 @@ from fuzzproto.feedback.base import Feedback, Trace
 from fuzzproto.mutate.index import focus_of
 from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.replay.player import Outcome
-from fuzzproto.replay.refusals import is_error
+from fuzzproto.replay.refusals import is_denial, is_error
 from fuzzproto.session.case import Case, case_key
 from fuzzproto.stages.base import SequentialStage, Stage, StageContext
 from fuzzproto.stages.corpus import CorpusEntry, Provenance
@@ -25,7 +25,7 @@ _TRIMS_IF_MAJOR, _TRIMS = 32, 6
 _MOST_DOUBTS = 3  # times that a feature fails to come back, before it counts as unstable
 _MOST_WAITING = 64
 # Of the time that cases take, and seconds on top. Past that, a case is kept untrimmed, or on first sight.
-_TRIM_SHARE, _REPLAY_SHARE, _CREDIT = 0.08, 0.4, 0.3
+_TRIM_SHARE, _REPLAY_SHARE, _CREDIT = 0.06, 0.25, 0.1
 _BYTES_PER_CASE = 4096  # cost as much as one more case
 
 _Features = list[set[Hashable]]  # for each feedback
@@ -87,6 +87,8 @@ class CorpusAdmission(SequentialStage):
             features = yield from self._stable_features(case, candidate.trace)
             if any(features) and candidate.stage.provenance is Provenance.MUTATED:
                 case = yield from self._trimmed(candidate, features)
+        elif self._can_replay and not self._major(features):  # a later case will reach as much
+            return
         if any(features):
             self._keep(case, features, candidate)
 
@@ -210,6 +212,8 @@ class CorpusAdmission(SequentialStage):
 def _is_accepted(case: Case, observation: Observation) -> bool:
     leg = case.moves[focus_of(case).position].leg if case.moves else None
     own = next((each for each in reversed(observation.exchanges) if each.leg == leg), None)
+    if any(is_denial(each.received) for each in observation.exchanges if each.outcome is Outcome.REJECTED):
+        return False  # such as a user name that passes, and a password that then does not
     if own is None:
         return observation.outcome is Outcome.SUCCEEDED
     return own.outcome is Outcome.SUCCEEDED or (bool(own.received) and not own.verdict and not is_error(own.received))

@@ -46,7 +46,7 @@ class CorpusEntry:
     def weight(self) -> float:
         """Mutating an entry makes its features common, so the weight moves on by itself."""
         used = self.visits() + self.children + _HEAD_START
-        return float((_MAJOR if self.is_major else 1) / self.cost / used**0.75)
+        return float((_MAJOR if self.is_major else 1) / self.cost**2 / used**0.75)
 
 
 class Corpus:

@@ -1,56 +1,19 @@
 """The clients that fuzzproto is compared with. Each prints its cases per second.
 
-usage: rivals.py loop PORT RUN | rivals.py (http | mqtt | dns) PORT SECONDS REQUEST_IN_HEX...
+usage: rivals.py (http | mqtt | dns) PORT SECONDS REQUEST_IN_HEX...
 """
 
 import re
-import socket
-import struct
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import boofuzz
 from boofuzz import Block, Byte, Bytes, Size, Static, String, Word
 
-from fuzzproto.session.model import Side
-from fuzzproto.store.reader import played_cases
-
-_RARE_TIMEOUT = struct.pack("ll", 0, 20_000)
-
-
-def bare_loop(port: int, run: Path) -> float:
-    """Sends what a run's transcripts hold. It knows from them how much will be answered, so it never waits in vain."""
-    cases = [
-        [
-            (number, data if sender is Side.CLIENT else len(data))
-            for number, sender, data, _ in played.transcript().packets
-        ]
-        for played in played_cases(run)
-    ]
-    started = time.monotonic()
-    for packets in cases:
-        sockets: dict[int, socket.socket] = {}
-        owed = 0
-        with suppress(OSError):
-            for number, packet in packets:
-                if isinstance(packet, int):
-                    owed += packet
-                    while owed > 0 and (data := sockets[number].recv(65536)):
-                        owed -= len(data)
-                elif number in sockets:
-                    sockets[number].sendall(packet)
-                else:
-                    sockets[number] = sock = socket.socket()
-                    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _RARE_TIMEOUT)
-                    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    sock.connect(("127.0.0.1", port))
-        for sock in sockets.values():
-            sock.close()
-    return len(cases) / (time.monotonic() - started)
+_CONNECT, _SUBSCRIBE = 1, 8
 
 
 def _http(request: bytes) -> list[Any]:
@@ -63,11 +26,25 @@ def _sized(name: str, width: int, *children: Any) -> list[Any]:
     return [Size(block_name=name, length=width, endian=">"), Block(name, children=children)]
 
 
-def _mqtt(connect: bytes) -> list[Any]:
-    protocol = _sized("protocol", 2, String(default_value=connect[4:8].decode()))
-    settings = [Byte(default_value=connect[8]), Byte(default_value=connect[9]), _word(connect[10:12])]
-    client = _sized("client", 2, String(default_value=connect[14:].decode()))
-    return [Byte(default_value=connect[0]), *_sized("rest", 1, *protocol, *settings, *client)]
+def _mqtt(packet: bytes) -> list[Any]:
+    """A CONNECT, a SUBSCRIBE, or a PUBLISH with a packet id."""
+    if packet[0] >> 4 == _CONNECT:
+        settings = [Byte(default_value=packet[8]), Byte(default_value=packet[9]), _word(packet[10:12])]
+        fields = [*_string("protocol", packet[2:]), *settings, *_string("client", packet[12:])]
+    elif packet[0] >> 4 == _SUBSCRIBE:
+        fields = [_word(packet[2:4]), *_string("filter", packet[4:]), Byte(default_value=packet[-1])]
+    else:
+        end = 4 + int.from_bytes(packet[2:4])
+        fields = [
+            *_string("topic", packet[2:]),
+            _word(packet[end : end + 2]),
+            String(default_value=packet[end + 2 :].decode()),
+        ]
+    return [Byte(default_value=packet[0]), *_sized("rest", 1, *fields)]
+
+
+def _string(name: str, data: bytes) -> list[Any]:
+    return _sized(name, 2, String(default_value=data[2 : 2 + int.from_bytes(data[:2])].decode()))
 
 
 def _dns(query: bytes) -> list[Any]:
@@ -108,9 +85,11 @@ def tuned_boofuzz(model: str, port: int, seconds: float, requests: Sequence[byte
         pre_send_callbacks=[count],
         db_filename=f"boofuzz-{time.time_ns()}.db",
     )
-    for number, request in enumerate(requests):
-        fields = {"http": _http, "mqtt": _mqtt, "dns": _dns}[model](request)
-        session.connect(boofuzz.Request(f"request{number}", children=fields))
+    before = session.root
+    for number, data in enumerate(requests):
+        fields = {"http": _http, "mqtt": _mqtt, "dns": _dns}[model](data)
+        session.connect(before, request := boofuzz.Request(f"request{number}", children=fields))
+        before = request if model == "mqtt" else before  # its messages follow each other on one connection
     with suppress(SystemExit):
         session.fuzz()
     return (len(begun) - 1) / (begun[-1] - begun[0])
@@ -118,7 +97,4 @@ def tuned_boofuzz(model: str, port: int, seconds: float, requests: Sequence[byte
 
 if __name__ == "__main__":
     name, port, *rest = sys.argv[1:]
-    if name == "loop":
-        print(bare_loop(int(port), Path(rest[0])))
-    else:
-        print(tuned_boofuzz(name, int(port), float(rest[0]), list(map(bytes.fromhex, rest[1:]))))
+    print(tuned_boofuzz(name, int(port), float(rest[0]), list(map(bytes.fromhex, rest[1:]))))

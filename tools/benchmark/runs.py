@@ -14,8 +14,10 @@ from queue import SimpleQueue
 from typing import Any
 
 import peers
+from fuzzproto.store.reader import read_run
 
 PORT = "8053"
+_NOT_MUTATED = ("unchanged", "replay", "trim", "control")
 
 
 def output(*command: object, folder: Path, variables: Mapping[str, str] = {}) -> str:
@@ -24,13 +26,23 @@ def output(*command: object, folder: Path, variables: Mapping[str, str] = {}) ->
 
 
 def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[str, str] = {}) -> dict[str, Any]:
-    """The run's report, with its `folder` and its `rate`."""
+    """The run's report, with its `folder`, its `rate`, and its `mutated_rate`."""
     run = tempfile.mkdtemp(dir=folder)
     output(
         "fuzzproto", "fuzz", peer.capture, "--out", run, *options, *peer.arguments(), folder=folder, variables=variables
     )
     report: dict[str, Any] = json.loads(output("fuzzproto", "report", run, "--json", folder=folder))
-    return report | {"folder": Path(run), "rate": report["cases"] / report["seconds"]}
+    return report | {
+        "folder": Path(run),
+        "rate": report["cases"] / report["seconds"],
+        "mutated_rate": mutated_rate(Path(run)),
+    }
+
+
+def mutated_rate(folder: Path) -> float:
+    """Cases per second, without those that are replayed, trimmed or unchanged."""
+    run = read_run(folder)
+    return sum(cases for key, cases in run.tallies.items() if key.heuristic not in _NOT_MUTATED) / run.seconds
 
 
 @contextmanager

@@ -17,12 +17,10 @@ from typing import NamedTuple
 
 from benchmark import release, servers
 from benchmark.builds import AFL_ASAN, LLVM_COV, Compiler, built
-from benchmark.runs import one_core_each, output
-from fuzzproto.store.reader import read_run
+from benchmark.runs import mutated_rate, one_core_each, output
 
 _ROUNDS, _SECONDS, _EARLY = 3, 120, 20
 _RATE_GOAL, _LEAST_RATE, _BRANCH_GOAL = 3.0, 1.5, 1.3
-_NOT_MUTATED = ("unchanged", "replay", "trim", "clean", "control", "corpus")
 
 
 class Trial(NamedTuple):
@@ -63,9 +61,7 @@ def branches(name: str, run: Path, seconds: float, folder: Path) -> int:
 def trial(name: str, seed: int, seconds: float, folder: Path, variables: Mapping[str, str] = {}) -> Trial:
     out = Path(tempfile.mkdtemp(dir=folder))
     _played(name, AFL_ASAN, ["fuzz", "CAPTURE", "--out", out, "--seed", seed, "--time", seconds], folder, variables)
-    run = read_run(out)
-    mutated = sum(cases for key, cases in run.tallies.items() if key.heuristic not in _NOT_MUTATED)
-    return Trial(mutated / run.seconds, branches(name, out, _EARLY, folder), branches(name, out, math.inf, folder), out)
+    return Trial(mutated_rate(out), branches(name, out, _EARLY, folder), branches(name, out, math.inf, folder), out)
 
 
 class Comparison(NamedTuple):
