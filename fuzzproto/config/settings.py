@@ -98,7 +98,10 @@ class Settings:
         "What guides the run.  [default: edges for a build by afl-cc, or else replies]",
     )
     trace_calls: bool = setting(
-        _FLAG, (*_RUN, API), "First try the tokens that reach strcpy, a format and the like.", stored=True
+        _FLAG,
+        (*_RUN, API),
+        "Try the tokens that reach strcpy and the like first, and the values that they are compared with.",
+        stored=True,
     )
     fail_calls: bool = setting(
         _FLAG, (*_RUN, API), "Also make the target's allocations, opens and writes fail.", stored=True

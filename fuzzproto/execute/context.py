@@ -51,7 +51,7 @@ class TargetContext:
         log = resources.enter_context(Log(self.settings.log)) if self.settings.log else None
         if log and not log.exists and not self.process:
             note(f"{self.settings.log} does not exist; it is followed as soon as it does")
-        self.output = OutputMonitor(self.process, log, self.settings.log_pattern)
+        self.output = OutputMonitor(self.process, log, self.settings.log_pattern, self.observers.probes.symbolizer)
 
     def _open_process(self, interface: str | None, resources: ExitStack) -> Target | None:
         raise NotImplementedError

@@ -12,6 +12,7 @@ from fuzzproto.execute.observation import CoverageSample
 from fuzzproto.process.probes.calls import CallWatch
 from fuzzproto.process.probes.edges import LARGEST_MAP, EdgeMap, is_instrumented, located, python_variables
 from fuzzproto.process.supervisor_client import Probes, SupervisedProcess
+from fuzzproto.process.symbolizer import symbolizer_program
 from fuzzproto.process.target import Target
 from fuzzproto.session.case import Case
 
@@ -44,7 +45,8 @@ class Observers:
         forks = is_afl_build and not settings.wants_evidence
         forks = forks and not settings.sandbox  # its children would share one scratch layer
         sandbox = settings.sandbox_keep if settings.sandbox else None
-        self.probes = Probes(variables, forks, self._wanted is FeedbackKind.BLOCKS, sandbox)
+        symbolizer = symbolizer_program() if settings.command else None
+        self.probes = Probes(variables, forks, self._wanted is FeedbackKind.BLOCKS, sandbox, symbolizer)
         self._process: SupervisedProcess | None = None  # set once samples are taken
         self._last_blocks: Sequence[int] = ()
         self._retired_blocks: set[int] = set()

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 
 from fuzzproto.execute.error_reports import MARKERS
 from fuzzproto.execute.error_reports.java import MAIN_THREAD_DIED
@@ -9,6 +10,7 @@ from fuzzproto.execute.error_reports.report import without_colours
 from fuzzproto.execute.observation import Output
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.process.log import Log
+from fuzzproto.process.symbolizer import Symbolizer
 from fuzzproto.process.target import Target
 
 _RECENT = 1 << 15  # characters
@@ -21,7 +23,10 @@ _JVM_EXIT = 0.5  # seconds; it sleeps on its way out, and so looks idle
 
 
 class OutputMonitor:
-    def __init__(self, process: Target | None, log: Log | None, pattern: str | None) -> None:
+    def __init__(
+        self, process: Target | None, log: Log | None, pattern: str | None, symbolizer: str | None = None
+    ) -> None:
+        self._symbolized: Callable[[str], str] = Symbolizer(symbolizer).symbolized if symbolizer else str
         self._process, self._log = process, log
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self._recent = self._unread = ""
@@ -41,7 +46,7 @@ class OutputMonitor:
         self._read_the_rest()
         if self._process and MAIN_THREAD_DIED in self._unread:
             self._process.exit_status(_JVM_EXIT)
-        output = Output(self._unread, self._recent, has_report=True)
+        output = Output(self._symbolized(self._unread), self._symbolized(self._recent), has_report=True)
         self._recent = self._unread = ""
         return output
 
@@ -52,7 +57,7 @@ class OutputMonitor:
 
     def recent(self) -> str:
         self.read()
-        return redacted(self._recent)  # a secret may have come in two pieces, or before it was known
+        return redacted(self._symbolized(self._recent))  # a secret may have come in two pieces, or before it was known
 
     def position(self) -> int:
         self.read()

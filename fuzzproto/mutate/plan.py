@@ -28,6 +28,7 @@ GUIDED_WEIGHTS = {
     "byte-sweep": 1.0,
     "reshape": 1.0,
     "carry-forward": 1.0,
+    "operand": 1.0,
 }
 DEFAULT_SIZES = range(1, 1101)
 _ENDLESS = 1 << 56

@@ -57,14 +57,17 @@ class Probes:
     forks: bool = False  # it has AFL++'s fork server
     blocks: bool = False
     sandbox: Sequence[str] | None = None  # the paths that it keeps, if there is one
+    symbolizer: str | None = None  # the program with which we name the frames in its sanitizer's reports
 
 
-def _environment() -> dict[str, str]:
+def _environment(is_symbolized_by_us: bool) -> dict[str, str]:
     """For the supervisor, which passes it on."""
     environment = {**_RUNTIME_DEFAULTS, **os.environ}
     environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
     for name, defaults in _SANITIZER_DEFAULTS.items():
         environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
+    if is_symbolized_by_us:
+        environment["ASAN_OPTIONS"] += ":symbolize=0"
     return environment
 
 
@@ -120,7 +123,7 @@ class SupervisedProcess(ABC):
             stdin=subprocess.PIPE,
             stdout=events_end,
             pass_fds=[self._output, self._rearming, their_end.fileno()],
-            env=_environment(),
+            env=_environment(bool(self.probes.symbolizer)),
             start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
         )
         os.close(events_end)

@@ -10,7 +10,6 @@ from fuzzproto.stages.call_tracing import CallTraceStage
 
 NAME = "failed-call"
 _REPEATS = 3  # of a call from one address, since a loop may make thousands
-_PAGE = 0xFFF  # the bits of an address that are the same after a restart
 _WHOLE = 64  # calls of a kind, up to which all are tried for a recorded case; a wrapper makes them look alike
 
 
@@ -31,7 +30,7 @@ class FaultInjectionStage(QueueStage, CallTraceStage):
         faults, is_recorded = [], not any(move.edits for move in case.moves)
         for number, kind in enumerate(Fallible):
             seen: Counter[tuple[int, ...]] = Counter()
-            callers = [call.caller & _PAGE for call in calls if call.callee == number]
+            callers = [call.place for call in calls if call.callee == number]
             for ordinal, pair in enumerate(zip([0, *callers], callers, strict=False), 1):
                 seen[pair] += 1
                 key = (number, *pair, seen[pair])

@@ -17,6 +17,7 @@ from fuzzproto.stages.edit_crossover import EditCrossoverStage
 from fuzzproto.stages.fault_injection import FaultInjectionStage
 from fuzzproto.stages.havoc import HavocStage
 from fuzzproto.stages.known_cases import ImportStage, SeedStage, recorded_cases
+from fuzzproto.stages.operands import OperandStage
 from fuzzproto.stages.planned import PlanStage
 from fuzzproto.stages.reshaping import ReshapeStage
 from fuzzproto.stages.scheduler import Scheduler
@@ -26,6 +27,7 @@ from fuzzproto.stages.solutions import SolutionStage
 # Each is made from the context, if it `applies`.
 STAGES: list[type[Stage]] = [
     SinkGuidedStage,
+    OperandStage,
     FaultInjectionStage,
     DeterministicStage,
     DictionaryStage,

@@ -1,4 +1,5 @@
-/* Preloaded into the target. It logs dangerous calls, and makes one chosen call fail. calls.py is its other half. */
+/* Preloaded into the target. It logs dangerous calls and comparisons, and makes one chosen call fail.
+   calls.py is its other half. */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
@@ -11,14 +12,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <syslog.h>
 #include <unistd.h>
 
-enum { ALLOCATION, OPEN, WRITE, STRCPY, SPRINTF, MEMCPY, FORMAT };
-enum { ROOM = 4096, KEPT = 232 };
+enum { ALLOCATION, OPEN, WRITE, STRCPY, SPRINTF, MEMCPY, FORMAT, COMPARISON };
+enum { ROOM = 4096, KEPT = 232, OPERAND = 64 };
 
 static struct shared {
     uint32_t is_loaded, is_logging, logged;
@@ -33,14 +35,15 @@ __attribute__((constructor)) static void attach(void) {
     if (memory != (void *)-1) (shared = memory)->is_loaded = 1;
 }
 
-static void note(uint32_t kind, void *caller, uint64_t size, const volatile char *data) {
+static uint32_t note(uint32_t kind, void *caller, uint64_t size, const volatile char *data) {
     uint32_t at = __atomic_fetch_add(&shared->logged, 1, __ATOMIC_RELAXED), kept = 0;
-    if (at >= ROOM) return;
+    if (at >= ROOM) return at;
     for (; data && kept < size && kept < KEPT; kept++) shared->log[at].data[kept] = data[kept];
     shared->log[at].caller = (uintptr_t)caller;
     shared->log[at].size = size;
     shared->log[at].kind = kind;
     shared->log[at].kept = kept;
+    return at;
 }
 
 static int is_due(uint32_t kind, int error) {
@@ -139,6 +142,33 @@ COPIES_TEXT(strcat, __strcat_chk)
     }
 COPIES(memcpy, __memcpy_chk)
 COPIES(memmove, __memmove_chk)
+
+/* Its size is that of the first operand, and the second follows. They get only half of the log, since they abound. */
+static void note_operands(void *caller, const volatile char *one, const volatile char *other, size_t most, int is_text) {
+    char both[2 * OPERAND];
+    size_t size = 0, first;
+    if (shared->logged >= ROOM / 2) return;
+    for (size_t at = 0; at < most && at < OPERAND && !(is_text && !one[at]); at++) both[size++] = one[at];
+    first = size;
+    for (size_t at = 0; at < most && at < OPERAND && !(is_text && !other[at]); at++) both[size++] = other[at];
+    uint32_t at = note(COMPARISON, caller, size, both);
+    if (at < ROOM) shared->log[at].size = first;
+}
+
+#define COMPARES(type, name, parameters, arguments, most, is_text, has_failed) \
+    type name parameters { \
+        type result = REAL(name) arguments; \
+        if (shared && shared->is_logging && has_failed) \
+            note_operands(__builtin_return_address(0), one, other, most, is_text); \
+        return result; \
+    }
+COMPARES(int, strcmp, (const char *one, const char *other), (one, other), OPERAND, 1, result)
+COMPARES(int, strcasecmp, (const char *one, const char *other), (one, other), OPERAND, 1, result)
+COMPARES(int, strncmp, (const char *one, const char *other, size_t most), (one, other, most), most, 1, result)
+COMPARES(int, strncasecmp, (const char *one, const char *other, size_t most), (one, other, most), most, 1, result)
+COMPARES(int, memcmp, (const void *one, const void *other, size_t most), (one, other, most), most, 0, result)
+COMPARES(int, bcmp, (const void *one, const void *other, size_t most), (one, other, most), most, 0, result)
+COMPARES(char *, strstr, (const char *one, const char *other), (one, other), OPERAND, 1, !result)
 
 /* Defines a function of the printf family, and its twin that takes a va_list. `made` is what an unbounded one wrote. */
 #define BARE(...) __VA_ARGS__

@@ -30,13 +30,19 @@ class Callee(IntEnum):
     SPRINTF = 4
     MEMCPY = 5
     FORMAT = 6
+    COMPARISON = 7  # that has failed
 
 
 class Call(NamedTuple):
     callee: Callee
     caller: int
     size: int
-    data: bytes  # the start of what is copied, or of the format
+    data: bytes  # the start of what is copied, or of the format; or two operands, of which the first has `size`
+
+    @property
+    def place(self) -> int:
+        """The bits of the caller's address that are the same after a restart."""
+        return self.caller & 0xFFF
 
 
 class CallWatch:
