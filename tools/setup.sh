@@ -41,7 +41,7 @@ need_fuzzproto() {
 
 need_peers() {
     need_packages iproute2 procps gcc libc6-dev openssl lighttpd lighttpd-mod-openssl mosquitto dnsmasq-base \
-        curl busybox mosquitto-clients tshark libpcap0.8 gdb afl++ libclang-rt-dev make chromium chromium-driver \
+        curl busybox mosquitto-clients tshark libpcap0.8 gdb afl++ libclang-rt-dev llvm make chromium chromium-driver \
         strongswan-charon strongswan-swanctl libstrongswan-standard-plugins libcoap3-bin socat gnutls-bin vsftpd \
         nghttp2-client nghttp2-server snmp snmpd snmptrapd bubblewrap dropbear-bin openssh-client
 }

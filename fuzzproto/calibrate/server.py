@@ -168,30 +168,42 @@ class _ServerCalibrator:
             self._divergences.append(f"{leg}: {divergence.problem}" + (f". Likely cause: {cause}" if cause else ""))
 
     def _answers_before_idle(self, session: int, timing: Timing, times: int) -> bool:
-        """Most replies must. A few may come from a timer, such as a greeting or a farewell, and are marked so."""
+        """Most replies must. The greeting, the farewell and a few others may come from a timer, and are marked so."""
         options, passed = PlayOptions(timing, idle_means_silence=True), 0
+        room = min(_MOST_DELAYED, len(self._recording.replies[session]) // _DELAYED_AT_MOST_ONE_IN)
         while passed < times:
-            replies = self._recording.replies[session]
+            replies = dict(self._recording.replies[session])
             answered = dry_run(self._context, self._recording, session, options).answered
             if (missed := min(replies.keys() - answered, default=None)) is None:
                 passed += 1
                 continue
-            delayed = 1 + sum(reply.is_delayed for reply in replies.values())
-            if replies[missed].is_delayed or delayed > min(_MOST_DELAYED, len(replies) // _DELAYED_AT_MOST_ONE_IN):
+            reply = replies.pop(missed)
+            is_farewell = bool(replies.keys() - {GREETING}) and self._is_farewell(session, missed, timing)
+            room -= not (is_farewell or (missed == GREETING and replies))
+            if reply.is_delayed or room < 0:
                 return False
-            marked = {**replies, missed: replace(replies[missed], is_delayed=True)}
-            if self._is_farewell(session, missed, timing):  # each case would wait for it, and learn nothing
-                del marked[missed]
-            self._recording = self._recording.with_replies(session, marked)
+            without = self._recording.with_replies(session, replies)
+            if is_farewell and self._seconds_between(without, session, options) < reply.timeout / _SLACK / 2:
+                self._recording = without  # the server only waits for us to hang up, and each case would wait too
+            else:
+                delayed = {**self._recording.replies[session], missed: replace(reply, is_delayed=True)}
+                self._recording = self._recording.with_replies(session, delayed)
         return True
 
     def _is_farewell(self, session: int, leg: int, timing: Timing) -> bool:
-        """Whether it is the last leg, and the server hangs up after its reply."""
+        """Whether it is the last of several legs, and the server hangs up after its reply."""
         moves = self._recording.clean[session]
-        if leg != moves[-1].leg:
+        if leg != moves[-1].leg or len(moves) < _DELAYED_AT_MOST_ONE_IN:
             return False
         player, _ = self._context.play(self._recording, clean_case(session, moves + moves[-1:]), PlayOptions(timing))
         return bool(player.exchanges) and player.exchanges[-1].outcome in (Outcome.CLOSED, Outcome.RESET)
+
+    def _seconds_between(self, recording: Recording, session: int, options: PlayOptions) -> float:
+        """From the end of one conversation to that of the next."""
+        dry_run(self._context, recording, session, options)
+        started = time.monotonic()
+        dry_run(self._context, recording, session, options)
+        return time.monotonic() - started
 
     def _profile(self) -> Profile:
         recording, results, transport = self._recording, self._results, self._context.transport

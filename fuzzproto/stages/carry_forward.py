@@ -39,7 +39,7 @@ class CarryForwardStage(Stage):
     def on_new_entry(self, entry: CorpusEntry) -> None:
         case, position = entry.case, focus_of(entry.case).position
         move = case.moves[position]
-        if not entry.is_major or not move.edits:
+        if not entry.is_promising or not move.edits:
             return
         if (
             move.delivery is Delivery.NORMAL

@@ -13,6 +13,7 @@ _WEIGHED_EVERY = 24  # choices
 _MAJOR = 4
 _HEAD_START = 16
 _OPENING = 6
+_COSTLIEST = 4
 
 
 class Provenance(Enum):
@@ -36,6 +37,11 @@ class CorpusEntry:
     @property
     def is_major(self) -> bool:
         return self.new_points > 0
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether it is worth the hundreds of children that a systematic stage makes."""
+        return self.new_points > 0 and self.cost <= _COSTLIEST
 
     @property
     def is_opening(self) -> bool:

@@ -61,7 +61,7 @@ class DeterministicStage(Stage):
             for position, move in enumerate(moves):
                 for rank, byte in _recorded_bytes(self._index[move.leg_id]):
                     self._add(rank, case, Focus(position, *byte), context=())
-        elif entry.is_major:
+        elif entry.is_promising:
             position, token, offset = focus_of(case)
             fields, move = self._index[moves[position].leg_id], moves[position]
             for rank, byte in _neighbours(fields, move, token, offset, entry.is_pinpoint):

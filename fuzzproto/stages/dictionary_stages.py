@@ -66,7 +66,7 @@ class DictionaryFollowUpStage(_WordStage):
     def on_new_entry(self, entry: CorpusEntry) -> None:
         position = focus_of(entry.case).position
         move, dictionary = entry.case.moves[position], self._dictionary
-        if not entry.is_major or not move.edits:
+        if not entry.is_promising or not move.edits:
             return
         fields = self._index[move.leg_id]
         if entry.is_opening:

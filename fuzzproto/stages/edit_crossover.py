@@ -29,7 +29,7 @@ class EditCrossoverStage(QueueStage):
     def on_new_entry(self, entry: CorpusEntry) -> None:
         position = focus_of(entry.case).position
         move = entry.case.moves[position]
-        if entry.is_major and move.edits:
+        if entry.is_promising and move.edits:
             donors = self._donors[move.leg_id]
             self.add(self._cases(entry.case, position, donors), is_urgent=entry.is_opening)
             if len(move.edits) <= _MOST_EDITS and len(donors) < _MOST_DONORS:

@@ -28,7 +28,7 @@ class ReshapeStage(QueueStage):
 
     def on_new_entry(self, entry: CorpusEntry) -> None:
         case, moves = entry.case, entry.case.moves
-        if not entry.is_major:
+        if not entry.is_promising:
             return
         position = focus_of(case).position
         is_recorded = entry.provenance is Provenance.RECORDED

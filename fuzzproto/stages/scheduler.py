@@ -34,6 +34,7 @@ class Scheduler:
         self._stage = stages[0]
         self._turns, self._turn_size = 0, _SMALLEST_TURN
         self._stage_of: dict[int, Stage] = {}  # by the id of a case that is out; hashing the case would be slow
+        self._usual_seconds = 0.0
         self.entries_added = 0
         self.may_shorten = False  # whether the cases that were taken last may be played in part
 
@@ -63,6 +64,8 @@ class Scheduler:
             stage = self._stage_of.pop(id(case), stage)
         if self._admission and observations and stage.feeds_corpus:
             self._admission.survey(cases, observations, stage, is_candidate=stage not in self._follow_ups)
+        if observations:
+            self._charge(stage, observations[0].seconds, len(cases))
         for case, observation in zip_longest(cases, observations):
             stage.observe(case, observation)
         self._announce_entries()
@@ -72,6 +75,14 @@ class Scheduler:
         for stage in self._follow_ups:
             stage.finish()
         self._announce_entries()
+
+    def _charge(self, stage: Stage, seconds: float, cases: int) -> None:
+        """Where a connection takes long, a probe counts for as many cases as could be played on an open one."""
+        if stage.feeds_corpus:
+            if stage in self._used:
+                self._usual_seconds += (seconds - self._usual_seconds) / _AVERAGED
+        elif stage in self._used and 0 < _COSTLY * self._usual_seconds < seconds:
+            self._used[stage] += cases * min(_MOST_CREDIT, seconds / self._usual_seconds) / stage.share
 
     def _draw_follow_up(self) -> bool:
         for stage in () if self._follow_up else self._follow_ups:

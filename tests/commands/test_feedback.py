@@ -90,6 +90,11 @@ def test_call_tracing_finds_a_fault_sooner(vault):
     assert finds_nothing(NOTE, 5 * cases, *target)
 
 
+def test_a_value_that_the_target_compares_with_is_put_in_the_token(vault):
+    found, cases = first_finding(TALK, "--trace-calls", "--", vault, "{port}", "operand")
+    assert found["stack"][0]["function"] == "operand" and cases < 500
+
+
 def test_a_fault_that_only_a_failed_allocation_reaches(vault):
     target = ["--", vault, "{port}", "allocation"]
     assert finds_nothing(NOTE, 1000, *target)

@@ -36,6 +36,11 @@ def test_echoed_ids_and_flags_make_no_states():
     assert len(set(seen[1000:])) <= 4  # a verdict that happens to equal the request passes for an echo
 
 
+def test_an_id_that_is_echoed_at_another_offset_makes_no_state():
+    classifier, ids = ResponseClassifier(), [bytes([number, 7 * number]) for number in range(3, 30)]
+    assert len({classifier.name(b"\x90\x02" + each, b"\x83\x09topic" + each + b"on") for each in ids}) == 1
+
+
 def test_an_id_from_elsewhere_makes_few_states():
     assert len(names(*(b"\x80\x02" + Random(seed).randbytes(2) for seed in range(2000)))) < 25
 

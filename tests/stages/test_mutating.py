@@ -11,16 +11,18 @@ from fuzzproto.mutate.reduce.reducer import Reducer
 from fuzzproto.mutate.reduce.search import run_search
 from fuzzproto.mutate.sites import Seeds
 from fuzzproto.session.case import Case, Move
-from fuzzproto.session.edits import Edit, Splice, replace
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Splice, replace
 from fuzzproto.session.model import Side
 from fuzzproto.session.render import FlatMessage
+from fuzzproto.stages.carry_forward import CarryForwardStage
 from fuzzproto.stages.corpus import Corpus, CorpusEntry
 from fuzzproto.stages.deterministic import DeterministicStage
 from fuzzproto.stages.dictionary import Dictionary
 from fuzzproto.stages.havoc import HAVOC, LEG_CROSSOVER, TOKEN_CROSSOVER, HavocStage
 from fuzzproto.stages.mutator_stats import MutatorStats
+from fuzzproto.stages.reshaping import ReshapeStage
 from fuzzproto.store.case_codec import pack_cases, unpack_cases
-from helpers import session
+from helpers import session, yaml_session
 
 
 def framed(kind, text):
@@ -104,3 +106,44 @@ def test_weight_moves_to_what_pays():
     stats = MutatorStats()
     stats.tried(HAVOC, 1000), stats.tried(TOKEN_CROSSOVER, 1000), stats.gained(HAVOC, 20)
     assert stats.factor(HAVOC) > 1.5 > 0.5 > stats.factor(TOKEN_CROSSOVER) > 0
+
+
+def counted(text):
+    return bytes([len(text)]) + text
+
+
+def test_a_gain_gets_bodies_of_other_shapes_with_right_lengths():
+    body = '{number: 4, as: u8}, {id: 5, length: 6, as: u8}, {id: 6, string: "lamp"}'
+    talk = yaml_session(("client", f"{{number: 1, as: u8}}, {{length: 2, as: u8}}, {{id: 2, group: [{body}]}}"))
+    context, flat = stage_context([talk]), FlatMessage(talk.legs[0])
+    stage, case = ReshapeStage(context), Case((context.index.seeds.connections[0],), 0, 0, "test")
+
+    def after(gain):
+        stage.on_new_entry(entry(gain))
+        return {flat.render(each.moves[0].edits): each for each in drained(stage)}
+
+    shapes, name = after(case), counted(b"lamp")
+    bodies = {b"", b"\4", b"\0\1", b"\4" + name * 2, b"\4" + name * 3, b"\4\0" + name, b"\4" + name + b"\0"}
+    assert {b"\1" + counted(each) for each in bodies} <= shapes.keys()
+    assert b"\1" + counted(b"\4" + counted(b"\x11\0\0\0\1") + name) in after(shapes[b"\1" + counted(b"\4\0" + name)])
+
+
+def drained(stage):
+    return [case for cases in iter(lambda: stage.next_cases(64), []) for case in cases]
+
+
+def test_an_accepted_gain_is_tried_once_with_each_message_that_gained_elsewhere():
+    talk = session(b">USER bob\n", b"<230 ok\n", b">LIST\n", b"<200 ok\n", b">QUIT\n", b"<221 ok\n")
+    context = stage_context([talk])
+    stage, (clean,) = CarryForwardStage(context), context.index.seeds.connections
+
+    def gain(position, text, is_accepted):
+        moves = list(clean)
+        moves[position] = moves[position]._replace(edits=(Edit(WHOLE_LEG, replace(text)),))
+        stage.on_new_entry(CorpusEntry(Case((tuple(moves),), 0, 0, "test"), lambda: 0, 1, is_accepted=is_accepted))
+        flat_legs = context.index.flat_legs[0]
+        return [b"".join(flat_legs[move.leg].render(move.edits) for move in case.moves) for case in drained(stage)]
+
+    assert gain(1, b"PURGE\n", is_accepted=False) == []
+    assert b"USER root\nPURGE\nQUIT\n" in gain(0, b"USER root\n", is_accepted=True)
+    assert gain(1, b"HALT\n", is_accepted=False) == [b"USER root\nHALT\nQUIT\n"]

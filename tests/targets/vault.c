@@ -8,7 +8,7 @@
 
 #define FAULT(name) static void name(void) { if (!strcmp(live, #name)) *(volatile int *)0 = 1; }
 static const char *live;
-FAULT(state) FAULT(code) FAULT(word)
+FAULT(state) FAULT(code) FAULT(word) FAULT(operand)
 
 static void keep_label(const char *label) {
     struct { char label[40]; void (*volatile then)(void); } entry = {"", NULL};
@@ -34,6 +34,9 @@ static const char *answer(char *line, int *mode) {
         volatile char *name = line + 5;
         if (*mode && strlen(line) > 300) state();
         if (name[0] == 'q') if (name[1] == '7') if (name[2] == 'Z') code();
+        char today[16];
+        snprintf(today, sizeof today, "k%dz", 7919 * 13); /* so that it is nowhere in the program's file */
+        if (!strcasecmp(line + 5, today)) operand();
         return "200 here";
     }
     if (!strncmp(line, "NOTE ", 5)) {

@@ -13,7 +13,7 @@ from fuzzproto.transport.driver import DriverReport
 from fuzzproto.transport.player_connection import PlayerConnection
 
 
-class Conversation(NamedTuple):
+class ShortPlay(NamedTuple):
     player: Player
     script: RecordedScript
     series: Series
@@ -25,7 +25,7 @@ class ShortcutPlayer:
         self.experience = Experience(profile.recording)
         # Over datagrams a server may answer a repeated id from its cache, and never look at the message.
         self._may_keep = not profile.recording.datagrams
-        self._kept: tuple[Conversation, PlayerConnection] | None = None
+        self._kept: tuple[ShortPlay, PlayerConnection] | None = None
 
     @property
     def is_connected(self) -> bool:
@@ -42,7 +42,7 @@ class ShortcutPlayer:
 
     def play(
         self, split: SplitCase, lead_in: Moves | None, has_sibling: bool, goes_on: bool
-    ) -> tuple[Conversation, DriverReport]:
+    ) -> tuple[ShortPlay, DriverReport]:
         """On the open connection, if there is a `lead_in` for that."""
         context, profile = self._context, self._profile
         if self._kept and lead_in is not None:
@@ -70,8 +70,8 @@ class ShortcutPlayer:
             self._kept = None
             connection.close()
 
-    def begin(self, split: SplitCase, goes_on: bool, may_keep: bool = False, has_sibling: bool = False) -> Conversation:
+    def begin(self, split: SplitCase, goes_on: bool, may_keep: bool = False, has_sibling: bool = False) -> ShortPlay:
         player, script = self._context.player_for(self._profile.recording, split.case)
         series = Series(script.renderer, split.phases, self.experience, may_keep)
         script.follow(series.steps(split, series.lead_in(split) or (), player.exchanges, has_sibling, goes_on))
-        return Conversation(player, script, series)
+        return ShortPlay(player, script, series)
