@@ -9,10 +9,11 @@ from fuzzproto.execute.observation import Observation
 from fuzzproto.feedback.base import Feedback, Trace
 from fuzzproto.feedback.response_classifier import ResponseClassifier
 from fuzzproto.replay.player import GREETING, Outcome
-from fuzzproto.session.model import Leg, Session, leaves
+from fuzzproto.session.model import Leg, Session, Side, leaves
 
 START, _SILENCE, _CLOSED = "(start)", "(silence)", "(closed)"
 _MOST_STATES, _MOST_WAYS, _MOST_TRANSITIONS = 250, 2000, 10_000
+_MOST_QUOTED = 1 << 14  # bytes
 _MOST_EXCHANGES = 32  # of one connection
 _SUCCEEDED = Outcome.SUCCEEDED  # quicker to look up
 
@@ -33,9 +34,13 @@ class ReplyFeedback(Feedback):
     def __init__(self, sessions: Sequence[Session], values_ways: bool, exit_is_reply: bool = False) -> None:
         """Unless it `values_ways`, only a new state counts. Coverage tells better whether a new way matters."""
         self._values_ways, self._exit_is_reply = values_ways, exit_is_reply
+        legs = [leg for session in sessions for leg in session.legs]
+        said = {side: b"".join(leg.data for leg in legs if leg.sender is side)[:_MOST_QUOTED] for side in Side}
         first: dict[Hashable, tuple[tuple[int, int], ResponseClassifier]] = {}
         self._kinds = {
-            (number, index): first.setdefault(_kind(index, leg), ((number, index), ResponseClassifier()))
+            (number, index): first.setdefault(
+                _kind(index, leg), ((number, index), ResponseClassifier(said[leg.sender]))
+            )
             for number, session in enumerate(sessions)
             for index, leg in enumerate(session.legs)
         }

@@ -13,6 +13,7 @@ _DISAGREEMENTS = 2
 _SURE_ECHO = 4  # then a reply without it is taken for the answer to another request
 _VERDICT_WORDS = 2  # such as "HTTP/1.1 404"
 _TEXT = re.compile(rb"[\t -~]{4}|[ -~]{2,3}\r?\n")
+_QUOTE = re.compile(rb"[ -~]{4}")
 _WORD = re.compile(rb"[^\s\",:=]+")
 _NUMBER = re.compile(rb"(?<![a-zA-Z])(?:0x)?[0-9a-fA-F-]*[0-9][0-9a-fA-F-]*|[0-9]+")
 
@@ -23,7 +24,9 @@ _REASON = (True, -1)
 class ResponseClassifier:
     """For the replies to one kind of leg."""
 
-    def __init__(self) -> None:
+    def __init__(self, recorded: bytes = b"") -> None:
+        """`recorded` holds the messages of our side. A reply may quote one that came much earlier."""
+        self._recorded = recorded
         self._names: dict[bytes, str] = {}
         self._values: defaultdict[_Position, set[object]] = defaultdict(set)
         self._disagreements: Counter[_Position] = Counter()
@@ -77,6 +80,12 @@ class ResponseClassifier:
             if (False, at) in self._varying:
                 parts.append("**")
                 continue
+            if (
+                at
+                and (text := _QUOTE.match(head, at))
+                and (text[0] in request[:_SEARCHED] or text[0] in self._recorded)
+            ):
+                break  # what follows has no fixed place
             if at < len(example) and byte != example[at]:
                 if self._is_moved_echo(head, at, request):
                     byte = example[at]

@@ -12,6 +12,8 @@ from fuzzproto.stages.mutator_stats import MutatorStats
 
 _SMALLEST_TURN = 8  # cases
 _MOST_CREDIT = 64  # a stage that had nothing for long does not catch up
+_COSTLY = 8  # times the usual case
+_STEP = 1.1
 _COUNTED_TURNS = 8  # one in so many is played singly, since a batch hides how often each case took an edge
 
 
@@ -79,8 +81,9 @@ class Scheduler:
     def _charge(self, stage: Stage, seconds: float, cases: int) -> None:
         """Where a connection takes long, a probe counts for as many cases as could be played on an open one."""
         if stage.feeds_corpus:
-            if stage in self._used:
-                self._usual_seconds += (seconds - self._usual_seconds) / _AVERAGED
+            if stage in self._used:  # a running median
+                usual = self._usual_seconds or seconds
+                self._usual_seconds = usual * _STEP if seconds > usual else usual / _STEP
         elif stage in self._used and 0 < _COSTLY * self._usual_seconds < seconds:
             self._used[stage] += cases * min(_MOST_CREDIT, seconds / self._usual_seconds) / stage.share
 
