@@ -22,33 +22,55 @@ class ShortcutRunner(CaseRunner):
         super().__init__(*parts)
         self._phases, self._retry, self._shares = phases, retry, TimeShares()
         self._sorted: deque[SplitCase] = deque()
-        self._postponed: deque[SplitCase] = deque()  # they change a login that takes long
+        self._postponed: deque[Case] = deque()  # they need a connection of their own, which takes long
 
     @property
     def is_exhausted(self) -> bool:
         return not (self._sorted or self._postponed) and super().is_exhausted
 
     def _play(self, size: int, most: int) -> Sequence[Execution]:
-        if not self._sorted and self._postponed and (self._shares.may_change_login or super().is_exhausted):
-            return self._play_short(self._postponed.popleft(), has_sibling=False)
-        if not self._sorted and size == 1:
-            self._sort_turn(most)
+        if not self._sorted and self._postponed and (self._shares.may_end_connection or super().is_exhausted):
+            return self._play_postponed(self._postponed.popleft())
+        if not self._sorted and size == 1 and self._sort_turn(most) and not self._sorted:
+            return []
         if not self._sorted:
             return self._play_unsorted(self._supply(size, most))
         parts = self._sorted.popleft()
-        if parts.changes_login and not self._shares.may_change_login:
-            self._postpone(parts)
+        if parts.ends_connection and not self._shares.may_end_connection:
+            self._postpone(parts.case)
             return []
         return self._play_short(parts, has_sibling=bool(self._sorted) and self._sorted[0].before == parts.before)
 
-    def _sort_turn(self, most: int) -> None:
-        """The first cases of a turn are left to be played whole, as long as that is due."""
+    def _sort_turn(self, most: int) -> bool:
+        """The first cases of a turn are left to be played whole, as long as that is due. Returns whether none is."""
         if not self._queue:
             self._queue += self._scheduler.take(min(_WINDOW, most), at_once=False)
-        if self._phases and self._scheduler.may_shorten and not self._shares.is_whole_due:
-            splits = [(case, self._split(case)) for case in self._queue]
-            self._queue = deque(case for case, parts in splits if not parts)
-            self._sorted += sorted((parts for _, parts in splits if parts), key=_state)
+        if not self._phases or not self._scheduler.may_shorten or self._shares.is_whole_due:
+            return False
+        cases, self._queue, splits = self._queue, deque(), []
+        for case in cases:
+            if parts := self._split(case):
+                splits.append(parts)
+            elif self._may_postpone(case):
+                self._postpone(case)
+            else:
+                self._queue.append(case)
+        self._sorted += sorted(splits, key=_state)
+        return not self._queue
+
+    def _may_postpone(self, case: Case) -> bool:
+        phases = self._phases.get(case.session)
+        return bool(phases and phases.starts) and not (case.is_required or self._shares.may_end_connection)
+
+    def _play_postponed(self, case: Case) -> Sequence[Execution]:
+        if parts := self._split(case):
+            return self._play_short(parts, has_sibling=False)
+        if self._backoff.avoids(case):
+            self._skipped.append(case)
+            return []
+        observation = self._executor.run(case, self._options)
+        self._shares.charge(Way.OWN_CONNECTION, observation.seconds)
+        return [(case, observation)]
 
     def _play_unsorted(self, cases: Sequence[Case]) -> Sequence[Execution]:
         may_shorten, shares = self._scheduler.may_shorten, self._shares
@@ -68,12 +90,12 @@ class ShortcutRunner(CaseRunner):
         if not self._backoff.is_idle and self._backoff.avoids(parts.case):
             self._skipped.append(parts.case)
             return []
-        goes_on = parts.changes_login or self._shares.may_go_on
+        goes_on = parts.ends_connection or self._shares.may_go_on
         observation = self._executor.run_short(parts, has_sibling, goes_on)
         if not (shortcut := observation.shortcut):
             return [(parts.case, observation)]
-        if parts.changes_login:
-            self._shares.charge(Way.LOGIN, observation.seconds)
+        if parts.ends_connection:
+            self._shares.charge(Way.OWN_CONNECTION, observation.seconds)
         else:
             way = Way.TO_THE_END if shortcut.has_gone_on else Way.TRANSACTION
             self._shares.charge(way, observation.seconds, has_connected=not shortcut.earlier)
@@ -84,11 +106,9 @@ class ShortcutRunner(CaseRunner):
             return []
         return [(parts.case, observation)]
 
-    def _postpone(self, parts: SplitCase) -> None:
-        if len(self._postponed) < (_MOST_POSTPONED_UNPLANNED if parts.case.planned is None else _MOST_POSTPONED):
-            self._postponed.append(parts)
-        else:
-            self._skipped.append(parts.case)
+    def _postpone(self, case: Case) -> None:
+        has_room = len(self._postponed) < (_MOST_POSTPONED_UNPLANNED if case.planned is None else _MOST_POSTPONED)
+        (self._postponed if has_room else self._skipped).append(case)
 
     def _play_again(self, parts: SplitCase, observation: Observation) -> None:
         self._sorted.appendleft(parts)

@@ -9,16 +9,16 @@ class Way(Enum):
     WHOLE = auto()  # on a connection of its own
     TO_THE_END = auto()  # in part; but if its mutation is accepted, with all the later legs
     TRANSACTION = auto()  # in part
-    LOGIN = auto()  # in part, and with a changed login, so that no other case can use its connection
+    OWN_CONNECTION = auto()  # it cannot share one, since it changes the login, logs out, or needs several
 
 
-_WHOLE_SHARE, _END_SHARE, _LOGIN_SHARE = 0.1, 0.25, 0.3
+_WHOLE_SHARE, _END_SHARE, _OWN_SHARE = 0.1, 0.2, 0.25
 
 
 class TimeShares:
     def __init__(self) -> None:
-        self._all = self._whole = self._to_the_end = self._login = 0.0  # seconds
-        self._cases = self._login_cases = 1
+        self._all = self._whole = self._to_the_end = self._own = 0.0  # seconds
+        self._cases = self._own_cases = 1
         self._last = Way.WHOLE
 
     @property
@@ -30,11 +30,11 @@ class TimeShares:
         return self._to_the_end <= _END_SHARE * self._all
 
     @property
-    def may_change_login(self) -> bool:
-        if self._login <= _LOGIN_SHARE * self._all:
+    def may_end_connection(self) -> bool:
+        if self._own <= _OWN_SHARE * self._all:
             return True
-        others = (self._all - self._login - self._whole - self._to_the_end) / self._cases
-        return self._cases > 1 and self._login / self._login_cases < _COSTLY * others
+        others = (self._all - self._own - self._whole - self._to_the_end) / self._cases
+        return self._cases > 1 and self._own / self._own_cases < _COSTLY * others
 
     def charge(self, way: Way, seconds: float, has_connected: bool = False) -> None:
         """A case that `has_connected` only because the last has used up its connection is put down to that one."""
@@ -44,7 +44,7 @@ class TimeShares:
             self._cases += 1
         elif payer is Way.TO_THE_END:
             self._to_the_end += seconds
-        elif payer is Way.LOGIN:
-            self._login, self._login_cases = self._login + seconds, self._login_cases + 1
+        elif payer is Way.OWN_CONNECTION:
+            self._own, self._own_cases = self._own + seconds, self._own_cases + 1
         else:
             self._whole += seconds

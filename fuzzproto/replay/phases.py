@@ -1,5 +1,6 @@
 """The phases of a session, and the split of a case into the moves that it changes and those around them."""
 
+import sys
 from bisect import bisect_right
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ class SplitCase(NamedTuple):
     inherited: Moves  # up to the last move that the case's parent had changed
     after: Moves  # all as recorded, and in their order
     recorded: int  # how many of the case's first moves are as recorded
-    changes_login: bool  # or the logout. Other cases of its session could share a connection, and it cannot
+    ends_connection: bool  # it changes the login, or logs out, in a session whose other cases can share a connection
 
 
 def split(case: Case, phases: Phases) -> SplitCase | None:
@@ -54,12 +55,14 @@ def split(case: Case, phases: Phases) -> SplitCase | None:
             end, position = end - 1, position - 1
     end = _past_held_moves(moves, end)
     own_end = _past_held_moves(moves, start + 1) if case.focus else end
+    farewell = clean[phases.logout].leg if phases.logout < len(clean) else sys.maxsize
+    ends_connection = bool(phases.starts) and recorded < phases.starts[0]
     for move in moves[recorded:end]:
         if move.delivery is _UNFINISHED:
             return None
-    changes_login = bool(phases.starts) and not phases.starts[0] <= recorded < phases.logout
+        ends_connection = ends_connection or move.leg >= farewell
     parts = moves[:start], moves[start:own_end], moves[own_end:end], moves[end:]
-    return SplitCase(case, phases, *parts, recorded, changes_login)
+    return SplitCase(case, phases, *parts, recorded, ends_connection)
 
 
 def _past_held_moves(moves: Moves, end: int) -> int:

@@ -157,7 +157,7 @@ class Series:
     def _is_logged_in(self, split: SplitCase) -> bool:
         """Whether the login went as recorded, and nothing of the logout was sent."""
         phases = self._phases
-        return not split.changes_login and not (self._sent and self._sent[-1] in phases.moves[phases.logout :])
+        return not split.ends_connection and not (self._sent and self._sent[-1] in phases.moves[phases.logout :])
 
     def _check(self, moves: Moves, exchanges: Sequence[Exchange]) -> Iterator[Step]:
         self._sent, self._control = self._sent + moves, self._control or len(exchanges)
@@ -174,7 +174,7 @@ class Series:
         series, self._unproven = self._unproven, []
         if position >= phases.logout or phases.moves[position][:2] != move[:2]:
             return
-        if len(series) == 1 and split.changes_login:
+        if len(series) == 1 and split.ends_connection:
             return
         if len(series) == 1 and limit < 2 and position not in self._starts:  # the next lead-in will be the check
             experience.limits[move.leg_id] += _RECOVERY
@@ -186,7 +186,7 @@ class Series:
         checks = exchanges[self._control :]
         if checks and experience.is_usual(checks[0]):
             self._doubted, experience.limits[move.leg_id] = (), min(_LONGEST_SERIES, 2 * limit)
-        is_as_recorded = not split.changes_login or split.recorded == position
+        is_as_recorded = not split.ends_connection or split.recorded == position
         self._is_in_step = is_as_recorded and bool(checks) and experience.is_usual(checks[-1])
 
     def _after_acceptance(self, split: SplitCase, exchanges: Sequence[Exchange], goes_on: bool) -> Iterator[Step]:
@@ -204,7 +204,7 @@ class Series:
             self._sent += rest
             yield from self._renderer.steps(rest)
         stop = following + len(rest)
-        if self._may_keep and not split.changes_login and (stop == phases.logout or stop in phases.starts):
+        if self._may_keep and not split.ends_connection and (stop == phases.logout or stop in phases.starts):
             if len(exchanges) > self._first:
                 self._is_in_step = self._experience.is_usual(exchanges[-1])
             else:
