@@ -96,7 +96,7 @@ class FakeExecutor(Executor):
         observations = super().run_batch(cases, options)
         del self._memory["at once"]
         state = next((each.target for each in observations if each.target != TargetState()), TargetState())
-        return [each._replace(target=state) for each in observations]
+        return [each._replace(target=state, is_batched=True) for each in observations]
 
     def recover(self, hold=False):
         self._memory, self.restarts = {}, self.restarts + 1

@@ -59,7 +59,7 @@ class FuzzLoop:
         return ending
 
     def _take(self, results: Sequence[Result]) -> None:
-        """For one case, or for a batch in which nothing has failed."""
+        """For one case, for several in a row, or for a batch in which nothing has failed."""
         first_number = self._stats.next_case
         try:
             self._failures.take(first_number, results)

@@ -1,7 +1,7 @@
 """A runner that plays most cases only in part, and sorts them so that they can share a connection."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fuzzproto.engine.result import Result
@@ -13,6 +13,7 @@ from fuzzproto.replay.phases import Phases, SplitCase, split
 from fuzzproto.session.case import Case
 
 _WINDOW = 64  # cases that are sorted together
+_LONGEST_ROW = 0.02  # seconds
 _MOST_POSTPONED, _MOST_POSTPONED_UNPLANNED = 4096, 32  # further cases are skipped
 
 
@@ -28,18 +29,41 @@ class ShortcutRunner(CaseRunner):
     def is_exhausted(self) -> bool:
         return not (self._sorted or self._postponed) and super().is_exhausted
 
-    def _play(self, size: int, most: int) -> Sequence[Execution]:
+    def run_next(self, most: int) -> Iterator[Sequence[Result]]:
+        """Cases that were played in a row come in one list too. Only the last of those can have failed."""
         if not self._sorted and self._postponed and (self._shares.may_end_connection or super().is_exhausted):
-            return self._play_postponed(self._postponed.popleft())
-        if not self._sorted and size == 1 and self._sort_turn(most) and not self._sorted:
-            return []
-        if not self._sorted:
-            return self._play_unsorted(self._supply(size, most))
-        parts = self._sorted.popleft()
-        if parts.ends_connection and not self._shares.may_end_connection:
-            self._postpone(parts.case)
-            return []
-        return self._play_short(parts, has_sibling=bool(self._sorted) and self._sorted[0].before == parts.before)
+            results = self._judged(self._play_postponed(self._postponed.popleft()))
+        elif self._sorted or (self._sizer.size(self._failures.count) == 1 and self._sort_turn(most)):
+            results = self._play_sorted(most)
+        else:
+            yield from super().run_next(most)
+            return
+        self._sizer.count(len(results))
+        if results:
+            yield results
+        while self._skipped:
+            yield [Result(self._skipped.pop(0))]
+
+    def _play_sorted(self, most: int) -> list[Result]:
+        """Several in a row. The work on their results is twice as fast when no system call comes between."""
+        waiting, results, seconds = self._sorted, list[Result](), 0.0
+        while waiting and len(results) < most and seconds < _LONGEST_ROW:
+            parts = waiting.popleft()
+            if parts.ends_connection and not self._shares.may_end_connection:
+                self._postpone(parts.case)
+            elif not self._is_skipped(parts.case):
+                seen = self._play_short(parts, has_sibling=bool(waiting) and waiting[0].before == parts.before)
+                results.append(Result(parts.case, seen, failure := self._oracles.judge(parts.case, seen)))
+                seconds += seen.seconds
+                if failure:
+                    break
+        return results
+
+    def _is_skipped(self, case: Case) -> bool:
+        if self._backoff.is_idle or not self._backoff.avoids(case):
+            return False
+        self._skipped.append(case)
+        return True
 
     def _sort_turn(self, most: int) -> bool:
         """The first cases of a turn are left to be played whole, as long as that is due. Returns whether none is."""
@@ -63,16 +87,18 @@ class ShortcutRunner(CaseRunner):
         return bool(phases and phases.starts) and not (case.is_required or self._shares.may_end_connection)
 
     def _play_postponed(self, case: Case) -> Sequence[Execution]:
-        if parts := self._split(case):
-            return self._play_short(parts, has_sibling=False)
-        if self._backoff.avoids(case):
-            self._skipped.append(case)
+        if self._is_skipped(case):
             return []
+        if parts := self._split(case):
+            return [(case, self._play_short(parts, has_sibling=False))]
         observation = self._executor.run(case, self._options)
         self._shares.charge(Way.OWN_CONNECTION, observation.seconds)
         return [(case, observation)]
 
-    def _play_unsorted(self, cases: Sequence[Case]) -> Sequence[Execution]:
+    def _play(self, size: int, most: int) -> Sequence[Execution]:
+        """A batch, or one whole case."""
+        if not (cases := self._supply(size, most)):
+            return []
         may_shorten, shares = self._scheduler.may_shorten, self._shares
         splits = list(map(self._split, cases)) if len(cases) > 1 and may_shorten and not shares.is_whole_due else []
         executions: Sequence[Execution]
@@ -82,39 +108,29 @@ class ShortcutRunner(CaseRunner):
             executions = list(zip(cases, observations, strict=True))
         else:
             way, executions = Way.WHOLE, self._executor.run_next(lambda: cases, self._options)
-        for _, observation in executions[:1] if may_shorten else ():
-            shares.charge(way, observation.seconds * len(cases) if observation else 0)
+        _, observation = executions[0]
+        if observation and may_shorten:
+            shares.charge(way, observation.seconds * len(cases))
         return executions
 
-    def _play_short(self, parts: SplitCase, has_sibling: bool) -> Sequence[Execution]:
-        if not self._backoff.is_idle and self._backoff.avoids(parts.case):
-            self._skipped.append(parts.case)
-            return []
-        goes_on = parts.ends_connection or self._shares.may_go_on
-        observation = self._executor.run_short(parts, has_sibling, goes_on)
+    def _play_short(self, parts: SplitCase, has_sibling: bool) -> Observation:
+        observation = self._executor.run_short(parts, has_sibling, parts.ends_connection or self._shares.may_go_on)
         if not (shortcut := observation.shortcut):
-            return [(parts.case, observation)]
+            return observation
         if parts.ends_connection:
             self._shares.charge(Way.OWN_CONNECTION, observation.seconds)
         else:
             way = Way.TO_THE_END if shortcut.has_gone_on else Way.TRANSACTION
             self._shares.charge(way, observation.seconds, has_connected=not shortcut.earlier)
-        if shortcut.doubted:  # only the plan's; other stages soon make the like of their cases again
-            self._retry([case._replace(planned=None) for case in shortcut.doubted if case.planned is not None])
         if shortcut.is_void:
-            self._play_again(parts, observation)
-            return []
-        return [(parts.case, observation)]
+            self._retry([parts.case._replace(planned=None)])
+        elif shortcut.doubted:  # only the plan's; other stages soon make the like of their cases again
+            self._retry([case._replace(planned=None) for case in shortcut.doubted if case.planned is not None])
+        return observation
 
     def _postpone(self, case: Case) -> None:
         has_room = len(self._postponed) < (_MOST_POSTPONED_UNPLANNED if case.planned is None else _MOST_POSTPONED)
         (self._postponed if has_room else self._skipped).append(case)
-
-    def _play_again(self, parts: SplitCase, observation: Observation) -> None:
-        self._sorted.appendleft(parts)
-        failure = self._oracles.judge(parts.case, observation)
-        is_grave = failure and failure.kind.needs_restart
-        self._failures.take_unnumbered(Result(parts.case, observation, failure if is_grave else None))
 
     def _split(self, case: Case) -> SplitCase | None:
         phases = self._phases.get(case.session)

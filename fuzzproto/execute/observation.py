@@ -92,6 +92,7 @@ class Observation(NamedTuple):
     client: ExternalClient | None = None
     missing_evidence: str = ""  # why the outcome is `unproven`
     compared: "Observation | None" = None  # of the second program, if it has played the case and survived
+    is_batched: bool = False  # its coverage and its target's state are those of a whole batch
     shortcut: Shortcut | None = None  # unless the case was played whole, on a connection of its own
 
 

@@ -60,12 +60,17 @@ class Scheduler:
         return cases
 
     def observe(self, cases: Sequence[Case], observations: Sequence[Observation]) -> None:
-        """For cases that were played at the same time. There are no observations if the target did not survive them."""
+        """For cases of one stage. The last have no observations if the target did not survive them."""
         stage = self._stage
         for case in cases:
             stage = self._stage_of.pop(id(case), stage)
         if self._admission and observations and stage.feeds_corpus:
-            self._admission.survey(cases, observations, stage, is_candidate=stage not in self._follow_ups)
+            is_candidate = stage not in self._follow_ups
+            if observations[0].is_batched:
+                self._admission.survey(cases, observations, stage, is_candidate)
+            else:
+                for case, seen in zip(cases, observations, strict=False):
+                    self._admission.survey((case,), (seen,), stage, is_candidate)
         if observations:
             self._charge(stage, observations[0].seconds, len(cases))
         for case, observation in zip_longest(cases, observations):

@@ -81,6 +81,8 @@ class LockoutWatch(Task):
         case, observation, failure = result
         if failure or not observation or observation.outcome not in _SHUT_OUT:
             return False
+        if observation.shortcut and observation.shortcut.earlier:  # that says nothing about a new connection
+            return False
         if observation.outcome is Outcome.UNREACHED:
             return (case.session, case.leg) not in self._executor.profile.reach.unreachable
         return not any(exchange.received for exchange in observation.exchanges)

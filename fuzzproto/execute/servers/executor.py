@@ -112,7 +112,7 @@ class ServerExecutor(Executor):
         seconds = (time.monotonic() - started) / len(cases)
         shortcuts = [each and each.series.conclude(each.player.exchanges, False)[0] for each in conversations]
         return [
-            _observation(case, (player,), profile, state, coverage, began, seconds, None, shortcut)
+            _observation(case, (player,), profile, state, coverage, began, seconds, None, shortcut, is_batched=True)
             for case, player, shortcut in zip(cases, players, shortcuts, strict=True)
         ]
 
@@ -324,6 +324,7 @@ def _observation(
     seconds: float,
     writer: TranscriptWriter | None,
     shortcut: Shortcut | None = None,
+    is_batched: bool = False,
 ) -> Observation:
     main = players[0]
     others: Sequence[bytes] = ()
@@ -332,6 +333,8 @@ def _observation(
         others = [data for data in (*replies, *(player.unexpected for player in players)) if data]
     transcript = writer.transcript if writer else ()
     outcome = profile.reach.outcome(case, main.outcome, main.exchanges, profile.recording.clean)
+    if shortcut and shortcut.is_void:
+        outcome = Outcome.UNREACHED
     return Observation(
         outcome,
         main.exchanges,
@@ -345,5 +348,6 @@ def _observation(
         None,
         "",
         None,
+        is_batched,
         shortcut,
     )
