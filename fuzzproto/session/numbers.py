@@ -160,6 +160,8 @@ def _read_bcd(codec: Codec, data: bytes, at: int) -> Decoded:
 
 
 def _write_varint(codec: Codec, value: int) -> bytes:
+    if 0 <= value < 0x80 and codec.width == 1:  # the commonest case, without the loop
+        return bytes((value,))
     value = value % (1 << 64) if value < 0 else value
     size = max(codec.width, -(-value.bit_length() // 7))
     return bytes((value >> 7 * at & 0x7F) | (0x80 if at < size - 1 else 0) for at in range(size))

@@ -1,6 +1,7 @@
 """Turns a leg and its edits into bytes, computing derived tokens from the inside out."""
 
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
@@ -28,6 +29,8 @@ from fuzzproto.session.model import (
     walk,
 )
 from fuzzproto.session.numbers import U8
+
+_RECENT = 3
 
 LiveValues = Mapping[Any, bytes]  # by the rule that takes it: an Echo, a Port or an Address
 
@@ -77,6 +80,7 @@ class FlatMessage:
             for at, leaf in enumerate(self.leaves)
             if leaf.encoding or isinstance(leaf.rule, Span)
         )
+        self._recent: deque[tuple[Sequence[Edit], bytes]] = deque(maxlen=_RECENT)  # renderings
         self.elements = {item.at: self.siblings(item.rule) for item in self.computed if isinstance(item.rule, Count)}
 
     def _flatten(self, token: Token) -> None:
@@ -228,7 +232,15 @@ class FlatMessage:
             ((token, change),), whole = edits, self.recorded
             start, end = self.extent(token)
             return b"".join((whole[:start], change.apply(whole[start:end], self.tokens[token].codec), whole[end:]))
-        return b"".join(self.resolve(edits, echoed, counter_offset, values)[: self.sent])
+        if self._takes_live_values or counter_offset or values:
+            return b"".join(self.resolve(edits, echoed, counter_offset, values)[: self.sent])
+        for known, data in self._recent:  # the children of a case share its moves
+            if known is edits:
+                return data
+        data = b"".join(self.resolve(edits)[: self.sent])
+        if isinstance(edits, tuple):
+            self._recent.appendleft((edits, data))
+        return data
 
     def resolve(
         self,
