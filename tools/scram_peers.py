@@ -23,7 +23,7 @@ def _confined(folder: Path) -> list[str]:
     return ["unshare", "--mount", "--ipc", "--uts", "sh", "-c", start, str(folder)]
 
 
-def postgres(folder: Path, tls: bool = False) -> Peer:
+def postgres(folder: Path, tls: bool = False, method: str = "scram-sha-256") -> Peer:
     """The one role that can log in has no privileges. Lines in folder/cluster/log begin with a process id."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: float(path.parent.name))
     folder.mkdir()
@@ -42,7 +42,7 @@ def postgres(folder: Path, tls: bool = False) -> Peer:
         "ssl_key_file='../localhost.pem'"
     )
     (folder / "cluster/postgresql.conf").write_text("\n".join([*settings.split(), ""]))
-    (folder / "cluster/pg_hba.conf").write_text(f"host shop {USER} 127.0.0.1/32 scram-sha-256\n")
+    (folder / "cluster/pg_hba.conf").write_text(f"host shop {USER} 127.0.0.1/32 {method}\n")
     script = f"CREATE ROLE {USER} LOGIN PASSWORD '{PASSWORD}'\nCREATE DATABASE shop\n".encode()
     single = [f"{programs}/postgres", "--single", *cluster, "postgres"]
     subprocess.run([*confined, *single], input=script, check=True, capture_output=True)

@@ -127,11 +127,10 @@ class Reply:
                 end = self._ends[data] = len(data) if data == example else _framed_end(self.extents, data)
             return end
         if example.endswith(b"\n"):
-            end = 0
-            for _ in range(example.count(b"\n")):
-                if not (end := data.find(b"\n", end) + 1):
-                    return None
-            return end
+            lines = example.count(b"\n")
+            if (surplus := data.count(b"\n") - lines) < 0:
+                return None
+            return len(data) - len(data.split(b"\n", lines)[-1]) if surplus else data.rfind(b"\n") + 1
         return len(example) if len(data) >= len(example) else None
 
     def resembles(self, data: bytes, request: bytes = b"") -> bool:

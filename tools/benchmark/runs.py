@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,10 @@ _NOT_MUTATED = ("unchanged", "replay", "trim", "control")
 
 def output(*command: object, folder: Path, variables: Mapping[str, str] = {}) -> str:
     words, environment = list(map(str, command)), {**os.environ, **variables}
-    return subprocess.run(words, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode not in ((0, 1, 3) if "fuzzproto" in words else (0,)):  # its other statuses are verdicts
+        raise RuntimeError(f"{shlex.join(words)} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return done.stdout
 
 
 def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[str, str] = {}) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import peers
+import scram_peers
 from benchmark.builds import AFL, built
 
 CAPTURES = Path(__file__).with_name("captures")
@@ -104,6 +105,24 @@ def exim(program: Path, folder: Path) -> peers.Peer:
     (config := folder / "exim.conf").write_text(settings + "\n")
     command = [str(program), "-C", str(config), "-bdf", "-oX", "{port}"]
     return peers.Peer(CAPTURES / "smtp.pcap", "tcp://127.0.0.1:{port}", command)
+
+
+def redis(folder: Path, tls: bool = False) -> peers.Peer:
+    """Without the commands that write files, end the server, or make a client wait."""
+    settings = ["bind 127.0.0.1", 'save ""', f"dir {folder}"]
+    settings += [f'rename-command {name} ""' for name in ("CONFIG", "SAVE", "BGSAVE", "SHUTDOWN", "CLIENT")]
+    if tls:
+        pem = peers.certificate(folder, "localhost")
+        settings += ["port 0", f"tls-cert-file {pem}", f"tls-key-file {pem}", "tls-auth-clients no"]
+    (config := folder / "redis.conf").write_text("\n".join([*settings, ""]))
+    command = ["redis-server", str(config), "--tls-port" if tls else "--port", "{port}"]
+    return peers.Peer(CAPTURES / "redis.pcap", ("tls" if tls else "tcp") + "://127.0.0.1:{port}", command)
+
+
+def postgres(folder: Path, method: str) -> peers.Peer:
+    return scram_peers.postgres(folder / "postgres", method=method)._replace(
+        capture=CAPTURES / f"postgres-{method}.pcap"
+    )
 
 
 STATEFUL: dict[str, Callable[[Path, Path], peers.Peer]] = {

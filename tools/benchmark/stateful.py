@@ -7,7 +7,6 @@ import json
 import math
 import shutil
 import sqlite3
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -36,13 +35,7 @@ def _played(
     """Runs a command of fuzzproto against a server that has fresh data. CAPTURE stands for the server's."""
     peer = servers.STATEFUL[name](built(name, compiler), Path(tempfile.mkdtemp(dir=folder)))
     arguments = [peer.capture if word == "CAPTURE" else word for word in words]
-    try:
-        output(
-            *servers.confined(folder), "fuzzproto", *arguments, *peer.arguments(), folder=folder, variables=variables
-        )
-    except subprocess.CalledProcessError as error:
-        if error.returncode == 2:  # the others are verdicts
-            raise RuntimeError(error.stderr) from None
+    output(*servers.confined(folder), "fuzzproto", *arguments, *peer.arguments(), folder=folder, variables=variables)
 
 
 def branches(name: str, run: Path, seconds: float, folder: Path) -> int:
