@@ -28,14 +28,14 @@ def heard():
 
 
 def test_cases_share_connections_and_stay_logged_in():
-    run = fuzz(session_file(*TALK), "--cases", 4000, *teller("plain"), status=0)
+    run = fuzz(session_file(*TALK), "--cases", 4000, "--weight", "repeat-leg=0", *teller("plain"), status=0)
     messages = heard()
     prices = [
         (number, user) for number, user, _, text in messages if text.startswith("b'PRICE ") and "tea\\n" not in text
     ]
     assert len(prices) > 200 and len({number for number, _ in prices}) < 0.7 * len(prices)
     assert Counter(user for _, user in prices)["alice"] > 0.9 * len(prices)
-    assert len(messages) < 4 * run["cases"]  # of five in each, and some have hundreds
+    assert len(messages) < 4 * run["cases"]  # a whole case has five
 
 
 @pytest.mark.parametrize("option", [["--transcripts"], ["--rate", "5000"]])

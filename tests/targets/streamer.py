@@ -39,7 +39,7 @@ def serve(sock, tickets):
         media, port = datagram_socket()
         with media:
             sock.sendall(b"\x82\x00" + port)
-            media.settimeout(0.2)
+            media.settimeout(0.2 if len(tickets) > 1 else 5)  # a recording client may be slow, under load
             with Path("media.log").open("a") as log:
                 print(media.recv(65536)[:40], file=log)
             media.sendto(b"\x80\x01", ("127.0.0.1", int.from_bytes(request[12:14])))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from fuzzproto.engine.clock import RunClock
 from fuzzproto.engine.failures import FailureHandler
@@ -20,6 +21,7 @@ from fuzzproto.triage.triage import Triage
 
 _LEAST_STRETCH, _READING_SHARE = 0.1, 0.005  # seconds between two readings, and their share of the time
 _NOTICED = {Resource.TASKS: 1, Resource.DESCRIPTORS: 1, Resource.MEMORY: 1 << 16}  # since the last search
+_MOST_SUSPECTS = {Resource.TASKS: 4, Resource.DESCRIPTORS: 4, Resource.MEMORY: 1}  # open connections make noise
 _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches may take so many seconds for each resource, and this share of the run.
 _CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.0}, 0.015
@@ -37,8 +39,7 @@ class _Watch:
     at_rest: int = 0  # with no connection open, when the watch began
     peak: int = 0
     grown: int = 0  # since the last search
-    most_growth: int = 0
-    suspects: _Stretch = field(default_factory=list)  # the stretch that had the most growth
+    suspects: list[tuple[int, _Stretch]] = field(default_factory=list)  # those that grew most, each with its growth
     spent: float = 0.0  # seconds of searching
 
 
@@ -77,13 +78,14 @@ class LeakSearch(Task):
             has_time = watch.spent + ahead <= _CREDIT[resource] + _SHARE * (started - self._clock.started)
             if not (watch.suspects and watch.grown >= _NOTICED[resource] and has_time):
                 continue
-            cases = [case._replace(number=number) for number, case in watch.suspects]
-            watch.grown, watch.most_growth, watch.suspects = 0, 0, []
+            stretches = [[case._replace(number=number) for number, case in each] for _, each in watch.suspects]
+            watch.grown, watch.suspects = 0, []
             self._executor.disconnect()  # what an open connection holds is no leak
-            if self._executor.footprint().amount(resource) - watch.at_rest >= _NOTICED[resource]:
+            watch.peak = self._executor.footprint().amount(resource)
+            if watch.peak - watch.at_rest >= _NOTICED[resource]:
                 self._restarts = self._failures.restarts
                 self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
-                if self._search(resource, cases):
+                if self._search(resource, stretches):
                     del self._watches[resource]
                 self._start_over()
             watch.spent += self._clock.now() - started
@@ -99,15 +101,17 @@ class LeakSearch(Task):
         started, footprint = self._clock.now(), self._executor.footprint()
         for resource, watch in self._watches.items():
             growth = max(0, footprint.amount(resource) - watch.peak)
-            if growth >= max(1, watch.most_growth):
-                watch.most_growth, watch.suspects = growth, self._stretch
+            if growth:
+                suspects = [(growth, self._stretch), *watch.suspects]
+                watch.suspects = sorted(suspects, key=itemgetter(0), reverse=True)[: _MOST_SUSPECTS[resource]]
             watch.peak, watch.grown = watch.peak + growth, watch.grown + growth
         self._stretch = []
         self._next_reading = started + max(_LEAST_STRETCH, (self._clock.now() - started) / _READING_SHARE)
 
-    def _search(self, resource: Resource, cases: list[Case]) -> bool:
+    def _search(self, resource: Resource, stretches: Sequence[list[Case]]) -> bool:
         """On the target as it is, whose caches are full by now. Only the last test takes a fresh one."""
-        if not (case := self._bisect(resource, cases)) or not (growth := self._meter.measure([case], thorough=False)):
+        case = next(filter(None, (self._bisect(resource, cases) for cases in stretches)), None)
+        if not case or not (growth := self._meter.measure([case], thorough=False)):
             return False
         observation = self._executor.run(case)._replace(target=TargetState(growth=growth))
         failure = self._oracles.judge(case, observation)
