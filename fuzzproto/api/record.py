@@ -92,7 +92,7 @@ def record(source: TrafficSource, out: Path, options: InputOptions, display: Rec
 def _until_interrupted() -> Iterator[Flag]:
     stop = Flag()
     with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
         yield stop
 

@@ -1,23 +1,16 @@
 """Runs a job in a process of its own, which can enter a network namespace and be stopped at any moment."""
 
-import os
-import signal
-import socket
 import subprocess
-import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple, Protocol, cast
 
+from fuzzproto.engine import worker_link
 from fuzzproto.errors import JobError, extension_error, internal_error
 from fuzzproto.extend.secrets import redacted
-
-_TICK = 0.25
 
 
 class Note(NamedTuple):
@@ -35,18 +28,19 @@ class _Done(NamedTuple):
 class JobPipe:
     """The job's end: it sends events, and sees whether it has been asked to stop."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._parent = connection, os.getppid()
+    connection: Connection
+
+    def __init__(self) -> None:
         self.stopping = False
         self.winds_down = False  # until a job sets this, being asked to stop ends it at once
 
     def send(self, event: object) -> None:
-        self._connection.send(event)
+        self.connection.send(event)
 
     def receive(self, wait: float | None = 0) -> object | None:
         """The next mail from the parent, if any comes within the wait."""
         try:
-            return self._connection.recv() if self._connection.poll(wait) else None
+            return self.connection.recv() if self.connection.poll(wait) else None
         except (EOFError, ConnectionError):
             raise SystemExit from None
 
@@ -57,20 +51,6 @@ class JobPipe:
         self.stopping = True
         if not self.winds_down:
             raise SystemExit
-
-    def on_tick(self, *_: object) -> None:
-        while os.getppid() == self._parent:
-            if not _is_suspended(self._parent):
-                signal.setitimer(signal.ITIMER_REAL, _TICK)
-                return
-            time.sleep(_TICK / 2)  # Ctrl-Z reaches only the parent, and the traffic has to stop too
-        os._exit(1)  # fuzzproto was killed; the supervisor sees us go, and ends the target
-
-
-def _is_suspended(process: int) -> bool:
-    with suppress(OSError):
-        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].startswith(b" T")
-    return False
 
 
 class Job(Protocol):
@@ -94,7 +74,10 @@ class Worker:
 
     def interrupt(self, *_: object) -> None:
         """The first call lets the job wind down. The second does not wait."""
-        self._process.send_signal(signal.SIGKILL if self.interrupted else signal.SIGTERM)
+        if self.interrupted:
+            self._process.kill()
+        else:
+            worker_link.ask_to_stop(self._process)
         self.interrupted = True
 
     def post(self, message: object) -> None:
@@ -122,11 +105,11 @@ class Worker:
         if self._outbox:
             self._outbox.put(None)
         self.connection.close()
-        self._process.terminate()
+        worker_link.ask_to_stop(self._process)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(3)
-        self._process.kill()
-        self._process.wait()
+        with self._process:  # which closes its input, and waits
+            self._process.kill()
 
     def _deliver(self, outbox: SimpleQueue[object]) -> None:
         with suppress(OSError, TypeError):  # the latter, if it is closed in the middle of a message
@@ -136,29 +119,17 @@ class Worker:
 
 @contextmanager
 def start_worker(job: Job) -> Iterator[Worker]:
-    ours, theirs = socket.socketpair()
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "from fuzzproto.engine.worker import main; main()", str(theirs.fileno())],
-            stdin=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,  # Ctrl-C is for the parent to handle
-        )
-    with closing(Worker(process, Connection(ours.detach()))) as worker:
+    with closing(Worker(*worker_link.spawn())) as worker:
         worker.connection.send(job)
         yield worker
 
 
 def main() -> None:
-    connection = Connection(int(sys.argv[1]))
-    os.set_inheritable(connection.fileno(), False)
-    channel = JobPipe(connection)
-    signal.signal(signal.SIGTERM, channel.on_stop)
-    signal.signal(signal.SIGALRM, channel.on_tick)
-    signal.setitimer(signal.ITIMER_REAL, _TICK)
+    channel = JobPipe()
+    channel.connection = worker_link.connect(channel.on_stop)
     result: object = _Done()
     try:
-        connection.recv().run(channel)
+        channel.connection.recv().run(channel)
     except JobError as error:
         result = _Failed(redacted(str(error)))
     except SystemExit as error:
@@ -167,7 +138,7 @@ def main() -> None:
         result = _Failed(redacted(str(blamed)))
     except Exception as error:
         result = _Failed(redacted(internal_error(error)))
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    worker_link.stop_watching()
     channel.winds_down = True
     with suppress(OSError):
         channel.send(result)

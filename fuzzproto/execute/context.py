@@ -16,7 +16,7 @@ from fuzzproto.process.group_routes import route_groups_to_loopback
 from fuzzproto.process.isolation import isolate
 from fuzzproto.process.log import Log
 from fuzzproto.process.server import last_words
-from fuzzproto.process.supervisor_client import SupervisedProcess
+from fuzzproto.process.supervisor_client import SupervisedProcess, require_linux
 from fuzzproto.process.target import Target
 from fuzzproto.process.user_commands import run_command
 from fuzzproto.process.veth import connect_by_veth
@@ -40,6 +40,8 @@ class TargetContext:
         self._plugins = plugins_of(config.extensions, config.model, sessions)
         self._next_turn = 0.0
         hide_pre_shared_key()
+        if self.settings.command:
+            require_linux()
         if self.settings.isolate:
             isolate(as_root=bool(self.transport.veth))
         if self.settings.isolate and self.transport.is_group:

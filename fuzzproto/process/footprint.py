@@ -7,12 +7,10 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from enum import IntEnum, StrEnum
 from pathlib import Path
-from resource import RLIMIT_NOFILE, prlimit
 from typing import NamedTuple
 
 from fuzzproto.process.client import waits_for_ever
-from fuzzproto.process.procfs import cpu_time, status_of
-from fuzzproto.process.spawn import descendants
+from fuzzproto.process.procfs import cpu_time, descendants, descriptor_limit, status_of
 
 _MOST_PROCESSES = 32  # that are looked into
 _SANITIZER_RESERVE = 1 << 40  # bytes of address space
@@ -64,7 +62,7 @@ def footprint_of(supervisor: int) -> Footprint:
             descriptors.update((process, name) for name in names)
             size, resident, shared = map(int, Path(f"/proc/{process}/statm").read_bytes().split()[:3])
             memory, reserved = memory + resident - shared, max(reserved, size)
-            spare = min(spare, prlimit(process, RLIMIT_NOFILE)[0] - len(names))
+            spare = min(spare, descriptor_limit(process) - len(names))
     page = os.sysconf("SC_PAGE_SIZE")
     return Footprint(frozenset(tasks), descriptors, memory * page, reserved * page > _SANITIZER_RESERVE, spare)
 

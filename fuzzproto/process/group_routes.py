@@ -1,6 +1,5 @@
 """Routes multicast and broadcast to loopback in our own network namespace, or no program there could join a group."""
 
-import fcntl
 import os
 import socket
 import struct
@@ -18,6 +17,8 @@ _STATIC, _LINK_SCOPE = 4, 253
 
 def route_groups_to_loopback() -> None:
     """By netlink, since the `ip` command would not inherit our rights in a user namespace."""
+    import fcntl
+
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
             fcntl.ioctl(sock, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP_WITH_MULTICAST))

@@ -1,13 +1,12 @@
 """Counts what a process can run out of: descriptors, threads and memory mappings."""
 
 import os
-import resource
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fuzzproto.process.procfs import cpu_time
+from fuzzproto.process.procfs import cpu_time, descriptor_limit
 
 _SELECT_LIMIT = 1024  # a server that uses select() fails here, whatever its own limit
 _USUAL_MOST_MAPPINGS = 65530
@@ -35,7 +34,7 @@ def holdings(tasks: Sequence[int]) -> list[Holding]:
 
 
 def _of_process(process: int) -> Iterator[Holding]:
-    soft_limit, _ = resource.prlimit(process, resource.RLIMIT_NOFILE)
+    soft_limit = descriptor_limit(process)
     descriptors = len(os.listdir(f"/proc/{process}/fd"))  # noqa: PTH208  # only the number matters
     yield Holding(
         "descriptors", descriptors, min(soft_limit, _SELECT_LIMIT) if descriptors < _SELECT_LIMIT else soft_limit

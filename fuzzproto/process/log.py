@@ -56,7 +56,7 @@ class Log:
 
     def _open(self) -> None:
         self.__exit__()
-        self._file = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        self._file = os.open(self._path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0))
         if os.isatty(self._file):
             import termios
             import tty

@@ -5,6 +5,8 @@ import re
 import signal
 import time
 from array import array
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,8 @@ from typing import NamedTuple
 from fuzzproto.process.runtimes import is_runtime
 from fuzzproto.process.symbols import symbols_of
 
-FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSYS, signal.SIGTRAP)
+_FAULT_NAMES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSYS", "SIGTRAP")
+FAULTS: tuple[int, ...] = tuple(getattr(signal, name) for name in _FAULT_NAMES if hasattr(signal, name))
 INVALID = "an invalid address"
 SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|lib[a-z]{1,2}san|libfuzzproto|ld)[-.]|\[vdso")
 
@@ -120,6 +123,13 @@ def cpu_time(task: int) -> float | None:
         return None
 
 
+def descriptor_limit(process: int) -> int:
+    import resource
+
+    soft_limit, _ = resource.prlimit(process, resource.RLIMIT_NOFILE)
+    return soft_limit
+
+
 def cpu_ticks(task: int) -> int:
     """Of one thread; 0 once it is gone."""
     try:
@@ -127,6 +137,15 @@ def cpu_ticks(task: int) -> int:
         return int(fields[11]) + int(fields[12])
     except (OSError, IndexError):
         return 0
+
+
+def descendants(process: int) -> Iterator[int]:
+    """Every thread of every one. Each comes before its own are listed, so a tracer misses none."""
+    with suppress(OSError):
+        for thread in list(Path(f"/proc/{process}/task").iterdir()):
+            yield int(thread.name)
+            for child in (thread / "children").read_bytes().split():
+                yield from descendants(int(child))
 
 
 def _stack(task: int, pointer: int) -> "array[int]":

@@ -4,8 +4,7 @@ import ctypes
 import errno
 import os
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -71,12 +70,3 @@ class Starter:
             os.write(error_writer, b"%d" % getattr(error, "errno", errno.EINVAL))
         finally:
             os._exit(127)
-
-
-def descendants(process: int) -> Iterator[int]:
-    """Every thread of every one. Each comes before its own are listed, so a tracer misses none."""
-    with suppress(OSError):
-        for thread in list(Path(f"/proc/{process}/task").iterdir()):
-            yield int(thread.name)
-            for child in (thread / "children").read_bytes().split():
-                yield from descendants(int(child))

@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING
 from fuzzproto.process import tracer
 from fuzzproto.process.probes.forkserver import ForkServer
 from fuzzproto.process.probes.signatures import is_persistent
-from fuzzproto.process.procfs import FAULTS, CodeLocation, cpu_time, site_of
-from fuzzproto.process.spawn import PR_SET_PDEATHSIG, Starter, descendants, prctl
+from fuzzproto.process.procfs import FAULTS, CodeLocation, cpu_time, descendants, site_of
+from fuzzproto.process.spawn import PR_SET_PDEATHSIG, Starter, prctl
 
 if TYPE_CHECKING:
     from fuzzproto.process.sandbox.scratch import ScratchLayer

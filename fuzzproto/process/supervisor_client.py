@@ -1,6 +1,6 @@
 """The target's processes as the worker sees them, by way of the supervisor."""
 
-import fcntl
+import ctypes
 import json
 import os
 import select
@@ -20,14 +20,15 @@ from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER, P
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
 from fuzzproto.process.agent.rpc import SECRET_VARIABLE
+from fuzzproto.process.namespace_limits import namespace_remedy
 from fuzzproto.process.port_owners import PortOwners
-from fuzzproto.process.procfs import cpu_ticks, cpu_time, site_of, status_of
-from fuzzproto.process.spawn import descendants
+from fuzzproto.process.procfs import cpu_ticks, cpu_time, descendants, site_of, status_of
 from fuzzproto.process.target import ExitStatus, Stack, Usage
 from fuzzproto.process.usage import UsageMeter
 from fuzzproto.transport.base import Transport
 
 _OUTPUT_KEPT = 1 << 22
+_CLOSE_ON_EXEC = 1
 _SPIN, _PATIENT_SPIN = 0.001, 0.004
 _WATCH = 0.05  # seconds for which threads are compared, to see which one spins
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
@@ -60,6 +61,11 @@ class Probes:
     symbolizer: str | None = None  # the program with which we name the frames in its sanitizer's reports
 
 
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise JobError("starting the target needs Linux; start it yourself, and give its URL with --target")
+
+
 def _environment(is_symbolized_by_us: bool) -> dict[str, str]:
     """For the supervisor, which passes it on."""
     environment = {**_RUNTIME_DEFAULTS, **os.environ}
@@ -69,6 +75,13 @@ def _environment(is_symbolized_by_us: bool) -> dict[str, str]:
     if is_symbolized_by_us:
         environment["ASAN_OPTIONS"] += ":symbolize=0"
     return environment
+
+
+def _memory_file() -> int:
+    """Through the C library, since some builds of Python, such as conda's, have no os.memfd_create."""
+    if (descriptor := ctypes.CDLL(None, use_errno=True).memfd_create(b"fuzzproto", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(descriptor)
 
 
 def filled_in(command: Sequence[str], transport: Transport, interface: str | None) -> tuple[list[str], dict[str, str]]:
@@ -109,11 +122,12 @@ class SupervisedProcess(ABC):
         self._port_owners: PortOwners | None = None
 
     def __enter__(self) -> Self:
-        if sys.platform != "linux":
-            raise JobError("starting the target needs Linux; start it yourself, and give its URL with --target")
-        self._output = os.memfd_create("output")  # a full disk must not change how the target behaves
+        require_linux()
+        import fcntl
+
+        self._output = _memory_file()  # a full disk must not change how the target behaves
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
-        self._rearming = os.memfd_create("blocks")
+        self._rearming = _memory_file()
         self._descriptors, their_end = socket.socketpair()  # for passing the target its standard input and output
         choices = map(int, (self.traced, self.probes.forks, self.probes.blocks))
         arguments = map(str, (os.getpid(), self._output, self._rearming, their_end.fileno(), *choices))
@@ -335,8 +349,8 @@ class SupervisedProcess(ABC):
         if problem := self._sandbox_problem:
             self._sandbox_problem = ""
             raise JobError(
-                f"--sandbox cannot make its scratch layer here ({problem}). It needs Linux 5.12, overlayfs, "
-                "and root or unprivileged user namespaces; otherwise use --isolate on data that you can lose"
+                f"--sandbox cannot make its scratch layer here ({problem}). {namespace_remedy()}. It also needs "
+                "Linux 5.12 and overlayfs; otherwise use --isolate on data that you can lose"
             )
         if problem := self._unstartable:
             self._unstartable = ""

@@ -5,12 +5,13 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from fuzzproto.errors import JobError
 
 _OUTPUT_KEPT = 1 << 12
+_HAS_GROUPS = hasattr(os, "killpg")  # of processes; Windows has none
 
 
 class Finished(NamedTuple):
@@ -28,16 +29,19 @@ def run_command(command: Sequence[str], option: str, timeout: float) -> Finished
         except OSError as error:
             raise JobError(f"cannot run '{command[0]}': {error.strerror}; check {option}") from None
         try:
-            with _killed_if_we_die(process.pid):
+            with _killed_if_we_die(process.pid) if _HAS_GROUPS else nullcontext():
                 status = process.wait(timeout)
             problem = f"exited with status {status}" if status else ""
         except subprocess.TimeoutExpired:
             problem = f"did not finish within {timeout:g} s"
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                if _HAS_GROUPS:
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
                 process.wait()
-        return Finished(problem, os.pread(output.fileno(), _OUTPUT_KEPT, 0).decode(errors="replace"))
+        output.seek(0)
+        return Finished(problem, output.read(_OUTPUT_KEPT).decode(errors="replace"))
 
 
 @contextmanager

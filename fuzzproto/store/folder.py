@@ -1,15 +1,17 @@
 """The run folder: one process at a time may write to it, and each file appears whole or not at all."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from fuzzproto.errors import JobError
 from fuzzproto.store.schema import FILE_NAME
 
 PAGE, LOG, FINDINGS = "report.html", "target.log", "findings"
+_LOCK = ".lock"
 
 
 def holds_run(folder: Path) -> bool:
@@ -29,23 +31,25 @@ def check_unused(folder: Path) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The kernel releases the lock with the process, so a kill leaves none behind."""
-    handle = os.open(folder, os.O_RDONLY)
+    lock = FileLock(folder / _LOCK, mode=0o600)
     try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise JobError(
-                f"another fuzzproto is working on {folder}; wait for it or stop it. 'fuzzproto report' can read it"
-            ) from None
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise JobError(
+            f"another fuzzproto is working on {folder}; wait for it or stop it. 'fuzzproto report' can read it"
+        ) from None
+    try:
         yield
     finally:
-        os.close(handle)
+        lock.release()
 
 
 def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
     draft = path.with_name(f".{path.name}.new")
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
+        with os.fdopen(
+            os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_NOFOLLOW", 0), mode), "wb"
+        ) as file:
             file.write(content)
         draft.replace(path)
     finally:

@@ -10,7 +10,7 @@ from fuzzproto.replay.player import Outcome
 from fuzzproto.transport.base import DatagramLayer, Interest, Layer, Stream
 
 _UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT, errno.EHOSTDOWN)
-_NOT_YET = (errno.EAGAIN, errno.ENOTCONN, errno.ENOBUFS)
+_NOT_YET = (errno.EAGAIN, errno.EWOULDBLOCK, errno.ENOTCONN, errno.ENOBUFS)
 
 
 def failure_outcome(error: OSError) -> Outcome:

@@ -184,6 +184,10 @@ class Pump(Generic[_Connection]):
 
 def _new_reactor() -> Any:
     """One of our own rather than the global one, which could not be started twice."""
+    if not hasattr(select, "poll"):
+        from twisted.internet.selectreactor import SelectReactor
+
+        return SelectReactor()
     from twisted.internet.pollreactor import PollReactor
 
     return PollReactor()  # type: ignore[no-untyped-call]

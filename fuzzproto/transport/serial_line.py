@@ -1,19 +1,21 @@
 """A serial port or a pseudo-terminal. Standalone scripts embed this file, so it imports nothing of fuzzproto's."""
 
 import errno
-import fcntl
 import os
 import re
 import select
 import sys
-import termios
 import time
-import tty
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
+
+with suppress(ImportError):  # on Windows, where a serial target is refused
+    import fcntl
+    import termios
+    import tty
 
 PTY_GAP = 0.002
 _ADAPTER_GAP = 0.02  # a USB adapter holds bytes back for up to 16 ms

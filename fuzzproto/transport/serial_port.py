@@ -93,6 +93,8 @@ class SerialPort(Transport):
         return f"serial://{self.terminal or self.path}" + ("" if self._is_pty else f"?{self.line}")
 
     def checked(self, settings: Settings, listening: bool = False) -> Self:
+        if not hasattr(os, "openpty"):
+            raise JobError(f"{self} needs Linux or macOS; reach the line through a bridge to TCP instead")
         if self._is_pty and (settings.command or not listening) and not settings.command_has(PTY_PLACEHOLDER):
             raise JobError(f"{self} is for a program that fuzzproto starts; put {PTY_PLACEHOLDER} in its command")
         if settings.command_has(PORT_PLACEHOLDER):

@@ -18,6 +18,7 @@ READ_SIZE = 1 << 16
 _NONBLOCK: int = socket.SOCK_NONBLOCK if IS_LINUX else 0
 _OUR_OWN_TROUBLE = (errno.EADDRNOTAVAIL, errno.EACCES, errno.EPERM, errno.EPROTOTYPE)
 _BACKLOG = 512
+_LONGEST_CONNECT = 5.0  # seconds
 _MOST_AT_ONCE = 64
 _MOST_QUEUED = 256
 
@@ -77,7 +78,7 @@ def start_connecting(
     sock: socket.SocketType, peer: PeerAddress, transport: Transport, has_fixed_port: bool = False
 ) -> None:
     """Closes the socket if that fails."""
-    error = sock.connect_ex(peer)
+    error = sock.connect_ex(peer) if IS_LINUX else _connect_and_wait(sock, peer)
     if error in (0, errno.EINPROGRESS):
         return
     sock.close()
@@ -86,6 +87,14 @@ def start_connecting(
     if error in _OUR_OWN_TROUBLE:
         raise JobError(f"cannot connect to {transport}: {os.strerror(error)}; check the URL, or lower --rate")
     raise OSError(error, os.strerror(error))
+
+
+def _connect_and_wait(sock: socket.SocketType, peer: PeerAddress) -> int:
+    """Elsewhere, a socket that is still connecting cannot be told from one that has failed by reading from it."""
+    sock.settimeout(_LONGEST_CONNECT)
+    error = sock.connect_ex(peer)
+    sock.setblocking(False)
+    return errno.ETIMEDOUT if error in (errno.EWOULDBLOCK, errno.EINPROGRESS) else error
 
 
 def listening_socket(
@@ -113,7 +122,7 @@ def listening_socket(
 class SocketListener(Listener):
     def __init__(self, sock: socket.socket) -> None:
         self._sock = sock
-        self._path = sock.getsockname() if sock.family == socket.AF_UNIX else None
+        self._path = sock.getsockname() if sock.family == getattr(socket, "AF_UNIX", None) else None
 
     def fileno(self) -> int:
         return self._sock.fileno()

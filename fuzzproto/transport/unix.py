@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from fuzzproto.config.settings import Settings
+from fuzzproto.errors import JobError
 from fuzzproto.extend.model import Model
 from fuzzproto.session.model import Session, TransportType
 from fuzzproto.transport.base import Connector, Listener, Stream, Transport
@@ -48,6 +49,11 @@ class Unix(Transport):
 
     def for_sessions(self, sessions: Sequence[Session]) -> Self:
         return replace(self, is_datagram_socket=all(each.transport is TransportType.UDP for each in sessions))
+
+    def checked(self, settings: Settings, listening: bool = False) -> Self:
+        if not hasattr(socket, "AF_UNIX"):
+            raise JobError(f"this system has no unix sockets, so {self} cannot be reached; use tcp://")
+        return super().checked(settings, listening)
 
     def connector(self, settings: Settings) -> Connector:
         def connect() -> Stream:

@@ -88,5 +88,5 @@ def test_a_reader_that_stops_early_is_no_error():
 
 
 def test_help_imports_no_heavy_library():
-    code = "import sys, fuzzproto.cli.main; print({'scapy', 'twisted', 'rich', 'yaml'} & set(sys.modules))"
+    code = "import sys, fuzzproto.cli.commands; print({'scapy', 'twisted', 'rich', 'yaml'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

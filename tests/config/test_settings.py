@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 import fuzzproto
-from fuzzproto.cli.main import cli
+from fuzzproto.cli.commands import cli
 from fuzzproto.config.option import API
 from fuzzproto.config.settings import Settings, offered_by, option_name
 

@@ -1,5 +1,6 @@
 """Reads an ELF file for its blocks of code, its strings, and the numbers that it compares with."""
 
+import platform
 import re
 import struct
 from bisect import bisect_right
@@ -13,7 +14,6 @@ from typing import cast
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
-from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one way in which linkers encode .eh_frame_hdr
 _TEXT = re.compile(rb"[\t\n\r -~]{2,32}(?=\0)")
@@ -21,23 +21,13 @@ _STRING = re.compile(rb"(?<=\0)" + _TEXT.pattern)
 _RUNTIME = re.compile(
     r"_*(afl_|cmplog|sanitizer|[a-z]{1,2}san|interceptor|ZN\d+__([a-z]{1,2}san|sanitizer|interception))"
 )
-_JUMPS = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
-_ENDS = (*_JUMPS, FlowControl.INDIRECT_BRANCH, FlowControl.RETURN)
-_PADDING = (Mnemonic.NOP, Mnemonic.INT3)
-_IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
 _FILLED_SLOTS = (6, 7)  # R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT
-_UNTIL_TESTED = 3  # instructions
-
-
-def _tests_result(instruction: Instruction) -> bool:
-    is_result = instruction.op0_register in (Register.AL, Register.EAX, Register.RAX)
-    return is_result and instruction.mnemonic in (Mnemonic.TEST, Mnemonic.CMP)
 
 
 class Binary:
-    """Addresses are those in the file. Code is decoded only for x86-64, and only where it has unwind data.
+    """Addresses are those in the file. Code is decoded only on x86-64, where the decoder is installed.
 
-    That keeps tables in hand-written assembly from passing for code.
+    It also has to have unwind data, which keeps tables in hand-written assembly from passing for code.
     """
 
     def __init__(self, path: Path) -> None:
@@ -52,19 +42,11 @@ class Binary:
 
     def blocks(self) -> dict[int, int]:
         """The address of each basic block, with the number of edges into it."""
-        blocks = {}
-        for function in self._functions():
-            jumps = Counter(each.near_branch_target for each in function if each.flow_control in _JUMPS)
-            is_first = falls_through = True
-            for instruction in function:
-                is_padding = instruction.mnemonic in _PADDING and not falls_through
-                if instruction.ip in jumps or (is_first and not is_padding):
-                    blocks[instruction.ip] = max(1, jumps[instruction.ip] + (1 if falls_through else 0))
-                elif is_padding:
-                    continue
-                flow = instruction.flow_control
-                is_first, falls_through = flow in _ENDS, flow not in _ENDS or flow == FlowControl.CONDITIONAL_BRANCH
-        return blocks
+        if not self._extents:
+            return {}
+        from fuzzproto.process.probes.instructions import blocks
+
+        return blocks(self._functions())
 
     def imports(self) -> dict[int, str]:
         """The slots that the loader fills with the addresses of symbols, counted from where the file is mapped."""
@@ -80,33 +62,22 @@ class Binary:
         return imports
 
     def comparisons(self) -> Counter[int]:
-        found: Counter[int] = Counter()
-        for function in self._functions():
-            for instruction in function:
-                mnemonic = instruction.mnemonic
-                # A wide constant is loaded first, and an inlined memcmp uses xor.
-                is_compared = mnemonic in (Mnemonic.CMP, Mnemonic.XOR) or instruction.op1_kind == OpKind.IMMEDIATE64
-                if is_compared and instruction.op1_kind in _IMMEDIATES:
-                    value = instruction.immediate(1)
-                    found[value & 0xFF if value >> 8 == (1 << 56) - 1 else value] += 1
-        return found
+        if not self._extents:
+            return Counter()
+        from fuzzproto.process.probes.instructions import comparisons
+
+        return comparisons(self._functions())
 
     def compared_strings(self) -> list[bytes]:
         """The strings that are passed to a call whose result is then tested, in the order of the code.
 
         This also finds a word that the linker has merged into the end of a longer string.
         """
-        found = []
-        for function in self._functions():
-            passed: list[int] = []
-            for at, instruction in enumerate(function):
-                if instruction.mnemonic == Mnemonic.LEA and instruction.is_ip_rel_memory_operand:
-                    passed.append(instruction.ip_rel_memory_address)
-                elif instruction.mnemonic == Mnemonic.CALL:
-                    if passed and any(map(_tests_result, function[at + 1 : at + 1 + _UNTIL_TESTED])):
-                        found += [self._text_at(address) for address in passed]
-                    passed = []
-        return list(filter(None, found))
+        if not self._extents:
+            return []
+        from fuzzproto.process.probes.instructions import tested_arguments
+
+        return list(filter(None, map(self._text_at, tested_arguments(self._functions()))))
 
     def _text_at(self, address: int) -> bytes:
         text = _TEXT.match(self.content, self.offset(address))
@@ -117,17 +88,15 @@ class Binary:
         section = self._file.get_section_by_name(".rodata")
         return _STRING.findall(b"\0" + section.data()) if section else []
 
-    def _functions(self) -> Iterator[list[Instruction]]:
+    def _functions(self) -> Iterator[tuple[int, bytes]]:
         for start, size in self._extents:
             at = self.offset(start)
-            function = list(Decoder(64, self.content[at : at + size], ip=start))
-            if not any(instruction.is_invalid for instruction in function):
-                yield function
+            yield start, self.content[at : at + size]
 
     @cached_property
     def _extents(self) -> list[tuple[int, int]]:
         header = next((segment for segment in self._segments if segment.p_type == "PT_GNU_EH_FRAME"), None)
-        if not header or self._file["e_machine"] != "EM_X86_64":
+        if not header or self._file["e_machine"] != "EM_X86_64" or platform.machine() != "x86_64":
             return []
         table, foreign = self.content[header.p_offset : header.p_offset + header.p_filesz], self._runtime_functions()
         if not table.startswith(_SORTED_TABLE):

@@ -6,7 +6,7 @@ import signal
 from contextlib import suppress
 
 from fuzzproto.process import tracer
-from fuzzproto.process.spawn import descendants
+from fuzzproto.process.procfs import descendants
 
 _WAIT_FOR_THREADS = 0x40000000  # __WALL
 _RESTART = 514  # ERESTARTNOHAND
