@@ -5,6 +5,7 @@ import errno
 import os
 import signal
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,15 +26,20 @@ class Starter:
 
     def spawn(self, command: list[str], variables: dict[str, str], passed: _Pairs = ()) -> int:
         """Much quicker than forking Python. But it runs at once, so it may have children before it is traced."""
-        return os.posix_spawnp(
+        actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in (*self._standard, *passed)]
+        start = partial(
+            os.posix_spawnp,
             command[0],
             command,
             self._environment | variables,
-            file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in (*self._standard, *passed)],
-            setsid=True,
+            file_actions=actions,
             setsigmask=(),
             setsigdef=_RESET,
         )
+        try:
+            return start(setsid=True)
+        except NotImplementedError:  # in a Python that was built for an old C library, such as conda's
+            return start(setpgroup=0)
 
     def fork(
         self, command: list[str], variables: dict[str, str], attach: Callable[[int], None], passed: _Pairs = ()
