@@ -12,7 +12,6 @@ from fuzzproto.execute.observation import Observation
 from fuzzproto.replay.phases import Phases, SplitCase, split
 from fuzzproto.session.case import Case
 
-_WINDOW = 64  # cases that are sorted together
 _LONGEST_ROW = 0.02  # seconds
 _MOST_POSTPONED, _MOST_POSTPONED_UNPLANNED = 4096, 32  # further cases are skipped
 
@@ -68,7 +67,7 @@ class ShortcutRunner(CaseRunner):
     def _sort_turn(self, most: int) -> bool:
         """The first cases of a turn are left to be played whole, as long as that is due. Returns whether none is."""
         if not self._queue:
-            self._queue += self._scheduler.take(min(_WINDOW, most), at_once=False)
+            self._queue += self._scheduler.take(min(self._shares.window, most), at_once=False)
         if not self._phases or not self._scheduler.may_shorten or self._shares.is_whole_due:
             return False
         cases, self._queue, splits = self._queue, deque(), []

@@ -2,7 +2,9 @@
 
 from enum import Enum, auto
 
-_COSTLY = 4  # times what another case takes
+_COSTLY = 6  # times what the usual case takes
+_SMALLEST_WINDOW, _LARGEST_WINDOW, _WINDOW_SECONDS = 8, 64, 0.15
+_STEP = 1.1
 
 
 class Way(Enum):
@@ -18,8 +20,14 @@ _WHOLE_SHARE, _END_SHARE, _OWN_SHARE = 0.1, 0.2, 0.25
 class TimeShares:
     def __init__(self) -> None:
         self._all = self._whole = self._to_the_end = self._own = 0.0  # seconds
-        self._cases = self._own_cases = 1
+        self._own_cases = 1
         self._last = Way.WHOLE
+        self._usual = _WINDOW_SECONDS / _LARGEST_WINDOW  # a running median of the seconds that a case takes
+
+    @property
+    def window(self) -> int:
+        """How many cases are sorted together. They all come from one stage, so a slow target gets fewer."""
+        return max(_SMALLEST_WINDOW, min(_LARGEST_WINDOW, int(_WINDOW_SECONDS / self._usual)))
 
     @property
     def is_whole_due(self) -> bool:
@@ -33,18 +41,16 @@ class TimeShares:
     def may_end_connection(self) -> bool:
         if self._own <= _OWN_SHARE * self._all:
             return True
-        others = (self._all - self._own - self._whole - self._to_the_end) / self._cases
-        return self._cases > 1 and self._own / self._own_cases < _COSTLY * others
+        return self._own / self._own_cases < _COSTLY * self._usual
 
     def charge(self, way: Way, seconds: float, has_connected: bool = False) -> None:
         """A case that `has_connected` only because the last has used up its connection is put down to that one."""
         payer, self._last = self._last if has_connected else way, way
         self._all += seconds
-        if payer is Way.TRANSACTION:
-            self._cases += 1
-        elif payer is Way.TO_THE_END:
+        self._usual = self._usual * _STEP if seconds > self._usual else self._usual / _STEP
+        if payer is Way.TO_THE_END:
             self._to_the_end += seconds
         elif payer is Way.OWN_CONNECTION:
             self._own, self._own_cases = self._own + seconds, self._own_cases + 1
-        else:
+        elif payer is Way.WHOLE:
             self._whole += seconds

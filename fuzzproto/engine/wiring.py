@@ -91,7 +91,7 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
     others += oracle_stages(context, oracles, tell_checks)
     is_server = isinstance(executor, ServerExecutor)
     takes_shortcuts = is_server and context.is_guided and allows_shortcuts(job.target, executor.profile)
-    learner = PhaseStage(executor.profile)
+    learner = PhaseStage(executor.profile, clock.now)
     first = [learner] if takes_shortcuts else []
     stages = make_stages(context, feedbacks, planned, job.inherited, others, executor.plays_on_demand, first)
     if stages.shared:
