@@ -8,6 +8,7 @@ import math
 import shutil
 import sqlite3
 import tempfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -17,6 +18,8 @@ from typing import NamedTuple
 from benchmark import release, servers
 from benchmark.builds import AFL_ASAN, LLVM_COV, Compiler, built
 from benchmark.runs import mutated_rate, one_core_each, output
+from fuzzproto.mutate.plan import GUIDED_WEIGHTS
+from fuzzproto.store.reader import read_corpus, read_run
 
 _ROUNDS, _SECONDS, _EARLY = 3, 120, 20
 _RATE_GOAL, _LEAST_RATE, _BRANCH_GOAL = 3.0, 1.5, 1.3
@@ -77,7 +80,18 @@ def _compare(name: str, ours: Sequence[Trial], released: Sequence[Trial], folder
     old_rate, _, old_last = _medians(release.RELEASE, released)
     result = Comparison(rate / old_rate, early >= old_last, (last - recorded) / (old_last - recorded))
     print(f"  rate {result.rate:.2f}x, branches beyond the recording's {result.branches:.2f}x")
+    print(f"  kept of 1,000 cases: {_yields(ours)}")
     return result
+
+
+def _yields(trials: Sequence[Trial]) -> str:
+    """Of the heuristics that need feedback, and of all others together."""
+    played, kept = Counter[str](), Counter[str]()
+    for each in trials:
+        for key, cases in read_run(each.run).tallies.items():
+            played[key.heuristic if key.heuristic in GUIDED_WEIGHTS else "others"] += cases
+        kept.update(case.heuristic if case.heuristic in GUIDED_WEIGHTS else "others" for case in read_corpus(each.run))
+    return ", ".join(f"{name} {1000 * kept[name] / cases:.1f}" for name, cases in sorted(played.items()))
 
 
 def measure(folder: Path) -> bool:
