@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -70,6 +71,18 @@ def compiled(tmp_path_factory, name, *flags, compiler="cc"):
     program = tmp_path_factory.mktemp("built") / name
     subprocess.run([compiler, "-g", "-O0", "-w", "-pthread", *flags, "-o", program, TARGETS / f"{name}.c"], check=True)
     return str(program)
+
+
+@pytest.fixture
+def browser(tmp_path):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for argument in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", f"--user-data-dir={tmp_path}/profile"):
+        options.add_argument(argument)
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
 
 
 @pytest.fixture

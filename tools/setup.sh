@@ -48,7 +48,7 @@ need_peers() {
 
 # These take too long to install for the quick run.
 need_slow_peers() {
-    need_packages postgresql redis-server dovecot-imapd libwrap0
+    need_packages postgresql redis-server dovecot-imapd libwrap0 golang-go
     need_sshd
 }
 

@@ -1,6 +1,6 @@
 """The transactions of a run: one for each case that was played."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +17,16 @@ from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case
 from fuzzproto.session.describe import describe_case, describe_token
 from fuzzproto.session.model import Side, TransportType, port_of
-from fuzzproto.session.render import FlatMessage
+from fuzzproto.session.render import FlatMessage, flattened_legs
 from fuzzproto.store.reader import PlayedCase, played_cases
 from fuzzproto.store.records import Run
+
+
+def rendered(case: Case, flat_legs: Sequence[Sequence[FlatMessage]], side: Side) -> Iterator[TranscriptEntry]:
+    """The messages of a case that has no transcript. Echoes keep their recorded values."""
+    for number, moves in enumerate(case.connections, 1):
+        for move in moves:
+            yield TranscriptEntry(number, side, flat_legs[move.session][move.leg].render(move.edits))
 
 
 def run_source(run: Run, case_of: Callable[[Case | int], Case], model: Model | None) -> TransactionSource:
@@ -27,15 +34,7 @@ def run_source(run: Run, case_of: Callable[[Case | int], Case], model: Model | N
     transport = TransportType.UDP if run.setup.datagrams else TransportType.TCP
     if run.sessions[0].transport.is_raw:
         transport = run.sessions[0].transport
-    flat_legs = [[FlatMessage(leg) for leg in session.legs] for session in run.sessions]
-
-    def rendered(case: Case) -> Iterator[TranscriptEntry]:
-        """The messages of a case that has no transcript. Echoes keep their recorded values."""
-        for number, moves in enumerate(case.connections, 1):
-            yield from (
-                TranscriptEntry(number, run.side, flat_legs[move.session][move.leg].render(move.edits))
-                for move in moves
-            )
+    flat_legs = flattened_legs(run.sessions)
 
     def edited(case: Case) -> Iterator[tuple[str, bytes]]:
         for move in case.moves:
@@ -47,7 +46,7 @@ def run_source(run: Run, case_of: Callable[[Case | int], Case], model: Model | N
 
     def details(played: PlayedCase) -> TransactionDetails:
         case, (client, packets) = case_of(played.case()), played.transcript()
-        messages = split(packets or rendered(case), model, transport)
+        messages = split(packets or rendered(case, flat_legs, run.side), model, transport)
         fields = modelled_fields(messages, model, run.side) if model else [FieldValues(None, list(edited(case)))]
         key = model.key(messages[0].data) if model and messages else None
         name = key.hex() if key else port_of(client) or str(played.number + 1)

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from fuzzproto.analyze.analysis import Analysis, analyze
@@ -13,6 +14,7 @@ from fuzzproto.analyze.transactions import Transaction, TransactionSource
 from fuzzproto.api.export import create_private
 from fuzzproto.api.inputs import InputOptions, Notify, Service, read_input
 from fuzzproto.api.runs import source_of
+from fuzzproto.api.trial_folder import read_comparison
 from fuzzproto.capture.flow import Flow
 from fuzzproto.config.values import beacon_port
 from fuzzproto.errors import JobError
@@ -65,7 +67,9 @@ def _source(request: AnalysisRequest, note: Notify) -> TransactionSource:
     if path.is_dir() or path.name == FILE_NAME:
         if port or request.service or request.side:
             note("--beacon, --port and --side are for captures; a run's transactions were judged as they were played")
-        return source_of(read_run(path), request.extensions)
+        comparison = read_comparison(path)
+        runs = comparison.runs if comparison else [read_run(path)]
+        return _joined([source_of(run, request.extensions) for run in runs], path)
     flows = [
         item.source
         for item in read_input(
@@ -85,6 +89,17 @@ def _source(request: AnalysisRequest, note: Notify) -> TransactionSource:
     return capture_source(
         _of(service, flows), int(service.port), request.extensions.model(name) if name else None, beacons, request.side
     )
+
+
+def _joined(trials: Sequence[TransactionSource], folder: Path) -> TransactionSource:
+    """The transactions of several trials are numbered on from one to the next."""
+    first, *others = trials
+    if not others:
+        return first
+    if len({(each.transport, each.side, type(each.model)) for each in trials}) > 1:
+        raise JobError(f"the trials in {folder} test different protocols or sides; name one trial's folder")
+    transactions = enumerate(chain.from_iterable(trial.transactions for trial in trials), 1)
+    return replace(first, transactions=(each._replace(number=number) for number, each in transactions))
 
 
 def _ports(flow: Flow) -> tuple[str, str]:

@@ -2,10 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.model import Session
@@ -22,16 +23,15 @@ def write_sessions(sessions: Sequence[Session], name: str) -> None:
         file.write(content)
 
 
-def write_report(run: Run, known: Collection[int], form: str, name: str, allow_incomplete: bool) -> None:
-    """`form` is html, junit or sarif. An earlier report of that name is replaced."""
-    from fuzzproto.api.runs import analysis_for_page
-    from fuzzproto.report.html import html
+def write_for_ci(runs: Sequence[Run], settings: Settings, junit_file: str | None, sarif_file: str | None) -> None:
+    """An earlier report of the same name is replaced."""
+    from fuzzproto.api.runs import load_baseline
     from fuzzproto.report.junit import junit
     from fuzzproto.report.sarif import sarif
 
-    forms: dict[str, Callable[[Run, Collection[int], bool], str]] = {"junit": junit, "sarif": sarif}
-    text = html(run, known, analysis_for_page(run)) if form == "html" else forms[form](run, known, allow_incomplete)
-    write_text(text, form, name)
+    for form, name in ((junit, junit_file), (sarif, sarif_file)):
+        if name:
+            write_text(form(runs, load_baseline(settings.baseline), settings.allow_incomplete), form.__name__, name)
 
 
 def write_text(text: str, form: str, name: str) -> None:

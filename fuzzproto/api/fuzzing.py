@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from fuzzproto.api.file_hashes import command_hashes, input_hashes
 from fuzzproto.api.grammars import grammar_text
 from fuzzproto.api.inputs import InputOptions
 from fuzzproto.api.progress import Progress
@@ -174,6 +175,9 @@ def new_run(request: FuzzRequest, job: FuzzJob, start: Started) -> Run:
         command=start.command,
         options=settings.repro_arguments(),
         feedback=start.feedback.value,
+        input_hashes=input_hashes(request.inputs, settings),
+        command_hashes=command_hashes(start.command),
+        given=request.settings.given(),
         seed=plan.seed,
         strategies=list(plan.strategies),
         weights=dict(plan.weights),

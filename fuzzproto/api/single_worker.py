@@ -1,6 +1,6 @@
 """The jobs that need a target and only one worker: replay, repro, triage and the agent."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, cast
@@ -34,8 +34,10 @@ def replay(inputs: Inputs, side: Side, settings: Settings, note: Notify) -> Iter
     return cast(Iterator[ServerReplay | ClientReplay], events_of(job, note))
 
 
-def replay_corpus(run: Run, settings: Settings, note: Notify) -> CorpusPlayed:
-    job = CorpusJob(run.sessions, _config_for_findings(run, settings, ()), read_corpus(Path(run.folder)))
+def replay_corpus(run: Run, settings: Settings, note: Notify, variables: Mapping[str, str] = {}) -> CorpusPlayed:
+    """`variables` tell the target where to write its counters."""
+    config = replace(_config_for_findings(run, settings, ()), counter_variables=dict(variables))
+    job = CorpusJob(run.sessions, config, read_corpus(Path(run.folder)))
     (played,) = events_of(job, note)
     return cast(CorpusPlayed, played)
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from fuzzproto import __version__
-from fuzzproto.cli import agent, analyze, campaign, findings, fuzz_serve, recording, show_import
+from fuzzproto.cli import agent, analyze, campaign, coverage, findings, fuzz_serve, recording, show_import
 from fuzzproto.cli.streams import discard, open_closed_streams
 from fuzzproto.errors import JobError, extension_error, internal_error
 
@@ -38,6 +38,7 @@ class _Commands(click.Group):
         findings.report,
         findings.repro,
         findings.triage,
+        coverage.coverage,
         analyze.analyze,
         agent.agent,
         campaign.campaign,

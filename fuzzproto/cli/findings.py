@@ -29,40 +29,57 @@ _run = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
 def report(
     folder: Path, as_json: bool, settings: Settings, at: str | None, case: int | None, **files: str | None
 ) -> int:
-    """Show a run's findings, and its outcomes by leg and heuristic.
+    """Show a run's verdict and findings, and what it has tested.
 
     RUN is the folder that 'fuzz', 'serve' or 'campaign' made. It can be read while the run goes on.
     """
-    from fuzzproto.api.export import write_report
-    from fuzzproto.api.runs import load_baseline
+    from fuzzproto.api.export import write_for_ci
     from fuzzproto.api.trial_folder import read_comparison
+    from fuzzproto.store.reader import read_run
+
+    if settings.web and (as_json or at or case or any(files.values())):
+        raise JobError("--web goes with no other form of report; ask for those in a second command")
+    if at or case:
+        if (at and case) or any(files.values()):
+            raise JobError("--at and --case go only with --json, one at a time")
+        _show_cases(read_run(folder), at, case, as_json)
+        return 0
+    comparison = read_comparison(folder)
+    runs = comparison.runs if comparison else [read_run(folder)]
+    if settings.web:
+        from fuzzproto.cli.browser import serve_until_interrupted
+
+        serve_until_interrupted(folder, settings)
+        return 0
+    write_for_ci(runs, settings, files["junit"], files["sarif"])
+    as_text = not (as_json or any(files.values()))
+    if comparison:
+        return _show_trials(comparison, settings, as_json, as_text, files["html"])
+    return _show_run(runs[0], settings, as_json, as_text, files["html"])
+
+
+def _show_run(run: "Run", settings: Settings, as_json: bool, as_text: bool, page: str | None) -> int:
+    from fuzzproto.api.export import write_text
+    from fuzzproto.api.runs import analysis_for_page, load_baseline
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import run_json
     from fuzzproto.report.run_text import run_text
     from fuzzproto.report.verdict import exit_status
-    from fuzzproto.store.reader import read_run
     from fuzzproto.triage.baseline import known_among
 
-    if not (at or case or files["junit"] or files["sarif"]) and (comparison := read_comparison(folder)):
-        return _show_trials(comparison, settings, as_json, files["html"])
-    run = read_run(folder)
-    if at or case:
-        if (at and case) or any(files.values()):
-            raise JobError("--at and --case go only with --json, one at a time")
-        _show_cases(run, at, case, as_json)
-        return 0
     known = known_among(run.findings, load_baseline(settings.baseline))
-    for form, name in files.items():
-        if name:
-            write_report(run, known, form, name, settings.allow_incomplete)
+    if page:
+        from fuzzproto.report.html import html
+
+        write_text(html(run, known, analysis_for_page(run)), "html", page)
     if as_json:
         print(json.dumps(run_json(run, known), indent=2))
-    elif not any(files.values()):
+    if as_text:
         console.show(run_text(run, known, detailed=True))
     return exit_status(len(run.findings) > len(known), [run], settings.allow_incomplete)
 
 
-def _show_trials(comparison: "Comparison", settings: Settings, as_json: bool, page: str | None) -> int:
+def _show_trials(comparison: "Comparison", settings: Settings, as_json: bool, as_text: bool, page: str | None) -> int:
     from fuzzproto.api.export import write_text
     from fuzzproto.api.runs import load_baseline
     from fuzzproto.api.trial_folder import known_in
@@ -77,7 +94,7 @@ def _show_trials(comparison: "Comparison", settings: Settings, as_json: bool, pa
         write_text(comparison_html(comparison), "html", page)
     if as_json:
         print(json.dumps(trials_json(comparison, known), indent=2))
-    elif not page:
+    if as_text:
         console.show(comparison_text(comparison, known))
     return exit_status(len(comparison.findings) > len(known), comparison.runs, settings.allow_incomplete)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, deque
+from contextlib import ExitStack
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -58,6 +59,7 @@ class Display:
         self._settings = settings
         self._console = console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._web = ExitStack()
         self._recent: deque[tuple[float, int]] = deque(maxlen=6)
         self._opened, self._next_sign = time.monotonic(), _LINE_SECONDS
 
@@ -66,6 +68,7 @@ class Display:
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+        self._web.close()
 
     def note(self, text: str) -> None:
         warn(text)
@@ -88,7 +91,13 @@ class Display:
         doing, sessions = "Fuzzing" if run.side is Side.CLIENT else "Serving on", counted(len(run.sessions), "session")
         say(f"{doing} {start.target} with {legs} of {sessions}, seed {run.setup.seed}; {start.silence}.")
         say(_feedback(start))
-        say(f"Follow it in {Path(run.folder, PAGE)}. Ctrl-C stops it.")
+        if self._settings.web:
+            from fuzzproto.cli.browser import served_during_run
+
+            url = self._web.enter_context(served_during_run(Path(run.folder), self._settings))
+            say(f"Follow it at {url} in a browser. Ctrl-C stops it.")
+        else:
+            say(f"Follow it in {Path(run.folder, PAGE)}. Ctrl-C stops it.")
         if self._console.is_interactive:
             self._live.start()
 

@@ -27,9 +27,10 @@ _EXISTING_FILE = Option(ValueType.EXISTING_FILE, "FILE")
 _RUN = ("fuzz", "serve")
 _CHOOSE_FLOWS = (*_RUN, "replay", "import")
 _JUDGE = (*_RUN, "repro", "triage", API)
-_PLAY = (*_JUDGE, "replay")
-_TEST_SERVER = ("fuzz", "repro", "triage", "replay", API)
-_TEST_CLIENT = ("serve", "repro", "triage", "replay", API)
+_PLAY = (*_JUDGE, "replay", "coverage")
+_TEST_SERVER = ("fuzz", "repro", "triage", "replay", "coverage", API)
+_USE_AGENT = ("fuzz", "repro", "triage", "replay", API)
+_TEST_CLIENT = ("serve", "repro", "triage", "replay", "coverage", API)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +84,13 @@ class Settings:
         (*_RUN, "report", "repro", "triage", API),
         "Exit with 0 rather than 3 if some messages could not be tested, or a crash could not be confirmed.",
     )
+    label: str | None = setting(
+        Option(ValueType.TEXT, "TEXT"),
+        (*_RUN, API, CAMPAIGN),
+        "Name the target in the reports, as in 'v2.1'.",
+        stored=True,
+    )
+    web: bool = setting(_FLAG, (*_RUN, "report"), "Serve the live report on loopback, and print its URL.")
     transcripts: bool = setting(_FLAG, ("fuzz",), "Store all that each case sent and received.")
 
     # Which cases are played.
@@ -167,9 +175,9 @@ class Settings:
     )
     cert: str | None = setting(_EXISTING_FILE, (*_PLAY, "record", CAMPAIGN), "Our own TLS certificate, in PEM.")
     key: str | None = setting(_EXISTING_FILE, (*_PLAY, "record", CAMPAIGN), "Its key, if that is not in the same file.")
-    agent: str | None = setting(_URL, _TEST_SERVER, "Have this 'fuzzproto agent' run the target on its host.")
+    agent: str | None = setting(_URL, _USE_AGENT, "Have this 'fuzzproto agent' run the target on its host.")
     secret_file: str | None = setting(
-        _FILE, (*_TEST_SERVER, "agent"), "The agent's secret.  [default: $FUZZPROTO_SECRET]"
+        _FILE, (*_USE_AGENT, "agent"), "The agent's secret.  [default: $FUZZPROTO_SECRET]"
     )
     restart: str | None = setting(_COMMAND, _JUDGE, "Run this to restart a target that is already running.")
 
@@ -256,6 +264,11 @@ class Settings:
     def stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in STORED}
 
+    def given(self) -> dict[str, Any]:
+        """Those that differ from their defaults, as JSON can hold them."""
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name in DECLARATIONS}
+        return {name: _plain(value) for name, value in values.items() if value != getattr(Settings, name)}
+
     def with_stored(self, stored: Mapping[str, Any]) -> "Settings":
         """What a run was started with still holds, unless the user says otherwise."""
         return replace(self, **{name: value for name, value in stored.items() if not getattr(self, name)})
@@ -279,6 +292,16 @@ DECLARATIONS: dict[str, Declaration] = {
     each.name: each.metadata["declaration"] for each in fields(Settings) if each.metadata
 }
 STORED = [name for name, declaration in DECLARATIONS.items() if declaration.is_stored]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, range):
+        return f"{value.start}:{value[-1]}:{value.step}"
+    if isinstance(value, ServerPort):
+        return "/".join(filter(None, value))
+    if isinstance(value, tuple):
+        return [f"{each[0]}={each[1]:g}" if isinstance(each, tuple) else each for each in value]
+    return value
 
 
 def offered_by(user: str) -> dict[str, Declaration]:

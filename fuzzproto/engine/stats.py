@@ -8,9 +8,24 @@ from fuzzproto.engine.result import Result
 from fuzzproto.oracles.registry import final_outcome
 from fuzzproto.replay.player import Outcome
 from fuzzproto.session.case import Case
+from fuzzproto.session.edits import WHOLE_LEG
 from fuzzproto.stages.discovery_buffer import DiscoveryReport
 from fuzzproto.store.case_codec import pack_cases
 from fuzzproto.store.records import CaseTranscript, FeedbackStats, StatsKey, StatsUpdate
+
+_NOT_REACHED = (Outcome.UNREACHED, Outcome.REFUSED)
+
+
+def _field_of(case: Case) -> tuple[int, int, int, str]:
+    """The field that was changed last, with the heuristic."""
+    moves, focus = case.connections[0], case.focus
+    if focus is None:
+        for move in moves:
+            if move.edits:
+                return move.session, move.leg, move.edits[-1].token, case.heuristic
+    elif focus.token is not None and focus.position < len(moves):
+        return moves[focus.position].session, moves[focus.position].leg, focus.token, case.heuristic
+    return case.session, case.leg, WHOLE_LEG, case.heuristic
 
 
 class StatsBuffer:
@@ -26,6 +41,8 @@ class StatsBuffer:
             if observation:
                 outcome = final_outcome(observation, failure) if failure else observation.outcome
                 self._keys.append((case.session, case.leg, case.heuristic, outcome))
+                if outcome not in _NOT_REACHED:
+                    self._fields.append(_field_of(case))
                 self.played += 1
                 if case.rules:
                     self._rules.update(case.rules)
@@ -56,6 +73,7 @@ class StatsBuffer:
             from_plan=self._from_plan,
             discoveries=discoveries,
             feedback=feedback,
+            fields=Counter(self._fields),
         )
         self._clear()
         return update
@@ -64,6 +82,7 @@ class StatsBuffer:
         self._from_plan = 0
         self._cases: list[Case] = []
         self._keys: list[tuple[int, int, str, Outcome]] = []  # plain tuples are quicker to make
+        self._fields: list[tuple[int, int, int, str]] = []
         self._outcomes: list[Outcome | None] = []
         self._rules: Counter[str] = Counter()
         self._times: list[float] = []

@@ -46,7 +46,7 @@ class TargetContext:
             isolate(as_root=bool(self.transport.veth))
         if self.settings.isolate and self.transport.is_group:
             route_groups_to_loopback()
-        self.observers = Observers(self.settings)
+        self.observers = Observers(self.settings, config.counter_variables)
         self.process = self._open_process(THEIR_VETH_END if self.transport.veth else None, resources)
         if self.transport.veth and isinstance(self.process, SupervisedProcess):
             connect_by_veth(self.process.supervisor, self.transport.veth)

@@ -1,7 +1,7 @@
 """Works the probes in a target that runs on this machine, and takes a coverage sample for each case."""
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Instrumentation(NamedTuple):
 
 
 class Observers:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, counter_variables: Mapping[str, str] | None) -> None:
         self._wanted = settings.feedback or FeedbackKind.NONE
         self._program = settings.command[0] if settings.command else ""
         self._map = _edge_map(self._wanted) if settings.command else None
@@ -46,7 +46,9 @@ class Observers:
         forks = forks and not settings.sandbox  # its children would share one scratch layer
         sandbox = settings.sandbox_keep if settings.sandbox else None
         symbolizer = symbolizer_program() if settings.command else None
-        self.probes = Probes(variables, forks, self._wanted is FeedbackKind.BLOCKS, sandbox, symbolizer)
+        variables |= counter_variables or {}
+        has_breakpoints, stops_gently = self._wanted is FeedbackKind.BLOCKS, counter_variables is not None
+        self.probes = Probes(variables, forks, has_breakpoints, sandbox, symbolizer, stops_gently)
         self._process: SupervisedProcess | None = None  # set once samples are taken
         self._last_blocks: Sequence[int] = ()
         self._retired_blocks: set[int] = set()

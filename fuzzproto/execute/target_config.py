@@ -1,5 +1,6 @@
 """The user's settings, with what has been worked out from them about the target."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -35,6 +36,9 @@ class TargetConfig:
     alternatives: tuple[Alternative, ...] = ()
     adopted: Alternative | None = None
     compared: "TargetConfig | None" = None  # the second program
+    counter_variables: Mapping[str, str] | None = (
+        None  # with these, even none, it is stopped so that it writes counters
+    )
 
     def adopting(self, alternative: Alternative | None) -> "TargetConfig":
         if not alternative:

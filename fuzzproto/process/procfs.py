@@ -115,6 +115,11 @@ def status_of(task: int, key: str) -> str:
     return rest.split(maxsplit=1)[0].decode() if rest else ""
 
 
+def is_in_signal_set(key: str, task: int, number: int) -> bool:
+    """`key` is SigCgt for the signals that it handles, or SigIgn for those that it ignores."""
+    return bool(int(status_of(task, key) or "0", 16) >> number - 1 & 1)
+
+
 def cpu_time(task: int) -> float | None:
     """In seconds, for all the threads of a process. None for a mere thread, and once the process is gone."""
     try:

@@ -50,13 +50,14 @@ class _Supervisor:
         trace: bool,
         forks: bool,
         blocks: bool,
+        stops_gently: bool,
     ) -> None:
         """With `kept` paths, even none, each launch gets a sandbox."""
         self._kept = kept
         self._scratch: ScratchLayer | None = None
         self._starter, self._rearming, self._trace = Starter(output, os.getppid()), rearming, trace
         self._descriptors = socket.socket(fileno=descriptors)
-        self._has_traced = False
+        self._has_traced, self._stops_gently = False, stops_gently
         self._leader = 0
         self._tasks: dict[int, bool] = {}  # whether each is a process rather than a thread
         self._stopping = self._hold = self._untraced = self._is_looping = False
@@ -73,7 +74,8 @@ class _Supervisor:
 
         With `untraced`, another process is to trace it. With `has_io`, its standard input and output have been passed.
         """
-        self._hold, self._untraced, self._stopping = hold, untraced, False
+        self._hold, self._untraced = hold, untraced
+        self._stopping = self._is_looping = False
         standard_io = self._receive_descriptor() if has_io else None
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         if self._fork_server and (hold or self._fork_server.launch != (command, variables)):
@@ -214,6 +216,11 @@ class _Supervisor:
             self._is_looping = True
             tracer.go_on(task)
             return
+        if self._stops_gently:
+            from fuzzproto.process.forced_exit import exit_instead
+
+            if exit_instead(task, tracer.pending_signal(status)):
+                return
         if fault := tracer.fault_signal(status):
             location = site_of(task)
             # A handler that raises a signal again would hide where the fault was.

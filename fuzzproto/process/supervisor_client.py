@@ -30,6 +30,7 @@ from fuzzproto.transport.base import Transport
 _OUTPUT_KEPT = 1 << 22
 _CLOSE_ON_EXEC = 1
 _SPIN, _PATIENT_SPIN = 0.001, 0.004
+_GRACE = 3.0  # seconds that a process gets to end, after each of two signals
 _WATCH = 0.05  # seconds for which threads are compared, to see which one spins
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
 _SANITIZER_DEFAULTS = {
@@ -59,6 +60,7 @@ class Probes:
     blocks: bool = False
     sandbox: Sequence[str] | None = None  # the paths that it keeps, if there is one
     symbolizer: str | None = None  # the program with which we name the frames in its sanitizer's reports
+    stops_gently: bool = False  # so that it writes its coverage counters
 
 
 def require_linux() -> None:
@@ -129,7 +131,7 @@ class SupervisedProcess(ABC):
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         self._rearming = _memory_file()
         self._descriptors, their_end = socket.socketpair()  # for passing the target its standard input and output
-        choices = map(int, (self.traced, self.probes.forks, self.probes.blocks))
+        choices = map(int, (self.traced, self.probes.forks, self.probes.blocks, self.probes.stops_gently))
         arguments = map(str, (os.getpid(), self._output, self._rearming, their_end.fileno(), *choices))
         self.events, events_end = os.pipe()
         self._supervisor = subprocess.Popen(
@@ -198,6 +200,8 @@ class SupervisedProcess(ABC):
             self._port_owners = PortOwners(transport, processes)
 
     def stop(self) -> None:
+        if self.probes.stops_gently and self._running:
+            self._ask_to_exit()
         while self._running:
             self._supervisor.terminate()
             self._listen(0.1)
@@ -304,6 +308,19 @@ class SupervisedProcess(ABC):
         lone = self.tasks[0] if len(self._states) == 1 and not self._exit_status else None
         task = self._held or lone
         return debugger.backtrace(task, not self._exit_status, self._passed_on) if task else ()
+
+    def _ask_to_exit(self) -> None:
+        """Children come first, since a parent's end may kill them. See `forced_exit` for the second signal."""
+        self._listen(0)
+        leaders = [process for process in self._processes() if process == self._leader]
+        for processes in ([process for process in self._processes() if process not in leaders], leaders):
+            for number in (signal.SIGTERM, signal.SIGRTMAX):
+                for process in self._states.keys() & processes:
+                    with suppress(OSError):
+                        os.kill(process, number)
+                deadline = time.monotonic() + _GRACE
+                while self._states.keys() & processes and time.monotonic() < deadline:
+                    self._listen(0.05)
 
     def _busiest_task(self) -> int | None:
         """A thread that only wakes for a timer is often runnable too, so processor time decides."""

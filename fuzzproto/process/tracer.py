@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 
-from fuzzproto.process.procfs import FAULTS, status_of
+from fuzzproto.process.procfs import FAULTS, is_in_signal_set
 
 _CONT, _DETACH, _GETEVENTMSG, _SEIZE, _LISTEN = 7, 17, 0x4201, 0x4206, 0x4208
 _GETSIGINFO, _SENT_BY_RAISE = 0x4202, -6
@@ -130,7 +130,7 @@ def stops_itself(task: int, status: int) -> bool:
 
 
 def is_fatal(task: int, number: int) -> bool:
-    return not (_is_in("SigCgt", task, number) or _is_in("SigIgn", task, number))
+    return not (is_in_signal_set("SigCgt", task, number) or is_in_signal_set("SigIgn", task, number))
 
 
 def suspend(task: int) -> None:
@@ -141,7 +141,7 @@ def suspend(task: int) -> None:
 def resume(task: int, status: int, hand_over: bool) -> None:
     """Lets the task do what it would have done untraced. With `hand_over`, a suspended one is let go, still stopped."""
     event, number = status >> 16, os.WSTOPSIG(status)
-    if not event and number == signal.SIGPIPE and _is_in("SigIgn", task, number):
+    if not event and number == signal.SIGPIPE and is_in_signal_set("SigIgn", task, number):
         _block(task, number)
         _ptrace(_CONT, task, None, 0)  # passed on, it would stay pending, and cut short each wait that unblocks it
     elif event == _STOP_EVENT and number != signal.SIGTRAP:
@@ -156,7 +156,3 @@ def _block(task: int, number: int) -> None:
     if _ptrace(_GETSIGMASK, task, 8, ctypes.addressof(mask)) == 0:
         mask.value |= 1 << number - 1
         _ptrace(_SETSIGMASK, task, 8, ctypes.addressof(mask))
-
-
-def _is_in(signals: str, task: int, number: int) -> bool:
-    return bool(int(status_of(task, signals) or "0", 16) >> number - 1 & 1)

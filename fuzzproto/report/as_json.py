@@ -5,11 +5,15 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import finding_text, tables, verdict
+from fuzzproto.report import finding_text, scope, tables, verdict
 from fuzzproto.report.campaign import comparison_json, engines_json
 from fuzzproto.report.comparison import Comparison
 from fuzzproto.report.coverage_summary import by_state, discovery_trend
+from fuzzproto.report.fields import FieldReach, fields_by_leg
+from fuzzproto.report.labels import leg_name
 from fuzzproto.session.case import case_to_json
 from fuzzproto.session.describe import describe_rule
 from fuzzproto.session.model import Kind, Leg, Session, Token, joined, sent_leaves
@@ -63,7 +67,9 @@ def _leg(leg: Leg) -> dict[str, Any]:
 
 
 def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
+    fields = fields_by_leg(run)
     return {
+        "verdict": verdict.verdict_of(run, len(known)),
         "cases": run.cases,
         "mutated": tables.mutated_cases(run),
         "skipped": run.skipped,
@@ -75,14 +81,28 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         "untested": [
             {"session": each.session + 1, "leg": each.leg + 1, "reason": each.reason} for each in run.untested
         ],
+        "gaps": scope.lesser_gaps(run, fields),
         "checks": run.checks,
+        "checks_not_run": scope.checks_not_run(run),
+        "criteria": {
+            "run": scope.PASS_CRITERIA,
+            "checks": {name: check.criterion for name, check in scope.CHECKS.items() if name in run.checks},
+        },
+        **_setup(run),
         "seed": run.setup.seed,
         "started": run.setup.started,
         "ended": run.ended,
         "target": run.setup.target,
         "outcomes": _outcomes(tables.totals(run)),
         "legs": [
-            {"session": session + 1, "leg": leg + 1, "cases": row.total(), "outcomes": _outcomes(row)}
+            {
+                "session": session + 1,
+                "leg": leg + 1,
+                "name": leg_name(run.sessions[session], leg),
+                "cases": row.total(),
+                "outcomes": _outcomes(row),
+                "fields": [_field(field) for field in fields.get((session, leg), ())],
+            }
             for (session, leg), row in tables.by_leg(run).items()
         ],
         "heuristics": [
@@ -91,6 +111,7 @@ def run_json(run: Run, known: Collection[int]) -> dict[str, Any]:
         ],
         "rules": [{"name": name, "cases": run.rules[name]} for name in run.setup.rules],
         "feedback": _feedback(run),
+        "coverage": msgspec.to_builtins(run.code_coverage),
         "engines": engines_json(run),
         "solver": run.solver_stats._asdict() | {"findings": [each.id for each in run.findings if each.is_solved]},
     }
@@ -112,6 +133,30 @@ def trials_json(comparison: Comparison, known: Collection[int]) -> dict[str, Any
         "incomplete": any(map(verdict.why_incomplete, runs)),
         "warnings": verdict.trial_warnings(runs),
         **comparison_json(comparison),
+    }
+
+
+def _setup(run: Run) -> dict[str, Any]:
+    setup = run.setup
+    return {
+        "version": setup.release,
+        "label": setup.settings["label"],
+        "command": setup.command,
+        "command_hashes": setup.command_hashes,
+        "inputs": setup.inputs,
+        "input_hashes": setup.input_hashes,
+        "settings": setup.given,
+        "last_case": scope.last_case_at(run),
+    }
+
+
+def _field(field: FieldReach) -> dict[str, Any]:
+    return {
+        "token": field.token,
+        "name": field.name,
+        "frozen": field.is_frozen,
+        "cases": field.heuristics.total(),
+        "heuristics": dict(field.heuristics.most_common()),
     }
 
 

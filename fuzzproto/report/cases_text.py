@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
+from fuzzproto.analyze.runs import rendered
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.transcript import TranscriptEntry
 from fuzzproto.session.case import Case, case_to_json
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.model import ChannelAction, Side
+from fuzzproto.session.render import flattened_legs
 from fuzzproto.session.text import harmless, quoted
 from fuzzproto.store.records import Run
 
@@ -33,6 +35,10 @@ def cases_around(moment: float, cases: Sequence[SentCase], run: Run) -> Iterator
     yield from (case_line(sent, run) for sent in cases if sent.time <= moment)
     yield Text(f"{_clock(moment)}  <- the time you gave", "bold")
     yield from (case_line(sent, run) for sent in cases if sent.time > moment)
+
+
+def messages_of(case: Case, run: Run, packets: Sequence[TranscriptEntry]) -> list[TranscriptEntry]:
+    return [packet for packet in packets or rendered(case, flattened_legs(run.sessions), run.side) if packet.data]
 
 
 def transcript_text(packets: Sequence[TranscriptEntry]) -> Iterator[Text]:

@@ -67,6 +67,10 @@ def cause_of(finding: FindingRecord, run: Run) -> str:
     return describe_case(finding.blamed, run.sessions) + (context if others else "")
 
 
+def evidence_line(evidence: str) -> str:
+    return evidence and f"Evidence: {evidence}"
+
+
 def facts_of(finding: FindingRecord) -> str:
     case = finding.blamed
     facts = [finding.measured] if finding.measured else []
@@ -114,7 +118,9 @@ def command_for(job: str, run: Run, *words: str) -> str:
 
 def why_skipped(run: Run) -> str:
     has_external_clients = run.side is Side.SERVER and not run.setup.command
-    return "since no request called for them" if has_external_clients else "as too like known failures"
+    if has_external_clients:
+        return "since no request called for them"
+    return "as too like known failures, or in need of a slow connection of their own"
 
 
 def coverage_of(run: Run) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,24 @@ import jinja2
 
 from fuzzproto.analyze.analysis import Analysis
 from fuzzproto.replay.player import Outcome
-from fuzzproto.report import analysis_text, campaign, coverage_summary, finding_text, state_graph, tables, verdict
+from fuzzproto.replay.transcript import TranscriptEntry
+from fuzzproto.report import (
+    analysis_text,
+    campaign,
+    code_coverage,
+    coverage_summary,
+    finding_text,
+    scope,
+    state_graph,
+    tables,
+    verdict,
+)
+from fuzzproto.report.cases_text import SentCase, messages_of
 from fuzzproto.report.comparison import Comparison, median_growth
+from fuzzproto.report.fields import fields_by_leg
 from fuzzproto.report.mutation_diff import marked_legs
-from fuzzproto.session.text import escaped, harmless
+from fuzzproto.session.describe import describe_case
+from fuzzproto.session.text import counted, escaped, harmless
 from fuzzproto.store.records import Run
 
 REFRESH_SECONDS = 3
@@ -36,14 +50,22 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool = False) -> str:
-    """A `live` page reloads itself."""
+def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool = False, served: bool = False) -> str:
+    """A `live` page reloads itself. One that is `served` links to downloads and cases."""
+    fields = fields_by_leg(run)
     totals = tables.totals(run)
     legs = [(tables.leg_label(run, session, leg), row) for (session, leg), row in tables.by_leg(run).items()]
     return _template("page.html").render(
         run=run,
         known=known,
         refresh=REFRESH_SECONDS if live else 0,
+        served=served,
+        scope=scope,
+        gaps=scope.lesser_gaps(run, fields),
+        fields=[(tables.leg_label(run, *leg), own) for leg, own in islice(fields.items(), _MOST_ROWS)],
+        most_rows=_MOST_ROWS,
+        code_coverage=code_coverage,
+        counted=counted,
         finding_text=finding_text,
         verdict=verdict,
         analysis=analysis,
@@ -64,9 +86,21 @@ def html(run: Run, known: Collection[int], analysis: Analysis | None, live: bool
     )
 
 
-def comparison_html(comparison: Comparison) -> str:
+def case_html(run: Run, sent: SentCase, packets: Sequence[TranscriptEntry], files: Sequence[str]) -> str:
+    return _template("case.html").render(
+        number=sent.case.number + 1,
+        sent=sent,
+        description=describe_case(sent.case, run.sessions),
+        has_transcript=bool(packets),
+        messages=messages_of(sent.case, run, packets)[:_MOST_ROWS],
+        files=files[:_MOST_ROWS],
+    )
+
+
+def comparison_html(comparison: Comparison, live: bool = False) -> str:
     growths = {result.name: median_growth(result) for result in comparison.results}
     return _template("comparison.html").render(
+        refresh=REFRESH_SECONDS if live else 0,
         summary=campaign.comparison_summary(comparison),
         summary_tables=campaign.comparison_tables(comparison),
         chart=_curves(growths, max(run.seconds for run in comparison.runs)),

@@ -10,7 +10,7 @@ from fuzzproto.engine.jobs.replay import ClientReplay, ServerReplay
 from fuzzproto.engine.jobs.repro import Reproduced
 from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
-from fuzzproto.report.finding_text import cause_of
+from fuzzproto.report.finding_text import cause_of, evidence_line
 from fuzzproto.report.run_text import output_tail
 from fuzzproto.session.describe import describe_case, describe_leg
 from fuzzproto.session.model import Session, Side
@@ -81,7 +81,7 @@ def repro_text(result: Reproduced, run: Run) -> Iterator[Text]:
     yield Text(harmless(f"Finding {finding.id} came back: {result.signature}{before}"), "bold red")
     yield Text("  " + harmless(cause_of(finding, run)))
     if result.evidence:
-        yield Text("  Evidence: " + harmless(result.evidence))
+        yield Text("  " + harmless(evidence_line(result.evidence)))
     yield from output_tail(result.output)
 
 

@@ -143,7 +143,7 @@ def findings_text(run: Run, known: Collection[int], detailed: bool) -> Iterator[
         yield headline(finding, finding.id in known)
         yield Text("  " + harmless(finding_text.cause_of(finding, run)))
         if finding.evidence:
-            yield Text("  Evidence: " + harmless(finding.evidence))
+            yield Text("  " + harmless(finding_text.evidence_line(finding.evidence)))
         yield Text("  " + harmless(finding_text.facts_of(finding)), style="dim")
         if detailed:
             yield from (Text("  " + harmless(line), style="dim") for line in finding_text.stack_of(finding)[:_FRAMES])

@@ -1,9 +1,11 @@
-"""A run's findings as SARIF 2.1.0, for code scanning."""
+"""The findings of runs as SARIF 2.1.0, for code scanning."""
 
 import hashlib
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,9 +13,11 @@ from urllib.parse import quote
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.process.target import Frame
 from fuzzproto.report import finding_text, verdict
+from fuzzproto.report.comparison import distinct_findings
+from fuzzproto.report.finding_text import evidence_line
 from fuzzproto.session.text import harmless
 from fuzzproto.store.records import Run
-from fuzzproto.triage.baseline import lineless
+from fuzzproto.triage.baseline import BaselineEntry, known_among, lineless
 from fuzzproto.triage.finding import FindingRecord
 
 _RULES = {
@@ -32,13 +36,30 @@ _RULES = {
 _SOURCE = re.compile(r"(.+):([1-9][0-9]{0,8})")
 
 
-def sarif(run: Run, known: Collection[int], allow_incomplete: bool = False) -> str:
-    rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in _RULES.items()]
-    tool = {"driver": {"name": "fuzzproto", "version": run.setup.release, "rules": rules}}
-    results = [_result(finding, run, finding.id in known) for finding in run.findings]
+def sarif(runs: Sequence[Run], baseline: Sequence[BaselineEntry], allow_incomplete: bool) -> str:
+    """The trials of a campaign make one SARIF run, with each bug once."""
+    tool = {
+        "driver": {"name": "fuzzproto", "version": runs[0].setup.release, "rules": list(starmap(_rule, _RULES.items()))}
+    }
+    findings = distinct_findings(runs)
+    numbered = [replace(finding, id=number) for number, (_, finding) in enumerate(findings, 1)]
+    known = known_among(numbered, baseline)
+    results = [
+        _result(finding, run, finding.id in known, _fingerprint(finding, numbered))
+        for (run, _), finding in zip(findings, numbered, strict=True)
+    ]
+    whole = {"tool": tool, "invocations": [_invocation(run, allow_incomplete) for run in runs], "results": results}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    runs = [{"tool": tool, "invocations": [_invocation(run, allow_incomplete)], "results": results}]
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": runs}, indent=2) + "\n"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [whole]}, indent=2) + "\n"
+
+
+def _rule(kind: FailureKind, text: str) -> dict[str, Any]:
+    return {
+        "id": kind,
+        "shortDescription": {"text": text},
+        "fullDescription": {"text": f"{text}. fuzzproto has confirmed this by playing the message again."},
+        "help": {"text": "The run's folder has a bug report for each finding, and 'fuzzproto repro RUN' plays them."},
+    }
 
 
 def _invocation(run: Run, allow_incomplete: bool) -> dict[str, Any]:
@@ -50,16 +71,17 @@ def _invocation(run: Run, allow_incomplete: bool) -> dict[str, Any]:
     return {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
 
 
-def _result(finding: FindingRecord, run: Run, is_known: bool) -> dict[str, Any]:
+def _result(finding: FindingRecord, run: Run, is_known: bool, fingerprint: str) -> dict[str, Any]:
+    """GitHub needs a region for each result, and of the fingerprints it reads only primaryLocationLineHash."""
     sources = (_location(frame) for frame in finding.stack if frame.own and _SOURCE.fullmatch(frame.place))
-    recording = {"physicalLocation": {"artifactLocation": {"uri": _uri(run.setup.inputs[0])}}}
-    evidence = f" Evidence: {finding.evidence}." if finding.evidence else ""
+    recording = {"physicalLocation": _physical_location(run.setup.inputs[0], 1)}
+    sentences = finding.signature, f"Cause: {finding_text.cause_of(finding, run)}", evidence_line(finding.evidence)
     result = {
         "ruleId": finding.kind,
         "level": "error",
-        "message": _message(f"{finding.signature}. Cause: {finding_text.cause_of(finding, run)}.{evidence}"),
+        "message": _message(" ".join(f"{sentence}." for sentence in sentences if sentence)),
         "locations": [next(sources, recording)],
-        "partialFingerprints": {"signature/v1": _fingerprint(finding, run)},
+        "partialFingerprints": {"primaryLocationLineHash": f"{fingerprint[:16]}:1", "signature/v1": fingerprint},
         "baselineState": "unchanged" if is_known else "new",
         "occurrenceCount": max(1, finding.hits),
     }
@@ -68,10 +90,10 @@ def _result(finding: FindingRecord, run: Run, is_known: bool) -> dict[str, Any]:
     return result
 
 
-def _fingerprint(finding: FindingRecord, run: Run) -> str:
+def _fingerprint(finding: FindingRecord, findings: Sequence[FindingRecord]) -> str:
     """Survives moved lines. Bugs that differ only in their line are told apart by their order."""
     name = lineless(finding.signature)
-    alike = [each for each in run.findings if lineless(each.signature) == name]
+    alike = [each for each in findings if lineless(each.signature) == name]
     alike.sort(key=lambda each: (len(each.signature), each.signature))
     return hashlib.sha256(ascii((name, alike.index(finding))).encode()).hexdigest()
 
@@ -79,9 +101,12 @@ def _fingerprint(finding: FindingRecord, run: Run) -> str:
 def _location(frame: Frame) -> dict[str, Any]:
     location: dict[str, Any] = {"message": _message(str(frame))}
     if source := _SOURCE.fullmatch(frame.place):
-        region = {"startLine": int(source[2])}
-        location["physicalLocation"] = {"artifactLocation": {"uri": _uri(source[1])}, "region": region}
+        location["physicalLocation"] = _physical_location(source[1], int(source[2]))
     return location
+
+
+def _physical_location(name: str, line: int) -> dict[str, Any]:
+    return {"artifactLocation": {"uri": _uri(name)}, "region": {"startLine": line, "endLine": line}}
 
 
 def _uri(name: str) -> str:

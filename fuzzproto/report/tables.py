@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 
 from fuzzproto.replay.player import Outcome
-from fuzzproto.session.describe import describe_leg
-from fuzzproto.session.text import escaped, harmless
+from fuzzproto.report.labels import leg_name
 from fuzzproto.store.records import Run
 
-_NOT_MUTATED = ("unchanged", "replay", "trim", "corpus", "inherited", "control")
+NOT_MUTATED = ("unchanged", "replay", "trim", "corpus", "inherited", "control")
 
 
 def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
@@ -21,12 +20,7 @@ def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
 
 
 def leg_label(run: Run, session: int, leg: int) -> str:
-    """The leg's number, with the start of its text, or else with its name."""
-    recorded = run.sessions[session].legs[leg]
-    if recorded.action:
-        return f"{leg_number(run, session, leg)} ({describe_leg(recorded, 0)})"
-    start = harmless(recorded.name) if recorded.name and not recorded.tokens[0].is_text else escaped(recorded.data[:28])
-    return f"{leg_number(run, session, leg)} {start}"
+    return f"{leg_number(run, session, leg)} {leg_name(run.sessions[session], leg)}"
 
 
 def leg_number(run: Run, session: int, leg: int) -> str:
@@ -51,7 +45,7 @@ def by_heuristic(run: Run) -> dict[str, Counter[Outcome]]:
 
 def mutated_cases(run: Run) -> int:
     """Without those that only play a known case again, or a smaller form of it."""
-    return sum(cases for key, cases in run.tallies.items() if key.heuristic not in _NOT_MUTATED)
+    return sum(cases for key, cases in run.tallies.items() if key.heuristic not in NOT_MUTATED)
 
 
 def totals(run: Run) -> Counter[Outcome]:

@@ -1,6 +1,7 @@
 """Writes transactions as CSV or as a capture, one at a time."""
 
 import csv
+import re
 from contextlib import suppress
 from io import TextIOWrapper
 from ipaddress import ip_address
@@ -16,6 +17,8 @@ from fuzzproto.session.text import counted, harmless
 _COLUMNS = ("number", "id", "outcome", "client", "messages", "heuristic", "description", "fields")
 _SPELLED_OUT = 64  # bytes
 _LARGEST_CELL = 32_000  # spreadsheets take no more
+# Where cells are split at semicolons, our quotes count for nothing, so one may also start after a line break.
+_BEFORE_FORMULA = re.compile(r'(?<![^;\n])(?=[ "]*[=+@-])')
 _UNKNOWN_PORT = 49151
 _LARGEST_DATAGRAM = 65507
 
@@ -37,9 +40,8 @@ class CsvWriter:
 
 
 def _as_text(cell: str) -> str:
-    """Quotes a cell that starts like a formula, which a spreadsheet would run."""
-    prefix = "'" if cell.lstrip().startswith(("=", "+", "-", "@")) else ""
-    return (prefix + harmless(cell))[:_LARGEST_CELL]
+    """Puts an apostrophe before whatever a spreadsheet would run as a formula."""
+    return _BEFORE_FORMULA.sub("'", harmless(cell))[:_LARGEST_CELL]
 
 
 class PcapWriter:

@@ -11,12 +11,22 @@ from fuzzproto.store.records import Ending, Run
 
 PASSED, FOUND, INCOMPLETE = 0, 1, 3  # exit statuses
 _MOST_LISTED = 10
+_REGULAR_ENDINGS = (Ending.TIME, Ending.CASES, Ending.FINDINGS, Ending.EXHAUSTED, Ending.PLATEAU, Ending.INTERRUPTED)
 
 
 def exit_status(has_new_findings: bool, runs: Sequence[Run], allow_incomplete: bool) -> int:
     if has_new_findings:
         return FOUND
     return INCOMPLETE if any(map(why_incomplete, runs)) and not allow_incomplete else PASSED
+
+
+def verdict_of(run: Run, known: int) -> str:
+    """In a word, as the exit status would say."""
+    if len(run.findings) > known:
+        return "failed"
+    if why_incomplete(run):
+        return "incomplete"
+    return "passed" if run.ended in _REGULAR_ENDINGS and run.cases else "unfinished"
 
 
 def why_incomplete(run: Run) -> list[str]:

@@ -61,15 +61,15 @@ def dictionary_of(
     numbers = sorted((value for value in compared if value > 0xFF), key=lambda value: (value >> 32 > 0, value))
     # A short keyword is often compared as a number.
     spelled = [value.to_bytes((value.bit_length() + 7) // 8, "little") for value in numbers if value >> 16]
-    keywords, strings = _words_among(keywords), _words_among(strings)
+    keywords, strings = words_among(keywords), words_among(strings)
     named = [value for value in values if _WORD.fullmatch(value) and re.search(rb"[a-zA-Z]{2}", value)]
     parts = [part for value in named for part in SEPARATOR.split(value) if _WORD.fullmatch(part)]
     configured = [word for word in dict.fromkeys([*named, *parts]) if word not in recorded][:_MOST_CONFIGURED]
     words = [
         *configured,
         *compiled,
-        *_nearest_first(keywords, recorded),
-        *_nearest_first(strings, recorded),
+        *nearest_first(keywords, recorded),
+        *nearest_first(strings, recorded),
         *filter(bytes.isalnum, spelled),
     ]
     return Dictionary(
@@ -82,12 +82,12 @@ def dictionary_of(
     )
 
 
-def _words_among(strings: Iterable[bytes]) -> list[bytes]:
+def words_among(strings: Iterable[bytes]) -> list[bytes]:
     words = dict.fromkeys(map(bytes.strip, strings))
     return [word for word in words if _WORD.fullmatch(word) and not _OF_THE_RUNTIME.search(word)]
 
 
-def _nearest_first(strings: Sequence[bytes], recorded: Sequence[bytes]) -> list[bytes]:
+def nearest_first(strings: Sequence[bytes], recorded: Sequence[bytes]) -> list[bytes]:
     """A protocol's keywords lie together in the file, so those beside a recorded one are the likeliest."""
     known = {word.lower() for word in recorded}
     anchors = [at for at, string in enumerate(strings) if string.lower() in known]

@@ -10,10 +10,11 @@ from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from fuzzproto.coverage.records import CoverageTotals
 from fuzzproto.errors import JobError
 from fuzzproto.feedback.replies import Transition
 from fuzzproto.replay.player import Outcome
@@ -28,7 +29,7 @@ from fuzzproto.store.campaign import Row, Trial, TrialStats, rows_in
 from fuzzproto.store.case_codec import unpack_cases
 from fuzzproto.store.findings import row_finding
 from fuzzproto.store.folder import trial_folders
-from fuzzproto.store.records import CaseTranscript, Discovery, Ending, Run, StatsKey
+from fuzzproto.store.records import CaseTranscript, Discovery, Ending, FieldKey, Run, StatsKey
 from fuzzproto.store.setup import setup_from_json
 
 _OUTCOMES = {letter: outcome for outcome, letter in schema.LETTERS.items()}
@@ -116,16 +117,31 @@ def read_run(folder: Path) -> Run:
         sink_fields = database.execute("SELECT * FROM aims ORDER BY rowid")
         run.sink_fields += [SinkField(session - 1, leg - 1, token, call) for session, leg, token, call in sink_fields]
         run.solver_stats = SolverStats(*database.execute("SELECT * FROM solver").fetchone() or ())
-        if database.execute("PRAGMA user_version").fetchone() > (1,):
-            run.warnings += [text for (text,) in database.execute("SELECT text FROM warnings ORDER BY rowid")]
-            untested = database.execute("SELECT * FROM untested ORDER BY rowid")
-            run.untested += [Untested(session - 1, leg - 1, reason) for session, leg, reason in untested]
-            run.checks += [name for (name,) in database.execute("SELECT name FROM checks ORDER BY rowid")]
+        _read_added_tables(database, run)
+        last = database.execute("SELECT began, times FROM batches WHERE outcomes != '' ORDER BY rowid DESC").fetchone()
+        run.last_case_time = schema.unpack_times(*last)[-1] if last else None
         for row in rows_in(database):
             run.trial_stats = TrialStats(row) if isinstance(row, Trial) else run.trial_stats
             if run.trial_stats:
                 run.trial_stats.count(row)
         return run
+
+
+def _read_added_tables(database: sqlite3.Connection, run: Run) -> None:
+    """Those that format 1 does not have."""
+    present = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+
+    def rows(table: str) -> list[Any]:
+        """In the order in which they were stored."""
+        return database.execute(f"SELECT * FROM {table} NOT INDEXED").fetchall() if table in present else []
+
+    run.warnings += [text for (text,) in rows("warnings")]
+    run.untested += [Untested(session - 1, leg - 1, reason) for session, leg, reason in rows("untested")]
+    run.checks += [name for (name,) in rows("checks")]
+    for session, leg, token, heuristic, cases in rows("fields"):
+        run.fields[FieldKey(session - 1, leg - 1, token, heuristic)] = cases
+    for (totals,) in rows("code_coverage"):
+        run.code_coverage = msgspec.convert(json.loads(totals), CoverageTotals)
 
 
 def read_campaign_rows(folder: Path) -> list[Row]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from fuzzproto.coverage.records import CoverageTotals
 from fuzzproto.feedback.replies import Transition
 from fuzzproto.replay.player import Outcome
 from fuzzproto.replay.reach import Untested
@@ -42,6 +43,15 @@ class StatsKey(NamedTuple):
     outcome: Outcome
 
 
+class FieldKey(NamedTuple):
+    """What the cases that got as far as their mutation are counted by."""
+
+    session: int
+    leg: int
+    token: int  # or WHOLE_LEG
+    heuristic: str
+
+
 class CaseTranscript(NamedTuple):
     client: str  # its address, if it came by itself
     packets: Transcript
@@ -74,6 +84,7 @@ class StatsUpdate(NamedTuple):
     from_plan: int  # how many of these cases were the plan's
     discoveries: DiscoveryReport
     feedback: FeedbackStats
+    fields: Mapping[tuple[int, int, int, str], int] = {}  # by what a FieldKey has
 
 
 class Logged(NamedTuple):
@@ -121,6 +132,7 @@ class Run:
     tallies: Counter[StatsKey] = field(default_factory=Counter)
     rules: Counter[str] = field(default_factory=Counter)
     failures: dict[int, FindingRecord] = field(default_factory=dict)  # confirmed or not
+    fields: Counter[FieldKey] = field(default_factory=Counter)
     progress: TimeSeries = field(default_factory=TimeSeries)
     coverage: TimeSeries = field(default_factory=TimeSeries)  # edges or blocks
     discoveries: list[Discovery] = field(default_factory=list)  # one for each case of the corpus
@@ -129,11 +141,13 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     untested: list[Untested] = field(default_factory=list)  # as of the last calibration
     checks: list[str] = field(default_factory=list)  # the oracles that have watched the target
+    code_coverage: CoverageTotals | None = None  # once it has been measured
     trial_stats: TrialStats | None = None  # in a campaign
     solver_stats: SolverStats = field(default_factory=SolverStats)
     planned: int = 0  # the plan's next case
     next_case: int = 0  # skipped cases have numbers too
     seconds: float = 0.0
+    last_case_time: float | None = None  # by the wall clock
     ended: Ending | None = None  # None while it runs, or if it was killed
 
     @property

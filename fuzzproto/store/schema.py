@@ -31,6 +31,11 @@ ADDED_TABLES = """
 CREATE TABLE IF NOT EXISTS warnings (text TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS untested (session INTEGER NOT NULL, leg INTEGER NOT NULL, reason TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS checks (name TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS fields (
+    session INTEGER, leg INTEGER, token INTEGER, heuristic TEXT, cases INTEGER NOT NULL,
+    PRIMARY KEY (session, leg, token, heuristic)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS code_coverage (totals TEXT NOT NULL);
 """
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};

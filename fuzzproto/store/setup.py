@@ -23,6 +23,9 @@ class RunSetup(msgspec.Struct, frozen=True, kw_only=True):
     command: list[str] = field(name="command")
     options: list[str] = field(name="options")  # those that `repro` needs to reach the target
     feedback: str = field(name="feedback")  # the kind that was used
+    input_hashes: dict[str, str] = field(name="input_hashes", default={})  # SHA-256, by file
+    command_hashes: dict[str, str] = field(name="command_hashes", default={})  # of the files that it names
+    given: dict[str, Any] = field(name="given", default={})  # the settings that differ from their defaults
 
     # All from which the plan can be made again.
     seed: int = field(name="seed")

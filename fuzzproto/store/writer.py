@@ -7,6 +7,9 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
+from fuzzproto.coverage.records import CoverageTotals
 from fuzzproto.errors import JobError
 from fuzzproto.replay.reach import Untested
 from fuzzproto.session.case import case_to_json
@@ -18,7 +21,7 @@ from fuzzproto.store.campaign import TABLE_OF, Row, Trial, TrialStats
 from fuzzproto.store.findings import finding_row
 from fuzzproto.store.folder import check_unused, holds_run, locked, write_private
 from fuzzproto.store.reader import read_run
-from fuzzproto.store.records import Discovery, Ending, Run, StatsUpdate
+from fuzzproto.store.records import Discovery, Ending, FieldKey, Run, StatsUpdate
 from fuzzproto.store.setup import setup_to_json
 from fuzzproto.triage.finding import FindingRecord, Hits, Merged
 
@@ -28,6 +31,10 @@ _PUT_FINDING = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
 _ADD_TALLY = (
     "INSERT INTO tallies VALUES (?, ?, ?, ?, ?) "
     "ON CONFLICT (session, leg, heuristic, outcome) DO UPDATE SET cases = cases + excluded.cases"
+)
+_ADD_FIELD = (
+    "INSERT INTO fields VALUES (?, ?, ?, ?, ?) "
+    "ON CONFLICT (session, leg, token, heuristic) DO UPDATE SET cases = cases + excluded.cases"
 )
 _ADD_WARNING = "INSERT INTO warnings VALUES (?)"
 _ADD_RULE = "INSERT INTO rules VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET cases = cases + excluded.cases"
@@ -63,6 +70,7 @@ class RunWriter:
         tallies = [
             (key.session + 1, key.leg + 1, key.heuristic, key.outcome, cases) for key, cases in update.tallies.items()
         ]
+        fields = [(session + 1, leg + 1, *rest, cases) for (session, leg, *rest), cases in update.fields.items()]
         transcripts = [
             (number + 1, client, schema.pack_packets(packets))
             for number, (client, packets) in update.transcripts.items()
@@ -74,6 +82,7 @@ class RunWriter:
             (_ADD_TRANSITION, transitions),
             (_ADD_SINK_FIELD, [(each.session + 1, each.leg + 1, each.token, each.call) for each in sink_fields]),
             (_ADD_TALLY, tallies),
+            (_ADD_FIELD, fields),
             (_ADD_RULE, list(update.rules.items())),
             ("INSERT INTO transcripts VALUES (?, ?, ?)", transcripts),
         )
@@ -83,7 +92,9 @@ class RunWriter:
         run.planned = update.planned
         run.coverage.add(update.seconds, reached)
         run.tallies.update(update.tallies)
+        run.fields.update({FieldKey(*key): cases for key, cases in update.fields.items()})
         run.rules.update(update.rules)
+        run.last_case_time = update.times[-1] if update.times else run.last_case_time
         run.seconds, run.next_case = update.seconds, update.first + len(letters)
         run.progress.add(run.seconds, run.cases)
 
@@ -124,6 +135,11 @@ class RunWriter:
         new = [name for name in names if name not in self.run.checks]
         self._write(("INSERT INTO checks VALUES (?)", [(name,) for name in new]))
         self.run.checks += new
+
+    def put_code_coverage(self, totals: CoverageTotals) -> None:
+        row = (json.dumps(msgspec.to_builtins(totals)),)
+        self._write(("DELETE FROM code_coverage", [()]), ("INSERT INTO code_coverage VALUES (?)", [row]))
+        self.run.code_coverage = totals
 
     def put_finding(self, finding: FindingRecord) -> None:
         self._write((_PUT_FINDING, [finding_row(finding)]))
@@ -210,8 +226,7 @@ def _writing(run: Run) -> Iterator[RunWriter]:
             write_private(reserve, bytes(_RESERVE_SIZE))
         with closing(sqlite3.connect(path, timeout=30)) as database:
             database.execute("PRAGMA trusted_schema = OFF")
-            if database.execute("PRAGMA user_version").fetchone() != (schema.VERSION,):
-                database.executescript(f"BEGIN; {schema.ADDED_TABLES} PRAGMA user_version = {schema.VERSION}; COMMIT;")
+            database.executescript(f"BEGIN; {schema.ADDED_TABLES} PRAGMA user_version = {schema.VERSION}; COMMIT;")
             yield RunWriter(run, database)
     except sqlite3.Error as error:
         raise JobError(

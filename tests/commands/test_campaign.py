@@ -114,6 +114,10 @@ def test_repeats_are_compared(counting_vault):
     (test,), (found,) = summary["tests"], summary["findings"]
     assert test["effect"] == 0 and test["p"] <= 0.1 and found["run"].startswith("bred-")
     assert "bred-3/report.html" in Path("run/report.html").read_text()
+    fuzzproto("report", "run", "--junit", "junit.xml", "--sarif", "results.sarif", status=1)
+    assert Path("junit.xml").read_text().count("<testsuite ") == 6
+    assert len(json.loads(Path("results.sarif").read_text())["runs"][0]["results"]) == 1
+    assert json.loads(fuzzproto("analyze", "run", "--json", status=0).stdout)["transactions"] == summary["cases"]
     fuzzproto("repro", "run", 1, "--", counting_vault, "{port}", "word", status=1)
     fuzzproto("campaign", file, "--out", "run", "--resume", status=1)
     assert report()["cases"] == summary["cases"]

@@ -65,6 +65,14 @@ def test_block_coverage_finds_a_fault_sooner(vault, forking):
 
 
 @pytest.mark.slow
+def test_block_coverage_works_on_a_stripped_go_program():
+    subprocess.run(["go", "build", "-ldflags=-s -w", "-o", "cellar", TARGETS / "cellar.go"], check=True)
+    talk = (b">\x01\x80\x81\x82\x83\x84", b"<\x02\x00")
+    found, _ = first_finding(talk, "--feedback", "blocks", "--", "./cellar", "{port}", most=20_000)
+    assert "main.configure" in found["signature"] and 5 < report()["feedback"]["reached"] < 100
+
+
+@pytest.mark.slow
 def test_coverage_gets_through_nested_comparisons_in_python(monkeypatch):
     Path("sitecustomize.py").write_text("import os\nif 'FUZZPROTO_PORT' in os.environ: os.makedirs('own', 511, True)")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, (str(Path.cwd()), os.environ.get("PYTHONPATH")))))

@@ -1,7 +1,9 @@
 """The job behind `replay RUN`: plays each kept case once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from fuzzproto.calibrate.prepare import prepared_target
@@ -9,6 +11,9 @@ from fuzzproto.engine.worker import JobPipe
 from fuzzproto.errors import JobError
 from fuzzproto.execute.executor import TargetLost
 from fuzzproto.execute.target_config import TargetConfig
+from fuzzproto.process.probes.edges import located
+from fuzzproto.process.procfs import code_of
+from fuzzproto.process.supervisor_client import CodeOffset, SupervisedProcess
 from fuzzproto.session.case import Case
 from fuzzproto.session.model import Session
 
@@ -16,6 +21,8 @@ from fuzzproto.session.model import Session
 class CorpusPlayed(NamedTuple):
     cases: int
     failures: Sequence[tuple[Case, str]]  # each with what went wrong
+    programs: Sequence[Path]  # the files of code that the target has run
+    reached_code: Collection[CodeOffset]  # if it had breakpoints
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,4 +44,14 @@ class CorpusJob:
                         target.executor.recover()
             except TargetLost:
                 raise JobError("the target did not come back; restart it, and try again") from None
-        channel.send(CorpusPlayed(len(self.corpus), failures))
+            process = target.context.process if isinstance(target.context.process, SupervisedProcess) else None
+            programs = _mapped_files(process) or [located(self.target.settings.command[0])] if process else []
+        channel.send(CorpusPlayed(len(self.corpus), failures, programs, process.reached_code if process else ()))
+
+
+def _mapped_files(process: SupervisedProcess) -> list[Path]:
+    paths: dict[str, None] = {}
+    for task in process.tasks:
+        with suppress(OSError):
+            paths |= dict.fromkeys(code.path for code in code_of(task))
+    return [Path(path) for path in paths if path.startswith("/")]

@@ -8,12 +8,16 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from io import BytesIO
+from itertools import starmap
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
+
+from fuzzproto.process.probes.go_functions import go_functions
+from fuzzproto.process.runtimes import is_runtime
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one way in which linkers encode .eh_frame_hdr
 _TEXT = re.compile(rb"[\t\n\r -~]{2,32}(?=\0)")
@@ -21,13 +25,20 @@ _STRING = re.compile(rb"(?<=\0)" + _TEXT.pattern)
 _RUNTIME = re.compile(
     r"_*(afl_|cmplog|sanitizer|[a-z]{1,2}san|interceptor|ZN\d+__([a-z]{1,2}san|sanitizer|interception))"
 )
+_GO_NAME = re.compile(r"(?!(go|type)[.:])[^.]+\.")  # in a package, and not made by the compiler
 _FILLED_SLOTS = (6, 7)  # R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT
+
+
+class NamedFunction(NamedTuple):
+    address: int
+    size: int
+    name: str
 
 
 class Binary:
     """Addresses are those in the file. Code is decoded only on x86-64, where the decoder is installed.
 
-    It also has to have unwind data, which keeps tables in hand-written assembly from passing for code.
+    It also has to have unwind data or Go's table of functions, so that tables in assembly do not pass for code.
     """
 
     def __init__(self, path: Path) -> None:
@@ -39,6 +50,22 @@ class Binary:
     def offset(self, address: int) -> int:
         segment = self._loaded[bisect_right(self._loaded, address, key=lambda each: each.p_vaddr) - 1]
         return int(address - segment.p_vaddr + segment.p_offset)
+
+    def address_of(self, name: str) -> int | None:
+        """Of a symbol that this file defines."""
+        for table in map(self._file.get_section_by_name, (".dynsym", ".symtab")):
+            named = table.get_symbol_by_name(name) if isinstance(table, SymbolTableSection) else None
+            if defined := [each for each in named or () if each["st_shndx"] != "SHN_UNDEF"]:
+                return int(defined[0]["st_value"])
+        return None
+
+    def named_functions(self) -> list[NamedFunction]:
+        """Those that have a symbol, and whose blocks can be found."""
+        table, sizes = self._file.get_section_by_name(".symtab"), dict(self._extents)
+        symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
+        names = {each["st_value"]: each.name for each in symbols if each["st_info"]["type"] == "STT_FUNC"}
+        names |= {function.address: function.name for function in self._go_functions}
+        return [NamedFunction(address, size, names[address]) for address, size in sizes.items() if address in names]
 
     def blocks(self) -> dict[int, int]:
         """The address of each basic block, with the number of edges into it."""
@@ -95,8 +122,22 @@ class Binary:
 
     @cached_property
     def _extents(self) -> list[tuple[int, int]]:
-        header = next((segment for segment in self._segments if segment.p_type == "PT_GNU_EH_FRAME"), None)
-        if not header or self._file["e_machine"] != "EM_X86_64" or platform.machine() != "x86_64":
+        if self._file["e_machine"] != "EM_X86_64" or platform.machine() != "x86_64":
+            return []
+        return self._unwound_extents() + [(function.address, function.size) for function in self._go_functions]
+
+    @cached_property
+    def _go_functions(self) -> list[NamedFunction]:
+        """Without the standard library, whose scheduler and garbage collector would only add noise."""
+        tables = [section for section in self._file.iter_sections() if section.name.endswith(".gopclntab")]
+        functions = starmap(NamedFunction, go_functions(tables[0].data(), self._go_text) if tables else ())
+        return [each for each in functions if _GO_NAME.match(each.name) and not is_runtime(each.name, ".go:1")]
+
+    def _go_text(self) -> int | None:
+        return self.address_of("runtime.text")
+
+    def _unwound_extents(self) -> list[tuple[int, int]]:
+        if not (header := next((each for each in self._segments if each.p_type == "PT_GNU_EH_FRAME"), None)):
             return []
         table, foreign = self.content[header.p_offset : header.p_offset + header.p_filesz], self._runtime_functions()
         if not table.startswith(_SORTED_TABLE):

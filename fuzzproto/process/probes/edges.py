@@ -21,9 +21,9 @@ def is_instrumented(program: str) -> bool:
     return has_signature(located(program), _ID_VARIABLE.encode())
 
 
-def python_variables() -> dict[str, str]:
-    """With these, a Python program counts its edges too."""
-    folders = (str(Path(__file__).with_name("python_site")), os.environ.get("PYTHONPATH"))
+def python_variables(*more_folders: Path) -> dict[str, str]:
+    """With these, a Python program runs our sitecustomize, and so counts its edges or lines too."""
+    folders = (*map(str, (Path(__file__).with_name("python_site"), *more_folders)), os.environ.get("PYTHONPATH"))
     return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 

@@ -1,5 +1,6 @@
 """Counts the edges of a Python program in AFL++'s map. An edge is a step from one line to the next.
 
+For the command `coverage`, it starts coverage.py instead.
 The target's own interpreter imports this at its start. That may be any from 3.8 on, without fuzzproto installed.
 """
 
@@ -62,6 +63,21 @@ def _start_counting(memory_id: int) -> None:
         sys.settrace(tracer)
 
 
+def _start_coverage(data_file: str) -> None:
+    hooks = [getattr(module, "__file__", None) for module in sys.modules.values()]  # what .pth files have loaded
+    import coverage
+
+    standard = [_STANDARD_LIBRARY + name for name in os.listdir(_STANDARD_LIBRARY) if "-packages" not in name]  # noqa: PTH208
+    own = [os.path.dirname(path) for path in (__file__, os.path.realpath(coverage.__file__))]  # noqa: PTH120
+    omitted = [*filter(None, hooks), *standard, *(f"{folder}/*" for folder in (*standard, *own))]
+    measuring = coverage.Coverage(data_file, data_suffix=True, auto_data=True, config_file=False, omit=omitted)
+    measuring.set_option("run:include", ["*"])  # or else installed packages would be left out
+    measuring.set_option("run:sigterm", True)
+    measuring.set_option("run:patch", ["_exit"])
+    measuring.set_option("run:disable_warnings", ["no-ctracer", "no-data-collected"])
+    measuring.start()
+
+
 def _run_hidden_namesake() -> None:
     """The target may have a sitecustomize of its own."""
     others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]  # noqa: PTH120
@@ -70,6 +86,9 @@ def _run_hidden_namesake() -> None:
         spec.loader.exec_module(sys.modules[__name__])
 
 
-if __name__ == "sitecustomize" and "__AFL_SHM_ID" in os.environ:
+if __name__ == "sitecustomize":
     _run_hidden_namesake()
-    _start_counting(int(os.environ["__AFL_SHM_ID"]))
+    if "FUZZPROTO_LINES" in os.environ:
+        _start_coverage(os.environ["FUZZPROTO_LINES"])
+    elif "__AFL_SHM_ID" in os.environ:
+        _start_counting(int(os.environ["__AFL_SHM_ID"]))

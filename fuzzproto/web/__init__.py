@@ -1,0 +1,1 @@
+"""Serves a run's report to a browser on the same machine."""
