@@ -120,7 +120,7 @@ def why_skipped(run: Run) -> str:
     has_external_clients = run.side is Side.SERVER and not run.setup.command
     if has_external_clients:
         return "since no request called for them"
-    return "as too like known failures, or in need of a slow connection of their own"
+    return "as too like known failures or too slow"
 
 
 def coverage_of(run: Run) -> str:

@@ -16,7 +16,7 @@ _MOST_WORDS, _MOST_NUMBERS, _MOST_CONFIGURED = 1000, 500, 100
 _BESIDE = 6  # strings on each side
 _LARGEST_FILE = 64 << 20
 _WORD = re.compile(rb"[!-$&-~]{2,32}")  # with no space, and no format
-_OF_THE_RUNTIME = re.compile(rb"AFL|afl|SAN_|[Ss]anitizer|^/dev/")
+_OF_THE_RUNTIME = re.compile(rb"AFL|afl|GCOV_|LLVM_PROFILE|SAN_|[Ss]anitizer|^/dev/")
 
 
 @dataclass(frozen=True, slots=True)
