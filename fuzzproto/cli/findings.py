@@ -29,7 +29,7 @@ _run = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
 def report(
     folder: Path, as_json: bool, settings: Settings, at: str | None, case: int | None, **files: str | None
 ) -> int:
-    """Show a run's verdict and findings, and what it has tested.
+    """Show a run's findings, and its outcomes by leg and heuristic.
 
     RUN is the folder that 'fuzz', 'serve' or 'campaign' made. It can be read while the run goes on.
     """

@@ -98,9 +98,9 @@ def demo() -> None:
 @click.argument("name", metavar="INPUT")
 @options.with_settings("replay")
 def replay(name: str, settings: Settings) -> int:
-    """Play a recording unchanged and compare the replies, or play a run's corpus.
+    """Play a recording unchanged, or a run's corpus.
 
-    Exits with 1 if they diverge. A session whose replies differ is played twice more, to rule out values that are
+    Exits with 1 if the replies differ from the recorded ones. A session whose replies differ is played twice more, to rule out values that are
     new each time. With --listen it plays the server instead, for one client, and exits with 1 unless that succeeds.
 
     If INPUT is a run's folder, each case that the run kept is played once. Then the target is stopped gently, so that
