@@ -100,8 +100,8 @@ def demo() -> None:
 def replay(name: str, settings: Settings) -> int:
     """Play a recording unchanged, or a run's corpus.
 
-    Exits with 1 if the replies differ from the recorded ones. A session whose replies differ is played twice more, to rule out values that are
-    new each time. With --listen it plays the server instead, for one client, and exits with 1 unless that succeeds.
+    Exits with 1 if the replies differ from the recorded ones. Such a session is played twice more, to rule out values
+    that are new each time. With --listen it plays the server for one client, and exits with 1 unless that succeeds.
 
     If INPUT is a run's folder, each case that the run kept is played once. Then the target is stopped gently, so that
     it writes its coverage counters. Exits with 1 if a case crashes or hangs it.
