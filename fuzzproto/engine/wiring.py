@@ -5,8 +5,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from random import Random
+from typing import cast
 
 from fuzzproto.calibrate.batch_size import allows_batches, allows_shortcuts, gains_more_by_reuse, largest_batch
+from fuzzproto.calibrate.handshake import take_quicker_handshake
 from fuzzproto.calibrate.prepare import PreparedTarget, prepared_target
 from fuzzproto.config.values import FeedbackKind
 from fuzzproto.engine.batch_sizer import BatchSizer
@@ -37,6 +39,7 @@ from fuzzproto.engine.worker import JobPipe, start_worker
 from fuzzproto.errors import JobError, extension_error
 from fuzzproto.execute.clients.external import ExternalClientExecutor
 from fuzzproto.execute.executor import RunOptions, TargetLost
+from fuzzproto.execute.servers.context import ServerContext
 from fuzzproto.execute.servers.executor import ServerExecutor
 from fuzzproto.extend.secrets import redacted
 from fuzzproto.feedback.base import Feedback
@@ -91,6 +94,9 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
     others += oracle_stages(context, oracles, tell_checks)
     is_server = isinstance(executor, ServerExecutor)
     takes_shortcuts = is_server and context.is_guided and allows_shortcuts(job.target, executor.profile)
+    learned = list(target.calibration.changes)
+    if takes_shortcuts and take_quicker_handshake(cast(ServerContext, target.context), executor.profile):
+        learned.insert(0, "the server resumes TLS 1.2 faster than 1.3, so this run uses 1.2")
     learner = PhaseStage(executor.profile, clock.now)
     first = [learner] if takes_shortcuts else []
     stages = make_stages(context, feedbacks, planned, job.inherited, others, executor.plays_on_demand, first)
@@ -99,7 +105,7 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
 
     tune_memory()
     channel.winds_down = True
-    channel.send(_started(job, target, context, stages))
+    channel.send(_started(job, target, context, stages, learned))
     tell_checks()
     clock.start(settings.time, resume.seconds, job.shard.started)
 
@@ -201,7 +207,9 @@ def _feedbacks(kind: FeedbackKind, target: PreparedTarget) -> list[Feedback]:
     return [replies]
 
 
-def _started(job: FuzzJob, target: PreparedTarget, context: StageContext, stages: RunStages) -> Started:
+def _started(
+    job: FuzzJob, target: PreparedTarget, context: StageContext, stages: RunStages, learned: list[str]
+) -> Started:
     plan, calibration = context.plan, target.calibration
     return Started(
         target=str(target.context.transport),
@@ -214,7 +222,7 @@ def _started(job: FuzzJob, target: PreparedTarget, context: StageContext, stages
         digest=plan.digest(),
         cases=plan.total if stages.is_plan_only else None,
         silence=calibration.profile.silence,
-        learned=list(calibration.changes),
+        learned=learned,
         confirmed=calibration.confirmed if job.revise else None,
         feedback=context.instrumentation.feedback,
         words=len(context.dictionary.words) + len(context.dictionary.numbers) if context.is_guided else 0,

@@ -168,6 +168,10 @@ class Transport(ABC):
     @abstractmethod
     def connector(self, settings: Settings) -> Connector: ...
 
+    def quicker_connector(self, settings: Settings) -> Connector | None:
+        """One whose handshake costs less, but which a server may not accept."""
+        return None
+
     def listener(self, settings: Settings, model: Model | None) -> Listener:
         """For testing a client. A model tells which datagrams belong to one transaction."""
         raise JobError(f"fuzzproto cannot wait for a client on {self}; choose another --listen")

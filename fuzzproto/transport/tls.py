@@ -1,6 +1,7 @@
 """tls://HOST:PORT, which is TCP with the TLS layer on each connection."""
 
 import socket
+import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -26,8 +27,16 @@ class Tls(Tcp):
         return replace(self, recorded=recorded_tls(sessions))
 
     def connector(self, settings: Settings) -> Connector:
+        return self._connector(settings, ssl.TLSVersion.MAXIMUM_SUPPORTED)
+
+    def quicker_connector(self, settings: Settings) -> Connector:
+        """TLS 1.2 resumes a session without the key exchange that 1.3 makes each time."""
+        return self._connector(settings, ssl.TLSVersion.TLSv1_2)
+
+    def _connector(self, settings: Settings, newest: ssl.TLSVersion) -> Connector:
         connect_plain = super().connector(settings)
         client = TlsClient.of(settings, self.recorded, self.host.partition("%")[0])
+        client.context.maximum_version = newest
 
         def connect() -> Stream:
             layer = client.new_layer()

@@ -82,10 +82,10 @@ class TlsClient:
     """Resumes its last session where the server allows, since a full handshake costs more than many cases."""
 
     def __init__(self, server_name: str, certificate: str | None, key: str | None, alpn: Sequence[str] = ()) -> None:
-        self._context, self._server_name = _context(ssl.PROTOCOL_TLS_CLIENT, alpn), server_name
+        self.context, self._server_name = _context(ssl.PROTOCOL_TLS_CLIENT, alpn), server_name
         self._session: ssl.SSLSession | None = None
         if certificate:
-            _load(self._context, certificate, key)
+            _load(self.context, certificate, key)
 
     @staticmethod
     def of(settings: Settings, recorded: TlsDetails, host: str = "") -> "TlsClient":
@@ -95,12 +95,12 @@ class TlsClient:
 
     def new_layer(self, resume: Layer | None = None) -> TlsLayer:
         """Some servers take a second channel only if it resumes the session of the first."""
-        session = resume.session if isinstance(resume, TlsLayer) and resume.context is self._context else self._session
+        session = resume.session if isinstance(resume, TlsLayer) and resume.context is self.context else self._session
         return TlsLayer(partial(self._wrap, session), self._remember)
 
     def _wrap(self, session: ssl.SSLSession | None, incoming: ssl.MemoryBIO, outgoing: ssl.MemoryBIO) -> ssl.SSLObject:
         try:
-            return self._context.wrap_bio(incoming, outgoing, False, self._server_name or None, session)
+            return self.context.wrap_bio(incoming, outgoing, False, self._server_name or None, session)
         except ValueError:
             raise JobError(f"'{self._server_name}' is not a valid TLS server name; check --sni") from None
 

@@ -124,3 +124,13 @@ def test_independent_datagrams_are_sent_alone(tmp_path):
         )
         counts.append(log.read_text().count("query["))
     assert counts[1] < counts[0] / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("oldest", "is_taken"), [("TLSv1.2", True), ("TLSv1.3", False)])
+def test_the_quicker_tls_version_is_taken_where_the_server_has_it(oldest, is_taken):
+    peer = peers.lighttpd(Path.cwd(), tls=True, extra=f'ssl.openssl.ssl-conf-cmd = ("MinProtocol" => "{oldest}")')
+    done = fuzzproto("fuzz", peer.capture, "--cases", 200, "--out", "run", *peer.arguments(), status=0)
+    assert ("TLS 1.2" in done.stderr) == is_taken
+    result = report()
+    assert result["outcomes"]["succeeded"] and not (result["outcomes"]["refused"] or result["unconfirmed"])

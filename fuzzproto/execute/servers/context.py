@@ -43,7 +43,7 @@ class ServerContext(TargetContext):
         super().__init__(config, sessions, note, resources)
         self.local_process = self.process if isinstance(self.process, ServerProcess) else None
         self._driver = Driver(Pump())
-        self._hold = False
+        self._hold = self._is_quicker = False
         self.connections = 0  # since the last launch
         self.needs_launch = False  # the process is of no use for another conversation
         self.launch_seconds = 0.0  # that the last restart took
@@ -56,9 +56,11 @@ class ServerContext(TargetContext):
         self._sessions = sessions
         self.use(self.transport)
 
-    def use(self, transport: Transport) -> None:
-        """From now on, conversations go this way."""
-        self.transport, self._connect = transport, transport.connector(self.settings)
+    def use(self, transport: Transport, is_quicker: bool | None = None) -> None:
+        """From now on, conversations go this way. The choice of the quicker handshake holds until it is made again."""
+        self._is_quicker = self._is_quicker if is_quicker is None else is_quicker
+        quicker = transport.quicker_connector(self.settings) if self._is_quicker else None
+        self.transport, self._connect = transport, quicker or transport.connector(self.settings)
         self._access = ChannelAccess(transport, self.settings, self._sessions, self._connect)
 
     def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
