@@ -13,6 +13,7 @@ from fuzzproto.replay.phases import Phases, SplitCase, split
 from fuzzproto.session.case import Case
 
 _LONGEST_ROW = 0.02  # seconds
+_MOST_SIBLINGS = 32
 _MOST_POSTPONED, _MOST_POSTPONED_UNPLANNED = 4096, 32  # further cases are skipped
 
 
@@ -23,6 +24,7 @@ class ShortcutRunner(CaseRunner):
         self._phases, self._retry, self._shares = phases, retry, TimeShares()
         self._sorted: deque[SplitCase] = deque()
         self._postponed: deque[Case] = deque()  # they need a connection of their own, which takes long
+        self._is_next_due = False  # the next sorted case is not to be postponed
 
     @property
     def is_exhausted(self) -> bool:
@@ -31,7 +33,7 @@ class ShortcutRunner(CaseRunner):
     def run_next(self, most: int) -> Iterator[Sequence[Result]]:
         """Cases that were played in a row come in one list too. Only the last of those can have failed."""
         if not self._sorted and self._postponed and (self._shares.may_end_connection or super().is_exhausted):
-            results = self._judged(self._play_postponed(self._postponed.popleft()))
+            results = self._play_postponed(most)
         elif self._sorted or (self._sizer.size(self._failures.count) == 1 and self._sort_turn(most)):
             results = self._play_sorted(most)
         else:
@@ -48,7 +50,8 @@ class ShortcutRunner(CaseRunner):
         waiting, results, seconds = self._sorted, list[Result](), 0.0
         while waiting and len(results) < most and seconds < _LONGEST_ROW:
             parts = waiting.popleft()
-            if parts.ends_connection and not self._shares.may_end_connection:
+            is_due, self._is_next_due = self._is_next_due, False
+            if parts.ends_connection and not (is_due or self._shares.may_end_connection):
                 self._postpone(parts.case)
             elif not self._is_skipped(parts.case):
                 seen = self._play_short(parts, has_sibling=bool(waiting) and waiting[0].before == parts.before)
@@ -85,14 +88,22 @@ class ShortcutRunner(CaseRunner):
         phases = self._phases.get(case.session)
         return bool(phases and phases.starts) and not (case.is_required or self._shares.may_end_connection)
 
-    def _play_postponed(self, case: Case) -> Sequence[Execution]:
-        if self._is_skipped(case):
+    def _play_postponed(self, most: int) -> list[Result]:
+        """The first, and those behind it that can follow it in a series."""
+        postponed, waiting = self._postponed, self._sorted
+        while postponed and len(waiting) < _MOST_SIBLINGS and (parts := self._split(postponed[0])):
+            if waiting and parts.before != waiting[0].before:
+                break
+            postponed.popleft()
+            waiting.append(parts)
+        if waiting:
+            self._is_next_due = True
+            return self._play_sorted(most)
+        if self._is_skipped(case := postponed.popleft()):
             return []
-        if parts := self._split(case):
-            return [(case, self._play_short(parts, has_sibling=False))]
         observation = self._executor.run(case, self._options)
-        self._shares.charge(Way.OWN_CONNECTION, observation.seconds)
-        return [(case, observation)]
+        self._shares.charge(Way.OWN_CONNECTION, observation.seconds, has_connected=True)
+        return self._judged([(case, observation)])
 
     def _play(self, size: int, most: int) -> Sequence[Execution]:
         """A batch, or one whole case."""
@@ -116,8 +127,9 @@ class ShortcutRunner(CaseRunner):
         observation = self._executor.run_short(parts, has_sibling, parts.ends_connection or self._shares.may_go_on)
         if not (shortcut := observation.shortcut):
             return observation
+        self._is_next_due = shortcut.awaits_sibling
         if parts.ends_connection:
-            self._shares.charge(Way.OWN_CONNECTION, observation.seconds)
+            self._shares.charge(Way.OWN_CONNECTION, observation.seconds, has_connected=not shortcut.earlier)
         else:
             way = Way.TO_THE_END if shortcut.has_gone_on else Way.TRANSACTION
             self._shares.charge(way, observation.seconds, has_connected=not shortcut.earlier)

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-_COSTLY = 6  # times what the usual case takes
+_COSTLY = 6  # times what the usual case takes on a kept connection
 _SMALLEST_WINDOW, _LARGEST_WINDOW, _WINDOW_SECONDS = 8, 64, 0.15
 _STEP = 1.1
 
@@ -17,12 +17,17 @@ class Way(Enum):
 _WHOLE_SHARE, _END_SHARE, _OWN_SHARE = 0.1, 0.2, 0.25
 
 
+def _median(so_far: float, seconds: float) -> float:
+    return so_far * _STEP if seconds > so_far else so_far / _STEP
+
+
 class TimeShares:
     def __init__(self) -> None:
         self._all = self._whole = self._to_the_end = self._own = 0.0  # seconds
         self._own_cases = 1
         self._last = Way.WHOLE
         self._usual = _WINDOW_SECONDS / _LARGEST_WINDOW  # a running median of the seconds that a case takes
+        self._shared = self._usual  # and of those on a kept connection
 
     @property
     def window(self) -> int:
@@ -41,16 +46,18 @@ class TimeShares:
     def may_end_connection(self) -> bool:
         if self._own <= _OWN_SHARE * self._all:
             return True
-        return self._own / self._own_cases < _COSTLY * self._usual
+        return self._own / self._own_cases < _COSTLY * self._shared
 
     def charge(self, way: Way, seconds: float, has_connected: bool = False) -> None:
         """A case that `has_connected` only because the last has used up its connection is put down to that one."""
-        payer, self._last = self._last if has_connected else way, way
+        payer, self._last = self._last if has_connected and way is not Way.OWN_CONNECTION else way, way
         self._all += seconds
-        self._usual = self._usual * _STEP if seconds > self._usual else self._usual / _STEP
+        self._usual = _median(self._usual, seconds)
+        if way is Way.TRANSACTION and not has_connected:
+            self._shared = _median(self._shared, seconds)
         if payer is Way.TO_THE_END:
             self._to_the_end += seconds
         elif payer is Way.OWN_CONNECTION:
-            self._own, self._own_cases = self._own + seconds, self._own_cases + 1
+            self._own, self._own_cases = self._own + seconds, self._own_cases + has_connected
         elif payer is Way.WHOLE:
             self._whole += seconds

@@ -26,10 +26,11 @@ from fuzzproto.process.procfs import cpu_ticks, cpu_time, descendants, site_of, 
 from fuzzproto.process.target import ExitStatus, Stack, Usage
 from fuzzproto.process.usage import UsageMeter
 from fuzzproto.transport.base import Transport
+from fuzzproto.transport.driver import has_one_core
 
 _OUTPUT_KEPT = 1 << 22
 _CLOSE_ON_EXEC = 1
-_SPIN, _PATIENT_SPIN = 0.001, 0.004
+_SPIN, _PATIENT_SPIN, _SHORT_SLEEP = 0.001, 0.004, 0.0001
 _GRACE = 3.0  # seconds that a process gets to end, after each of two signals
 _WATCH = 0.05  # seconds for which threads are compared, to see which one spins
 # The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
@@ -274,10 +275,12 @@ class SupervisedProcess(ABC):
                 break
             if now - started > timeout:
                 return False
-            if now - started < _SPIN:
-                os.sched_yield()
-            else:
+            if now - started >= _SPIN:
                 self._listen(_SPIN)
+            elif has_one_core():
+                time.sleep(_SHORT_SLEEP)
+            else:
+                os.sched_yield()
             now = time.monotonic()
         return True
 

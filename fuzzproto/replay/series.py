@@ -30,6 +30,7 @@ class Shortcut(NamedTuple):
     is_void: bool = False  # the connection had stopped working, so the case has to be played again
     doubted: Sequence[Case] = ()  # earlier cases of the series, which may have met another state than they were to
     has_gone_on: bool = False  # past the end of its transaction
+    awaits_sibling: bool = False  # the connection stays in the state that the mutated message met
 
 
 class Experience:
@@ -147,7 +148,10 @@ class Series:
         is_unheard = may_be_stale and not any(each.received for each in exchanges)
         has_ended = any(each.outcome in (Outcome.CLOSED, Outcome.RESET) for each in exchanges) if is_unheard else False
         is_void = self._is_void or (has_ended and bool(self._carried))
-        shortcut = Shortcut(self._sent, self._carried, self._first, is_void, self._doubted, self._has_gone_on)
+        is_standing = self._standing is not None
+        shortcut = Shortcut(
+            self._sent, self._carried, self._first, is_void, self._doubted, self._has_gone_on, is_standing
+        )
         self._carried += self._sent
         if not self._control:
             return shortcut, ()
@@ -175,6 +179,7 @@ class Series:
         if position >= phases.logout or phases.moves[position][:2] != move[:2]:
             return
         if len(series) == 1 and split.ends_connection:
+            experience.limits[move.leg_id] += _RECOVERY if limit < 2 else 0
             return
         if len(series) == 1 and limit < 2 and position not in self._starts:  # the next lead-in will be the check
             experience.limits[move.leg_id] += _RECOVERY

@@ -14,7 +14,7 @@ _SMALLEST_TURN = 8  # cases
 _MOST_CREDIT = 64  # a stage that had nothing for long does not catch up
 _COSTLY = 8  # times the usual case
 _STEP = 1.1
-_COUNTED_TURNS = 8  # one in so many is played singly, since a batch hides how often each case took an edge
+_COUNTED_TURNS = 16  # one in so many is played singly, since a batch hides how often each case took an edge
 
 
 class Scheduler:

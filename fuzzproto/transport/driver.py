@@ -22,6 +22,11 @@ _DEADLINE, _AWAITS_TIMER = attrgetter("deadline"), attrgetter("awaits_timer")
 IsIdle = Callable[[], bool]  # whether the target sleeps, and so has nothing more to say
 
 
+def has_one_core() -> bool:
+    """If so, we have to sleep for a busy target: yielding gives it the core only while it has had less than half."""
+    return len(os.sched_getaffinity(0)) == 1
+
+
 class DriverReport(NamedTuple):
     stalled: bool  # the target stayed busy past the timeout
     waits: dict[int, float]  # for the first player's exchanges, by index
@@ -101,6 +106,8 @@ class Driver:
                     connection.silence(now)
                 return False
             seen_idle = seen_idle + 1 if is_idle and is_idle() else 0
+            if spin and is_idle and not seen_idle and has_one_core():
+                spin = 0
         return self._time_out(busy, now, is_idle)
 
     def _note_reply(self, is_slow: bool) -> None:

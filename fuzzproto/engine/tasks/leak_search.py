@@ -113,6 +113,8 @@ class LeakSearch(Task):
         case = next(filter(None, (self._bisect(resource, cases) for cases in stretches)), None)
         if not case or not (growth := self._meter.measure([case], thorough=False)):
             return False
+        if growth.resource is Resource.MEMORY and resource is not Resource.MEMORY:  # that search has its own budget
+            return False
         observation = self._executor.run(case)._replace(target=TargetState(growth=growth))
         failure = self._oracles.judge(case, observation)
         if not failure or failure.kind is not FailureKind.LEAK or self._triage.recognises(failure, case):
