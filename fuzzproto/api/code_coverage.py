@@ -21,6 +21,7 @@ from fuzzproto.coverage.words import unused_words
 from fuzzproto.engine.jobs.corpus import CorpusPlayed
 from fuzzproto.errors import JobError
 from fuzzproto.process.probes.edges import located
+from fuzzproto.process.runtimes import is_runtime
 from fuzzproto.session.text import counted
 from fuzzproto.store.records import Run
 from fuzzproto.store.writer import reopen_run
@@ -48,7 +49,8 @@ def measure_coverage(folder: Path, settings: Settings, note: Notify) -> tuple[Ru
         if not played.cases:
             note(f"{run.folder} has kept no case, so this is the coverage of its recording alone")
         sources = [Path(file.path) for file in files]
-        words = unused_words(run.sessions, sources if method == PythonCounters.method else _own(played.programs))
+        programs = sources if method == PythonCounters.method else _own(played.programs)
+        words = unused_words(run.sessions, programs, _own_sources(sources, played.programs))
         writer.put_code_coverage(with_readable_names(totals_of(files, method, played.cases, words)))
         RunRecorder(writer, (), lambda _: None).write_page(live=False)
         return run, files
@@ -79,6 +81,11 @@ def _from_breakpoints(run: Run, settings: Settings) -> _Measurement:
     if not (files := entered_functions(played.reached_code)):
         raise JobError(_NO_COUNTERS)
     return _Measurement("breakpoints", files, played)
+
+
+def _own_sources(paths: Sequence[Path], programs: Sequence[Path]) -> list[Path]:
+    """Without the system's headers, and the programs that stand for their sources when those are unknown."""
+    return [path for path in paths if path not in programs and not is_runtime("", str(path))]
 
 
 def _own(programs: Sequence[Path]) -> list[Path]:

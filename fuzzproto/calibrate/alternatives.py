@@ -15,6 +15,7 @@ from fuzzproto.replay.recording import Recording
 from fuzzproto.session.model import Session, Side
 
 _HANDSHAKES = (b"\x16\x03", b"\x16\xfe")  # of TLS and DTLS
+_TRIES = 4  # a target that waits a random time may answer any one of them by chance
 _Result = TypeVar("_Result")
 
 
@@ -43,8 +44,11 @@ def _works(alternative: Alternative, sessions: Sequence[Session], config: Target
     """A TLS peer may meet plain text with an error or its handshake, so there only the recorded answer counts."""
     is_strict = alternative.transport.is_encrypted != config.transport.is_encrypted
     with suppress(JobError):
-        exchanges = _clean_exchanges(sessions, config.adopting(alternative))
-        return any(each.received and (_is_plain_and_usual(each) or not is_strict) for each in exchanges)
+        tries = (_clean_exchanges(sessions, config.adopting(alternative)) for _ in range(1 if is_strict else _TRIES))
+        return all(
+            any(each.received and (_is_plain_and_usual(each) or not is_strict) for each in exchanges)
+            for exchanges in tries
+        )
     return False
 
 

@@ -22,7 +22,7 @@ from fuzzproto.errors import JobError
     required=True,
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="A session file, or a capture if it ends in .pcap.",
+    help="A session file, or a capture if it ends in .pcap, .pcapng or .cap.",
 )
 @options.with_settings("record")
 def record(

@@ -141,7 +141,7 @@ class Settings:
     target: str | None = setting(
         _URL,
         (*_TEST_SERVER, "record", CAMPAIGN),
-        "Where the target listens, such as tcp://127.0.0.1:21, udp://, tls://, dtls://, unix:// or serial://.",
+        "Where the target listens: tcp://127.0.0.1:21, udp://, tls://, dtls://, unix://, serial://, ether:// or stdio:",
     )
     isolate: bool = setting(_FLAG, _PLAY, "Run COMMAND in a network namespace of its own.")
     sandbox: bool = setting(

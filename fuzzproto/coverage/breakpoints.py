@@ -32,4 +32,5 @@ def _functions(program: str, hit: list[int]) -> Iterator[tuple[str, FunctionCove
         line = int(number) if (number := rest.partition(" ")[0]).isdigit() else 0
         start = binary.offset(function.address)
         is_entered = bisect_left(hit, start + function.size) > bisect_left(hit, start)
-        yield source if line else program, FunctionCoverage(function.name, line, function.size, int(is_entered))
+        if not is_runtime(function.name, f"{source}:{line}" if line else ""):
+            yield source if line else program, FunctionCoverage(function.name, line, function.size, int(is_entered))

@@ -12,6 +12,8 @@ from fuzzproto.coverage.records import FileCoverage, FunctionCoverage
 from fuzzproto.coverage.tools import tool_output
 from fuzzproto.errors import JobError
 
+_FOR_CLANG = "With clang, use -fprofile-instr-generate -fcoverage-mapping instead of --coverage."
+
 
 class GcovCounters(CounterFiles):
     method = "gcov"
@@ -47,6 +49,9 @@ class GcovCounters(CounterFiles):
                     f"gcov needs {notes}, which the compiler wrote; keep the folder of the build in its place"
                 )
             counts.with_suffix(".gcno").symlink_to(notes)
-            report = json.loads(tool_output("gcov", ["--json-format", "--stdout", counts]))
+            try:
+                report = json.loads(tool_output("gcov", ["--json-format", "--stdout", counts]))
+            except JobError as error:
+                raise JobError(f"{error}\n{_FOR_CLANG}") from None
             for source in report["files"]:
                 yield os.path.normpath(Path(report["current_working_directory"], source["file"])), source

@@ -17,8 +17,11 @@ _MOST_WORDS = 100
 _KEYWORD = re.compile(rb"[A-Za-z][A-Za-z0-9_-]+")
 
 
-def unused_words(sessions: Sequence[Session], programs: Iterable[Path]) -> list[str]:
-    """Those that lie next to a recorded word come first, since a protocol's keywords tend to stand together."""
+def unused_words(sessions: Sequence[Session], programs: Iterable[Path], sources: Sequence[Path] = ()) -> list[str]:
+    """Those that lie next to a recorded word come first, since a protocol's keywords tend to stand together.
+
+    Where the `sources` can be read, only their words count, and not those of the counters' or sanitizers' libraries.
+    """
     recorded = [
         word
         for session in sessions
@@ -28,8 +31,20 @@ def unused_words(sessions: Sequence[Session], programs: Iterable[Path]) -> list[
     ]
     used = set(map(bytes.lower, recorded))
     words = words_among(string for program in programs for string in _strings(program))
+    if written := _written_in(sources):
+        words = [word for word in words if word in written]
     unused = (word for word in nearest_first(words, recorded) if word.lower() not in used and _KEYWORD.fullmatch(word))
     return [word.decode() for word in unused][:_MOST_WORDS]
+
+
+def _written_in(sources: Sequence[Path]) -> set[bytes]:
+    """With the headers beside them, which no report lists if they hold only tables."""
+    headers = [header for folder in {source.parent for source in sources} for header in folder.glob("*.h")]
+    words: set[bytes] = set()
+    for path in {*sources, *headers}:
+        with suppress(OSError):
+            words.update(_KEYWORD.findall(path.read_bytes()))
+    return words
 
 
 def _strings(program: Path) -> list[bytes]:

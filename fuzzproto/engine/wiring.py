@@ -160,6 +160,8 @@ def run_fuzzing(job: FuzzJob, channel: JobPipe, resources: ExitStack, extra: Ext
             raise
         channel.note(str(blamed or error))
         ending = Ending.PLUGIN_FAILED if blamed else Ending.TARGET_LOST
+    if target.context.output.is_log_missing:
+        channel.note(f"{settings.log} never existed, so nothing in it was checked; check --log")
     publisher.publish()
     channel.send(Ended(ending))
 

@@ -33,6 +33,10 @@ class OutputMonitor:
         self._written = 0  # characters
         self._logged: list[tuple[float, str]] = []
 
+    @property
+    def is_log_missing(self) -> bool:
+        return bool(self._log and not self._log.exists)
+
     def take(self) -> Output:
         """What has come since the last call. If an error report has begun, this waits for its end."""
         self.read()

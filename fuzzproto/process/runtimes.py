@@ -7,7 +7,7 @@ from itertools import takewhile
 _SOURCE_LINE = re.compile(r":\d+$")
 _RUNTIME_SOURCE = re.compile(
     r"^/usr/include/|include/c\+\+/|/lib/(gcc|clang)/|libstdc\+\+-v3/|libgcc/|"
-    r"libsanitizer/|compiler-rt/|\b([a-z]{1,2}san|sanitizer)_\w{1,60}\.(cpp|cc|inc)\b|"
+    r"libsanitizer/|compiler-rt[/.]|\b([a-z]{1,2}san|sanitizer)_\w{1,60}\.(cpp|cc|inc)\b|"
     r"sysdeps/|^(\./)?(csu|nptl|libio|stdio-common)/|"
     r"library/(std|core|alloc|panic_abort|panic_unwind)/src/|^/rust/deps/"
 )

@@ -71,7 +71,7 @@ def _add_checks(suite: Element, run: Run) -> None:
     """One test for each message and check. Where there is a finding, that is the test."""
     taken = {(each.blamed.session, each.blamed.leg, each.oracle) for each in run.failures.values()}
     untested = {(each.session, each.leg): each.reason for each in run.untested}
-    for leg, outcomes in tables.by_leg(run).items():
+    for leg, outcomes in tables.by_leg(run, only_mutated=True).items():
         reached, name = outcomes.total() - outcomes[Outcome.UNREACHED], f"leg {tables.leg_label(run, *leg)}"
         for check in (check for check in run.checks if (*leg, check) not in taken):
             test = _add_test(suite, f"checks.{check}", name)

@@ -31,7 +31,7 @@ CHECKS = {
     "disclosure": Check("No reply holds bytes that were not meant for the client.", "a server that answers"),
     "error-report": Check("The target reports no error of its own.", "the target's output, or --log"),
     "reply-pattern": Check("Nothing that the target sends matches the given pattern.", "--reply-pattern"),
-    "error": Check("No reply says that the server has failed.", "HTTP, or a plugin that knows such replies"),
+    "error": Check("No reply is an HTTP 500, or one that a plugin reports as a defect.", "HTTP, or a plugin"),
     "health-check": Check("The given health command keeps succeeding.", "--health"),
     "difference": Check("A second program treats each message alike.", "--compare"),
 }

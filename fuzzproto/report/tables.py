@@ -9,13 +9,14 @@ from fuzzproto.store.records import Run
 NOT_MUTATED = ("unchanged", "replay", "trim", "corpus", "inherited", "control")
 
 
-def by_leg(run: Run) -> dict[tuple[int, int], Counter[Outcome]]:
-    """Every leg that is mutated, by session and leg, whether or not that has happened yet."""
+def by_leg(run: Run, only_mutated: bool = False) -> dict[tuple[int, int], Counter[Outcome]]:
+    """The cases of every leg that is to be mutated, by session and leg, whether or not that has happened yet."""
     rows = defaultdict(
         Counter[Outcome], {(session - 1, leg - 1): Counter[Outcome]() for session, leg in run.setup.legs}
     )
     for key, cases in run.tallies.items():
-        rows[key.session, key.leg][key.outcome] += cases
+        if not (only_mutated and key.heuristic in NOT_MUTATED):
+            rows[key.session, key.leg][key.outcome] += cases
     return dict(rows)
 
 

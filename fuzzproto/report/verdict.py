@@ -26,7 +26,7 @@ def verdict_of(run: Run, known: int) -> str:
         return "failed"
     if why_incomplete(run):
         return "incomplete"
-    return "passed" if run.ended in _REGULAR_ENDINGS and run.cases else "unfinished"
+    return "passed" if run.ended in _REGULAR_ENDINGS and tables.mutated_cases(run) else "unfinished"
 
 
 def why_incomplete(run: Run) -> list[str]:
@@ -55,7 +55,8 @@ def trial_warnings(runs: Sequence[Run]) -> list[str]:
 def lesser_warnings(run: Run) -> list[str]:
     """Those that do not change the exit status."""
     excused = {(each.session, each.leg) for each in run.untested}
-    rows = {leg: row for leg, row in tables.by_leg(run).items() if leg not in excused} if run.ended else {}
+    mutated = tables.by_leg(run, only_mutated=True) if run.ended else {}
+    rows = {leg: row for leg, row in mutated.items() if leg not in excused}
     no_case = [leg for leg, row in rows.items() if not row.total() and not _is_action(run, leg)]
     no_reach = [leg for leg, row in rows.items() if 0 < row.total() == row[Outcome.UNREACHED]]
     warnings = list(run.warnings)

@@ -1,4 +1,4 @@
-"""`replay RUN` and `coverage`, on each kind of build."""
+"""What a run has tested: `replay RUN` and `coverage` on each kind of build, and the warnings of a gap."""
 
 import json
 import re
@@ -30,6 +30,9 @@ def measured(*words):
     assert totals["never_entered"][0]["name"] == "clear_shelves" and "clear_shelves" in printed
     assert "add_jars" not in str(totals["never_entered"])
     assert "SPRINGCLEAN" in totals["unused_words"] and "STORE" not in totals["unused_words"]
+    if totals["method"] != "coverage.py":  # none from the library that counts
+        source = (TARGETS / "pantry.c").read_text()
+        assert all(word in source for word in totals["unused_words"]) and len(totals["never_entered"]) <= 2
     assert all(word in Path("run/report.html").read_text() for word in ("clear_shelves", "SPRINGCLEAN"))
     return totals
 
@@ -59,13 +62,14 @@ def test_it_agrees_with_gcov_on_a_server_without_a_signal_handler():
                 (LLVM, "llvm-cov"),
                 (f"{LLVM} -mllvm -runtime-counter-relocation", "llvm-cov"),
                 ("cc --coverage -static", "gcov"),
+                ("afl-cc -O0", "breakpoints"),
             )
         ),
     ],
 )
 def test_each_kind_of_build_shows_the_command_that_was_not_recorded(compiler, method):
-    fuzzed(command := built(compiler))
-    assert measured("--", *command)["method"] == method
+    fuzzed(built("cc"))
+    assert measured("--", *built(compiler))["method"] == method
     assert re.search(r"SF:/.*pantry\.c\n(.*\n)*FNDA:0,(pantry\.c:)?clear_shelves\n", Path("run.info").read_text())
 
 
@@ -91,3 +95,17 @@ def test_a_target_that_cannot_be_measured_is_refused():
     built("cc --coverage")
     next(Path().glob("*.gcno")).unlink()
     assert ".gcno" in refusal("coverage", "run", "--", *command) and report()["coverage"] is None
+    built("clang --coverage")
+    assert "-fprofile-instr-generate" in refusal("coverage", "run", "--", *command)
+
+
+def test_a_run_that_has_mutated_nothing_has_not_passed():
+    ended = fuzz(session_file(*TALK), "--cases", 1, "--", *built("cc"), status=0)
+    assert ended["verdict"] == "unfinished" and "before any case had mutated leg 1" in ended["warnings"][0]
+    fuzzproto("report", "run", "--junit", "junit.xml", status=0)
+    assert "no case has reached it" in Path("junit.xml").read_text()
+
+
+def test_a_log_that_never_appears_gets_a_warning():
+    ended = fuzz(session_file(*TALK), "--cases", 20, "--log", "typo.log", "--", *built("cc"), status=0)
+    assert any("typo.log never existed" in warning for warning in ended["warnings"])
