@@ -11,12 +11,13 @@ from fuzzproto.replay.player import Exchange
 from fuzzproto.replay.reach import Reach
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.requests import RequestKey
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import Case, Move
 from fuzzproto.transport.player_connection import Timing
 
 LEAST_STALL = 0.25  # seconds
 LEAST_PATIENCE = 3.0
 _DEFAULT_MEMORY_LIMIT, _DEFAULT_CPU_LIMIT = 200, 1.0  # MiB and seconds, for one case
+_PER_LINE = 30e-6  # seconds, in which a server in a slow language turns a request down
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +50,19 @@ class Profile:
     unasked: Set[RequestKey] = frozenset()  # recorded requests that it does not make
 
     def allowance(self, case: Case) -> float:
-        """How much longer the target may rightly need for a case of many legs."""
-        return self.slowest_reply * sum(move.times for moves in case.connections for move in moves)
+        """How much longer the target may rightly need for a case of many legs, or of many lines."""
+        moves = (move for moves in case.connections for move in moves)
+        return sum(move.times * (self.slowest_reply + _PER_LINE * self._added_lines(move)) for move in moves)
+
+    def _added_lines(self, move: Move) -> int:
+        """Where a message ends with a line, the target may take each of these for a request."""
+        flat = self.recording.flat_legs[move.session][move.leg]
+        if not flat.recorded.endswith(b"\n"):
+            return 0
+        values = {edit.token: flat.data(edit.token) for edit in move.edits}
+        for token, change in move.edits:
+            values[token] = change.apply(values[token], None)
+        return sum(value.count(b"\n") for value in values.values())
 
     def is_normal_exit(self, status: ExitStatus, case: Case) -> bool:
         if self.exits_freely:

@@ -141,3 +141,10 @@ def test_a_split_holds_all_moves_and_only_recorded_ones_come_after(first, middle
     assert parts.before + parts.mutated + parts.inherited + parts.after == moves and parts.mutated
     assert moves[: parts.recorded] == CLEAN[: parts.recorded] and parts.recorded <= len(parts.before)
     assert any(parts.after == CLEAN[at : at + len(parts.after)] for at in range(len(CLEAN)))
+
+
+def test_a_series_at_the_login_gets_another_chance_after_it_has_gone_wrong():
+    experience = Experience(RECORDING)
+    experience.limits[0, 0] = 1.0
+    awaited = [Connection(experience).play(0, b"what", has_sibling=True)[1].awaits_sibling for _ in range(60)]
+    assert not awaited[0] and awaited[-1]
