@@ -38,12 +38,15 @@ class _Measurement(NamedTuple):
     played: CorpusPlayed
 
 
-def measure_coverage(folder: Path, settings: Settings, note: Notify) -> tuple[Run, list[FileCoverage]]:
+def measure_coverage(
+    folder: Path, settings: Settings, include: Sequence[str], note: Notify
+) -> tuple[Run, list[FileCoverage]]:
     if not settings.command:
         raise JobError("coverage has to start the target itself; give its command after --")
     with reopen_run(folder) as writer:
         run = writer.run
         method, files, played = _from_counters(run, settings, note) or _from_breakpoints(run, settings)
+        files = _included(files, include) if include else files
         if played.failures:
             note(f"the target failed in {counted(len(played.failures), 'case')}, and may have lost counts then")
         if not played.cases:
@@ -81,6 +84,12 @@ def _from_breakpoints(run: Run, settings: Settings) -> _Measurement:
     if not (files := entered_functions(played.reached_code)):
         raise JobError(_NO_COUNTERS)
     return _Measurement("breakpoints", files, played)
+
+
+def _included(files: Sequence[FileCoverage], texts: Sequence[str]) -> list[FileCoverage]:
+    if chosen := [file for file in files if any(text in file.path for text in texts)]:
+        return chosen
+    raise JobError(f"--include matches none of {counted(len(files), 'source file')}, such as {files[0].path}")
 
 
 def _own_sources(paths: Sequence[Path], programs: Sequence[Path]) -> list[Path]:

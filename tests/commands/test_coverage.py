@@ -83,7 +83,7 @@ def test_it_works_behind_a_wrapper_on_a_server_that_will_not_stop(options):
 @pytest.mark.parametrize("python", [sys.executable, *slow("/usr/bin/python3")])
 def test_a_python_server_needs_no_change(python):
     fuzzed(command := [python, TARGETS / "pantry.py", "{port}"])
-    totals = measured("--", *command)
+    totals = measured("--include", "larder", "--include", "pantry", "--", *command)
     assert totals["method"] == "coverage.py" and 0 < totals["lines_reached"] < totals["lines"]
 
 
@@ -93,6 +93,7 @@ def test_a_target_that_cannot_be_measured_is_refused():
     assert "--coverage" in refusal("coverage", "run", "--", *command)
     assert "give its command" in refusal("coverage", "run", "--target", "tcp://127.0.0.1:1")
     built("cc --coverage")
+    assert "pantry.c" in refusal("coverage", "run", "--include", "larder", "--", *command)
     next(Path().glob("*.gcno")).unlink()
     assert ".gcno" in refusal("coverage", "run", "--", *command) and report()["coverage"] is None
     built("clang --coverage")
