@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from random import Random
 from typing import NamedTuple
 
@@ -59,7 +60,7 @@ def analyze(
     features, failed = FeatureTable(), 0
     sent: Counter[str] = Counter()
     unanswered: Counter[str] = Counter()
-    for transaction in sample:
+    for transaction in sorted(sample, key=attrgetter("number")):  # neighbours are stored, and unpacked, together
         if transaction.outcome is not Outcome.SUCCEEDED:
             failed |= 1 << features.size
         features.add(details := transaction.details(), transaction.outcome is Outcome.SUCCEEDED)

@@ -131,8 +131,10 @@ def test_a_fault_behind_a_grpc_login_is_found_reduced_and_reproduced(monkeypatch
 def test_a_fault_behind_a_token_from_another_connection_is_found(monkeypatch):
     capture = recorded_notes()
     monkeypatch.setenv("FAULTY", "yes")
-    findings = fuzz(capture, "--cases", 600, "--isolate", "--", *NOTES, status=1, timeout=300)["findings"]
-    (crash,) = [each for each in findings if each["kind"] == "crash"]  # Hypercorn raises exceptions of its own too
+    skipped = ("--skip-check", "error-report", "--skip-check", "error")  # Hypercorn raises exceptions of its own too
+    options = (*skipped, "--findings", 1, "--cases", 3000, "--isolate")
+    (crash,) = fuzz(capture, *options, "--", *NOTES, status=1, timeout=300)["findings"]
+    assert crash["kind"] == "crash"
     fuzzproto("repro", "run", crash["id"], "--isolate", "--", *NOTES, status=1)
 
 

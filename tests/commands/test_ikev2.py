@@ -91,7 +91,7 @@ def test_a_child_sa_is_asked_for_if_the_responder_needs_one(childless, asking, t
 
 @pytest.mark.slow
 def test_mutated_payloads_are_decrypted_and_refused_by_the_parser(tmp_path):
-    result = fuzz("ikev2", "--cases", 300, *peers.charon(tmp_path).arguments(), status=0)
+    result = fuzz("ikev2", "--cases", 400, *peers.charon(tmp_path).arguments(), status=0)
     assert result["unconfirmed"] == [] and all(row["outcomes"]["succeeded"] for row in result["legs"][1:3])
     log = Path("charon.log").read_text(errors="replace")
     assert log.count("could not decrypt payloads") - log.count("integrity check failed") > 50

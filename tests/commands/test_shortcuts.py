@@ -91,7 +91,8 @@ def test_a_failure_that_needs_two_messages_on_a_kept_connection_is_blamed_on_bot
 
 @pytest.mark.slow
 def test_a_server_that_sleeps_before_its_greeting_and_its_farewell_gets_most_cases_on_open_connections():
-    done = fuzzproto("fuzz", session_file(*TALK), "--out", "run", "--time", 25, *teller("sleepy"), status=0)
+    options = ("--time", 25, "--skip-check", "bypass", "--skip-check", "disclosure")  # each probe connects anew
+    done = fuzzproto("fuzz", session_file(*TALK), "--out", "run", *options, *teller("sleepy"), status=0)
     assert "once the target is idle" in done.stderr + done.stdout
     assert report()["cases"] > 3 * int(heard()[-1][0])
 
