@@ -8,7 +8,7 @@ from benchmark.runs import fuzzed
 from fuzzproto.session.case import SOLVER
 from fuzzproto.store.reader import read_corpus
 
-_SECONDS = 300
+_SECONDS = 120
 
 
 def _compare(title: str, peer: peers.Peer, feedback: str, folder: Path) -> bool:
