@@ -35,7 +35,8 @@ def test_cases_share_connections_and_stay_logged_in():
     ]
     assert len(prices) > 200 and len({number for number, _ in prices}) < 0.7 * len(prices)
     assert Counter(user for _, user in prices)["alice"] > 0.9 * len(prices)
-    assert len(messages) < 4 * run["cases"]  # a whole case has five
+    distinct = {(number, text) for number, _, _, text in messages}  # one case may repeat a line 70,000 times
+    assert len(distinct) < 4 * run["cases"]  # a whole case has five
 
 
 @pytest.mark.parametrize("option", [["--transcripts"], ["--rate", "5000"]])
