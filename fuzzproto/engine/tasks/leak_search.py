@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from operator import itemgetter
 
 from fuzzproto.engine.clock import RunClock
@@ -128,7 +129,9 @@ class LeakSearch(Task):
             self._note(
                 f"the target's {resource} grow with each repeat of a case; a longer run can tell if that is a leak"
             )
-        for other in () if reproducer else self._watches.keys() - {resource}:  # they would only find this case again
+        # Other searches would only find this case again. A growth names the first resource that grows.
+        growing = dropwhile(lambda each: each is not growth.resource, Resource)
+        for other in () if reproducer else self._watches.keys() & set(growing) - {resource}:
             self._watches[other].spent += self._clock.now() - started
         self._failures.restart()
         return bool(reproducer)
