@@ -2,9 +2,10 @@
 
 from enum import Enum, auto
 
+from fuzzproto.stages.running_median import running_median
+
 _COSTLY = 6  # times what the usual case takes on a kept connection
 _SMALLEST_WINDOW, _LARGEST_WINDOW, _WINDOW_SECONDS = 8, 64, 0.15
-_STEP = 1.1
 
 
 class Way(Enum):
@@ -15,10 +16,6 @@ class Way(Enum):
 
 
 _WHOLE_SHARE, _END_SHARE, _OWN_SHARE = 0.1, 0.2, 0.25
-
-
-def _median(so_far: float, seconds: float) -> float:
-    return so_far * _STEP if seconds > so_far else so_far / _STEP
 
 
 class TimeShares:
@@ -52,9 +49,9 @@ class TimeShares:
         """A case that `has_connected` only because the last has used up its connection is put down to that one."""
         payer, self._last = self._last if has_connected and way is not Way.OWN_CONNECTION else way, way
         self._all += seconds
-        self._usual = _median(self._usual, seconds)
+        self._usual = running_median(self._usual, seconds)
         if way is Way.TRANSACTION and not has_connected:
-            self._shared = _median(self._shared, seconds)
+            self._shared = running_median(self._shared, seconds)
         if payer is Way.TO_THE_END:
             self._to_the_end += seconds
         elif payer is Way.OWN_CONNECTION:

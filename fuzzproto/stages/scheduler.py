@@ -9,11 +9,11 @@ from fuzzproto.stages.admission import CorpusAdmission
 from fuzzproto.stages.base import SequentialStage, Stage
 from fuzzproto.stages.corpus import Provenance
 from fuzzproto.stages.mutator_stats import MutatorStats
+from fuzzproto.stages.running_median import running_median
 
 _SMALLEST_TURN = 8  # cases
 _MOST_CREDIT = 64  # a stage that had nothing for long does not catch up
 _COSTLY = 8  # times the usual case
-_STEP = 1.1
 _COUNTED_TURNS = 16  # one in so many is played singly, since a batch hides how often each case took an edge
 
 
@@ -86,9 +86,8 @@ class Scheduler:
     def _charge(self, stage: Stage, seconds: float, cases: int) -> None:
         """Where a connection takes long, a probe counts for as many cases as could be played on an open one."""
         if stage.feeds_corpus:
-            if stage in self._used:  # a running median
-                usual = self._usual_seconds or seconds
-                self._usual_seconds = usual * _STEP if seconds > usual else usual / _STEP
+            if stage in self._used:
+                self._usual_seconds = running_median(self._usual_seconds or seconds, seconds)
         elif stage in self._used and 0 < _COSTLY * self._usual_seconds < seconds:
             self._used[stage] += cases * min(_MOST_CREDIT, seconds / self._usual_seconds) / stage.share
 

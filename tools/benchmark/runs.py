@@ -15,10 +15,10 @@ from queue import SimpleQueue
 from typing import Any
 
 import peers
+from fuzzproto.report.tables import mutated_cases
 from fuzzproto.store.reader import read_run
 
 PORT = "8053"
-_NOT_MUTATED = ("unchanged", "replay", "trim", "control")
 
 
 def output(*command: object, folder: Path, variables: Mapping[str, str] = {}) -> str:
@@ -46,7 +46,7 @@ def fuzzed(peer: peers.Peer, folder: Path, *options: object, variables: Mapping[
 def mutated_rate(folder: Path) -> float:
     """Cases per second, without those that are replayed, trimmed or unchanged."""
     run = read_run(folder)
-    return sum(cases for key, cases in run.tallies.items() if key.heuristic not in _NOT_MUTATED) / run.seconds
+    return mutated_cases(run) / run.seconds
 
 
 @contextmanager
