@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from fuzzproto.config.settings import Settings
 from fuzzproto.errors import JobError
 from fuzzproto.session.dump import dump_sessions
 from fuzzproto.session.model import Session
-from fuzzproto.store.records import Run
 from fuzzproto.store.schema import FILE_NAME
 
 
@@ -21,17 +19,6 @@ def write_sessions(sessions: Sequence[Session], name: str) -> None:
         return
     with create_private(Path(name)) as file:
         file.write(content)
-
-
-def write_for_ci(runs: Sequence[Run], settings: Settings, junit_file: str | None, sarif_file: str | None) -> None:
-    """An earlier report of the same name is replaced."""
-    from fuzzproto.api.runs import load_baseline
-    from fuzzproto.report.junit import junit
-    from fuzzproto.report.sarif import sarif
-
-    for form, name in ((junit, junit_file), (sarif, sarif_file)):
-        if name:
-            write_text(form(runs, load_baseline(settings.baseline), settings.allow_incomplete), form.__name__, name)
 
 
 def write_text(text: str, form: str, name: str) -> None:

@@ -20,11 +20,11 @@ def take_quicker_handshake(context: ServerContext, profile: Profile) -> bool:
     usual_seconds, usual_outcomes = _timed(context, profile)
     if not usual_outcomes:
         return False
-    context.use(context.transport, is_quicker=True)
+    context.choose_handshake(is_quicker=True)
     seconds, outcomes = _timed(context, profile)
     if outcomes == usual_outcomes and seconds < _WORTHWHILE * usual_seconds:
         return True
-    context.use(context.transport, is_quicker=False)
+    context.choose_handshake(is_quicker=False)
     if context.process:
         context.process.settle(profile.timing.stall)
         if context.process.exit_status():

@@ -1,6 +1,7 @@
 """The commands that work from a run: report, repro and triage."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,9 @@ from fuzzproto.errors import JobError
 if TYPE_CHECKING:
     from fuzzproto.report.comparison import Comparison
     from fuzzproto.store.records import Run
+    from fuzzproto.triage.baseline import BaselineEntry
 
+_Baseline = Sequence["BaselineEntry"]
 _run = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
 
 
@@ -33,7 +36,7 @@ def report(
 
     RUN is the folder that 'fuzz', 'serve' or 'campaign' made. It can be read while the run goes on.
     """
-    from fuzzproto.api.export import write_for_ci
+    from fuzzproto.api.runs import load_baseline
     from fuzzproto.api.trial_folder import read_comparison
     from fuzzproto.store.reader import read_run
 
@@ -51,23 +54,38 @@ def report(
 
         serve_until_interrupted(folder, settings)
         return 0
-    write_for_ci(runs, settings, files["junit"], files["sarif"])
+    baseline = load_baseline(settings.baseline)
+    _write_for_ci(runs, baseline, settings, files["junit"], files["sarif"])
     as_text = not (as_json or any(files.values()))
     if comparison:
-        return _show_trials(comparison, settings, as_json, as_text, files["html"])
-    return _show_run(runs[0], settings, as_json, as_text, files["html"])
+        return _show_trials(comparison, baseline, settings, as_json, as_text, files["html"])
+    return _show_run(runs[0], baseline, settings, as_json, as_text, files["html"])
 
 
-def _show_run(run: "Run", settings: Settings, as_json: bool, as_text: bool, page: str | None) -> int:
+def _write_for_ci(
+    runs: Sequence["Run"], baseline: _Baseline, settings: Settings, junit_file: str | None, sarif_file: str | None
+) -> None:
     from fuzzproto.api.export import write_text
-    from fuzzproto.api.runs import analysis_for_page, load_baseline
+    from fuzzproto.report.junit import junit
+    from fuzzproto.report.sarif import sarif
+
+    for form, name in ((junit, junit_file), (sarif, sarif_file)):
+        if name:
+            write_text(form(runs, baseline, settings.allow_incomplete), form.__name__, name)
+
+
+def _show_run(
+    run: "Run", baseline: _Baseline, settings: Settings, as_json: bool, as_text: bool, page: str | None
+) -> int:
+    from fuzzproto.api.export import write_text
+    from fuzzproto.api.runs import analysis_for_page
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import run_json
     from fuzzproto.report.run_text import run_text
     from fuzzproto.report.verdict import exit_status
     from fuzzproto.triage.baseline import known_among
 
-    known = known_among(run.findings, load_baseline(settings.baseline))
+    known = known_among(run.findings, baseline)
     if page:
         from fuzzproto.report.html import html
 
@@ -79,9 +97,10 @@ def _show_run(run: "Run", settings: Settings, as_json: bool, as_text: bool, page
     return exit_status(len(run.findings) > len(known), [run], settings.allow_incomplete)
 
 
-def _show_trials(comparison: "Comparison", settings: Settings, as_json: bool, as_text: bool, page: str | None) -> int:
+def _show_trials(
+    comparison: "Comparison", baseline: _Baseline, settings: Settings, as_json: bool, as_text: bool, page: str | None
+) -> int:
     from fuzzproto.api.export import write_text
-    from fuzzproto.api.runs import load_baseline
     from fuzzproto.api.trial_folder import known_in
     from fuzzproto.cli import console
     from fuzzproto.report.as_json import trials_json
@@ -89,7 +108,7 @@ def _show_trials(comparison: "Comparison", settings: Settings, as_json: bool, as
     from fuzzproto.report.run_text import comparison_text
     from fuzzproto.report.verdict import exit_status
 
-    known = known_in(comparison, load_baseline(settings.baseline))
+    known = known_in(comparison, baseline)
     if page:
         write_text(comparison_html(comparison), "html", page)
     if as_json:

@@ -24,7 +24,7 @@ class ShortcutRunner(CaseRunner):
         self._phases, self._retry, self._shares = phases, retry, TimeShares()
         self._sorted: deque[SplitCase] = deque()
         self._postponed: deque[Case] = deque()  # they need a connection of their own, which takes long
-        self._is_next_due = False  # the next sorted case is not to be postponed
+        self._is_next_due = False  # the next sorted case has been postponed once, or a series waits for it
 
     @property
     def is_exhausted(self) -> bool:
@@ -129,10 +129,10 @@ class ShortcutRunner(CaseRunner):
             return observation
         self._is_next_due = shortcut.awaits_sibling
         if parts.ends_connection:
-            self._shares.charge(Way.OWN_CONNECTION, observation.seconds, has_connected=not shortcut.earlier)
+            way = Way.OWN_CONNECTION
         else:
             way = Way.TO_THE_END if shortcut.has_gone_on else Way.TRANSACTION
-            self._shares.charge(way, observation.seconds, has_connected=not shortcut.earlier)
+        self._shares.charge(way, observation.seconds, has_connected=not shortcut.earlier)
         if shortcut.is_void:
             self._retry([parts.case._replace(planned=None)])
         elif shortcut.doubted:  # only the plan's; other stages soon make the like of their cases again

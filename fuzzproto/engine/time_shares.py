@@ -46,8 +46,10 @@ class TimeShares:
         return self._own / self._own_cases < _COSTLY * self._shared
 
     def charge(self, way: Way, seconds: float, has_connected: bool = False) -> None:
-        """A case that `has_connected` only because the last has used up its connection is put down to that one."""
-        payer, self._last = self._last if has_connected and way is not Way.OWN_CONNECTION else way, way
+        """`has_connected` says that the seconds include opening a connection, and logging in."""
+        replaces_connection = has_connected and way is not Way.OWN_CONNECTION  # the last case has used it up, and pays
+        payer = self._last if replaces_connection else way
+        self._last = way
         self._all += seconds
         self._usual = running_median(self._usual, seconds)
         if way is Way.TRANSACTION and not has_connected:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fuzzproto.process.supervisor_client import Probes, SupervisedProcess, filled_in
+from fuzzproto.process.launch_command import filled_in
+from fuzzproto.process.supervisor_client import Probes, SupervisedProcess
 from fuzzproto.transport.base import Transport
 
 # The system calls that can wait for ever, each with the position of its timeout among its arguments, if it has one.

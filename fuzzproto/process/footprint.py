@@ -26,6 +26,11 @@ class Resource(StrEnum):
     DESCRIPTORS = "descriptors"
     MEMORY = "memory"
 
+    @property
+    def and_later(self) -> set["Resource"]:
+        in_order = list(Resource)
+        return set(in_order[in_order.index(self) :])
+
 
 class Timeout(IntEnum):
     """What kind of timeout could still end a leftover."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from fuzzproto.config.settings import PORT_PLACEHOLDER
 from fuzzproto.errors import JobError
-from fuzzproto.process.supervisor_client import Probes, SupervisedProcess, filled_in
+from fuzzproto.process.launch_command import filled_in
+from fuzzproto.process.supervisor_client import Probes, SupervisedProcess
 from fuzzproto.transport.base import Transport
 
 _LOADING_SECONDS = 2.0

@@ -16,14 +16,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from fuzzproto.config.settings import INTERFACE_PLACEHOLDER, PORT_PLACEHOLDER, PTY_PLACEHOLDER
 from fuzzproto.errors import JobError
 from fuzzproto.process import debugger
-from fuzzproto.process.agent.rpc import SECRET_VARIABLE
+from fuzzproto.process.launch_command import supervisor_environment
 from fuzzproto.process.namespace_limits import namespace_remedy
 from fuzzproto.process.port_owners import PortOwners
-from fuzzproto.process.procfs import cpu_ticks, cpu_time, descendants, site_of, status_of
+from fuzzproto.process.procfs import descendants, site_of, status_of
 from fuzzproto.process.target import ExitStatus, Stack, Usage
+from fuzzproto.process.task_states import RUNNING, SLEEPING, TaskStates
 from fuzzproto.process.usage import UsageMeter
 from fuzzproto.transport.base import Transport
 from fuzzproto.transport.driver import has_one_core
@@ -32,14 +32,6 @@ _OUTPUT_KEPT = 1 << 22
 _CLOSE_ON_EXEC = 1
 _SPIN, _PATIENT_SPIN, _SHORT_SLEEP = 0.001, 0.004, 0.0001
 _GRACE = 3.0  # seconds that a process gets to end, after each of two signals
-_WATCH = 0.05  # seconds for which threads are compared, to see which one spins
-# The leak checker cannot run under a tracer, and an abort shows a sanitizer's report in a forked child too.
-_SANITIZER_DEFAULTS = {
-    "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:verify_asan_link_order=0",  # the last lets us preload a library
-    "UBSAN_OPTIONS": "print_stacktrace=1",
-}
-# Rust is to print the stack of a panic, but not to record one for each error value, which is slow.
-_RUNTIME_DEFAULTS = {"PYTHONUNBUFFERED": "1", "RUST_BACKTRACE": "1", "RUST_LIB_BACKTRACE": "0"}
 
 CodeOffset = tuple[str, int]  # a file of code, and an offset in it
 
@@ -69,35 +61,11 @@ def require_linux() -> None:
         raise JobError("starting the target needs Linux; start it yourself, and give its URL with --target")
 
 
-def _environment(is_symbolized_by_us: bool) -> dict[str, str]:
-    """For the supervisor, which passes it on."""
-    environment = {**_RUNTIME_DEFAULTS, **os.environ}
-    environment.pop(SECRET_VARIABLE, None)  # the target is about to be fed hostile input
-    for name, defaults in _SANITIZER_DEFAULTS.items():
-        environment[name] = ":".join(filter(None, (defaults, environment.get(name))))
-    if is_symbolized_by_us:
-        environment["ASAN_OPTIONS"] += ":symbolize=0"
-    return environment
-
-
 def _memory_file() -> int:
     """Through the C library, since some builds of Python, such as conda's, have no os.memfd_create."""
     if (descriptor := ctypes.CDLL(None, use_errno=True).memfd_create(b"fuzzproto", _CLOSE_ON_EXEC)) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return int(descriptor)
-
-
-def filled_in(command: Sequence[str], transport: Transport, interface: str | None) -> tuple[list[str], dict[str, str]]:
-    """The command without its placeholders, and the variables that say the same."""
-    port = str(transport.port or "")
-    values = {"FUZZPROTO_PORT": port, "FUZZPROTO_INTERFACE": interface or ""}
-    words = [
-        word.replace(PORT_PLACEHOLDER, port)
-        .replace(INTERFACE_PLACEHOLDER, interface or INTERFACE_PLACEHOLDER)
-        .replace(PTY_PLACEHOLDER, transport.terminal or PTY_PLACEHOLDER)
-        for word in command
-    ]
-    return words, {name: value for name, value in values.items() if value}
 
 
 class SupervisedProcess(ABC):
@@ -113,8 +81,7 @@ class SupervisedProcess(ABC):
         self.is_concurrent = False  # it has been seen with more than one thread or process
         self._exit_status: ExitStatus | None = None
         self._running = False
-        self._states: dict[int, int] = {}  # each task's open /proc stat file
-        self._waiting_in: int | None = None  # the first task's open /proc wchan file
+        self._states = TaskStates()
         self._unread = b""
         self._program = self._unstartable = self._sandbox_problem = ""
         self._meter = UsageMeter()
@@ -140,7 +107,7 @@ class SupervisedProcess(ABC):
             stdin=subprocess.PIPE,
             stdout=events_end,
             pass_fds=[self._output, self._rearming, their_end.fileno()],
-            env=_environment(bool(self.probes.symbolizer)),
+            env=supervisor_environment(bool(self.probes.symbolizer)),
             start_new_session=True,  # so that it outlives a signal to our whole group, and cleans up
         )
         os.close(events_end)
@@ -166,7 +133,7 @@ class SupervisedProcess(ABC):
 
     @property
     def tasks(self) -> list[int]:
-        return list(self._states)
+        return list(self._states.tasks)
 
     def start(
         self, command: Sequence[str], variables: dict[str, str], hold: bool, standard_io: socket.socket | None = None
@@ -196,7 +163,7 @@ class SupervisedProcess(ABC):
 
     def watch_port(self, transport: Transport) -> None:
         """From now on, the end of the process that listens there is the target's, even if a wrapper restarts it."""
-        processes = self._processes()
+        processes = self._states.processes()
         if processes != [self._leader]:
             self._port_owners = PortOwners(transport, processes)
 
@@ -241,30 +208,15 @@ class SupervisedProcess(ABC):
 
     def silent(self) -> bool:
         """Idle, and not merely pausing: a lone thread in sleep() will answer when it wakes."""
-        if not self.idle():
-            return False
-        if self._exit_status or len(self._states) > 1 or self._waiting_in is None:
-            return True
-        try:
-            return b"nanosleep" not in os.pread(self._waiting_in, 64, 0)
-        except OSError:
-            return True
+        return self.idle() and (self._exit_status is not None or not self._states.is_pausing())
 
     def idle(self) -> bool:
         """True when every thread sleeps, or the target is dead: no reply is being worked on."""
         if self._untraced:
             return self._has_slept_for(self._untraced.idle_after)
-        for stat in self._states.values():
-            try:
-                line = os.pread(stat, 64, 0)
-            except OSError:
-                line = b")  "
-            state = line[line.rfind(b")") + 2]
-            if state == 82:  # R
-                return False
-            if state != 83:  # S
-                return self.exit_status() is not None
-        is_ending = self.traced and self._running and not self._states  # the supervisor has yet to say how
+        if (state := self._states.state()) != SLEEPING:
+            return state != RUNNING and self.exit_status() is not None
+        is_ending = self.traced and self._running and not self._states.tasks  # the supervisor has yet to say how
         return not (self._listen(0) or is_ending) or self._exit_status is not None
 
     def settle(self, timeout: float) -> bool:
@@ -296,51 +248,39 @@ class SupervisedProcess(ABC):
 
     def usage(self) -> Usage:
         self._listen(0)
-        return self._meter.read(self._states)
+        return self._meter.read(self._states.tasks)
 
     def total_usage(self) -> Usage:
         """Since it was started."""
         return self._meter.total
 
     def busy_site(self) -> str:
-        self._held = self._busiest_task()
+        self._held = self._states.busiest()
         return site_of(self._held).place if self._held and debugger.suspend(self._held) else ""
 
     def stack(self) -> Stack:
         """Of several threads that all wait, nothing says which one is to blame."""
-        lone = self.tasks[0] if len(self._states) == 1 and not self._exit_status else None
+        lone = self.tasks[0] if len(self._states.tasks) == 1 and not self._exit_status else None
         task = self._held or lone
         return debugger.backtrace(task, not self._exit_status, self._passed_on) if task else ()
 
     def _ask_to_exit(self) -> None:
         """Children come first, since a parent's end may kill them. See `forced_exit` for the second signal."""
         self._listen(0)
-        leaders = [process for process in self._processes() if process == self._leader]
-        for processes in ([process for process in self._processes() if process not in leaders], leaders):
+        leaders = [process for process in self._states.processes() if process == self._leader]
+        for processes in ([process for process in self._states.processes() if process not in leaders], leaders):
             for number in (signal.SIGTERM, signal.SIGRTMAX):
-                for process in self._states.keys() & processes:
+                for process in self._states.tasks & processes:
                     with suppress(OSError):
                         os.kill(process, number)
                 deadline = time.monotonic() + _GRACE
-                while self._states.keys() & processes and time.monotonic() < deadline:
+                while self._states.tasks & processes and time.monotonic() < deadline:
                     self._listen(0.05)
-
-    def _busiest_task(self) -> int | None:
-        """A thread that only wakes for a timer is often runnable too, so processor time decides."""
-        before = {task: cpu_ticks(task) for task in self._states}
-        if len(before) > 1:
-            time.sleep(_WATCH)
-        after = {task: cpu_ticks(task) for task in before}
-        busy = [task for task in before if after[task] > before[task] or status_of(task, "State") == "R"]
-        return max(busy, key=lambda task: (after[task] - before[task], after[task]), default=None)
-
-    def _processes(self) -> list[int]:
-        return [task for task in self._states if cpu_time(task) is not None]
 
     def _on_gone(self, task: int, code: int | None) -> None:
         """`code` is given for a process that has ended by itself."""
-        os.close(self._states.pop(task))
-        if code is not None and self._port_owners and self._port_owners.is_death(task, code, self._processes()):
+        self._states.remove(task)
+        if code is not None and self._port_owners and self._port_owners.is_death(task, code, self._states.processes()):
             self._exit_status = self._exit_status or ExitStatus(code)
 
     def _has_slept_for(self, seconds: float) -> bool:
@@ -384,12 +324,9 @@ class SupervisedProcess(ABC):
         match event:
             case "task":
                 self._leader = self._leader or details[0]
-                self.is_concurrent = self.is_concurrent or bool(self._states)
-                with suppress(OSError):
-                    self._states[details[0]] = os.open("/proc/{0}/task/{0}/stat".format(*details), os.O_RDONLY)
-                    if self._waiting_in is None:
-                        self._waiting_in = os.open(f"/proc/{details[0]}/wchan", os.O_RDONLY)
-            case "gone" if details[0] in self._states:
+                self.is_concurrent = self.is_concurrent or bool(self._states.tasks)
+                self._states.add(details[0])
+            case "gone" if details[0] in self._states.tasks:
                 self._on_gone(*details)
             case "usage":
                 self._meter.ended(*details)
@@ -420,8 +357,4 @@ class SupervisedProcess(ABC):
                 self._unstartable = details[0]
             case "ended":
                 self._running = False
-                if self._waiting_in is not None:
-                    os.close(self._waiting_in)
-                    self._waiting_in = None
-                while self._states:
-                    os.close(self._states.popitem()[1])
+                self._states.clear()

@@ -82,7 +82,7 @@ def _curves(peer: peers.Peer, folder: Path) -> dict[str, list[_Curve]]:
 def _plot(curves: Mapping[str, list[_Curve]]) -> None:
     from matplotlib.figure import Figure
 
-    figure, seconds = Figure((7, 3.6), flat="constrained"), range(3, _SECONDS + 1)
+    figure, seconds = Figure((7, 3.6), layout="constrained"), range(3, _SECONDS + 1)
     axes = figure.subplots()
     for name, runs in curves.items():
         spread = [[max((edges for at, edges in run if at <= by), default=0) for run in runs] for by in seconds]

@@ -45,13 +45,14 @@ class CorpusJob:
             except TargetLost:
                 raise JobError("the target did not come back; restart it, and try again") from None
             process = target.context.process if isinstance(target.context.process, SupervisedProcess) else None
-            programs = _mapped_files(process) or [located(self.target.settings.command[0])] if process else []
+            programs = _programs(process, self.target.settings.command) if process else []
         channel.send(CorpusPlayed(len(self.corpus), failures, programs, process.reached_code if process else ()))
 
 
-def _mapped_files(process: SupervisedProcess) -> list[Path]:
+def _programs(process: SupervisedProcess, command: Sequence[str]) -> list[Path]:
+    """The files of code that it has mapped. A client has ended by now, so that leaves only its command."""
     paths: dict[str, None] = {}
     for task in process.tasks:
         with suppress(OSError):
             paths |= dict.fromkeys(code.path for code in code_of(task))
-    return [Path(path) for path in paths if path.startswith("/")]
+    return [Path(path) for path in paths if path.startswith("/")] or [located(command[0])]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import dropwhile
 from operator import itemgetter
 
 from fuzzproto.engine.clock import RunClock
@@ -130,9 +129,9 @@ class LeakSearch(Task):
                 f"the target's {resource} grow with each repeat of a case; a longer run can tell if that is a leak"
             )
         # Other searches would only find this case again. A growth names the first resource that grows.
-        growing = dropwhile(lambda each: each is not growth.resource, Resource)
-        for other in () if reproducer else self._watches.keys() & set(growing) - {resource}:
-            self._watches[other].spent += self._clock.now() - started
+        if not reproducer:
+            for other in self._watches.keys() & growth.resource.and_later - {resource}:
+                self._watches[other].spent += self._clock.now() - started
         self._failures.restart()
         return bool(reproducer)
 

@@ -56,12 +56,16 @@ class ServerContext(TargetContext):
         self._sessions = sessions
         self.use(self.transport)
 
-    def use(self, transport: Transport, is_quicker: bool | None = None) -> None:
-        """From now on, conversations go this way. The choice of the quicker handshake holds until it is made again."""
-        self._is_quicker = self._is_quicker if is_quicker is None else is_quicker
+    def use(self, transport: Transport) -> None:
+        """From now on, conversations go this way."""
         quicker = transport.quicker_connector(self.settings) if self._is_quicker else None
         self.transport, self._connect = transport, quicker or transport.connector(self.settings)
         self._access = ChannelAccess(transport, self.settings, self._sessions, self._connect)
+
+    def choose_handshake(self, is_quicker: bool) -> None:
+        """The choice holds for later transports too."""
+        self._is_quicker = is_quicker
+        self.use(self.transport)
 
     def launch(self, hold: bool | None = None, keep_output: bool = False) -> None:
         """Starts the target afresh, held for a debugger as it last was unless `hold` says otherwise."""
