@@ -152,7 +152,8 @@ def sites_of(flat: FlatMessage, datagrams: bool, largest: int | None = None) -> 
         )
         sites.append(FieldSite(number, info, weights[number]))
     # Values come first: a parser copies and converts them, while it only compares a leading keyword.
-    return tuple(sorted(sites[1:] + sites[:1], key=lambda site: -site.weight))
+    # Among them, typed ones do: they are the application's own data, which would wait behind all the headers.
+    return tuple(sorted(sites[1:] + sites[:1], key=lambda site: (-site.weight, not site.info.typed)))
 
 
 def _is_derived(leaf: Token) -> bool:

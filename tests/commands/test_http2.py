@@ -132,7 +132,7 @@ def test_a_fault_behind_a_token_from_another_connection_is_found(monkeypatch):
     capture = recorded_notes()
     monkeypatch.setenv("FAULTY", "yes")
     skipped = ("--skip-check", "error-report", "--skip-check", "error")  # Hypercorn raises exceptions of its own too
-    options = (*skipped, "--findings", 1, "--cases", 3000, "--isolate")
+    options = (*skipped, "--findings", 1, "--cases", 600, "--isolate")
     (crash,) = fuzz(capture, *options, "--", *NOTES, status=1, timeout=300)["findings"]
     assert crash["kind"] == "crash"
     fuzzproto("repro", "run", crash["id"], "--isolate", "--", *NOTES, status=1)

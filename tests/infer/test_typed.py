@@ -310,3 +310,9 @@ def test_a_counter_takes_the_formats_codec():
     leg = session(*messages, transport=TransportType.UDP).legs[0]
     assert Kind.COUNTER in [leaf.kind for leaf in leaves(leg.tokens)]
     assert cbor2.loads(FlatMessage(leg).render(counter_offset=10))[0] == 30
+
+
+def test_the_values_of_a_body_are_mutated_before_the_headers():
+    leg = leg_of(b'POST /notes HTTP/1.1\r\nHost: box\r\nContent-Length: 26\r\n\r\n{"title":"milk","count":2}')
+    first = [site.info.data for site in sites_of(FlatMessage(leg), datagrams=False)][:3]
+    assert first == [b'"milk"', b"2", b'{"title":"milk","count":2}']
