@@ -90,7 +90,7 @@ def test_a_server_that_changes_its_user_works():
     server = peers.mosquitto(Path.cwd())
     if IS_ROOT:
         Path("mosquitto.conf").write_text("user nobody\nallow_anonymous true\nlog_dest none\n")
-    result = fuzz(server.capture, "--cases", 2000, "--sandbox", "--", *server.command, status=0)
+    result = fuzz(server.capture, "--cases", 6000, "--sandbox", "--", *server.command, status=0)
     assert result["outcomes"]["succeeded"] and {"traversal", "injection"} <= set(result["checks"])
 
 
