@@ -26,8 +26,10 @@ _LEAST_PLAYED = 16  # cases for a reading of memory, which grows by whole pages
 # Searches may take so many seconds for each resource, and this share of the run.
 _CREDIT, _SHARE = {Resource.TASKS: 0.5, Resource.DESCRIPTORS: 1.0, Resource.MEMORY: 0.0}, 0.015
 _CASES_FOR_MEMORY = 200  # any fresh heap grows, so a search for memory has to earn the time for these first
-# One search is given up after so many seconds and this share of the run so far. So is the last test of its result.
-_SEARCH_SECONDS, _TEST_SECONDS, _SEARCH_SHARE = 2.0, 10.0, 0.05
+# A search is given up after so many seconds without progress, and this share of the run so far.
+_SEARCH_SECONDS, _SEARCH_SHARE = 2.0, 0.05
+# For the last test of its result. Memory gets less, since most of what grows there is no leak.
+_TEST_SECONDS = {Resource.TASKS: 20.0, Resource.DESCRIPTORS: 20.0, Resource.MEMORY: 10.0}
 
 _Stretch = list[tuple[int, Case]]  # the cases between two readings, with their numbers
 
@@ -84,7 +86,7 @@ class LeakSearch(Task):
             watch.peak = self._executor.footprint().amount(resource)
             if watch.peak - watch.at_rest >= _NOTICED[resource]:
                 self._restarts = self._failures.restarts
-                self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
+                self._renew_deadline()
                 if self._search(resource, stretches):
                     del self._watches[resource]
                 self._start_over()
@@ -120,7 +122,7 @@ class LeakSearch(Task):
         if not failure or failure.kind is not FailureKind.LEAK or self._triage.recognises(failure, case):
             return False
         self._failures.check_target()
-        started, self._deadline = self._clock.now(), self._in(_TEST_SECONDS)
+        started, self._deadline = self._clock.now(), self._in(_TEST_SECONDS[growth.resource])
         replayer = Replayer(self._executor, self._oracles, self._out_of_time)
         if reproducer := replayer.reproduce([case], ReplayOptions(FailureKind.LEAK)):
             self._triage.admit(reproducer, self._clock.seconds)
@@ -150,7 +152,10 @@ class LeakSearch(Task):
 
     def _growth(self, resource: Resource, cases: Sequence[Case]) -> int:
         repeats = math.ceil(_LEAST_PLAYED / len(cases)) if resource is Resource.MEMORY and cases else 1
-        return max(0, self._meter.change(resource, cases, repeats) or 0)
+        growth = max(0, self._meter.change(resource, cases, repeats) or 0)
+        if growth and resource is not Resource.MEMORY:  # memory grows by chance too often to count as progress
+            self._renew_deadline()
+        return growth
 
     def _survives(self, case: Case) -> bool:
         if self._restarts == self._failures.restarts:
@@ -160,6 +165,9 @@ class LeakSearch(Task):
                 Result(case, observation, failure if failure and failure.kind.needs_restart else None)
             )
         return self._restarts == self._failures.restarts
+
+    def _renew_deadline(self) -> None:
+        self._deadline = min(self._in(_SEARCH_SECONDS), self._clock.deadline)
 
     def _in(self, seconds: float) -> float:
         now = self._clock.now()
