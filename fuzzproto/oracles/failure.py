@@ -59,3 +59,4 @@ class Failure(NamedTuple):
     access: BadAccess | None = None  # from a sanitizer's report
     evidence: str = ""  # what was seen, in a sentence, where that is no stack or output
     reply_sign: str = ""  # a regular expression for the reply that shows it, with bytes as Latin-1; for scripts
+    needs_control: bool = False  # it counts only if it goes away without the case's edits

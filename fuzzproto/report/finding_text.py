@@ -72,7 +72,7 @@ def evidence_line(evidence: str) -> str:
 
 
 def facts_of(finding: FindingRecord) -> str:
-    case = finding.blamed
+    case = finding.blamed if finding.blamed.number >= 0 else finding.cases[-1]  # it may begin with calibration's
     facts = [finding.measured] if finding.measured else []
     source = f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run"
     facts.append(f"found by {source}")

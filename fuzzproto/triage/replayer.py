@@ -62,6 +62,18 @@ class Replayer:
             return Reproducer(failure, needed, wait, concatenated(transcripts), stack)
         return None
 
+    def passes_control(self, reproducer: Reproducer) -> bool:
+        """Whether the failure goes away without the last case's edits. Data that the earlier cases stored does not."""
+        *earlier, last = reproducer.cases
+        self.executor.recover()
+        for case in earlier:
+            if self.out_of_time():
+                return False
+            self.executor.run(case)
+        control = last.with_moves(tuple(move._replace(edits=()) for move in last.moves))
+        failure = self._oracles.judge(last, self.executor.run(control))  # as if the edits had been sent
+        return failure is None or failure.what != reproducer.failure.what
+
     def _leak(self, cases: Sequence[Case], thorough: bool) -> Reproducer | None:
         """The reproducer holds one round of the cases."""
         growth = GrowthMeter(self.executor, self._survives, self.out_of_time).measure(cases, thorough)

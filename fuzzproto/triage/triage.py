@@ -66,7 +66,7 @@ class Triage:
                 number = self._admit(reproducer, unconfirmed, seconds, hits=1)
             elif unconfirmed:
                 index.count(number := unconfirmed.id)
-            elif not (failure.provisional or failure.kind.is_inferred):
+            elif not (failure.provisional or failure.kind.is_inferred or failure.needs_control):
                 draft = _draft(Reproducer(failure, tuple(history), stack=failure.stack), seconds, confirmed=False)
                 number = index.add(replace(draft, replays=1))
             if failure.lag <= 1 or not reproducer:  # after a lag, the last case says nothing about which failure it is
@@ -120,6 +120,8 @@ class Triage:
     def _confirm(self, failure: Failure, history: Sequence[Case]) -> Reproducer | None:
         reproducer = find_culprit(self._replayer, failure, history)
         if reproducer and reproducer.failure.kind.is_inferred and not is_steady(self._replayer, reproducer):
+            return None
+        if reproducer and reproducer.failure.needs_control and not self._replayer.passes_control(reproducer):
             return None
         if reproducer and reproducer.failure.provisional and not self._index.twin(_draft(reproducer)):
             return self._replayer.reproduce(reproducer.cases, ReplayOptions(FailureKind.HANG, debug=True))

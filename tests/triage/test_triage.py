@@ -5,6 +5,7 @@ from dataclasses import replace
 from fakes import PROFILE, RECORDING, WATCHED, FakeExecutor, crash, named
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.oracles.registry import Oracles
+from fuzzproto.report.finding_text import facts_of
 from fuzzproto.triage.finding import FindingRecord, Hits, Merged
 from fuzzproto.triage.index import FindingIndex
 from fuzzproto.triage.replayer import Replayer
@@ -83,3 +84,10 @@ def test_an_unconfirmed_finding_that_turns_out_to_be_a_known_bug_is_merged_into_
     triage, index, news = triage_of(overflows, [index[1], doubt])
     triage.retry(doubt)
     assert news == [Merged(index[1], 2)] and index[1].hits == 4
+
+
+def test_a_sequence_that_begins_with_a_case_of_calibration_is_credited_to_the_case_that_showed_it():
+    cases = (named(b"bob"), named(b"ann", number=41))
+    finding = FindingRecord(1, FailureKind.CRASH, "SIGBUS", "SIGBUS", "", False, True, cases, recurred=1, replays=1)
+    assert facts_of(finding).startswith("found by case 42 (test)")
+    assert facts_of(replace(finding, cases=cases[:1])).startswith("found by an experiment before the run")

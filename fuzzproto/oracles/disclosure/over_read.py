@@ -9,7 +9,7 @@ from fuzzproto.mutate.index import MutationIndex
 from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.replay.player import Exchange
 from fuzzproto.replay.recording import Recording
-from fuzzproto.session.case import Case, Move
+from fuzzproto.session.case import Case, Move, Moves
 from fuzzproto.session.edits import Edit, Shift
 from fuzzproto.session.model import Kind, Length, Token
 from fuzzproto.session.render import FlatMessage
@@ -56,7 +56,13 @@ class OverReads:
         length = self._lengths.get((move.session, move.leg, edit.token))
         if not length or (excess := _excess(length.token, edit)) < _LEAST_FOREIGN:
             return None
-        return _over_read(length, excess, exchanges)
+        return _over_read(length, excess, exchanges) if _is_in_order(case.moves) else None
+
+
+def _is_in_order(moves: Moves) -> bool:
+    """With a leg repeated or moved, the long reply may answer another message, or come before the length was sent."""
+    legs = [move.leg_id for move in moves]
+    return legs == sorted(set(legs)) and all(move.times == 1 for move in moves)
 
 
 def _over_read(length: _EchoedLength, excess: int, exchanges: Sequence[Exchange]) -> Failure | None:
@@ -75,7 +81,8 @@ def _over_read(length: _EchoedLength, excess: int, exchanges: Sequence[Exchange]
         f"among them {quoted(shown[:48], 48)}"
     )
     sign = f"{re.escape(value.decode('latin-1'))}.{{{len(rest)}}}"
-    return Failure(FailureKind.DISCLOSURE, "the reply grows with a claimed length", evidence=evidence, reply_sign=sign)
+    what = "the reply grows with a claimed length"
+    return Failure(FailureKind.DISCLOSURE, what, evidence=evidence, reply_sign=sign, needs_control=True)
 
 
 def _foreign_pieces(surplus: bytes, known: bytes) -> list[bytes]:
