@@ -105,15 +105,20 @@ def calibrate_client(context: ClientContext, recording: Recording, revise: bool)
         context.note(f"the client complains on the clean conversation too ({report.what}), so that is no finding")
     profile = replace(_profile(context, recording, [first]), usual_reports=frozenset(usual))
     brisk = _DryRunner(context, profile, max(profile.timing.reply, _LATER_IDLE))
-    patient = _DryRunner(context, profile, context.settings.timeout or _FIRST_IDLE)
+    long_pause = context.settings.timeout or _FIRST_IDLE
+    patient = _DryRunner(context, profile, long_pause)
     repeats = [brisk.run(playable[0]) for _ in range(_REPEATS)]
+    if len(repeats[-1].run.progress.pending) > len(first.run.progress.pending):
+        repeats.append(patient.run(playable[0]))  # it may only have paused, as curl does in one FTP download of 100
     hurry_at = time.monotonic() + (0 if recording.is_modelled else _CAREFUL_SECONDS)
     by_session = repeats[-1:]
     for session in playable[1:]:
         by_session.append((patient if time.monotonic() < hurry_at else brisk).run(session))
     measured = [first, *repeats] if recording.is_modelled else [first, *repeats, *by_session]
     unasked = frozenset(answer.key for each in by_session for answer in each.run.progress.pending if answer.key)
-    profile = replace(_profile(context, recording, measured), usual_reports=frozenset(usual), unasked=unasked)
+    profile = replace(
+        _profile(context, recording, measured), usual_reports=frozenset(usual), unasked=unasked, rare_pause=long_pause
+    )
     _warn(context, profile, by_session)
     return _without_the_unreached(profile, by_session) if revise else Calibration(profile)
 

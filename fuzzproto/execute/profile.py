@@ -46,6 +46,7 @@ class Profile:
     # Of a client that we start.
     logs_tracebacks: bool = False  # a traceback that it has caught is how it turns a bad answer down
     may_reconnect: bool = False  # once the case is through
+    rare_pause: float = 0.0  # how long it may now and then be idle in a clean conversation
     good_exit: int = 0
     unasked: Set[RequestKey] = frozenset()  # recorded requests that it does not make
 

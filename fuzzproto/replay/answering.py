@@ -83,6 +83,10 @@ class CaseProgress:
     def is_over(self) -> bool:
         return not self.pending or self._deviation is not None
 
+    @property
+    def is_before_mutation(self) -> bool:
+        return not self.is_delivered and any(answer.is_mutated for answer in self.pending)
+
     def opens_with(self, keys: Sequence[RequestKey | None]) -> bool:
         return not self.pending or self.pending[0].key in keys
 

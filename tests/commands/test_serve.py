@@ -226,3 +226,22 @@ def test_only_an_uncaught_exception_is_a_crash(handler, findings):
     client = ["--", sys.executable, "-I", "-S", "get.py", "{port}"]
     result = serve("http", "--flow", 1, *fixed("leg: 2, text: nonsense"), *client, status=findings)
     assert [finding["kind"] for finding in result["findings"]] == ["crash"] * findings
+
+
+PAUSING_CLIENT = """
+import os, socket, sys, time
+with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as server:
+    server.sendall(b"HELLO\\n"), server.recv(99)
+    if os.environ["FUZZPROTO_TRANSACTION"] == sys.argv[2]:
+        time.sleep(0.3)
+    server.sendall(b"FETCH\\n"), open("got.txt", "ab", 0).write(server.recv(99))
+"""
+
+
+@pytest.mark.parametrize("launch", [3, 4], ids=["in the last dry run", "in the case"])
+def test_a_client_that_pauses_only_now_and_then_still_gets_the_mutated_answer(launch):
+    Path("client.py").write_text(PAUSING_CLIENT)
+    recording = session_file(b">HELLO\n", b"<welcome\n", b">FETCH\n", b"<apples\n")
+    client = [sys.executable, "-I", "-S", "client.py", "{port}", launch]
+    assert outcomes_of(recording, *fixed('leg: 4, text: "pears\\n"'), "--", *client) == ["succeeded"]
+    assert Path("got.txt").read_text().endswith("pears\n")

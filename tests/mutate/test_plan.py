@@ -163,8 +163,14 @@ def test_fixed_cases():
     sent = [packets(case, recording) for case in plan(strategies=("fixed",), fixed_cases=(content, "f")).cases()]
     assert sent[:2] == [[b"USER ababa\r\n", GET, QUIT], [USER, GET, b"\0"]]
     assert [USER, b"GET evil 12\r\n", QUIT] in sent
-    with pytest.raises(JobError, match=r"line 3.*sends no leg 2"):
+    with pytest.raises(JobError, match=r"line 3.*sends no leg 2; 'fuzzproto show'"):
         plan(fixed_cases=(content.replace(b"leg: 1", b"leg: 2"), "f"))
+
+
+def test_a_fixed_case_for_a_leg_that_is_left_out_says_why():
+    left_out = replace(LOGIN, legs=(*LOGIN.legs[:4], replace(LOGIN.legs[4], send=False), *LOGIN.legs[5:]))
+    with pytest.raises(JobError, match="sends no leg 5; it is marked 'send: false', or the target did not get"):
+        plan([left_out], fixed_cases=(b"version: 1\ncases: [{leg: 5, text: a}]", "f"))
 
 
 def test_tokens_can_be_frozen_weighted_and_given_a_dictionary():

@@ -27,6 +27,7 @@ class ClientTimeouts(NamedTuple):
 
     start: float  # for the first sign of the client
     idle: float  # before an idle client counts as silent
+    clean_idle: float  # the same before the first mutated answer, when the case cannot be what holds it up
     busy: float  # before a busy one counts as stuck
     may_reconnect: bool  # once the case is through
 
@@ -103,7 +104,7 @@ class ClientRun:
                 continue
             elif not client.idle():
                 seen_idle, wait = 0, _SPIN if now - last > _SPIN else 0
-                if now <= (idle_since + timeouts.idle if idle_since else last) + timeouts.busy:
+                if now <= (idle_since + self._idle_limit if idle_since else last) + timeouts.busy:
                     os.sched_yield()
                     continue
                 if not context.connections and (stall := wait_until_idle()):
@@ -114,7 +115,7 @@ class ClientRun:
                 continue
             else:
                 idle_since = idle_since or now
-                is_silent = now - idle_since >= timeouts.idle
+                is_silent = now - idle_since >= self._idle_limit
                 if due := [each for each in context.connections if is_silent or each.player.is_pausing]:
                     context.silence(due)
                 elif is_silent:
@@ -125,6 +126,11 @@ class ClientRun:
             last, idle_since, seen_idle, wait = time.monotonic(), 0.0, 0, 0.0
             self._last_event = last
         return None
+
+    @property
+    def _idle_limit(self) -> float:
+        is_clean = self.progress.is_before_mutation and not self.progress.is_over
+        return self._timeouts.clean_idle if is_clean else self._timeouts.idle
 
     def _measure(self, busy: float, idle: float) -> None:
         """Notes how the client has spent the time before an event, for calibration."""

@@ -17,6 +17,7 @@ from fuzzproto.session.case import Case
 from fuzzproto.session.model import Side
 
 _LAST_WAIT = 0.01  # a wrapper such as `timeout` looks idle while its child's death is on the way to it
+_MOST_VAIN_WAITS = 3  # for a rare pause to end; after these, the client is taken to have stopped asking
 
 
 class SpawnedClientExecutor(Executor):
@@ -28,10 +29,14 @@ class SpawnedClientExecutor(Executor):
         self._context, self._client, self._out_of_time = context, context.process, out_of_time
         self._responder = context.responder(profile)
         self._resources = ResourceMonitor(context, profile, out_of_time)
-        self._timeouts = ClientTimeouts(
-            profile.patience, profile.timing.reply, profile.timing.stall, profile.may_reconnect
-        )
         self._hold = False
+        self._vain_waits = 0
+
+    @property
+    def _timeouts(self) -> ClientTimeouts:
+        profile, idle = self.profile, self.profile.timing.reply
+        clean_idle = max(idle, profile.rare_pause) if self._vain_waits < _MOST_VAIN_WAITS else idle
+        return ClientTimeouts(profile.patience, idle, clean_idle, profile.timing.stall, profile.may_reconnect)
 
     def run(self, case: Case, options: RunOptions = PLAIN) -> Observation:
         observation, _ = self.run_in_detail(case, options)
@@ -47,6 +52,8 @@ class SpawnedClientExecutor(Executor):
         stall = run.run(self._timeouts, self._hold, lambda: self._resources.wait_until_idle(case, is_short))
         stall = stall or self._await_exit(run, is_short)
         status = client.exit_status(_LAST_WAIT if profile.one_shot else 0)
+        if not status and run.progress.is_before_mutation:
+            self._vain_waits += 1
         coverage = context.observers.end()
         if not stall and (not status or profile.is_normal_exit(status, case)):  # or else the debugger may need it
             client.stop()

@@ -63,7 +63,7 @@ def _named_sites(fields: dict[str, Node], seeds: Seeds) -> _Sites:
     session, leg = fields["session"].integer(1) if "session" in fields else 1, fields["leg"].integer(1)
     message_site = seeds.by_leg.get((session - 1, leg - 1))
     if message_site is None:
-        fields["leg"].fail(f"session {session} sends no leg {leg}; 'fuzzproto show' numbers the legs")
+        fields["leg"].fail(f"session {session} sends no leg {leg}; {_why_unsent(seeds, session - 1, leg - 1)}")
     if "token" not in fields:
         whole = [(message_site, site) for site in message_site.sites if site.info.is_leg]
         return whole or fields["leg"].fail(f"leg {leg} holds a frozen token")
@@ -72,3 +72,10 @@ def _named_sites(fields: dict[str, Node], seeds: Seeds) -> _Sites:
     return named or fields["token"].fail(
         f"leg {leg} has no token with id {token}, or it is frozen; 'fuzzproto import' writes a file that lists them"
     )
+
+
+def _why_unsent(seeds: Seeds, session: int, leg: int) -> str:
+    legs = seeds.sessions[session].legs if session < len(seeds.sessions) else ()
+    if leg < len(legs) and legs[leg].sender is seeds.side:
+        return "it is marked 'send: false', or the target did not get that far in the dry runs"
+    return "'fuzzproto show' numbers the legs"
