@@ -60,3 +60,8 @@ class Failure(NamedTuple):
     evidence: str = ""  # what was seen, in a sentence, where that is no stack or output
     reply_sign: str = ""  # a regular expression for the reply that shows it, with bytes as Latin-1; for scripts
     needs_control: bool = False  # it counts only if it goes away without the case's edits
+
+    @property
+    def counts_unconfirmed(self) -> bool:
+        """Whether having seen it once is worth reporting."""
+        return not (self.provisional or self.kind.is_inferred or self.needs_control)

@@ -62,8 +62,9 @@ def title_of(finding: FindingRecord) -> str:
 def cause_of(finding: FindingRecord, run: Run) -> str:
     if finding.reduced:
         return finding.cause
-    others = len(finding.cases) - 1
-    context = f", with the {counted(others, 'case')} {'after' if finding.recurred else 'before'} it"
+    others, at = len(finding.cases) - 1, finding.cases.index(finding.blamed)
+    where = "before" if not finding.recurred or at == others else "around" if at else "after"
+    context = f", with the {counted(others, 'case')} {where} it"
     return describe_case(finding.blamed, run.sessions) + (context if others else "")
 
 
@@ -72,7 +73,7 @@ def evidence_line(evidence: str) -> str:
 
 
 def facts_of(finding: FindingRecord) -> str:
-    case = finding.blamed if finding.blamed.number >= 0 else finding.cases[-1]  # it may begin with calibration's
+    case = finding.blamed
     facts = [finding.measured] if finding.measured else []
     source = f"case {case.number + 1:,} ({case.heuristic})" if case.number >= 0 else "an experiment before the run"
     facts.append(f"found by {source}")

@@ -62,8 +62,12 @@ class FindingRecord:
 
     @property
     def blamed(self) -> Case:
-        """Of several cases, a failure that came back needs the first. Any other was only seen after the last."""
-        return self.cases[0 if self.recurred else -1]
+        """Of several cases, a failure that came back needs the first. Any other was only seen after the last.
+
+        A sequence may begin with clean cases from calibration, which have no number.
+        """
+        numbered = (case for case in self.cases if case.number >= 0)
+        return next(numbered, self.cases[0]) if self.recurred else self.cases[-1]
 
 
 class Hits(NamedTuple):

@@ -66,7 +66,7 @@ class Triage:
                 number = self._admit(reproducer, unconfirmed, seconds, hits=1)
             elif unconfirmed:
                 index.count(number := unconfirmed.id)
-            elif not (failure.provisional or failure.kind.is_inferred or failure.needs_control):
+            elif failure.counts_unconfirmed:
                 draft = _draft(Reproducer(failure, tuple(history), stack=failure.stack), seconds, confirmed=False)
                 number = index.add(replace(draft, replays=1))
             if failure.lag <= 1 or not reproducer:  # after a lag, the last case says nothing about which failure it is

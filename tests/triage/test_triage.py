@@ -89,5 +89,5 @@ def test_an_unconfirmed_finding_that_turns_out_to_be_a_known_bug_is_merged_into_
 def test_a_sequence_that_begins_with_a_case_of_calibration_is_credited_to_the_case_that_showed_it():
     cases = (named(b"bob"), named(b"ann", number=41))
     finding = FindingRecord(1, FailureKind.CRASH, "SIGBUS", "SIGBUS", "", False, True, cases, recurred=1, replays=1)
-    assert facts_of(finding).startswith("found by case 42 (test)")
+    assert facts_of(finding).startswith("found by case 42 (test)") and finding.blamed is cases[-1]
     assert facts_of(replace(finding, cases=cases[:1])).startswith("found by an experiment before the run")
