@@ -11,7 +11,7 @@ from fuzzproto.mutate.sites import Seeds
 from fuzzproto.oracles.failure import FailureKind
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Case, Move
-from fuzzproto.session.edits import Edit, Splice
+from fuzzproto.session.edits import Edit, Splice, overwrite
 from fuzzproto.session.model import Side
 from fuzzproto.triage.cause import state_cause
 from fuzzproto.triage.experiments import CauseFacts, SizeLimit
@@ -80,3 +80,12 @@ def test_the_searches_end_at_the_least(needed, threshold):
     run_search(fewest(kept[0], ask), lambda items: needed <= set(items) and not kept.append(items))
     run_search(smallest(0, 5000, ask), lambda size: size >= threshold and not sizes.append(size))
     assert (set(kept[-1]), sizes[-1]) == (needed, threshold)
+
+
+def test_an_overwrite_is_narrowed_to_the_bytes_that_matter():
+    def cause(change):
+        case = Case(((Move(0, 2, (Edit(token(2, b"hello"), change),)),),), 0, 2, "havoc")
+        return conversations(reduced([case], lambda talks: b"\xff" in talks[0] and b"\nh" in talks[0]).best)
+
+    assert cause(overwrite(b"1\xff34", 1)) == [b"PUT a.txt 5\r\nhe\xfflo\r\n"]
+    assert cause(overwrite(b"1234567\xff" + bytes(90), 1)) == [b"PUT a.txt 6\r\nhello\xff\r\n"]

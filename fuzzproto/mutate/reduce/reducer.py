@@ -1,12 +1,12 @@
 """Delta debugging: cases, connections, legs, edits, tokens and bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 from fuzzproto.mutate.reduce.growth import edits_of
 from fuzzproto.mutate.reduce.search import Search, fewest, first_accepted, smallest
-from fuzzproto.mutate.reduce.simplify import as_filler, on_a_leaf, spare_parts
+from fuzzproto.mutate.reduce.simplify import as_filler, first_bytes, is_overwrite, last_bytes, on_a_leaf, spare_parts
 from fuzzproto.mutate.reduce.subtrees import prune, shortened, values
 from fuzzproto.mutate.reduce.wraps import with_fewer_wraps
 from fuzzproto.session.case import Case, Delivery, Move, Moves
@@ -131,6 +131,8 @@ class Reducer:
         yield from self._shrink(address, index)
         if isinstance(before, Splice) and _only_adds(before):
             yield from self._drop_bytes(address, index, max(_SPELLED_OUT, len(before.pattern)))
+        else:
+            yield from self._narrow_overwrite(address, index)
 
     def _shrink(self, address: _MoveAddress, index: int) -> _Pass:
         accept = partial(self._accept_change, address, index)
@@ -141,6 +143,17 @@ class Reducer:
                 yield from smallest(1, abs(delta), lambda less: accept(Shift(less if delta > 0 else -less)))
             case Splice(pattern, size, start, end) if _only_adds(change):
                 yield from smallest(0, size, lambda less: accept(Splice(pattern[:less], less, start, end)))
+
+    def _narrow_overwrite(self, address: _MoveAddress, index: int) -> _Pass:
+        """From its end, and then from its start. The bytes that stay keep their places."""
+
+        def keep(part: Callable[[Splice, int], Splice], change: Splice, size: int) -> _Attempt:
+            return self._accept_change(address, index, part(change, size))
+
+        for part in (first_bytes, last_bytes):
+            change = self._move(address).edits[index].change
+            if isinstance(change, Splice) and is_overwrite(change):
+                yield from smallest(1, change.size, partial(keep, part, change))
 
     def _drop_bytes(self, address: _MoveAddress, index: int, longest: int) -> _Pass:
         change = cast(Splice, self._move(address).edits[index].change)

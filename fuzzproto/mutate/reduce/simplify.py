@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzzproto.mutate.reduce.growth import FILLER
 from fuzzproto.session.case import Move
-from fuzzproto.session.edits import WHOLE_LEG, Edit, Splice
+from fuzzproto.session.edits import WHOLE_LEG, Edit, Splice, overwrite
 from fuzzproto.session.model import Kind, Token, walk
 from fuzzproto.session.render import FlatMessage
 
@@ -36,6 +36,19 @@ def as_filler(flat: FlatMessage, edit: Edit) -> Iterator[Edit]:
         yield Edit(edit.token, Splice(FILLER, len(data) + growth))
     if isinstance(edit.change, Splice) and edit.change.size > 1:
         yield Edit(edit.token, replace(edit.change, pattern=FILLER))
+
+
+def is_overwrite(splice: Splice) -> bool:
+    return splice.start is not None and splice.start >= 0 and splice.end == splice.start + splice.size
+
+
+def first_bytes(written: Splice, size: int) -> Splice:
+    """Of an overwrite."""
+    return overwrite(written.apply(b"", None)[:size], written.start or 0)
+
+
+def last_bytes(written: Splice, size: int) -> Splice:
+    return overwrite(written.apply(b"", None)[-size:], (written.end or 0) - size)
 
 
 def spare_parts(flat: FlatMessage, move: Move) -> Iterator[int]:
