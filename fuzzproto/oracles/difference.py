@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from fuzzproto.config.settings import Settings
@@ -20,9 +20,9 @@ from fuzzproto.oracles.failure import Failure, FailureKind
 from fuzzproto.replay.player import GREETING, Exchange, Outcome
 from fuzzproto.replay.refusals import Answer, answer_to, first_line, is_error
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.case import Case
+from fuzzproto.session.case import Case, Delivery
 from fuzzproto.session.edits import Splice, replace
-from fuzzproto.session.text import quoted
+from fuzzproto.session.text import counted, quoted
 
 _STATUS = re.compile(rb"(?:[A-Z]+/[\d.]+ )?([1-5])\d\d\b")
 _MOST_TO_LEARN_FROM = 300  # cases
@@ -132,6 +132,8 @@ class DifferenceOracle(Oracle):
 
     def judge(self, case: Case, observation: Observation) -> Failure | None:
         """Only up to the first message that is not accepted by both. How to go on after that is a matter of taste."""
+        if self._mixes_in_uncompared_replies(case):
+            return None
         for ours, theirs in self._pairs(observation):
             own, other = self._ours.stance(ours), self._theirs.stance(theirs)
             if other is _Stance.ACCEPTS and own is not other and (theirs.session, theirs.leg) in self._doubtful:
@@ -140,7 +142,7 @@ class DifferenceOracle(Oracle):
                 counts = self._ours.accepted_messages(ours), self._theirs.accepted_messages(theirs)
                 if counts[0] == counts[1]:
                     continue
-                evidence = f"the target accepted it as {counts[0]} and the second program as {counts[1]} messages"
+                evidence = f"the target took it for {counted(counts[0], 'message')}, the second program for {counts[1]}"
                 return Failure(FailureKind.DIFFERENCE, "frames it otherwise than the second program", evidence=evidence)
             if _Stance.ACCEPTS not in (own, other) or _Stance.UNCLEAR in (own, other):
                 return None
@@ -156,6 +158,14 @@ class DifferenceOracle(Oracle):
 
     def _only_one_serves(self, session: int, leg: int) -> bool:
         return leg != GREETING and self._ours.serves(session, leg) != self._theirs.serves(session, leg)
+
+    def _mixes_in_uncompared_replies(self, case: Case) -> bool:
+        """The replies to legs that are sent without a wait between them arrive as one."""
+        return any(
+            first.delivery is not Delivery.NORMAL
+            and (self._only_one_serves(*first.leg_id) or self._only_one_serves(*second.leg_id))
+            for first, second in pairwise(case.moves)
+        )
 
     def _pairs(self, observation: Observation) -> Iterator[tuple[Exchange, Exchange]]:
         if not observation.compared:

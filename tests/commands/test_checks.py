@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from conftest import compiled
+from fuzzproto.mutate.heuristics import HEURISTICS
+from fuzzproto.practice import server as practice_server
 from helpers import TARGETS, eventually, fuzz, fuzzproto, is_listening, refusal, session_file
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -121,6 +123,17 @@ def test_a_difference_in_a_binary_protocol_is_found(pulse):
     finding = found_and_fixed(PULSE, [pulse, "lenient", "{port}"], None, *compare)
     assert finding["signature"].startswith("accepts what the second program does not after leg 11")
     assert "give --compare" in refusal("repro", "run", "--", pulse, "lenient", "{port}")
+
+
+def test_a_leg_that_only_one_program_serves_is_no_difference_when_it_is_merged_with_another():
+    practice = Path(practice_server.__file__)
+    Path("older.py").write_text(practice.read_text().replace(', "PAGES": board.pages', ""))
+    talk = (b"<200 pinboard ready\r\n", b">READ 0\r\n", b"<200 ''\r\n", b">PAGES 1\r\n", b"<200 0 pages\r\n")
+    compare = ("--compare", shlex.join([sys.executable, "older.py", "{port}"]))
+    only_merging = [f"--weight={name}=0" for name in HEURISTICS if name != "merge-legs"]
+    options = ("--strategy", "library", "--feedback", "none", *only_merging, *compare)
+    result = fuzz(session_file(*talk), *options, "--", sys.executable, practice, "{port}", status=0)
+    assert "merge-legs" in [row["name"] for row in result["heuristics"]] and not result["findings"]
 
 
 def test_the_fixed_binary_server_is_clean(pulse):
