@@ -110,6 +110,9 @@ class Recording:
         for leg, following in pairwise([GREETING, *ours, len(legs)]):
             if not (theirs := [index for index in range(leg + 1, following) if not legs[index].action]):
                 continue
+            # A server will not answer what is never sent, but a client may make its next request all the same.
+            if self.side is Side.CLIENT and leg != GREETING and not legs[leg].send:
+                continue
             # A reply is on one channel: one that gives a value which we need, or else the first, which tends to be
             # the one that is used again.
             channels = {legs[index].channel for index in theirs}

@@ -1,5 +1,7 @@
 """The player does no I/O, so each test is a transcript."""
 
+from dataclasses import replace
+
 import pytest
 
 from fuzzproto import Plugin
@@ -7,7 +9,7 @@ from fuzzproto.calibrate.dry_run import DryRunResult
 from fuzzproto.calibrate.reach import reach_of, session_reach
 from fuzzproto.extend.pipeline import PluginPipeline
 from fuzzproto.process.target import Usage
-from fuzzproto.replay.player import Outcome, Player, Then
+from fuzzproto.replay.player import GREETING, Outcome, Player, Then
 from fuzzproto.replay.recording import Recording
 from fuzzproto.session.case import Move
 from fuzzproto.session.model import Side, TransportType
@@ -108,3 +110,9 @@ def test_bytes_that_repeat_the_request_or_vary_are_no_rejection():
     reply = Recording([recorded], Side.CLIENT, True).replies[0][0]
     assert reply.resembles(b"\xff\x34\x81\x80", request=b"\xff\x34\x01\x00")
     assert reply.like([b"\x12\x34\x81\x01", b"\x12\x34\x81\x02"]).resembles(b"\x12\x34\x81\x03")
+
+
+def test_no_reply_is_expected_to_a_leg_that_is_never_sent():
+    legs = LOGIN.legs
+    without_quit = replace(LOGIN, legs=(*legs[:3], replace(legs[3], send=False), legs[4]))
+    assert list(Recording([without_quit], Side.CLIENT, False).replies[0]) == [GREETING, 1]
