@@ -91,6 +91,7 @@ def background():
     started = []
 
     def start(*command, **options):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # if we ignore it, as under `&`, so would they
         started.append(subprocess.Popen(list(map(str, command)), start_new_session=True, **options))
         return started[-1]
 

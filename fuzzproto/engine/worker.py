@@ -1,6 +1,7 @@
 """Runs a job in a process of its own, which can enter a network namespace and be stopped at any moment."""
 
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -51,6 +52,13 @@ class JobPipe:
         self.stopping = True
         if not self.winds_down:
             raise SystemExit
+
+    def on_unraisable(self, error: "sys.UnraisableHookArgs") -> None:
+        """Python drops the exception of `on_stop` if the signal comes during a finalizer or a hook of fork."""
+        if self.stopping and error.exc_type is SystemExit:
+            worker_link.stop_again_soon()
+        else:
+            sys.__unraisablehook__(error)
 
 
 class Job(Protocol):
@@ -126,6 +134,7 @@ def start_worker(job: Job) -> Iterator[Worker]:
 
 def main() -> None:
     channel = JobPipe()
+    sys.unraisablehook = channel.on_unraisable
     channel.connection = worker_link.connect(channel.on_stop)
     result: object = _Done()
     try:

@@ -55,6 +55,12 @@ def connect(on_stop: Callable[..., None]) -> Connection:
     return connection
 
 
+def stop_again_soon() -> None:
+    timer = threading.Timer(0.01, _interrupt_main)
+    timer.daemon = True
+    timer.start()
+
+
 def stop_watching() -> None:
     if _HAS_SIGNALS:
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -79,7 +85,14 @@ def _is_suspended(process: int) -> bool:
     return False
 
 
+def _interrupt_main() -> None:
+    if _HAS_SIGNALS:  # a real signal also ends a call that blocks
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    else:
+        _thread.interrupt_main(signal.SIGTERM)
+
+
 def _watch_input() -> None:
     while os.read(sys.stdin.fileno(), 1):
-        _thread.interrupt_main(signal.SIGTERM)
+        _interrupt_main()
     os._exit(1)
