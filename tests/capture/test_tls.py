@@ -185,10 +185,11 @@ def test_a_bad_key_log_is_an_error_only_if_it_was_named(settings, change, cause,
     assert not any(line.split()[2][:12] in f"{error.value}{capture.warnings}" for line in peers.lines)
 
 
-def test_a_capture_that_starts_after_the_handshake():
+@pytest.mark.parametrize("start", [1, 2, -3])
+def test_a_capture_that_starts_within_or_after_the_handshake(start):
     peers = Peers().connect().say()
     with pytest.raises(JobError, match="lacks the whole handshake"):
-        decrypted(written(peers.wire[-3:]), peers.keylog)
+        decrypted(written(peers.wire[start:]), peers.keylog)
 
 
 @pytest.mark.parametrize("variable", ["", "missing", ".", "keys"])

@@ -9,7 +9,7 @@ from fuzzproto.session.model import TransportType
 _CLIENT_HELLO = re.compile(rb"\x16\x03[\0-\x04]..\x01\0..\x03[\0-\x03]", re.DOTALL)
 _SERVER_HELLO = re.compile(rb"(\x15\x03[\0-\x03]\0\x02\x01.)?\x16\x03[\0-\x03]..\x02\0..\x03", re.DOTALL)
 _DTLS_CLIENT_HELLO = re.compile(rb"\x16\xfe[\xfd\xff]\0\0.{8}\x01\0", re.DOTALL)
-_DATA_RECORD = re.compile(rb"\x17\x03[\x01-\x03][\0-\x48]|\x17\xfe[\xfd\xff]\0[\x01-\xff]")
+_RECORD = re.compile(rb"[\x14-\x17]\x03[\x01-\x03][\0-\x48]|[\x14-\x17]\xfe[\xfd\xff]\0")
 _FIRST_BYTES = (b"\x16\x03", b"\x15\x03", b"\x16\xfe")
 
 
@@ -36,5 +36,5 @@ def find_start(flow: Flow) -> TlsStart | None:
 
 
 def starts_inside_tls(flow: Flow) -> bool:
-    """Whether the capture began after the handshake."""
-    return all(_DATA_RECORD.match(turn.data) for turn in flow.turns[:2])
+    """Whether the capture began after the ClientHello."""
+    return all(_RECORD.match(turn.data) for turn in flow.turns[:2])
