@@ -11,8 +11,9 @@ from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.refusals import Answer, answers_of
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.model import port_of
+from fuzzproto.session.model import ChannelAction, port_of
 from fuzzproto.session.text import quoted
+from fuzzproto.transport.multicast import Multicast
 
 _ENCRYPTIONS = {b"\x16\x03": "TLS", b"\x16\xfe": "DTLS"}  # by the client's first bytes
 _TLS_RECORDS = (b"\x15\x03", b"\x16\x03")  # an alert, and a handshake
@@ -48,6 +49,8 @@ class Diagnosis:
         exchange, answer = last.exchanges.get(asked) or results[0].exchanges.get(asked), answers.get(asked)
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
+        if exchange and exchange.received and _is_followed_by_tls(recording, session, recorded[asked]):
+            return "the target declines the switch to TLS, which the recorded server offered"
         is_ignored = answer in (Answer.SILENCE, Answer.ENDED) and _has_computed_tokens(recording, session, asked)
         is_denied_by_plugin = bool(exchange and exchange.verdict) and answer is Answer.DENIAL
         if (is_ignored or is_denied_by_plugin) and has_secrets():
@@ -86,6 +89,10 @@ def silence_error(context: ServerContext, recording: Recording, session: int, re
         remedy = "it may want a client certificate (--cert) or another server name (--sni)"
     elif recording.sessions[session].transport.is_raw:
         remedy = "check its interface and its MAC and IP addresses, or raise --timeout"
+    elif isinstance(context.transport, Multicast) and context.transport.is_loopback and not context.process:
+        remedy = (
+            "what goes to a group stays on loopback; if the devices on a link are yours to test, add --allow-public"
+        )
     elif context.transport.byte_time:
         remedy = "check the baud rate, the format and the cable, or raise --timeout"
     else:
@@ -97,6 +104,11 @@ def silence_error(context: ServerContext, recording: Recording, session: int, re
         )
     how = _ENDINGS.get(result.outcome, "stayed silent")
     return NoAnswer(f"the target at {context.transport} never answered the recorded conversation, and {how}: {remedy}")
+
+
+def _is_followed_by_tls(recording: Recording, session: int, reply: Reply) -> bool:
+    last, _ = reply.legs[-1]
+    return any(leg.action is ChannelAction.START_TLS for leg in recording.sessions[session].legs[last + 1 : last + 2])
 
 
 def _has_computed_tokens(recording: Recording, session: int, leg: int) -> bool:

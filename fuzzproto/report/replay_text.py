@@ -29,7 +29,7 @@ def replay_text(replay: ServerReplay | ClientReplay, sessions: Sequence[Session]
 def _server_text(replayed: ServerReplay, session: Session) -> Iterator[Text]:
     (replies,) = Recording([session], Side.CLIENT, datagrams=False).replies
     problems = {item.leg: item.problem for item in replayed.divergences}
-    for leg in (GREETING, *session.sent_by(Side.CLIENT)):
+    for leg in (GREETING, *replayed.sent):
         exchange = replayed.exchanges.get(leg)
         if leg != GREETING:
             yield Text(f"-> leg {leg + 1}  {describe_leg(session.legs[leg], _SHOWN, exchange and exchange.sent)}")

@@ -61,6 +61,21 @@ def test_ipv6_has_no_route_on_plain_loopback():
     assert "add --isolate" in refusal("replay", datagrams(*PING), "--target", "udp://[ff02::fd]:5683")
 
 
+@pytest.mark.slow
+def test_a_script_that_cannot_send_to_the_group_does_not_pass():
+    Path("responder.py").write_text(RESPONDER)
+    command = ["--", sys.executable, "-I", "-S", "responder.py", "239.255.0.9", "{port}"]
+    fuzz(datagrams(*PING), *fixed('leg: 1, text: "!die\\n"'), "--target", "udp://239.255.0.9:{port}", *command)
+    script = [sys.executable, "-I", "-S", "run/findings/1/repro.py", "udp://[ff02::fd]:5683", *command]
+    done = subprocess.run(script, capture_output=True, text=True)
+    assert done.returncode == 3 and "could not be sent (Network is unreachable)" in done.stdout
+
+
+@pytest.mark.slow
+def test_silence_on_loopback_names_the_option_that_reaches_a_link():
+    assert "add --allow-public" in refusal("replay", datagrams(*PING), "--target", "udp://239.255.0.9:7009")
+
+
 def test_a_client_that_asks_a_group_is_served():
     client = "echo PING | socat - UDP4-DATAGRAM:239.255.0.9:{port} | head -n 1"
     words = ["--listen", "udp://239.255.0.9:{port}", "--isolate", "--", "sh", "-c", client]

@@ -80,6 +80,7 @@ def test_a_target_that_declines_tls_is_played_in_plain_text():
     Path("talk.yaml").write_text(dump_sessions([replace(recorded, legs=legs)]))
     done = fuzzproto("replay", "talk.yaml", "--plugin", "scram", *MAILER)
     assert "going on in plain text" in done.stderr and "250 ok" in done.stdout
+    assert "starts TLS" not in done.stdout and "Likely cause: the target declines the switch to TLS" in done.stdout
 
 
 @pytest.mark.slow

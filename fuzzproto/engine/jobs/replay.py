@@ -37,6 +37,7 @@ class ServerReplay(NamedTuple):
     death: str
     cause: str
     learned: list[str]
+    sent: list[int]  # the legs; a switch to TLS that the target declines is not among them
 
     @property
     def went_well(self) -> bool:
@@ -106,7 +107,8 @@ def _to_server(context: ServerContext, recording: Recording) -> Iterator[ServerR
             found = divergences(recorded, first, later)
         diagnosis.learn(session, recorded, first)
         cause = diagnosis.cause(recording, session, recorded, [first, *later]) if found else ""
-        yield ServerReplay(session, first.exchanges, found, death, cause, learned)
+        sent = recording.sessions[session].sent_by(Side.CLIENT)
+        yield ServerReplay(session, first.exchanges, found, death, cause, learned, sent)
 
 
 def _to_client(context: ClientContext, recording: Recording) -> ClientReplay:

@@ -97,6 +97,7 @@ class ScriptPeer:
     silences = 0  # how many replies in a row did not come
     is_closed = False  # by the other side
     got_there = False  # the first mutated message was sent, or the last if none is mutated
+    send_error = ""  # why not, if the system has refused to send it
 
     def __init__(self, timeout: float) -> None:
         self.timeout, self._held = timeout, b""
@@ -135,7 +136,9 @@ class ScriptPeer:
                     self._deliver(step, is_last=at == len(steps) - 1)
                 else:
                     step(self)
-            except OSError:  # the target may hang up, or die
+            except OSError as error:  # the target may hang up, or die
+                if at == goal and self.datagrams:  # a stream may have carried enough before its error
+                    self.got_there, self.send_error = False, error.strerror or str(error)
                 self.is_closed = True
                 if not self.goes_on:
                     break

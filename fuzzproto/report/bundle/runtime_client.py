@@ -237,6 +237,8 @@ def send_rounds(options: argparse.Namespace, case: ScriptCase) -> TryResult:
         time.sleep(0.02)  # closing at once could discard what the target has not read yet
         for peer in peers:
             peer.close()
+        if problem := next(filter(None, (peer.send_error for peer in peers)), ""):
+            return TryResult(doubt=f"the message that matters could not be sent ({problem})")
         got_there = got_there and all(peer.got_there for peer in peers)
         replies = [reply.decode("latin-1") for peer in peers for reply in peer.replies]
     if case.known.reply and any(re.search(case.known.reply, reply, re.DOTALL) for reply in replies):
