@@ -60,7 +60,8 @@ def _read_capture(
 
     capture = read_capture(stream, label, keylog)
     flows = capture.flows
-    if service and not any(map(service.serves, flows)):
+    is_unlisted = 0 < (chosen or 0) - len(flows) <= len(capture.unlisted)
+    if is_unlisted or (service and not any(map(service.serves, flows))):
         flows = flows + capture.unlisted
     for warning in capture.warnings:
         if flows or not warning.endswith(capture.obstacles):  # the error below names those

@@ -24,7 +24,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
 
     INPUT is a capture (pcap or pcapng), a HAR file, a session file, a model, a grammar, or - for standard input.
     """
-    from fuzzproto.api.inputs import InputOptions, by_number, read_input
+    from fuzzproto.api.inputs import InputOptions, choose, read_input
     from fuzzproto.api.plugin_choice import in_plain_text, options_by_service
     from fuzzproto.api.protocol_readers import check_decode_as
     from fuzzproto.api.related import group_numbers, select
@@ -39,7 +39,7 @@ def show(name: str, as_json: bool, side: str, settings: Settings) -> None:
     everything = read_input(name, console.warn, input_options, with_empty=True)
     gc.freeze()  # the capture lives to the end, so no collection need walk it
     found = [item for item in everything if not item.is_empty]
-    chosen = [by_number(found, settings.flow, name)] if settings.flow else found
+    chosen = choose(found, input_options, name) if settings.flow or settings.port else found
     warn = cache(console.warn)  # each warning once
     picked = options_by_service(chosen, input_options, warn)
     plain = [in_plain_text(item, picked[item.service]) if item.service in picked else item for item in found]

@@ -43,7 +43,7 @@ class Settings:
     )
     port: ServerPort | None = setting(
         Option(ValueType.TEXT, "N", parse=parse_port),
-        (*_CHOOSE_FLOWS, "analyze", CAMPAIGN),
+        (*_CHOOSE_FLOWS, "show", "analyze", CAMPAIGN),
         "Use the flows to this server port, such as 80 or 53/udp.",
     )
     no_dissect: bool = setting(

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, IPv6
 from scapy.layers.l2 import Ether
 
@@ -104,3 +105,10 @@ def test_a_link_that_is_down(link):
     assert "give a tcp:// or udp:// target" in refusal(*words)
     subprocess.run(["ip", "link", "set", near, "down"], check=True)
     assert f"ip link set {near} up" in refusal("fuzz", recording(False), *words[2:])
+
+
+def test_show_picks_raw_frames_beside_other_traffic():
+    datagram = Ether(src=NEAR, dst=FAR) / IP(src="192.0.2.1", dst="192.0.2.2") / UDP(sport=40000, dport=9) / b"hi"
+    Path("mix.pcap").write_bytes(pcap([datagram, Ether(src=NEAR, dst=FAR, type=0x88B5) / message(ASKED[0])]))
+    for choice in (("--port", 0x88B5), ("--flow", 2)):
+        assert "hello there" in fuzzproto("show", "mix.pcap", "--no-dissect", *choice, status=0).stdout
