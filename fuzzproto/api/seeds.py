@@ -86,6 +86,7 @@ def load_seeds(names: Sequence[str], options: InputOptions, note: Notify) -> Inp
         raise JobError(
             f"{', '.join(names)}: the {side} has no whole leg that may be sent; "
             "record the conversation from its start, and in full"
+            + (", or if only one side speaks, test the other with 'fuzzproto fuzz'" if side is Side.SERVER else "")
         )
     sessions = list(distinct.values())
     for warning in unused_names(PluginPipeline(extensions.plugins(), side, 0), sessions, side):

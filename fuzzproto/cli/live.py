@@ -17,8 +17,8 @@ from fuzzproto.mutate.grammar.marks import grammar_marks
 from fuzzproto.report import tables
 from fuzzproto.report.coverage_summary import describe_coverage, describe_sink_field, describe_solver, describe_trend
 from fuzzproto.report.run_text import leg_table, news_text, state_table
-from fuzzproto.session.model import Calculated, Session, Side, Token, walk
-from fuzzproto.session.text import counted, duration
+from fuzzproto.session.model import FIRST_UNNAMED_ID, Calculated, Session, Side, Token, walk
+from fuzzproto.session.text import counted, duration, per_second
 from fuzzproto.store.folder import PAGE
 from fuzzproto.store.records import Run
 from fuzzproto.triage.finding import FindingRecord, Merged
@@ -38,7 +38,9 @@ def _grammar_marks(sessions: list[Session], side: Side) -> str:
     marks = []
     for session, leg, token, _ in grammar_marks(sessions, side):
         name = f"leg {session + 1}.{leg + 1}" if len(sessions) > 1 else f"leg {leg + 1}"
-        marks.append(f"{name} token {token}" if token >= 0 else name)
+        marks.append(
+            name if token < 0 else f"{name} token {token}" if token < FIRST_UNNAMED_ID else f"a token of {name}"
+        )
     return ", ".join(marks if len(marks) <= _MOST_SHOWN else [*marks[:_MOST_SHOWN], "..."])
 
 
@@ -147,4 +149,4 @@ class Display:
         ends += [(self._total - cases) / rate] if self._total and rate else []
         left = "" if not ends else f", {duration(min(ends))} left" if min(ends) > 0 else ", finishing the findings"
         findings = counted(len(self._run.findings), "finding")
-        return f"{duration(elapsed)}{left}: {counted(cases, 'case')}, {rate:,.0f} cases/s, {findings}"
+        return f"{duration(elapsed)}{left}: {counted(cases, 'case')}, {per_second(rate)} cases/s, {findings}"

@@ -14,6 +14,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from fuzzproto.errors import JobError
@@ -314,7 +315,9 @@ class SupervisedProcess(ABC):
             )
         if problem := self._unstartable:
             self._unstartable = ""
-            remedy = "check the command after --"
+            remedy = "check the target's command"
+            if "/" in self._program and not self._program.startswith("/"):
+                remedy += f", which runs in {Path.cwd()}"
             if " " in self._program or "=" in self._program:
                 remedy += " (it runs without a shell: give each word by itself, and variables with env)"
             raise JobError(f"cannot run '{self._program}': {problem}; {remedy}")

@@ -44,7 +44,7 @@ def describe_coverage(run: Run) -> str:
 
 
 def describe_trend(run: Run) -> str:
-    if not (trend := discovery_trend(run)):
+    if not (run.cases and (trend := discovery_trend(run))):
         return ""
     cases = int(float(f"{1 / trend.chance:.2g}"))
     return f"last discovery {duration(trend.quiet)} ago; about 1 case in {cases:,} finds something new"

@@ -8,7 +8,7 @@ from fuzzproto.report import tables
 from fuzzproto.report.verdict import why_incomplete
 from fuzzproto.session.describe import describe_case
 from fuzzproto.session.model import Side, needs_plugin
-from fuzzproto.session.text import counted
+from fuzzproto.session.text import counted, per_second
 from fuzzproto.store.records import Ending, Run
 from fuzzproto.triage.finding import FindingRecord
 
@@ -138,7 +138,7 @@ def summary_of(run: Run, known: int = 0, is_live: bool = False) -> str:
         found += f" ({known} in the baseline)"
     if run.unconfirmed:
         found += f" and {len(run.unconfirmed)} unconfirmed"
-    rate = f" ({run.cases / run.seconds:,.0f}/s)" if run.seconds else ""
+    rate = f" ({per_second(run.cases / run.seconds)}/s)" if run.seconds else ""
     if run.ended:
         ending = f"Ended because {_ENDINGS[run.ended]}."
     else:

@@ -25,6 +25,10 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def per_second(rate: float) -> str:
+    return f"{rate:.2g}" if rate < 1 else f"{rate:,.0f}"
+
+
 def as_text(data: bytes) -> str | None:
     try:
         return data.decode()
