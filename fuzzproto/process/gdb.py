@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any
 
 from pygdbmi.gdbmiparser import parse_response
@@ -79,10 +80,18 @@ class GdbSession:
             self._lines.extend(lines)
 
 
+def _root_of(task: int) -> list[str]:
+    """To read the files of a task in another mount namespace, gdb would enter that, which takes privileges."""
+    with suppress(OSError):
+        if Path(f"/proc/{task}/ns/mnt").readlink() != Path("/proc/self/ns/mnt").readlink():
+            return [f"set sysroot /proc/{task}/root"]
+    return []
+
+
 @contextmanager
 def attached(program: str, task: int) -> Iterator[GdbSession]:
     """Starts the gdb at `program` on a task. On leaving, gdb detaches and exits."""
-    settings = [word for setting in _SETTINGS for word in ("-iex", setting)]
+    settings = [word for setting in (*_SETTINGS, *_root_of(task)) for word in ("-iex", setting)]
     words = [program, "-nx", "-q", "--interpreter=mi2", *settings, "-p", str(task)]
     deadline = time.monotonic() + _MOST_SECONDS
     pipe = subprocess.PIPE

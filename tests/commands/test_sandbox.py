@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import peers
-from helpers import LEDGER_TALK, fixed, fuzz, refusal, session_file
+from helpers import LEDGER_TALK, fixed, fuzz, refusal, report, session_file
 from recorder import recording, serving
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -107,3 +107,15 @@ def test_a_server_that_changes_its_user_works():
 )
 def test_settings_that_cannot_work_are_refused(words, message):
     assert message in refusal("fuzz", session_file(*LEDGER_TALK), *words)
+
+
+@pytest.mark.slow
+def test_a_crash_has_its_whole_stack_without_root_too(ledger, monkeypatch, request):
+    folder = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    request.addfinalizer(lambda: shutil.rmtree(folder))
+    monkeypatch.chdir(folder)
+    shutil.copy(ledger, "ledger")
+    words = [session_file(*LEDGER_TALK), *fixed('leg: 2, text: "!first\\n"'), "--sandbox", "--out", "run"]
+    subprocess.run([*as_ordinary_user(folder), "fuzzproto", "fuzz", *words, "--", "./ledger", "{port}", "plain"])
+    (finding,) = report()["findings"]
+    assert finding["stack"][-1]["function"] == "main" and "smashed" not in finding["signature"]
