@@ -187,3 +187,29 @@ def test_a_history_that_is_cut_off_at_its_start_is_no_disclosure():
 def test_a_check_is_switched_off_by_name():
     result = fuzz(session_file(*PORTAL), "--cases", 300, "--skip-check", "error", "--", *portal("error"), status=0)
     assert "error" not in result["checks"] and "crash" in result["checks"]
+
+
+HANGING_UP_SERVER = """
+import socket, sys
+from contextlib import suppress
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while True:
+    with listener.accept()[0] as client, suppress(OSError):
+        is_in = False
+        for line in client.makefile("rb"):
+            is_in = is_in or line == b"PASS opensesame\\n"
+            if line.startswith(b"PASS") or line == b"TIME\\n":
+                client.sendall(b"213 noon\\n" if line == b"TIME\\n" else b"230 welcome\\n" if is_in else b"530 no\\n")
+            elif is_in:
+                client.sendall(b"250 two files\\n")
+            else:
+                client.sendall(b"530 log in first\\n")
+                break
+"""
+
+
+def test_a_public_message_behind_a_refused_one_is_not_taken_for_protected():
+    talk = (b">PASS opensesame\n", b"<230 welcome\n", b">LIST\n", b"<250 two files\n", b">TIME\n", b"<213 noon\n")
+    server = [sys.executable, "-I", "-S", "-c", HANGING_UP_SERVER, "{port}"]
+    result = fuzz(session_file(*talk), "--cases", 600, "--", *server, status=0)
+    assert "bypass" in result["checks"]

@@ -56,7 +56,7 @@ class ProtectionLearner:
             if all(_is_served(run[leg]) for run in runs) and (self._session, leg) not in self._profile.reach.refused
         }
         password, login = yield from self._find_password()
-        refusals = dict(login.refusals) if login else {}
+        refusals = (yield from self._refused_by_themselves(login)) if login else {}
         tickets = {}
         for leg in sorted(self._clean.keys() - {password and password.leg}):
             if found := (yield from self._find_ticket(leg, is_behind_login=bool(password and password.leg < leg))):
@@ -92,6 +92,16 @@ class ProtectionLearner:
                     password, login = checked[0]
                     return (yield from self._with_tail_checked(password, login.refusals)), login
         return None, None
+
+    def _refused_by_themselves(self, login: _Prerequisite) -> Steps[_Refusals]:
+        """A public message only looks refused if the target has hung up on an earlier one, or refused that twice."""
+        before = tuple(move for move in self._moves if move.leg < login.leg)
+        refusals = {}
+        for move in (move for move in self._moves if move.leg in login.refusals):
+            run = yield from self._play((*before, move), move.leg)
+            if not (move.leg in run and _is_served(run[move.leg])):
+                refusals[move.leg] = login.refusals[move.leg]
+        return refusals
 
     def _login_steps(self, prerequisites: Sequence[_Prerequisite]) -> list[_Prerequisite]:
         """The first that may be part of a login, and those after it whose absence is met in the same way."""
