@@ -17,6 +17,7 @@ from fuzzproto.engine.jobs.triage import TriageJob
 from fuzzproto.engine.worker import Job, Note
 from fuzzproto.errors import Interrupted, JobError
 from fuzzproto.execute.target_config import TargetConfig
+from fuzzproto.oracles.error_report import ErrorReportOracle
 from fuzzproto.parallel.backend import Exited
 from fuzzproto.parallel.interrupts import caught_interrupts
 from fuzzproto.parallel.local import LocalBackend
@@ -52,7 +53,15 @@ def repro(run: Run, number: int | None, settings: Settings, note: Notify) -> Ite
         note(f"{run.folder} has no confirmed findings{hint}")
         return iter(())
     job = ReproJob(run.sessions, _config_for_findings(run, settings, findings), findings)
-    return cast(Iterator[Reproduced], events_of(job, note))
+    results = cast(Iterator[Reproduced], events_of(job, note))
+    return map(_without_its_log, results) if "--log" in run.setup.options and not settings.log else results
+
+
+def _without_its_log(result: Reproduced) -> Reproduced:
+    """A finding does not say whether its report was in the target's output or in the log."""
+    if result.finding.oracle != ErrorReportOracle.name or result.signature or result.unreached:
+        return result
+    return result._replace(unreached="the run may have seen it in the target's log; give --log again")
 
 
 def triage(folder: Path, settings: Settings, note: Notify, found: Callable[[FindingRecord | Merged], None]) -> Run:

@@ -190,6 +190,14 @@ def test_a_log_line_that_quotes_its_input_is_one_finding(ledger):
     assert [finding["hits"] for finding in findings] == [3, 1]
 
 
+@pytest.mark.slow
+def test_repro_does_not_pass_a_finding_from_a_log_that_it_is_not_given(ledger):
+    command = ["--", "sh", "-c", 'exec "$@" >>log 2>&1', "-", ledger, "{port}"]
+    only_finding(*among_harmless("!warn"), "--log", "log", "--log-pattern", "PANIC", *command)
+    assert "give --log again" in fuzzproto("repro", "run", *command, status=3).stdout
+    fuzzproto("repro", "run", "--log", "log", *command, status=1)
+
+
 def test_a_reply_that_matches_the_pattern_is_an_error_and_repro_remembers_the_pattern(ledger):
     words = among_harmless("ROOM 7", "ROOM 8")
     finding = only_finding(*words, "--reply-pattern", "^200 res.*", "--", ledger, "{port}")
