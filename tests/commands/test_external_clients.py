@@ -104,6 +104,14 @@ def test_a_client_that_goes_quiet_for_good_is_a_finding(background):
     assert "went quiet" in finding["signature"] and "with the 5 cases before it" in finding["cause"]
 
 
+@pytest.mark.slow
+def test_a_client_that_stays_away_before_its_habits_are_known_gets_a_warning(background):
+    server = serving(background, "http", *fixed("leg: 2, text: die", HARMLESS), "--time", 8, "--timeout", 0.5)
+    background(sys.executable, "-c", POLLER)
+    assert server.wait(30) == 0
+    assert any("no client came in the run's last" in warning for warning in report()["warnings"])
+
+
 @pytest.mark.long
 def test_a_device_that_can_be_restarted_gets_its_finding_confirmed(background):
     Path("poller.py").write_text(POLLER)

@@ -48,8 +48,10 @@ class QuietClientMonitor(Task):
         self._uphold_those_away_for(lambda client: max(LONGEST_OUTAGE, 2 * client.patience))
 
     def finish(self) -> None:
+        if silence := self._executor.watchdog.unusual_silence(self._clock.now()):
+            self._note(f"no client came in the run's last {silence:.0f} s; check that yours is still alive")
         if self._missed:
-            self._note("a client has gone quiet; waiting to see whether it comes back")
+            self._note("a client went quiet, and is given some more time to come back")
         while self._missed and not self._clock.out_of_time():
             self._executor.serve_clean()
             self._uphold_those_away_for(lambda client: _LAST_TIMEOUTS * self._executor.profile.timing.reply)

@@ -60,6 +60,14 @@ class ClientWatchdog:
             client.transcripts.append(transcript)
             client.allowed_absences.append(external.allowed_absence)
 
+    def unusual_silence(self, now: float) -> float:
+        """How long no client has come, if that is long for the last one, and yet too short to count as a failure."""
+        last = next(reversed(self._clients.values()), None)
+        if not last or last.is_missed or not last.cases or last.is_excused(now):
+            return 0.0
+        silence = now - last.last_seen
+        return silence if silence > max(LEAST_QUIET, 2 * max(last.gaps, default=0)) else 0.0
+
     def overdue(self, now: float) -> list[ClientState]:
         return [
             client
