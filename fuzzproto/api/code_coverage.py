@@ -1,5 +1,6 @@
 """Plays a run's corpus against a build that counts, and keeps the result for the run's reports."""
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ from fuzzproto.session.text import counted
 from fuzzproto.store.records import Run
 from fuzzproto.store.writer import reopen_run
 
+_BREAKPOINTS = "breakpoints"
+_PYTHON = re.compile(r"python[\d.]*")
 _NO_COUNTERS = (
     "the target wrote no counters, and no function with a symbol was seen to run. Build it with gcc --coverage or "
     "with clang -fprofile-instr-generate -fcoverage-mapping, or on x86-64 give a program that is not stripped"
@@ -51,6 +54,11 @@ def measure_coverage(
             note(f"the target failed in {counted(len(played.failures), 'case')}, and may have lost counts then")
         if not played.cases:
             note(f"{run.folder} has kept no case, so this is the coverage of its recording alone")
+        if method == _BREAKPOINTS and any(_PYTHON.fullmatch(path.name) for path in played.programs):
+            note(
+                "these are the functions of Python itself. To measure a Python program, run it with Python 3.11 or "
+                "later, and without -E, -I or -S"
+            )
         sources = [Path(file.path) for file in files]
         programs = sources if method == PythonCounters.method else _own(played.programs)
         words = unused_words(run.sessions, programs, _own_sources(sources, played.programs))
@@ -83,7 +91,7 @@ def _from_breakpoints(run: Run, settings: Settings) -> _Measurement:
     played = replay_corpus(run, replace(settings, feedback=FeedbackKind.BLOCKS), lambda _: None)
     if not (files := entered_functions(played.reached_code)):
         raise JobError(_NO_COUNTERS)
-    return _Measurement("breakpoints", files, played)
+    return _Measurement(_BREAKPOINTS, files, played)
 
 
 def _included(files: Sequence[FileCoverage], texts: Sequence[str]) -> list[FileCoverage]:

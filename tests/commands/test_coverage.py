@@ -88,6 +88,12 @@ def test_a_python_server_needs_no_change(python):
 
 
 @pytest.mark.slow
+def test_it_warns_when_it_has_measured_the_interpreter_instead_of_the_program():
+    fuzzed(command := [sys.executable, "-I", TARGETS / "pantry.py", "{port}"])
+    assert "functions of Python itself" in fuzzproto("coverage", "run", "--", *command, status=0).stderr
+
+
+@pytest.mark.slow
 def test_a_target_that_cannot_be_measured_is_refused():
     fuzzed(command := built("cc -s"))
     assert "--coverage" in refusal("coverage", "run", "--", *command)
