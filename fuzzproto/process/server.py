@@ -63,6 +63,8 @@ class ServerProcess(SupervisedProcess):
             if status := self.exit_status(wait=min(0.05, waited / 4)):
                 problem = f"ended with {status} before it listened on {transport}; check its command"
             elif waited > _PATIENT_START and (elsewhere := transport.listening_elsewhere()):
+                if self._is_ready(transport):  # it has begun to listen just now
+                    break
                 raise JobError(f"the target listens on {elsewhere}, not on {transport}; name that with --target")
             elif waited > _START_UP_SECONDS and transport.terminal:
                 problem = f"did not open {transport.terminal} within {_START_UP_SECONDS} s; check its command"
