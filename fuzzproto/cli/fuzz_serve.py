@@ -21,8 +21,8 @@ _inputs = click.argument("inputs", metavar="INPUT...", nargs=-1)
 def fuzz(inputs: tuple[str, ...], settings: Settings) -> int:
     """Fuzz a server with a recorded conversation.
 
-    INPUT is a capture, a session file, an earlier run, or a protocol model such as dhcp, dns, ftp or http.
-    COMMAND starts the server, and {port} in it becomes a free loopback port.
+    INPUT is a capture, a HAR file, a session file, a grammar, an earlier run, or a protocol model such as dhcp, dns,
+    ftp or http. COMMAND starts the server, and {port} in it becomes a free loopback port.
     For a server that is already running, give --target instead. With --target stdio:, COMMAND is started for each
     case and speaks on its standard input and output.
 
@@ -41,8 +41,8 @@ def fuzz(inputs: tuple[str, ...], settings: Settings) -> int:
 def serve(inputs: tuple[str, ...], settings: Settings) -> int:
     """Fuzz a client, by playing its server.
 
-    INPUT is a capture, a session file, an earlier run, or a protocol model: dhcp, dns or http. COMMAND starts the
-    client, once for each case, and {port} in it becomes the port to connect to.
+    INPUT is a capture, a HAR file, a session file, an earlier run, or a protocol model: dhcp, dns or http.
+    COMMAND starts the client, once for each case, and {port} in it becomes the port to connect to.
     Without COMMAND, whichever clients come are served.
 
     \b

@@ -129,7 +129,7 @@ class Settings:
     grammar: str | None = setting(
         Option(ValueType.PATH, "FILE[:RULE]"),
         (*_RUN, API, CAMPAIGN),
-        "Also generate messages from this ABNF grammar, or from ftp's.",
+        "Also generate messages from this ABNF grammar. The name 'ftp' gives the bundled one.",
     )
     weight: tuple[tuple[str, float], ...] = setting(
         Option(ValueType.TEXT, "NAME=N", repeats=True, parse=parse_weights),
@@ -141,7 +141,8 @@ class Settings:
     target: str | None = setting(
         _URL,
         (*_TEST_SERVER, "record", CAMPAIGN),
-        "Where the target listens: tcp://127.0.0.1:21, udp://, tls://, dtls://, unix://, serial://, ether:// or stdio:",
+        "Where the target listens: tcp://127.0.0.1:21, udp://, tls://, dtls://, unix:// or serial://. "
+        "Except for recording, also ether:// or stdio:",
     )
     isolate: bool = setting(_FLAG, _PLAY, "Run COMMAND in a network namespace of its own.")
     sandbox: bool = setting(
@@ -153,7 +154,9 @@ class Settings:
         "Under --sandbox, let writes to this file or folder through. Can be repeated.",
     )
     allow_public: bool = setting(
-        _FLAG, (*_PLAY, "record"), "Allow a globally routable address, if what is there is yours to test."
+        _FLAG,
+        (*_PLAY, "record"),
+        "Allow a globally routable address, or multicast and broadcast on a real link, if all there is yours to test.",
     )
     no_trace: bool = setting(_FLAG, (*_PLAY, "agent"), "Do not watch COMMAND with ptrace, so that a debugger can.")
     timeout: float | None = setting(
