@@ -139,7 +139,7 @@ def with_ticket_inside(feature):
     ("seed", "feature"),
     [
         *(pytest.param(seed, None, marks=[LONG] * (at > 0)) for at, seed in enumerate(with_ticket_and_checksum(10))),
-        (None, "hdlc"),
+        pytest.param(None, "hdlc", marks=pytest.mark.slow),
         *(pytest.param(None, feature, marks=[LONG]) for feature in ("blocks", "base64-of-gzip")),
     ],
 )

@@ -15,7 +15,7 @@ import pytest
 
 import peers
 from fuzzproto.mutate.heuristics import HEURISTICS
-from helpers import TARGETS, fixed, fuzz, fuzzproto, serve
+from helpers import TARGETS, fixed, fuzz, fuzzproto, serve, slow
 from recorder import recording, run, serving
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -54,7 +54,7 @@ def assert_reproduced_in_every_way(command):
         assert "the target died" in fuzzproto("replay", folder / name, "--no-dissect", "--", *command).stdout
 
 
-@pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.parametrize("tls", [False, *slow(True)])
 def test_uploads_to_vsftpd_in_active_mode_are_mutated(tls):
     server = peers.vsftpd(Path.cwd(), tls)
     with recorded(server.command), ftplib.FTP_TLS() if tls else ftplib.FTP() as client:
@@ -70,6 +70,7 @@ def test_uploads_to_vsftpd_in_active_mode_are_mutated(tls):
     assert Path("ftp/notes.txt").read_text() == "mutated notes" and is_as_recorded(report)
 
 
+@pytest.mark.slow
 def test_a_fault_in_an_uploaded_file_is_found_reduced_and_reproduced():
     Path("notes.txt").write_text("title: holidays\n")
     with recorded(DEPOT):
@@ -80,7 +81,7 @@ def test_a_fault_in_an_uploaded_file_is_found_reduced_and_reproduced():
     assert_reproduced_in_every_way(DEPOT)
 
 
-@pytest.mark.parametrize("mode", ["--disable-epsv", "--ftp-port -", "--ssl-reqd -k"])
+@pytest.mark.parametrize("mode", ["--disable-epsv", *slow("--ftp-port -"), "--ssl-reqd -k"])
 def test_curl_is_served_mutated_downloads(mode):
     server = peers.vsftpd(Path.cwd(), tls="ssl" in mode)
     Path("ftp/notes.txt").write_text("some notes\n")
@@ -110,6 +111,7 @@ def test_an_uploading_client_is_served_to_its_end():
     assert shown.index("some notes") < shown.index("226") < shown.index("Outcome: succeeded")
 
 
+@pytest.mark.slow
 def test_djangos_cookies_and_form_token_join_two_connections_and_not_a_third():
     guestbook = [sys.executable, str(TARGETS / "guestbook.py"), "{port}"]
     with recorded(guestbook, "web.pcap"):

@@ -118,6 +118,7 @@ def test_a_flaw_in_a_binary_protocol_is_found(pulse, flaw, kind, what):
         assert script("--", pulse, flaw, "{port}").returncode == 1
 
 
+@pytest.mark.slow
 def test_a_difference_in_a_binary_protocol_is_found(pulse):
     compare = ("--compare", shlex.join([pulse, "other", "{port}"]))
     finding = found_and_fixed(PULSE, [pulse, "lenient", "{port}"], None, *compare)
@@ -136,6 +137,7 @@ def test_a_leg_that_only_one_program_serves_is_no_difference_when_it_is_merged_w
     assert "merge-legs" in [row["name"] for row in result["heuristics"]] and not result["findings"]
 
 
+@pytest.mark.slow
 def test_the_fixed_binary_server_is_clean(pulse):
     compare = ("--compare", shlex.join([pulse, "other", "{port}"]))
     result = fuzz(session_file(*PULSE), "--cases", 2000, *compare, "--", pulse, "none", "{port}", status=0)
@@ -146,10 +148,10 @@ def test_the_fixed_binary_server_is_clean(pulse):
     ("flaw", "kind", "what"),
     [
         ("error", "error", "HTTP 500 to "),
-        ("prefix", "bypass", "served with an empty or shortened credential"),
+        slow("prefix", "bypass", "served with an empty or shortened credential"),
         slow("empty", "bypass", "served with an empty or shortened credential"),
         slow("stale", "bypass", "served after the logout"),
-        ("blocked", "leak", "leaks threads or processes"),
+        slow("blocked", "leak", "leaks threads or processes"),
         slow("traversal", "traversal", "opens a file outside its folder after leg 3"),
         slow("injection", "injection", "runs a command from a message after leg 5"),
     ],
@@ -173,6 +175,7 @@ def test_repro_passes_once_the_flaw_is_fixed(flaw):
     found_and_fixed(PORTAL, portal(flaw), portal("none"), "--sandbox")
 
 
+@pytest.mark.slow
 def test_repro_does_not_pass_a_finding_that_its_check_cannot_see():
     found_and_fixed(PORTAL, portal("prefix"), None)
     assert "no longer refuses" in fuzzproto("repro", "run", 1, "--", *portal("open"), status=3).stdout

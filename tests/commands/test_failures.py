@@ -92,6 +92,7 @@ def test_a_failure_that_needs_two_connections_is_kept_as_just_those(ledger):
     fuzzproto("repro", "run", 1, "--", ledger, "{port}", status=1)
 
 
+@pytest.mark.slow
 def test_a_reduced_finding_is_lost_without_any_one_leg_or_edit(ledger):
     talk = (*TALK, b">!lock\n", b"<500 what\n", *TALK[1:], b">OPEN sesame\n", b"<500 what\n")
     only_finding(*fixed('leg: 12, text: "!force\\n"'), "--", ledger, "{port}", talk=talk)

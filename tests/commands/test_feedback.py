@@ -91,6 +91,7 @@ def test_a_persistent_build_is_kept_running_and_restarted(tmp_path_factory):
     assert found["signature"].startswith("SIGABRT")
 
 
+@pytest.mark.slow
 def test_call_tracing_finds_a_fault_sooner(vault):
     target = ["--skip-check", "disclosure", "--", vault, "{port}", "copy"]  # whose long markers find it too
     _, cases = first_finding(NOTE, "--trace-calls", *target)
@@ -128,6 +129,7 @@ def test_an_instrumented_target_is_guided_unasked(counting_vault, fault, more):
     assert f"in {fault} " in done.stdout and not processes_in(Path.cwd())
 
 
+@pytest.mark.slow
 def test_edges_are_counted_behind_a_wrapper(counting_vault):
     first_finding(TALK, "--", "sh", "-c", f"{counting_vault} {{port}} word; exit")
     assert report()["feedback"]["kind"] == "edges"
@@ -152,9 +154,8 @@ def test_an_edge_that_varies_by_itself_does_not_fill_the_corpus(counting_vault):
     assert feedback["corpus"] < 80
 
 
-@pytest.mark.parametrize(
-    ("compiler", "feedback"), [("afl-cc", "edges"), *[pytest.param("cc", "blocks", marks=pytest.mark.slow)]]
-)
+@pytest.mark.parametrize(("compiler", "feedback"), [("afl-cc", "edges"), ("cc", "blocks")])
+@pytest.mark.slow
 def test_a_client_is_guided_too(tmp_path_factory, compiler, feedback):
     program = compiled(tmp_path_factory, "gauge", "-DHIDDEN", compiler=compiler)
     only_words = [f"--weight={name}=0" for name in ("byte-sweep", "havoc")] + [

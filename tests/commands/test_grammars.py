@@ -25,6 +25,7 @@ def test_a_fault_that_needs_an_earlier_name_is_found_only_with_symbol_tables(fil
     assert "remove_directory" in finding["signature"] and Path("run/findings/1/repro.py").exists()
 
 
+@pytest.mark.slow
 def test_a_real_ftp_server_gets_every_rule():
     Path("root").mkdir()
     server = [sys.executable, "-m", "pyftpdlib", "-i", "127.0.0.1", "-p", "{port}", "-d", "root", "-w"]

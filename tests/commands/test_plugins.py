@@ -140,6 +140,7 @@ def test_digest_logs_in_to_lighttpd_under_fuzzing(cases, paths, background, tmp_
     assert len(set(re.findall(r"^alice 404 .*", Path("access").read_text(errors="replace"), re.MULTILINE))) > paths
 
 
+@pytest.mark.slow
 def test_websocket_talks_to_a_real_server_and_client(background):
     capture = recorded(background, [*CHATTER, "server", "{port}"], [*CHATTER, "client", "{port}"])
     server, plugin = ["--", *CHATTER, "server", "{port}"], ["--plugin", "websocket"]

@@ -85,6 +85,7 @@ def test_a_restart_drops_the_writes_and_a_crash_still_has_its_stack(ledger):
     assert not Path("started").exists() and Path("log").read_text().count("up") > 2
 
 
+@pytest.mark.slow
 def test_a_server_that_changes_its_user_works():
     Path.cwd().chmod(0o755)
     server = peers.mosquitto(Path.cwd())

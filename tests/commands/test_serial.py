@@ -104,6 +104,7 @@ def test_jobs_and_resuming(meter):
     assert report()["cases"] >= 40 and "other cases" not in done.stderr
 
 
+@pytest.mark.slow
 def test_each_trouble_with_the_device_is_named(cable):
 
     recording = session_file(*TALK)

@@ -45,6 +45,7 @@ def test_some_options_give_each_case_its_own_connection(option):
     assert int(heard()[-1][0]) >= run["cases"]
 
 
+@pytest.mark.slow
 def test_a_state_that_an_error_ends_is_set_up_again():
     fuzz(
         session_file(*TALK),
@@ -63,6 +64,7 @@ def test_a_state_that_an_error_ends_is_set_up_again():
     assert len(payments) > 200 and payments.count("1") > 0.85 * len(payments)
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_a_fresh_connection_is_blamed_on_one_message():
     (found,) = fuzz(session_file(*TALK), "--findings", 1, "--time", 30, *teller("first"), status=1)["findings"]
     ((moves,),) = (case["connections"] for case in found["cases"])

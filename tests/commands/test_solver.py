@@ -56,10 +56,12 @@ def test_a_solution_is_reported_and_reproduces(safe):
 
 
 @pytest.mark.parametrize(("fault", "how"), [("detour", "fork"), ("plain", "client")])
+@pytest.mark.slow
 def test_it_follows_other_kinds_of_target(safe, fault, how):
     solved(safe, fault, how)
 
 
+@pytest.mark.slow
 def test_a_crash_of_the_solver_costs_one_attempt(safe):
     assert solved(safe, "plain", "kill-once", "--rate", 50)["solver"]["lost"] >= 1
 

@@ -79,6 +79,7 @@ def test_a_server_that_sleeps_before_an_error_is_waited_for():
     assert fuzz(session_file(*PING), *whole_legs(*["!slow"] * 5), *scripted("plain"))["outcomes"]["rejected"] == 5
 
 
+@pytest.mark.slow
 def test_a_server_that_still_answers_errors_but_no_good_request_has_hung():
     (finding,) = fuzz(session_file(*PING), *whole_legs("PING", "!jam", "x", "y"), *scripted("plain"), status=1)[
         "findings"
