@@ -77,6 +77,7 @@ def test_a_script_sends_datagrams_and_passes_once_the_bug_is_fixed(ledger, stand
     assert script("--", ledger, "{port}", "udp").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_script_sees_the_crash_of_a_child_only_if_it_starts_the_server(ledger, standalone):
     """The server ignores SIGCHLD, and goes on answering."""
     fuzz(session_file(*TALK), *among_harmless("!first"), "--", ledger, "{port}", "fork", status=1)

@@ -127,6 +127,7 @@ def test_djangos_cookies_and_form_token_join_two_connections_and_not_a_third():
     assert len(set(Path("entries.log").read_text().splitlines())) > 3 and not report["untested"]
 
 
+@pytest.mark.slow
 def test_a_binary_ticket_and_two_media_ports_are_followed():
     streamer = [sys.executable, str(TARGETS / "streamer.py"), "{port}"]
     with recorded(streamer):
@@ -146,6 +147,7 @@ def mailer():
     return command
 
 
+@pytest.mark.slow
 def test_a_fault_behind_starttls_is_found_reduced_and_reproduced(mailer):
     assert [leg.get("action") for leg in legs()].count("start-tls") == 1
     (finding,) = fuzz("session.yaml", *UNTIL_FOUND, "--", *mailer, status=1)["findings"]

@@ -105,7 +105,7 @@ def test_a_heartbeat_over_read_is_found_in_a_running_server(pulse, background):
 @pytest.mark.parametrize(
     ("flaw", "kind", "what"),
     [
-        ("stale", "disclosure", "a reply holds another client's bytes"),
+        slow("stale", "disclosure", "a reply holds another client's bytes"),
         slow("format", "disclosure", "a format directive is expanded"),
         ("order", "bypass", "served without a login"),
         slow("memory", "leak", "leaks memory"),

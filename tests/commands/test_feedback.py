@@ -175,6 +175,7 @@ def cases_of(heuristic, summary):
     return next(row["cases"] for row in summary["heuristics"] if row["name"] == heuristic)
 
 
+@pytest.mark.slow
 def test_the_corpus_survives_a_resume_and_seeds_another_run(counting_vault):
     target = ["--", counting_vault, "{port}", "none"]
     first = fuzz(session_file(*TALK), "--cases", 1500, *target, status=0)["feedback"]

@@ -118,7 +118,8 @@ def test_a_plugin_that_fails_during_a_run_is_no_finding(talk):
     assert fuzz("--resume", "--plugin", "picky.py", "--cases", 80, *SEALED, status=0)["cases"] == 80
 
 
-@pytest.mark.parametrize(("cases", "paths"), [(300, 0), pytest.param(2500, 5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("cases", "paths"), [(300, 0), (2500, 5)])
+@pytest.mark.slow
 def test_digest_logs_in_to_lighttpd_under_fuzzing(cases, paths, background, tmp_path, monkeypatch):
     Path("users").write_text("alice:wonderland\n")
     rules = '"method" => "digest", "algorithm" => "SHA-256", "realm" => "test", "require" => "valid-user"'

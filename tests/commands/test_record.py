@@ -39,6 +39,7 @@ def test_curl_to_lighttpd_over_tls(tmp_path):
     assert fuzzes_cleanly("web.yaml", peer)
 
 
+@pytest.mark.slow
 def test_mosquitto_pub_to_a_pcap_that_wireshark_reads(tmp_path):
     peer = peers.mosquitto(tmp_path)
     route = ["--listen", "tcp://127.0.0.1:7513", "--target", "tcp://127.0.0.1:1883"]

@@ -173,6 +173,7 @@ def test_a_client_that_waits_to_try_again_has_not_hung(gauge):
     assert outcomes_of(*named(b"fine", b"!retry"), "--", gauge, "{port}") == ["succeeded", "unanswered"]
 
 
+@pytest.mark.slow
 def test_a_client_that_never_exits_is_stopped_once_idle(gauge):
     assert outcomes_of(*named(b"fine", b"!block"), "--", gauge, "{port}", "stay") == ["succeeded", "unanswered"]
 

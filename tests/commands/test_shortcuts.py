@@ -72,6 +72,7 @@ def test_a_failure_that_needs_a_fresh_connection_is_blamed_on_one_message():
     fuzzproto("repro", "run", *teller("first"), status=1)
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_two_messages_on_a_kept_connection_is_blamed_on_both():
     options = (
         "--findings",

@@ -81,6 +81,7 @@ def test_one_credential_and_a_server_that_offers_little_make_a_complete_run(
     assert [warning for warning in result["warnings"] if "the run ended before" not in warning] == []
 
 
+@pytest.mark.slow
 def test_a_wrong_password_makes_the_run_incomplete(tmp_path, monkeypatch):
     monkeypatch.setenv("FUZZPROTO_PASSWORD", "not-this-one")
     result = fuzz("ssh", "--flow", 1, "--cases", 1, *asyncssh(tmp_path).arguments(), status=3)
