@@ -49,7 +49,8 @@ class Diagnosis:
         exchange, answer = last.exchanges.get(asked) or results[0].exchanges.get(asked), answers.get(asked)
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
-        if exchange and exchange.received and _is_followed_by_tls(recording, session, recorded[asked]):
+        is_answered_otherwise = answer not in (None, Answer.USUAL, Answer.SILENCE, Answer.ENDED)
+        if is_answered_otherwise and _is_followed_by_tls(recording, session, recorded[asked]):
             return "the target declines the switch to TLS, which the recorded server offered"
         is_ignored = answer in (Answer.SILENCE, Answer.ENDED) and _has_computed_tokens(recording, session, asked)
         is_denied_by_plugin = bool(exchange and exchange.verdict) and answer is Answer.DENIAL

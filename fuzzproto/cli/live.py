@@ -38,9 +38,10 @@ def _grammar_marks(sessions: list[Session], side: Side) -> str:
     marks = []
     for session, leg, token, _ in grammar_marks(sessions, side):
         name = f"leg {session + 1}.{leg + 1}" if len(sessions) > 1 else f"leg {leg + 1}"
-        marks.append(
-            name if token < 0 else f"{name} token {token}" if token < FIRST_UNNAMED_ID else f"a token of {name}"
-        )
+        if token >= FIRST_UNNAMED_ID:
+            marks.append(f"a token of {name}")
+        else:
+            marks.append(f"{name} token {token}" if token >= 0 else name)
     return ", ".join(marks if len(marks) <= _MOST_SHOWN else [*marks[:_MOST_SHOWN], "..."])
 
 
