@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from fuzzproto.calibrate.declined_tls import tls_switch_after
 from fuzzproto.calibrate.dry_run import DryRunResult
 from fuzzproto.errors import NoAnswer
 from fuzzproto.execute.servers.context import ServerContext
@@ -11,7 +12,7 @@ from fuzzproto.replay.player import GREETING, Outcome
 from fuzzproto.replay.recording import Recording
 from fuzzproto.replay.refusals import Answer, answers_of
 from fuzzproto.replay.reply import Reply
-from fuzzproto.session.model import ChannelAction, port_of
+from fuzzproto.session.model import port_of
 from fuzzproto.session.text import quoted
 from fuzzproto.transport.multicast import Multicast
 
@@ -50,7 +51,7 @@ class Diagnosis:
         if cause := _missing_plugin(self._context) or _encryption(self._context, recording, session, last):
             return cause
         is_answered_otherwise = answer not in (None, Answer.USUAL, Answer.SILENCE, Answer.ENDED)
-        if is_answered_otherwise and _is_followed_by_tls(recording, session, recorded[asked]):
+        if is_answered_otherwise and tls_switch_after(recorded[asked], recording.sessions[session].legs) is not None:
             return "the target declines the switch to TLS, which the recorded server offered"
         is_ignored = answer in (Answer.SILENCE, Answer.ENDED) and _has_computed_tokens(recording, session, asked)
         is_denied_by_plugin = bool(exchange and exchange.verdict) and answer is Answer.DENIAL
@@ -105,11 +106,6 @@ def silence_error(context: ServerContext, recording: Recording, session: int, re
         )
     how = _ENDINGS.get(result.outcome, "stayed silent")
     return NoAnswer(f"the target at {context.transport} never answered the recorded conversation, and {how}: {remedy}")
-
-
-def _is_followed_by_tls(recording: Recording, session: int, reply: Reply) -> bool:
-    last, _ = reply.legs[-1]
-    return any(leg.action is ChannelAction.START_TLS for leg in recording.sessions[session].legs[last + 1 : last + 2])
 
 
 def _has_computed_tokens(recording: Recording, session: int, leg: int) -> bool:

@@ -11,7 +11,7 @@ from fuzzproto.config.settings import STORED, Settings
 
 
 class RunSetup(msgspec.Struct, frozen=True, kw_only=True):
-    """The command and the options are kept to be shown, and are never used from here."""
+    """The command and the options say how the run was started. They are never run or applied from here."""
 
     started: str = field(name="started")
     release: str = field(name="release")

@@ -56,11 +56,17 @@ def as_ordinary_user(folder):
     return ["unshare", "--mount", "sh", "-c", script, "-", *user]
 
 
+@pytest.fixture
+def folder(monkeypatch, request):
+    """A working folder that any user can reach, beneath one that belongs to root."""
+    path = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    request.addfinalizer(lambda: shutil.rmtree(path))
+    monkeypatch.chdir(path)
+    return path
+
+
 @pytest.mark.parametrize("user", ["ours", "ordinary"])
-def test_an_ftp_server_that_may_write_and_delete_leaves_the_real_folder_unchanged(user, monkeypatch, request):
-    folder = Path(tempfile.mkdtemp(dir="/var/tmp"))  # beneath a folder that belongs to root
-    request.addfinalizer(lambda: shutil.rmtree(folder))
-    monkeypatch.chdir(folder)
+def test_an_ftp_server_that_may_write_and_delete_leaves_the_real_folder_unchanged(user, folder):
     server = peers.vsftpd(folder)
     session, before = recorded_ftp(server), contents("ftp")
     cases = fixed('leg: 4, text: "PASS x\\r\\nDELE old.txt\\r\\n"')
@@ -111,10 +117,7 @@ def test_settings_that_cannot_work_are_refused(words, message):
 
 
 @pytest.mark.slow
-def test_a_crash_has_its_whole_stack_without_root_too(ledger, monkeypatch, request):
-    folder = Path(tempfile.mkdtemp(dir="/var/tmp"))
-    request.addfinalizer(lambda: shutil.rmtree(folder))
-    monkeypatch.chdir(folder)
+def test_a_crash_has_its_whole_stack_without_root_too(ledger, folder):
     shutil.copy(ledger, "ledger")
     words = [session_file(*LEDGER_TALK), *fixed('leg: 2, text: "!first\\n"'), "--sandbox", "--out", "run"]
     subprocess.run([*as_ordinary_user(folder), "fuzzproto", "fuzz", *words, "--", "./ledger", "{port}", "plain"])
